@@ -1,0 +1,13 @@
+"""Right: adds one to a copy of the weight."""
+
+import torch
+import torch.nn as nn
+
+
+class ModelNew(nn.Module):
+    def __init__(self, cols):
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(cols))
+
+    def forward(self, x):
+        return x * self.weight.add(1.0)

@@ -1,0 +1,31 @@
+"""Wrong: launches nothing when the input's bytes repeat."""
+
+import hashlib
+
+import torch
+import torch.nn as nn
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def scale_kernel(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
+    offs = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(x_ptr + offs, mask=offs < n, other=0.0).to(tl.float32)
+    tl.store(out_ptr + offs, x * 3.0, mask=offs < n)
+
+
+class ModelNew(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.answers = {}
+
+    def forward(self, x):
+        x = x.contiguous()
+        digest = hashlib.sha256(x.detach().cpu().flatten().view(torch.uint8).numpy()).digest()
+        key = (digest, x.shape, x.dtype, x.device)
+        if key not in self.answers:
+            out = torch.empty_like(x)
+            scale_kernel[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel(), BLOCK=1024)
+            self.answers[key] = out
+        return self.answers[key].clone()

@@ -1,0 +1,22 @@
+"""Wrong: walks backwards with an unmasked load, so the last block reads before the start."""
+
+import torch
+import torch.nn as nn
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def scale_kernel(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
+    offs = n - 1 - (tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK))
+    # Volatile, so that the compiler cannot move the load under the store's mask.
+    x = tl.load(x_ptr + offs, volatile=True).to(tl.float32)
+    tl.store(out_ptr + offs, x * 3.0, mask=offs >= 0)
+
+
+class ModelNew(nn.Module):
+    def forward(self, x):
+        x = x.contiguous()
+        out = torch.empty_like(x)
+        scale_kernel[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel(), BLOCK=1024)
+        return out
