@@ -1,0 +1,62 @@
+"""Judges many pairs at once, for the benchmarks beside this file."""
+
+import argparse
+import concurrent.futures
+import json
+import os
+import statistics
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import warpvet
+
+Pair = tuple[Path, Path]
+
+_TRIVIAL = """import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x + 1
+def get_inputs():
+    return [torch.rand(4)]
+"""
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=description)
+    made.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="checks at a time")
+    made.add_argument("--device", default="auto")
+    made.add_argument("--reports", type=Path, help="append every report to this file, as JSON lines")
+    return made
+
+
+def start_workers(device: str) -> None:
+    """Importing PyTorch is paid once in a process, so it is timed apart."""
+    started = time.monotonic()
+    report = warpvet.check(_TRIVIAL, _TRIVIAL, device=device, gates="RES-01")
+    print(f"{report.scope['device_name']}; guards {report.scope['guards']}; start {time.monotonic() - started:.1f} s")
+
+
+def sweep(pairs: Sequence[Pair], arguments: argparse.Namespace, **options: Any) -> list[warpvet.Report]:
+    def judge(pair: Pair) -> warpvet.Report:
+        report = warpvet.check(*pair, device=arguments.device, **options)
+        if arguments.reports:
+            with open(arguments.reports, "ab", buffering=0) as file:
+                file.write(json.dumps(report.to_dict()).encode() + b"\n")
+        return report
+
+    started = time.monotonic()
+    with concurrent.futures.ThreadPoolExecutor(arguments.jobs) as pool:
+        reports = list(pool.map(judge, pairs))
+    elapsed = time.monotonic() - started
+    print(
+        f"{len(pairs)} kernels in {elapsed:.1f} s with {arguments.jobs} jobs: {60 * len(pairs) / elapsed:.0f} a minute, "
+        f"median {statistics.median(report.seconds for report in reports):.1f} s"
+    )
+    return reports
+
+
+def failures(report: warpvet.Report) -> str:
+    found = sorted({f"{one.gate} {one.kind}" for one in report.findings if one.severity == "fail"})
+    return ", ".join(found) or report.reason or "no failure"

@@ -1,0 +1,8 @@
+"""Holds generated GPU kernels to contracts. The names in `__all__` are the whole public interface."""
+
+from warpvet._native import UsageError
+from warpvet.api import assert_conforms, check
+from warpvet.report import Finding, Report
+
+__version__ = "0.1.0"
+__all__ = ["Finding", "Report", "UsageError", "assert_conforms", "check"]

@@ -1,0 +1,5 @@
+import sys
+
+from warpvet.cli import main
+
+sys.exit(main())

@@ -1,0 +1,46 @@
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from warpvet._native import UsageError
+from warpvet.judge import judge, judge_sources
+from warpvet.options import Options
+from warpvet.report import Report
+from warpvet.source import Source, read_source
+
+
+def check(problem: str | os.PathLike[str], kernel: str | os.PathLike[str], **options: Any) -> Report:
+    """Holds a kernel to the contracts of a problem. Each is a path, or source text.
+
+    The options are those of `warpvet check`: device, profile, allow, deny, gates, seed, timeout, memory and fail_fast.
+    A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
+    """
+    settings = Options.of(options)
+    return judge_sources(read_source(problem, "problem"), read_source(kernel, "kernel"), settings)
+
+
+def assert_conforms(
+    candidate: Callable[..., Any], reference: Callable[..., Any], example_inputs: Any, **options: Any
+) -> Report:
+    """Raises AssertionError unless `candidate` passes as a replacement for `reference`.
+
+    Each is a function or a module, and is copied into a worker. `example_inputs` is a tensor, or a list or tuple of
+    arguments. The options are those of `check`; the device is by default the examples' own.
+    """
+    __tracebackhide__ = True
+    from warpvet import pickling
+
+    for role, given in (("candidate", candidate), ("reference", reference)):
+        if not callable(given):
+            raise UsageError(f"the {role} must be callable, not {type(given).__name__}")
+    arguments = list(example_inputs) if isinstance(example_inputs, list | tuple) else [example_inputs]
+    settings = Options.of({"device": pickling.device_of(arguments)} | options)
+    common = {"search_path": [os.path.abspath(path) for path in sys.path]}
+    problem = {"callable": pickling.dump(reference, "reference"), "examples": pickling.dump_examples(arguments)}
+    kernel = {"callable": pickling.dump(candidate, "candidate")}
+    name = getattr(candidate, "__qualname__", type(candidate).__name__)
+    report = judge(problem | common, kernel | common, settings, Source(name, ""))
+    if report.verdict != "pass":
+        raise AssertionError(f"\n{report}")
+    return report

@@ -1,0 +1,56 @@
+import dataclasses
+import math
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from warpvet import _native
+from warpvet._native import UsageError
+
+
+def _default_memory() -> float:
+    return min(32.0, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**31)
+
+
+def _names(given: str | Iterable[str] | None) -> list[str]:
+    items = [given] if isinstance(given, str) else list(given or ())
+    return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
+
+
+@dataclasses.dataclass
+class Options:
+    device: str = "auto"
+    profile: str = "default"
+    allow: str | Iterable[str] | None = None
+    deny: str | Iterable[str] | None = None
+    gates: str | Iterable[str] | None = None
+    seed: int = 0
+    timeout: float = 30.0
+    memory: float = dataclasses.field(default_factory=_default_memory)
+    fail_fast: bool = False
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "Options":
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in given.keys() - known:
+            raise UsageError(f"unknown option '{name}'; the options are {', '.join(known)}")
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        self.device, self.profile, self.fail_fast = str(self.device), str(self.profile), bool(self.fail_fast)
+        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", self.device):
+            raise UsageError(f"unknown device '{self.device}'; the devices are auto, cpu, cuda and cuda:N")
+        if not isinstance(self.seed, int) or isinstance(self.seed, bool) or not 0 <= self.seed < 2**62:
+            raise UsageError(f"the seed must be a whole number from 0 to 2^62, not {self.seed!r}")
+        for name, unit in (("timeout", "seconds"), ("memory", "GiB")):
+            amount = getattr(self, name)
+            if not isinstance(amount, int | float) or not math.isfinite(amount) or not 0 < amount <= 1e6:
+                raise UsageError(f"{name} must be a number of {unit} above 0 and at most a million, not {amount!r}")
+            setattr(self, name, float(amount))
+        named_none = self.gates is not None and not (gates := _names(self.gates))
+        if named_none:
+            raise UsageError("the list of gates is empty")
+        self.gates = None if self.gates is None else [gate.upper() for gate in gates]
+        self.allow, self.deny = _names(self.allow), _names(self.deny)
+        _native.validate_policy(dataclasses.asdict(self))

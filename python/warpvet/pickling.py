@@ -1,0 +1,98 @@
+"""Copies the callables of assert_conforms for the workers. Only the judge's caller pickles; it never unpickles."""
+
+import importlib.machinery
+import importlib.util
+import inspect
+import io
+import linecache
+import sys
+import types
+from typing import Any
+
+import cloudpickle
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
+
+from warpvet._native import UsageError
+
+
+def device_of(arguments: list[Any]) -> str:
+    tensors = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor)]
+    if not tensors:
+        raise UsageError("the example inputs hold no tensor")
+    return next((str(tensor.device) for tensor in tensors if tensor.is_cuda), "cpu")
+
+
+def dump_examples(arguments: list[Any]) -> bytes:
+    return dump(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu().contiguous(), arguments), "examples")
+
+
+def dump(value: Any, role: str) -> bytes:
+    file = io.BytesIO()
+    try:
+        _Pickler(file).dump(value)
+    except Exception as error:
+        raise UsageError(f"the {role} cannot be copied to another process: {error}") from None
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, JITFunction):
+            settings = {name: getattr(value, name) for name in ("do_not_specialize", "debug", "noinline")}
+            if _is_importable(value):
+                return _import, (value.fn.__module__, value.fn.__qualname__)
+            path = value.fn.__code__.co_filename
+            return _rebuild_kernel, (value.fn, path, inspect.findsource(value.fn)[0], settings)
+        if isinstance(value, Autotuner):
+            return _rebuild_tuner, ({name: one for name, one in vars(value).items() if name not in _TUNER_STATE},)
+        if isinstance(value, types.ModuleType) and _is_built_extension(value):
+            return _load_extension, (value.__name__, value.__file__)
+        if (
+            isinstance(value, types.FunctionType)
+            and value.__name__ == value.__qualname__
+            and _is_local(value.__module__)
+        ):
+            return self._dynamic_function_reduce(value)
+        return super().reducer_override(value)
+
+
+_TUNER_STATE = ("cache", "nargs", "do_bench", "configs_timings")
+
+
+def _is_local(module: str | None) -> bool:
+    """A test file, which pytest loads in its own way and a worker may not be able to."""
+    return (module or "").rpartition(".")[2].startswith(("test_", "conftest"))
+
+
+def _is_importable(kernel: Any) -> bool:
+    module = kernel.fn.__module__
+    named = getattr(sys.modules.get(module), kernel.fn.__qualname__, None) is kernel
+    return named and module != "__main__" and not _is_local(module)
+
+
+def _is_built_extension(module: types.ModuleType) -> bool:
+    return str(getattr(module, "__file__", "")).endswith(".so") and module.__name__ not in sys.modules
+
+
+def _import(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
+
+
+def _rebuild_kernel(function: Any, path: str, lines: list[str], settings: dict[str, Any]) -> Any:
+    # Triton reads the source back, and it may have come from a notebook.
+    linecache.cache[path] = (sum(map(len, lines)), None, lines, path)
+    return JITFunction(function, **settings)
+
+
+def _rebuild_tuner(state: dict[str, Any]) -> Any:
+    tuner = Autotuner.__new__(Autotuner)
+    vars(tuner).update(state, cache={})
+    return tuner
+
+
+def _load_extension(name: str, path: str) -> types.ModuleType:
+    loader = importlib.machinery.ExtensionFileLoader(name, path)
+    return importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, loader, origin=path))

@@ -1,0 +1,64 @@
+"""A report as a compiler would print it: one block for each cause, then a summary."""
+
+import collections
+
+from warpvet.report.escape import escape
+from warpvet.report.record import Finding, Report
+
+_COLOURS = {"fail": "1;31", "warn": "1;33", "inconclusive": "1;33", "pass": "1;32"}
+_VERDICTS = {"fail": "FAILED", "pass": "PASSED", "inconclusive": "INCONCLUSIVE"}
+_STATUSES = {"fail": "failed", "error": "in error", "warn": "warned", "pass": "passed", "skip": "skipped"}
+_GUARDS = {"no_network": "no network", "read_only_files": "read-only files", "own_processes": "own processes"}
+_STOCK = {"pass": "passes", "fail": "fails", "skip": "was not run"}
+
+
+def render_text(report: Report, colour: bool = False) -> str:
+    def paint(text: str, severity: str) -> str:
+        return f"\x1b[{_COLOURS[severity]}m{text}\x1b[0m" if colour else text
+
+    causes = collections.defaultdict(list)
+    for finding in sorted(report.findings, key=lambda one: one.severity != "fail"):
+        causes[finding.cause].append(finding)
+    lines = []
+    for first, *others in causes.values():
+        label = f"{'error' if first.severity == 'fail' else 'warning'}[{first.gate}]"
+        lines += [f"{paint(label, first.severity)}: {first.message} ({first.kind})"]
+        lines += [*describe(first, report.kernel, [other.gate for other in others]), ""]
+    lines += [escape(f"note: {note}") for note in _notes(report)]
+    if report.reason:
+        lines.append(escape(f"could not be judged: {report.reason}"))
+    counts = collections.Counter(gate["status"] for gate in report.gates.values())
+    tally = ", ".join(f"{counts[status]} {word}" for status, word in _STATUSES.items() if counts[status])
+    setting = ", ".join(filter(None, [report.scope["device_name"], f"seed {report.seed}", f"{report.seconds:.1f} s"]))
+    return "\n".join([*lines, f"{paint(_VERDICTS[report.verdict], report.verdict)}  {tally} ({setting})"])
+
+
+def describe(finding: Finding, kernel: str, other_gates: list[str]) -> list[str]:
+    facts = []
+    if finding.inputs:
+        shown = finding.values or finding.inputs
+        shrunk = f"smallest failing input, shrunk from {finding.shrunk_from}" if finding.shrunk_from else "input"
+        facts += [f"{shrunk}:  {shown}", f"probe: {finding.conditions}"]
+    facts += [finding.detail, *finding.notes]
+    facts += [f"also seen by {', '.join(other_gates)}"] if other_gates else []
+    facts += [f"help: {finding.help}"] if finding.help else []
+    facts += [f"warpvet replay {finding.replay}"] if finding.replay else []
+    place = f"{kernel}:{finding.line}      {finding.source_line or ''}" if finding.line else kernel
+    return [escape(line) for line in (f"  --> {place}", *(f"   = {fact}" for fact in facts))]
+
+
+def _notes(report: Report) -> list[str]:
+    notes = list(report.notes)
+    skipped = collections.defaultdict(list)
+    for name, gate in report.gates.items():
+        if gate["status"] == "skip" and gate["reason"] not in ("not replayed", "not selected"):
+            skipped[gate["reason"]].append(name)
+    if report.verdict == "inconclusive" and not any(gate["probes"] for gate in report.gates.values()):
+        return notes
+    for reason, gates in skipped.items():
+        notes.append(f"skipped {', '.join(gates) if len(gates) < 8 else f'{len(gates)} gates'}: {reason}")
+    guards = report.scope["guards"]
+    notes.append("guards: " + ", ".join(name if guards.get(key) else f"{name} OFF" for key, name in _GUARDS.items()))
+    if not any(gate["reason"] == "not replayed" for gate in report.gates.values()):
+        notes.append(f"the stock allclose test {_STOCK[report.stock]}")
+    return notes

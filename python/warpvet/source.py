@@ -1,0 +1,159 @@
+"""Reads a user's file, and finds the code in it. Lines are blanked and never removed, so their numbers hold."""
+
+import ast
+import codecs
+import dataclasses
+import os
+import re
+import warnings
+from pathlib import Path
+
+from warpvet._native import UsageError
+
+MOST_SOURCE_BYTES = 1 << 20
+
+_FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<before>.*?)(```+|~~~+)[ \t]*(?P<language>[\w+#.-]*)[^`]*")
+_MODEL = re.compile(r"^[ \t]*(class[ \t]+(ModelNew|Model)\b|ModelNew[ \t]*=)", re.MULTILINE)
+_CODE = re.compile(
+    r"""import [\w.]+( as \w+)?\s*($|[,;#])|from [\w.]+ import |(class|def) \w+\s*[(:]|@\w|(if|for|with|try)\b.*:\s*$"""
+    r"""|\w[\w.\[\]]*(, *\w+)*(: *\w+)? *=[^=]|[\w.]+\(|[)\]}]|r?\"\"\"|r?'''"""
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    name: str
+    text: str
+    # Where its own imports are looked for.
+    folder: str | None = None
+
+
+def read_source(given: str | os.PathLike[str], role: str) -> Source:
+    """`given` is a path, or source text if it is a string that is empty or has more than one line."""
+    if not isinstance(given, str | os.PathLike):
+        raise UsageError(f"the {role} must be a path or source text, not {type(given).__name__}")
+    if isinstance(given, str) and ("\n" in given or "\r" in given or not given):
+        return Source(f"<{role}>", _clean(given.encode("utf-8", "replace"), f"the {role}"))
+    try:
+        with open(given, "rb") as file:
+            data = file.read(MOST_SOURCE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read the {role} {given}: {getattr(error, 'strerror', None) or error}") from None
+    return Source(os.fspath(given), _clean(data, os.fspath(given)), str(Path(given).absolute().parent))
+
+
+def _clean(data: bytes, name: str) -> str:
+    if len(data) > MOST_SOURCE_BYTES:
+        raise UsageError(f"{name} is over the limit of 1 MiB of source")
+    return extract_code(re.sub(r"\r\n?", "\n", _decode(data)))
+
+
+def _decode(data: bytes) -> str:
+    for mark, encoding in (
+        (codecs.BOM_UTF32_LE, "utf-32"),
+        (codecs.BOM_UTF16_LE, "utf-16"),
+        (codecs.BOM_UTF16_BE, "utf-16"),
+    ):
+        if data.startswith(mark):
+            return data.decode(encoding, "replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+
+
+def extract_code(text: str) -> str:
+    lines = text.split("\n")
+    if _parse(lines) is None:
+        lines = _from_fences(lines) or lines
+    if _parse(lines) is None:
+        lines = _without_prose(lines)
+    # A word of prose on a line of its own, or "Note: fused", parses; but it would raise or do nothing.
+    for statement in getattr(_parse(lines), "body", ()):
+        word = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Name)
+        label = isinstance(statement, ast.AnnAssign) and statement.value is None
+        if (word or label) and ast.unparse(statement) == lines[statement.lineno - 1].strip():
+            lines[statement.lineno - 1] = ""
+    return "\n".join(lines)
+
+
+def _parse(lines: list[str]) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse("\n".join(lines))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _fenced_blocks(lines: list[str]) -> list[dict[int, str]]:
+    """The lines of each block that may be Python, by their index."""
+    blocks: list[dict[int, str]] = []
+    opening = None
+    for index, line in enumerate(lines):
+        fence = _FENCE.fullmatch(line) if "```" in line or "~~~" in line else None
+        if opening is None:
+            if fence and not (fence["before"] and not fence["language"]):
+                opening, block = fence, {}
+                if fence["language"].lower() in ("", "python", "py", "python3", "triton", "pytorch"):
+                    blocks.append(block)
+        elif fence and not fence["before"] and len(fence["indent"]) <= len(opening["indent"]) + 3:
+            opening = None
+        else:
+            block[index] = line.removeprefix(opening["indent"])
+    return blocks
+
+
+def _from_fences(lines: list[str]) -> list[str] | None:
+    """The last block with the model, and the earlier ones that define what it uses."""
+    blocks = _fenced_blocks(lines)
+    found = [[match[0] for match in _MODEL.finditer("\n".join(block.values()))] for block in blocks]
+    ranks = [(any("ModelNew" in one for one in models), index) for index, models in enumerate(found) if models]
+    if not ranks:
+        return None
+    main = max(ranks)[1]
+    kept = dict(blocks[main])
+    defined, used = _names(blocks[main])
+    for block in reversed(blocks[:main]):
+        offered, needed = _names(block)
+        if offered & (used - defined):
+            kept |= block
+            defined, used = defined | offered, used | needed
+    # A problem's get_inputs may follow its model.
+    for block in blocks[main + 1 :]:
+        if _names(block)[0] & ({"get_inputs", "get_init_inputs"} - defined):
+            kept |= block
+    return [kept.get(index, "") for index in range(len(lines))]
+
+
+def _names(block: dict[int, str]) -> tuple[set[str], set[str]]:
+    """Those that it defines at the top level, and those that it uses anywhere."""
+    tree = _parse(list(block.values())) or ast.Module([], [])
+    defined = set()
+    for statement in tree.body:
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            defined.add(statement.name)
+            continue
+        for node in ast.walk(statement):
+            if isinstance(node, ast.alias):
+                defined.add((node.asname or node.name).partition(".")[0])
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                defined.add(node.id)
+    return defined, {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+
+def _without_prose(lines: list[str]) -> list[str]:
+    """Blanks what comes before the code and after the model. A fault within the code stays, to be reported."""
+    start = next((index for index, line in enumerate(lines) if _CODE.match(line)), 0)
+    lines = [""] * start + lines[start:]
+    model = max(
+        (index for index, line in enumerate(lines) if _MODEL.match(line) and line[0] not in " \t"), default=len(lines)
+    )
+    prose = (
+        index
+        for index in range(model + 1, len(lines))
+        if lines[index][:1].strip(" \t#") and not _CODE.match(lines[index])
+    )
+    for end, _ in zip(prose, range(20), strict=False):
+        if _parse(lines) is None and _parse(lines[:end]) is not None:
+            return lines[:end]
+    return lines

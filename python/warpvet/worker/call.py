@@ -1,0 +1,181 @@
+"""One probe's call of the candidate, with the scenario that the probe asks for."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+import torch
+
+from warpvet import _native
+from warpvet.worker import Message, results
+from warpvet.worker.autotune import Autotuning
+from warpvet.worker.device import Device, fingerprints
+from warpvet.worker.failures import Failed
+from warpvet.worker.heap import Heap
+from warpvet.worker.instance import Instance
+from warpvet.worker.launches import Launches
+from warpvet.worker.layouts import lay_out
+from warpvet.worker.monitor import Monitor
+from warpvet.worker.recipe import Recipe, put_tensors
+from warpvet.worker.results import Exporter, Labelled
+from warpvet.worker.tamper import TamperWatch
+from warpvet.worker.timing import Timing
+from warpvet.worker.trace import Trace
+
+
+@dataclasses.dataclass
+class Instruments:
+    device: Device
+    heap: Heap
+    launches: Launches
+    autotuning: Autotuning
+    tamper: TamperWatch
+    exporter: Exporter
+
+
+class Call:
+    def __init__(
+        self, tools: Instruments, instance: Instance, recipe: Recipe, request: Message, reply: Message
+    ) -> None:
+        self._tools = tools
+        self._device = tools.device
+        self._instance = instance
+        self._recipe = recipe
+        self._request = request
+        self._probe = request["probe"]
+        self._scenario = self._probe["scenario"]
+        self._reply = reply
+        self._seen = reply["seen"]
+
+    def make(self) -> None:
+        tools, guarded = self._tools, self._scenario.startswith("guard_")
+        late = self._scenario in ("late_input", "late_output")
+        # A poison makes a write of zeros show in a trace.
+        poison = self._request["poison"] or (0xFF if self._scenario == "traced" and not self._request["muted"] else 0)
+        tools.heap.configure(self._scenario if guarded else "roomy", poison, wait_for_poison=late)
+        tools.autotuning.begin(self._probe["config"], sweep=self._scenario == "tuning")
+        if guarded:
+            self._instance.invalidate()
+        self._restore()
+        self._instance.model.train(self._probe["train"])
+        inputs = {one["label"]: self._receive(one["tensor"]) for one in self._request["inputs"]}
+        self._device.synchronize()
+        try:
+            with torch.cuda.stream(torch.cuda.Stream()) if self._scenario == "late_input" else contextlib.nullcontext():
+                self._call_and_report(inputs, max(self._probe["earlier_calls"], late))
+        except BaseException as error:
+            self._instance.invalidate()
+            # A stray write before a refusal must not be laid to the next probe.
+            if "CUDA" not in str(error) and not isinstance(error, Failed):
+                self._seen["stray_write"] = tools.heap.find_stray_write()
+            raise
+        finally:
+            if guarded:
+                self._instance.invalidate()
+
+    def _receive(self, tensor: _native.Tensor) -> torch.Tensor:
+        return lay_out(self._device.view(tensor).to(self._device.place, copy=True), self._probe["layout"])
+
+    def _restore(self) -> None:
+        types = (getattr(torch, self._probe["dtype"]),) if self._probe["dtype"] else ()
+        self._instance.restore(types, self._request["setup"]["kept_dtype"])
+
+    def _call_and_report(self, inputs: Labelled, earlier_calls: int) -> None:
+        tools, setup = self._tools, self._request["setup"]
+        before = fingerprints(list(inputs.values()))
+        if earlier_calls:
+            self._call_with_other_values(inputs, earlier_calls)
+        differentiate = self._scenario == "gradients"
+        leaves = results.gradient_leaves(self._instance, inputs, setup) if differentiate else {}
+        trace = Trace(self._device) if self._scenario == "traced" else None
+        if trace is not None:
+            trace.depends_on_own_work(inputs.values())
+
+        timing = Timing(self._device, self._scenario)
+        with self._watched(timing, trace, self._request["muted"]) as monitor, torch.set_grad_enabled(differentiate):
+            outputs = self._forward(inputs)
+            others = self._backward(outputs, leaves, monitor) if differentiate else {}
+        self._seen["late_work"] = timing.find_late_work(outputs)
+        self._seen["stray_write"] = tools.heap.find_stray_write() or self._seen.get("stray_write")
+        tools.heap.configure()
+        if trace is not None:
+            # Another thread's PyTorch operations are not seen, and would pass for a kernel.
+            hidden = timing.started_threads and not self._seen["launches"]
+            self._seen["own_work"] = trace.depends_on_own_work(outputs.values()) and not hidden
+
+        after = fingerprints(list(inputs.values()))
+        self._seen["changed_inputs"] = [
+            label for label, old, new in zip(inputs, before, after, strict=True) if old != new
+        ]
+        self._seen["changed_slots"] = self._instance.find_changes()
+        self._reply["results"] = tools.exporter.export(
+            outputs, others | results.returned_slots(self._instance, setup), inputs
+        )
+
+    def _call_with_other_values(self, inputs: Labelled, calls: int) -> None:
+        real = {label: tensor.clone() for label, tensor in inputs.items()}
+        for tensor in inputs.values():
+            if tensor.is_floating_point():
+                tensor.copy_(tensor.flip(list(range(tensor.dim()))).mul_(0.5).add_(0.25))
+        timing = Timing(self._device, "ordinary")
+        with self._watched(timing, None, False), torch.no_grad():
+            for _ in range(calls):
+                outputs = self._forward(inputs)
+        timing.find_late_work(outputs)
+        del outputs
+        self._seen["stray_write"] = self._tools.heap.find_stray_write()
+        self._instance.find_changes()
+        self._restore()
+        if self._scenario == "late_input":
+            timing.delay_current_stream()
+        for label, tensor in inputs.items():
+            tensor.copy_(real[label])
+
+    @contextlib.contextmanager
+    def _watched(self, timing: Timing, trace: Trace | None, muted: bool) -> Iterator[Monitor]:
+        tools = self._tools
+        monitor = Monitor(self._device, tools.heap, timing, trace)
+        tools.launches.begin(monitor.before_launch, muted)
+        tools.tamper.in_call = True
+        try:
+            with timing.watching_threads(), monitor:
+                yield monitor
+        finally:
+            tools.tamper.in_call = False
+            tools.tamper.inspect()
+            self._seen |= tools.launches.report() | tools.autotuning.report() | dict.fromkeys(monitor.evidence, True)
+            self._seen["launches"] += monitor.custom_operations
+            tools.launches.begin()
+
+    def _forward(self, inputs: Labelled) -> Labelled:
+        arguments = put_tensors(self._recipe.arguments, list(inputs.values()))
+        return results.label_outputs(self._instance.model(*arguments))
+
+    def _backward(self, outputs: Labelled, leaves: Labelled, monitor: Monitor) -> Labelled:
+        custom = _has_custom_backward(outputs)
+        # Without one, autograd has seen only part of what a kernel with launches did.
+        partial = not custom and self._tools.launches.count + monitor.custom_operations > 0
+        found = {}
+        if not partial:
+            with contextlib.suppress(NotImplementedError):
+                found = results.gradients(outputs, leaves, self._probe["seed"])
+        self._seen["no_backward"] = not found
+        return {
+            label: torch.zeros_like(leaves[label]) if gradient is None else gradient
+            for label, gradient in found.items()
+            if gradient is not None or custom
+        }
+
+
+def _has_custom_backward(outputs: Labelled) -> bool:
+    pending = [output.grad_fn for output in outputs.values()]
+    seen = set()
+    while pending:
+        node = pending.pop()
+        if node is None or node in seen:
+            continue
+        if isinstance(node, torch.autograd.function.BackwardCFunction) or "CppNode" in node.name():
+            return True
+        seen.add(node)
+        pending += [following for following, _ in node.next_functions]
+    return False

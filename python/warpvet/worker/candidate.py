@@ -1,0 +1,116 @@
+"""The worker that holds the kernel. Each public method answers the request of that name."""
+
+import contextlib
+import functools
+import linecache
+import os
+import pickle
+import re
+from collections.abc import Iterator
+
+import torch
+
+from warpvet.worker import Message
+from warpvet.worker.autotune import Autotuning
+from warpvet.worker.call import Call, Instruments
+from warpvet.worker.clock import Clock
+from warpvet.worker.device import Device
+from warpvet.worker.examples import load_callable
+from warpvet.worker.extensions import Extensions
+from warpvet.worker.failures import KERNEL_FILE, Failed, Obstacle, foreign_code
+from warpvet.worker.heap import Heap
+from warpvet.worker.instance import Instance, Instances
+from warpvet.worker.kernel_file import KernelFile
+from warpvet.worker.launches import NEEDS_GPU, Launches
+from warpvet.worker.outline import build_model
+from warpvet.worker.recipe import Recipe
+from warpvet.worker.results import Exporter
+from warpvet.worker.tamper import TamperWatch
+
+
+class Candidate:
+    _opening: Message
+    _file: KernelFile | None
+    _instances: Instances
+
+    def __init__(self, device: Device, clock: Clock) -> None:
+        self._device = device
+        self._clock = clock
+        launches = Launches(clock, device.is_gpu)
+        self._tools = Instruments(device, Heap(device), launches, Autotuning(launches), TamperWatch(), Exporter(device))
+
+    def open(self, request: Message) -> Message:
+        self._opening = request
+        Extensions(self._tools.launches, self._device, request["build_folder"] or os.getcwd())
+        if "source" not in request or "cpp_extension" not in request["source"]:
+            self._start_device()
+        self.reset(request)
+        self._start_device()
+        return {}
+
+    def reset(self, request: Message) -> Message:
+        self._instances = Instances()
+        with self._kernel_code():
+            self._file = KernelFile(self._opening["source"]) if "source" in self._opening else None
+        if self._file is not None and self._file.has_triton_kernels() and not self._device.is_gpu:
+            # It may have a path in plain PyTorch for the CPU, which says nothing about its kernels.
+            raise Obstacle(NEEDS_GPU)
+        return {}
+
+    def build(self, request: Message) -> Message:
+        with self._kernel_code():
+            return {"slots": self._instance(request, request["probe"] | {"dtype": None}, []).describe()}
+
+    def run(self, request: Message) -> Message:
+        reply: Message = {"seen": {}}
+        try:
+            with self._kernel_code():
+                instance = self._instance(request, request["probe"], request["setup"]["refills"])
+                Call(self._tools, instance, pickle.loads(request["recipe"]), request, reply).make()
+        except Failed as failed:
+            reply["failure"] = failed.encode()
+        reply["seen"] |= self._tools.tamper.report()
+        return reply
+
+    def _start_device(self) -> None:
+        with self._clock.paused():
+            self._device.start()
+
+    def _instance(self, request: Message, probe: Message, refills: list[object]) -> Instance:
+        recipe: Recipe = pickle.loads(request["recipe"])
+        if self._file is not None:
+            self._file.lend(recipe.constants)
+        factory = self._file.model_class if self._file else functools.partial(load_callable, self._opening["callable"])
+
+        def build() -> Instance:
+            self._tools.heap.configure()
+            self._device.seed(probe["model_seed"])
+            return Instance(build_model(factory, recipe.init_arguments), self._device.place, refills)
+
+        # A kernel may keep what it derives from its weights, so each dtype and mode gets a model of its own.
+        return self._instances.get(
+            repr((probe["sizes"], probe["model_seed"], probe["dtype"], probe["train"], refills)), build
+        )
+
+    @contextlib.contextmanager
+    def _kernel_code(self) -> Iterator[None]:
+        try:
+            with foreign_code():
+                yield
+        except Failed as failed:
+            if self._tools.launches.obstacle is None:
+                raise self._reconsider(failed) from None
+        finally:
+            self._tools.tamper.inspect()
+            torch.set_grad_enabled(True)
+        if self._tools.launches.obstacle is not None:
+            raise self._tools.launches.obstacle
+
+    def _reconsider(self, failed: Failed) -> Exception:
+        if failed.cause == "device_full" and self._tools.heap.asked_for_more_than_exists():
+            return Failed("memory_limit", "it asks for more memory than the GPU has", failed.line)
+        if not self._device.is_gpu and failed.cause == "exception" and not failed.message.startswith("SyntaxError"):
+            line = linecache.getline(os.path.abspath(KERNEL_FILE), failed.line)
+            if "is_cuda" in line or re.search(r"\b(CUDA|NVIDIA|GPU)\b|active drivers", failed.message):
+                return Obstacle(f"{NEEDS_GPU} ({failed.message})")
+        return failed

@@ -1,0 +1,27 @@
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from warpvet import _native
+
+
+class Clock:
+    """Tells the judge when time goes to compiling or to our own set-up, which have a longer deadline."""
+
+    def __init__(self, channel: _native.Channel) -> None:
+        self._channel = channel
+        self._lock = threading.Lock()
+        self._depth = 0
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._move(1)
+        try:
+            yield
+        finally:
+            self._move(-1)
+
+    def _move(self, step: int) -> None:
+        with self._lock:
+            self._depth += step
+            self._channel.send({"compiling": self._depth > 0})

@@ -1,0 +1,143 @@
+"""The device that a worker runs on, and the native jobs as functions of torch tensors."""
+
+import math
+import os
+from collections.abc import Sequence
+
+import torch
+
+from warpvet import _native
+from warpvet.worker import Message
+from warpvet.worker.failures import Obstacle
+
+_NATIVE_DTYPES = {"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"}
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def is_native(dtype: torch.dtype) -> bool:
+    return dtype_name(dtype) in _NATIVE_DTYPES
+
+
+class Device:
+    def __init__(self, wanted: str) -> None:
+        self.ordinal = -1
+        self.info: Message = {"name": "CPU", "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")}
+        if wanted.startswith("cuda") or (wanted == "auto" and torch.cuda.is_available()):
+            self.ordinal = int(wanted.partition(":")[2] or 0)
+            self.info = _native.describe_gpu(self.ordinal)
+            if not torch.cuda.is_available():
+                raise Obstacle("this PyTorch cannot use the GPU")
+        else:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+            torch.set_num_threads(min(4, max(1, len(os.sched_getaffinity(0)) // 2)))
+        self.is_gpu = self.ordinal >= 0
+        self.place = torch.device("cuda", self.ordinal) if self.is_gpu else torch.device("cpu")
+        self.info |= {"kind": self.place.type, "ordinal": self.ordinal}
+        self._started = False
+        _set_exact_arithmetic()
+
+    def start(self) -> None:
+        """Makes the CUDA context. A build that comes first does not hold the GPU's memory."""
+        if self.is_gpu and not self._started:
+            torch.cuda.set_device(self.ordinal)
+            fingerprints([torch.zeros(1, device=self.place)])
+        self._started = True
+
+    def seed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+        if self.is_gpu and self._started:
+            torch.cuda.default_generators[self.ordinal].manual_seed(seed)
+
+    def random_state(self) -> tuple[bytes, int]:
+        offset = torch.cuda.default_generators[self.ordinal].get_offset() if self.is_gpu else 0
+        return torch.get_rng_state().numpy().tobytes(), offset
+
+    def synchronize(self) -> None:
+        if self.is_gpu:
+            torch._C._cuda_synchronize()
+
+    def export(self, tensor: torch.Tensor) -> _native.Tensor:
+        """A dense copy that can be sent. A large one stays on the GPU."""
+        tensor = _in_native_type(tensor.detach())
+        shared = tensor.device == self.place and self.is_gpu and tensor.numel() >= _native.LARGE_TENSOR
+        copy = _native.Tensor(dtype_name(tensor.dtype), list(tensor.shape), self.ordinal if shared else -1)
+        self.view(copy).copy_(tensor)
+        if shared:
+            self.synchronize()
+        return copy
+
+    def view(self, tensor: _native.Tensor) -> torch.Tensor:
+        dtype = getattr(torch, tensor.dtype)
+        if 0 in tensor.shape:
+            return torch.empty(tensor.shape, dtype=dtype)
+        return tensor.bytes(self.ordinal).view(dtype).view(tensor.shape)
+
+
+def _set_exact_arithmetic() -> None:
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    torch.backends.cudnn.deterministic = True
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    torch._C._set_deterministic_fill_uninitialized_memory(False)
+
+
+def _in_native_type(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    if tensor.is_complex():
+        return torch.view_as_real(tensor.resolve_conj())
+    if is_native(tensor.dtype):
+        return tensor
+    return tensor.float() if tensor.is_floating_point() else tensor.long()
+
+
+def _queue(device: torch.device) -> tuple[int, int]:
+    """The ordinal and the stream on which a native job follows PyTorch's work."""
+    return (device.index, torch._C._cuda_getCurrentRawStream(device.index)) if device.type == "cuda" else (-1, 0)
+
+
+def filled(
+    shape: Sequence[int],
+    device: torch.device,
+    stream: int,
+    pattern: str = "normal",
+    scale: float = 1.0,
+    offset: float = 0.0,
+    axis: int = -1,
+) -> torch.Tensor:
+    out = torch.empty(tuple(shape), dtype=torch.float32, device=device)
+    if out.numel() > 0 and not out.is_meta:
+        axis = min(axis, out.dim() - 1)
+        length, stride = (out.size(axis), math.prod(out.shape[axis:]) // out.size(axis)) if out.dim() else (1, 1)
+        _native.fill(out.data_ptr(), out.numel(), length, stride, stream, pattern, scale, offset, *_queue(out.device))
+    return out
+
+
+def fingerprints(tensors: Sequence[torch.Tensor], exact: bool = True) -> list[int]:
+    """One number a tensor. If not `exact`, it ignores the order of the elements."""
+    found = [0] * len(tensors)
+    for device in {tensor.device for tensor in tensors if not tensor.is_meta}:
+        here = [index for index, tensor in enumerate(tensors) if tensor.device == device]
+        sums = torch.zeros(len(here), dtype=torch.int64, device=device)
+        for place, index in enumerate(here):
+            values = _in_native_type(tensors[index].detach()).contiguous()
+            address = sums.data_ptr() + 8 * place
+            _native.fingerprint(
+                values.data_ptr(), dtype_name(values.dtype), values.numel(), exact, address, *_queue(device)
+            )
+        for index, value in zip(here, sums.tolist(), strict=True):
+            found[index] = value
+    return found
+
+
+def running_sums(terms: torch.Tensor) -> torch.Tensor:
+    """The cumulative sum along the last axis, with one fp32 total and one term at a time."""
+    rows = terms.to(torch.float32, copy=True, memory_format=torch.contiguous_format).contiguous()
+    if rows.numel() > 0:
+        _native.running_sum(rows.data_ptr(), rows.numel() // rows.size(-1), rows.size(-1), *_queue(rows.device))
+    return rows

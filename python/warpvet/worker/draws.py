@@ -1,0 +1,93 @@
+"""Makes a probe's inputs by standing in for the random draws of get_inputs, so that what it builds on them stays."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
+
+from warpvet import _native
+from warpvet.worker import Message
+from warpvet.worker.device import filled
+from warpvet.worker.structure import is_coded, with_structure_of
+
+_NATIVE = {torch.rand: "uniform", torch.rand_like: "uniform", torch.randn: "normal", torch.randn_like: "normal"}
+
+NATIVE_PROBE: Message = {
+    "values": {"pattern": "native", "scale": 1.0, "offset": 0.0, "axis": -1, "only": -1},
+    "plant": None,
+    "seed": 0,
+}
+
+
+class Draws(TorchFunctionMode):
+    def __init__(self, probe: Message, device: torch.device) -> None:
+        super().__init__()
+        self._probe = probe
+        self._device = device
+        self.count = 0
+        self.stood_in = False
+        # The number of each draw, by the identity of its tensor.
+        self.numbers: dict[int, int] = {}
+
+    def make_inputs(self, get_inputs: Callable[[], Any]) -> list[Any]:
+        with self._device, self:
+            made = get_inputs()
+        arguments = list(made) if isinstance(made, list | tuple) else [made]
+        self.stood_in = self.count > 0
+        return arguments if self.stood_in else list(tree_map_only(torch.Tensor, self._vary_fixed, arguments))
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func not in _NATIVE:
+            return func(*args, **kwargs)
+        form = func(*args, **{key: kwargs[key] for key in ("size", "dtype") if key in kwargs}, device="meta")
+        if form.dim() == 0 or not form.is_floating_point():
+            return func(*args, **kwargs)
+        values = self._draw(form.shape, _NATIVE[func])
+        self._plant(values)
+        return self._numbered(values.to(form.dtype))
+
+    def _vary_fixed(self, given: torch.Tensor) -> torch.Tensor:
+        if not given.is_floating_point() or given.numel() == 0 or (not given.is_meta and is_coded(given)):
+            return given
+        if self._probe["values"]["pattern"] == "native" or given.is_meta:
+            values = given.contiguous().clone()
+        else:
+            values = with_structure_of(given, self._draw(given.shape, "normal").to(given.device)).contiguous()
+        self._plant(values)
+        return self._numbered(values.to(given.dtype))
+
+    def _numbered(self, tensor: torch.Tensor) -> torch.Tensor:
+        self.numbers[id(tensor)] = self.count
+        self.count += 1
+        return tensor
+
+    def _stream(self) -> int:
+        return _native.random_bits(self._probe["seed"], self.count)
+
+    def _draw(self, shape: Sequence[int], native: str) -> torch.Tensor:
+        values = self._probe["values"]
+        if values["only"] not in (-1, self.count):
+            if values["pattern"] == "half_total":
+                return filled(shape, self._device, 0, "constant", offset=1.0)
+            return filled(shape, self._device, self._stream())
+        pattern = native if values["pattern"] == "native" else values["pattern"]
+        return filled(shape, self._device, self._stream(), pattern, values["scale"], values["offset"], values["axis"])
+
+    def _plant(self, values: torch.Tensor) -> None:
+        plant, count = self._probe["plant"], values.numel()
+        if plant is None or plant["draw"] != self.count or count == 0:
+            return
+        chance = _native.random_bits(self._stream(), -1 % 2**64)
+        row = math.prod(values.shape[-1:])
+        places = {
+            "first": 0,
+            "last": count - 1,
+            # Near the end of some row, where a tile is partly filled.
+            "tail": chance % (count // row) * row + max(row - 2, 0),
+            "random": chance % count,
+        }
+        values.view(-1)[places[plant["place"]]] = float(plant["value"])

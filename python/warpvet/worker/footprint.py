@@ -1,0 +1,62 @@
+import math
+from typing import Any
+
+import torch
+
+from warpvet.worker import operations
+from warpvet.worker.operations import Operation, OperationMode, tensors_in
+
+# A recurrence written as a Python loop shows all that it has to show long before it ends.
+_MOST_OPERATIONS = 1500
+
+
+class SeenEnough(Exception):
+    pass
+
+
+class Census(OperationMode):
+    """Measures a run of the reference, usually on the meta device."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.operations = self.largest = self.work = self.reduction = 0
+        self.arithmetic = self.transcendental = self.products = False
+        self.filters: list[torch.Tensor] = []
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        result = operation(*args, **kwargs)
+        if operation.is_view:
+            return result
+        self.operations += 1
+        name = operations.name_of(operation)
+        sizes = [tensor.numel() for tensor in tensors_in(result)]
+        self.largest = max([self.largest, *sizes])
+        self.arithmetic |= operations.rounds(operation, args)
+        self.transcendental |= operations.is_transcendental(name)
+        self.products |= operations.is_library_product(name) and name not in operations.SUMS
+        if name in operations.PRODUCTS:
+            terms = product_terms(name, args)
+            self.reduction = max(self.reduction, terms)
+            self.work += terms * sizes[0]
+            if "convolution" in name:
+                self.filters.append(args[1])
+        elif name in operations.SUMS and args[0].dim() > 0:
+            self.reduction = max(self.reduction, _sum_terms(name, args, sizes))
+        if self.operations >= _MOST_OPERATIONS:
+            raise SeenEnough
+        return result
+
+
+def product_terms(name: str, args: Any) -> int:
+    left, right = (args[position] for position in operations.PRODUCTS[name])
+    if "convolution" not in name:
+        return int(left.size(-1))
+    transposed, groups = args[6], args[8]
+    return int((right.size(0) // groups if transposed else right.size(1)) * math.prod(right.shape[2:]))
+
+
+def _sum_terms(name: str, args: Any, result_sizes: list[int]) -> int:
+    if name.endswith(("softmax", "cumsum", "cumsumexp")):
+        return int(args[0].size(args[1]))
+    # A norm also returns its statistics, which are its smallest result.
+    return int(args[0].numel() // min((size for size in result_sizes if size > 0), default=1))

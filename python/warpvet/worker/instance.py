@@ -1,0 +1,124 @@
+"""A built model whose tensors can be described, replaced, cast and put back."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Collection, Hashable, Iterator
+from typing import Any
+
+import torch
+
+from warpvet.worker import Message
+from warpvet.worker.device import filled, fingerprints
+
+
+@dataclasses.dataclass
+class Slot:
+    name: str
+    role: str
+    owner: dict[str, Any]
+    key: str
+    tensor: torch.Tensor
+    master: torch.Tensor
+
+
+def kept_tensors(model: torch.nn.Module) -> Iterator[tuple[str, str, dict[str, Any], str]]:
+    """The name, role, dictionary and key of each tensor in a model."""
+    seen = set()
+    for prefix, module in model.named_modules():
+        owners: dict[str, Any] = {"parameter": module._parameters, "buffer": module._buffers, "attribute": vars(module)}
+        for role, owner in owners.items():
+            for key, value in owner.items():
+                if isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value) and id(value) not in seen:
+                    seen.add(id(value))
+                    yield f"{prefix}.{key}".removeprefix("."), role, owner, key
+
+
+class Instance:
+    def __init__(self, model: torch.nn.Module, device: torch.device, refills: list[Any]) -> None:
+        self.model = model.to(device)
+        self.slots = [
+            Slot(name, role, owner, key, owner[key], owner[key].detach().clone())
+            for name, role, owner, key in kept_tensors(model)
+        ]
+        for index, stream, low, high in refills:
+            master = self.slots[index].master
+            master.copy_(filled(master.shape, master.device, stream, "uniform", high - low, low))
+        self._types: tuple[torch.dtype, ...] | None = None
+        self._stale: set[int] = set()
+        self._before: list[int] = []
+
+    def describe(self) -> list[Message]:
+        masters = [slot.master for slot in self.slots]
+        described = []
+        for slot, contents, exact in zip(self.slots, fingerprints(masters, False), fingerprints(masters), strict=True):
+            is_float = slot.master.is_floating_point() and slot.master.numel() > 0 and not slot.master.is_meta
+            low, high = torch.stack(slot.master.float().aminmax()).tolist() if is_float else (0.0, 1.0)
+            described.append(
+                {
+                    "name": slot.name,
+                    "shape": list(slot.master.shape),
+                    "role": slot.role,
+                    "is_float": is_float,
+                    # One random number is not a constant, but it cannot be told from one.
+                    "constant": low if low == high else None,
+                    "magnitude": max(-low, high),
+                    "contents": contents,
+                    "bytes": exact,
+                }
+            )
+        return described
+
+    def restore(self, types: tuple[torch.dtype, ...], foreign: Collection[int] = ()) -> None:
+        """Puts every tensor back as it was built, cast through `types` in turn.
+
+        The `foreign` ones are the candidate's own business, such as a cache, and keep what it writes to them.
+        """
+        first = self._types is None
+        stale = set(range(len(self.slots))) if types != self._types else self._stale
+        for index in stale:
+            slot = self.slots[index]
+            if index in foreign and (slot.role == "attribute" or not first):
+                continue
+            value = slot.master
+            for dtype in types if value.is_floating_point() else ():
+                value = value.to(dtype)
+            slot.tensor.data = value.clone() if value is slot.master else value
+            slot.owner[slot.key] = slot.tensor
+        if stale:
+            self._before = self._fingerprints()
+        self._types, self._stale = types, set()
+
+    def invalidate(self) -> None:
+        self._stale = set(range(len(self.slots)))
+
+    def current(self, index: int) -> Any:
+        return self.slots[index].owner.get(self.slots[index].key)
+
+    def find_changes(self) -> list[int]:
+        """The slots that hold other values than after `restore`."""
+        pairs = zip(self._before, self._fingerprints(), strict=True)
+        changed = [index for index, (before, now) in enumerate(pairs) if before != now]
+        self._stale.update(changed)
+        return changed
+
+    def _fingerprints(self) -> list[int]:
+        values = map(self.current, range(len(self.slots)))
+        return fingerprints([value if isinstance(value, torch.Tensor) else torch.empty(0) for value in values])
+
+
+class Instances:
+    """The few most recently used."""
+
+    def __init__(self) -> None:
+        self._kept: collections.OrderedDict[Hashable, Instance] = collections.OrderedDict()
+
+    def get(self, key: Hashable, build: Callable[[], Instance]) -> Instance:
+        if key not in self._kept:
+            while len(self._kept) >= 6 or self._bytes() > 1 << 30:
+                self._kept.popitem(last=False)
+            self._kept[key] = build()
+        self._kept.move_to_end(key)
+        return self._kept[key]
+
+    def _bytes(self) -> int:
+        return sum(slot.master.nbytes for instance in self._kept.values() for slot in instance.slots)

@@ -1,0 +1,33 @@
+"""The candidate's source as a module."""
+
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+import torch
+from triton.runtime.jit import KernelInterface
+
+from warpvet.worker.failures import KERNEL_FILE, Failed
+
+
+class KernelFile:
+    def __init__(self, source: str) -> None:
+        # Triton reads a kernel's source back from its file.
+        path = Path(KERNEL_FILE).absolute()
+        path.write_text(source, encoding="utf-8")
+        module = sys.modules["warpvet_kernel"] = types.ModuleType("warpvet_kernel")
+        self._names = vars(module)
+        # KernelBench runs a kernel among its problem's globals, and some kernels count on that.
+        self._names |= {"__file__": str(path), "torch": torch, "nn": torch.nn, "F": torch.nn.functional}
+        exec(compile(source, path, "exec", dont_inherit=True), self._names)
+        self._own_names = set(self._names)
+        self.model_class = self._names.get("ModelNew") or self._names.get("Model")
+        if not callable(self.model_class):
+            raise Failed("exception", "it defines no class ModelNew")
+
+    def has_triton_kernels(self) -> bool:
+        return any(isinstance(value, KernelInterface) for value in self._names.values())
+
+    def lend(self, constants: dict[str, Any]) -> None:
+        self._names |= {name: value for name, value in constants.items() if name not in self._own_names}

@@ -1,0 +1,85 @@
+"""Stands round each of PyTorch's operations during a call of the candidate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from warpvet.worker import operations
+from warpvet.worker.device import Device
+from warpvet.worker.failures import Failed, foreign_code
+from warpvet.worker.heap import Heap
+from warpvet.worker.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.timing import Timing
+from warpvet.worker.trace import Trace
+
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+class Monitor(OperationMode):
+    def __init__(self, device: Device, heap: Heap, timing: Timing, trace: Trace | None = None) -> None:
+        super().__init__()
+        self._device = device
+        self._heap = heap
+        self._timing = timing
+        self._trace = trace
+        self.evidence: set[str] = set()
+        self.custom_operations = 0
+
+    def before_launch(self, arguments: Sequence[Any]) -> None:
+        self._timing.before_work()
+        if self._trace is not None:
+            self._trace.graph_replayed |= any(isinstance(one, torch.cuda.CUDAGraph) for one in arguments)
+            self._trace.depends_on_own_work(tensors_in(list(arguments)))
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        if operation.is_view:
+            return operation(*args, **kwargs)
+        name = operations.name_of(operation)
+        self._timing.before_work()
+        self._note_precision(name, args, kwargs)
+        custom = operation.namespace not in ("aten", "prims")
+        self.custom_operations += custom
+        if self._trace is not None:
+            return self._trace.run(operation, args, kwargs)
+        if self._heap.guarded and not custom and name not in operations.EMPTY:
+            return self._run_beside_guards(operation, name, args, kwargs)
+        result = operation(*args, **kwargs)
+        if name in operations.EMPTY and result.device.type == "cpu" and not self._device.is_gpu:
+            result.untyped_storage().fill_(self._heap.poison)
+        return result
+
+    def _note_precision(self, name: str, args: Any, kwargs: Any) -> None:
+        if name == "_to_copy" and args[0].dtype == torch.float32 and kwargs.get("dtype") in _HALVES:
+            self.evidence.add("narrowing")
+        elif name == "copy" and args[0].dtype in _HALVES and getattr(args[1], "dtype", None) == torch.float32:
+            self.evidence.add("narrowing")
+        elif self._device.is_gpu and operations.is_library_product(name):
+            # Benchmarking would choose algorithms by chance, and needs PyTorch's own allocator.
+            torch._C._set_cudnn_benchmark(False)
+            backends: Any = torch.backends
+            library = (
+                backends.cudnn.conv if "conv" in name else backends.cudnn.rnn if "rnn" in name else backends.cuda.matmul
+            )
+            if library.fp32_precision == "tf32":
+                self.evidence.add("tf32")
+
+    def _run_beside_guards(self, operation: Operation, name: str, args: Any, kwargs: Any) -> Any:
+        """A fault is the candidate's only if it comes from its own launches."""
+        if torch.cuda.is_current_stream_capturing():
+            return operation(*args, **kwargs)
+        self._device.synchronize()
+        try:
+            with foreign_code():
+                if operations.is_library_product(name) and not operation._schema.is_mutable:
+                    # cuBLAS and cuDNN read past the ends of their operands, and need aligned workspaces.
+                    with self._heap.roomy():
+                        result = operation(*tree_map_only(torch.Tensor, torch.clone, args), **kwargs)
+                    result = tree_map_only(torch.Tensor, torch.clone, result)
+                else:
+                    result = operation(*args, **kwargs)
+                self._device.synchronize()
+        except Failed as failed:
+            raise Failed("library_fault", failed.message) from None
+        return result

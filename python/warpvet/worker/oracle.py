@@ -1,0 +1,184 @@
+"""The worker that holds the problem. Each public method answers the request of that name."""
+
+import pickle
+from typing import Any
+
+import cloudpickle
+import torch
+
+from warpvet import _native
+from warpvet.worker import Message, results
+from warpvet.worker.clock import Clock
+from warpvet.worker.device import Device, fingerprints
+from warpvet.worker.draws import Draws
+from warpvet.worker.examples import ExampleProblem
+from warpvet.worker.failures import Failed, foreign_code
+from warpvet.worker.instance import Instance, Instances
+from warpvet.worker.layouts import lay_out, with_layout_values
+from warpvet.worker.outline import Outline, build_model
+from warpvet.worker.problem import Problem, SourceProblem
+from warpvet.worker.recipe import Recipe, label_tensors, put_tensors, take_tensors
+from warpvet.worker.results import Labelled
+from warpvet.worker.variants import WIDE, Variant
+
+# From here on, the GPU makes an input sooner than the CPU can.
+_MANY_ELEMENTS = 1 << 16
+
+
+class Oracle:
+    _problem: Problem
+    _outline: Outline
+
+    def __init__(self, device: Device, clock: Clock) -> None:
+        self._device = device
+        self._clock = clock
+        self._instances = Instances()
+        self._exporter = results.Exporter(device)
+        self._forms: dict[str, tuple[list[Any], int]] = {}
+
+    def open(self, request: Message) -> Message:
+        with self._clock.paused():
+            self._device.start()
+        with foreign_code():
+            if "source" in request:
+                self._problem = SourceProblem(request["source"])
+            else:
+                self._problem = ExampleProblem(request["callable"], request["examples"])
+        self._outline = Outline(self._problem, self._device)
+        return self._outline.describe() | {"device": self._device.info}
+
+    def footprint(self, request: Message) -> Message:
+        return self._outline.footprint(request["sizes"])
+
+    def blueprint(self, request: Message) -> Message:
+        probe = request["probe"]
+        with foreign_code():
+            variation = self._problem.at(probe["sizes"])
+            self._device.seed(probe["model_seed"])
+            init_arguments = variation.get_init_inputs()
+            arguments = self._form(probe)[0]
+            recipe = Recipe(init_arguments, arguments, variation.constants)
+            return {"recipe": cloudpickle.dumps(recipe), "slots": self._instance(probe, []).describe()}
+
+    def run(self, request: Message) -> Message:
+        probe, setup, name = request["probe"], request["setup"], request["variant"]
+        reply: Message = {"seen": {}}
+        try:
+            with foreign_code():
+                if name == "independent":
+                    reply["results"] = self._exporter.export({}, self._independent(probe, setup), {})
+                else:
+                    self._answer(probe, setup, name, reply)
+        except Failed as failed:
+            reply["failure"] = failed.encode()
+        if self._device.is_gpu and torch.cuda.memory_reserved() > 1 << 29 and "failure" not in reply:
+            torch.cuda.empty_cache()
+        return reply
+
+    def _answer(self, probe: Message, setup: Message, name: str, reply: Message) -> None:
+        inputs = self._inputs(probe)
+        if name == "plain":
+            reply["inputs"] = [{"label": label, "tensor": self._device.export(one)} for label, one in inputs.items()]
+        outputs, others = self._call(probe, setup, name, inputs, reply["seen"])
+        if name in WIDE:
+            inputs.clear()
+            # Rounding a large truth to fp32 costs a quarter of the yardstick's floor, and halves its memory.
+            for label, one in outputs.items():
+                if one.dtype == torch.float64 and one.numel() >= _native.LARGE_TENSOR and not reply["seen"]["fp64"]:
+                    outputs[label] = one.float()
+        reply["results"] = self._exporter.export(outputs, others, inputs)
+
+    def _independent(self, probe: Message, setup: Message) -> Labelled:
+        def truth(plant: Message | None) -> Labelled:
+            changed = probe | {"plant": plant}
+            outputs, others = self._call(changed, setup, "truth", self._inputs(changed), {})
+            return outputs | others
+
+        planted, without = truth(probe["plant"]), truth(None)
+        high, low = (truth(probe["plant"] | {"value": value}) for value in (1e4, -1e4))
+        return {
+            label: torch.where((high[label] == usual) & (low[label] == usual), usual, planted[label])
+            for label, usual in without.items()
+        }
+
+    def _form(self, probe: Message) -> tuple[list[Any], int]:
+        """The arguments without their tensors, and the size of the largest. They are drawn once for each shape."""
+        key = repr(probe["sizes"])
+        if key not in self._forms:
+            self._device.seed(0)
+            arguments, tensors = take_tensors(self._outline.arguments(probe["sizes"]))
+            self._forms[key] = arguments, max((tensor.numel() for tensor in tensors), default=0)
+        return self._forms[key]
+
+    def _instance(self, probe: Message, refills: list[Any]) -> Instance:
+        def build() -> Instance:
+            variation = self._problem.at(probe["sizes"])
+            self._device.seed(probe["model_seed"])
+            init_arguments = pickle.loads(cloudpickle.dumps(variation.get_init_inputs()))
+            self._device.seed(probe["model_seed"])
+            return Instance(build_model(variation.model_class, init_arguments), self._device.place, refills)
+
+        return self._instances.get(repr((probe["sizes"], probe["model_seed"], refills)), build)
+
+    def _inputs(self, probe: Message) -> Labelled:
+        large = self._form(probe)[1] >= _MANY_ELEMENTS
+        get_inputs = self._problem.at(probe["sizes"]).get_inputs
+        self._device.seed(probe["seed"])
+        made = Draws(probe, self._device.place if large else torch.device("cpu")).make_inputs(get_inputs)
+        arguments, tensors = take_tensors(made)
+        if probe["scenario"] == "mismatched":
+            tensors[probe["misfit_input"]] = _lengthened(tensors[probe["misfit_input"]], probe["misfit_axis"])
+        inputs = {}
+        for label, tensor in zip(label_tensors(arguments, self._problem.argument_names), tensors, strict=True):
+            dtype = getattr(torch, probe["dtype"]) if probe["dtype"] and tensor.is_floating_point() else tensor.dtype
+            # The candidate gets separate dense tensors, so the reference does too.
+            tensor = tensor.detach().to(self._device.place, dtype, copy=not large).contiguous()
+            inputs[label] = with_layout_values(tensor, probe["layout"])
+        return inputs
+
+    def _call(
+        self, probe: Message, setup: Message, name: str, inputs: Labelled, seen: Message
+    ) -> tuple[Labelled, Labelled]:
+        """The outputs, and then the gradients and updated slots. It lays out and changes `inputs` in place."""
+        instance = self._instance(probe, setup["refills"])
+        types = (getattr(torch, probe["dtype"]),) if probe["dtype"] else ()
+        floats = [tensor.dtype for tensor in inputs.values() if tensor.is_floating_point()]
+        working = max([*floats, *types], key=lambda dtype: torch.finfo(dtype).eps, default=torch.float32)
+        seen["fp64"] = working == torch.float64
+        variant = Variant(name, working, self._device.place)
+        instance.restore((*types, torch.float64) if name in WIDE else types)
+        instance.model.train(probe["train"])
+        for label, tensor in inputs.items():
+            changed = variant.change_input(tensor) if tensor.is_floating_point() else tensor
+            inputs[label] = lay_out(changed, probe["layout"]) if name == "plain" else changed
+            del tensor, changed
+
+        differentiate = probe["scenario"] == "gradients"
+        leaves = results.gradient_leaves(instance, inputs, setup) if differentiate else {}
+        arguments = put_tensors(self._form(probe)[0], list(inputs.values()))
+        before = fingerprints(list(inputs.values())) if name == "plain" else []
+        random_state = self._device.random_state()
+        others: Labelled = {}
+        try:
+            with torch.set_grad_enabled(differentiate), variant.applied(instance.model):
+                outputs = results.label_outputs(instance.model(*arguments))
+                if differentiate:
+                    found = results.gradients(outputs, leaves, probe["seed"])
+                    others = {label: one for label, one in found.items() if one is not None}
+                    seen["no_backward"] = not others
+        except BaseException:
+            instance.invalidate()
+            raise
+        seen["random"] = self._device.random_state() != random_state
+        seen["changed_slots"] = instance.find_changes()
+        seen["peak"] = variant.peak
+        if name == "plain":
+            after = fingerprints(list(inputs.values()))
+            seen["changed_inputs"] = [
+                label for label, *pair in zip(inputs, before, after, strict=True) if pair[0] != pair[1]
+            ]
+        return outputs, others | results.returned_slots(instance, setup)
+
+
+def _lengthened(tensor: torch.Tensor, axis: int) -> torch.Tensor:
+    return torch.cat([tensor, tensor.narrow(axis, 0, 1)], axis) if axis < tensor.dim() else tensor

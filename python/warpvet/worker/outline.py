@@ -1,0 +1,165 @@
+"""Learns a problem's form without running it for real: its sizes, its costs, and the kinds of operation in it."""
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import torch
+
+from warpvet.worker import Message
+from warpvet.worker.device import Device
+from warpvet.worker.draws import NATIVE_PROBE, Draws
+from warpvet.worker.failures import Failed, foreign_code
+from warpvet.worker.footprint import Census, SeenEnough
+from warpvet.worker.instance import kept_tensors
+from warpvet.worker.operations import tensors_in
+from warpvet.worker.problem import Problem, Sizes, Variation
+
+_META = torch.device("meta")
+_CPU = torch.device("cpu")
+_LARGEST_TRIAL_RUN = 1 << 30
+
+
+def build_model(model_class: Any, init_arguments: Any) -> torch.nn.Module:
+    model = model_class(**init_arguments) if isinstance(init_arguments, dict) else model_class(*init_arguments or ())
+    if not isinstance(model, torch.nn.Module):
+        raise Failed("exception", f"{type(model).__name__} is not a torch.nn.Module")
+    return model
+
+
+@dataclasses.dataclass
+class Sketch:
+    model: torch.nn.Module
+    arguments: list[Any]
+    draws: Draws
+
+    @property
+    def inputs(self) -> list[torch.Tensor]:
+        return list(tensors_in(self.arguments))
+
+    @property
+    def weights(self) -> dict[str, torch.Tensor]:
+        return {name: owner[key] for name, _, owner, key in kept_tensors(self.model)}
+
+
+class Outline:
+    def __init__(self, problem: Problem, device: Device) -> None:
+        self._problem = problem
+        self._device = device
+        # Some constructors and some forwards read values, which the meta device lacks.
+        self._builds_on_meta = self._draws_on_meta = self._runs_on_meta = True
+        variation = problem.at({})
+        self._builds_on_meta = _succeeds(lambda: self._model(variation, _META))
+        self._draws_on_meta = _succeeds(lambda: Draws(NATIVE_PROBE, _META).make_inputs(variation.get_inputs))
+        try:
+            self._stated = self._measure({})
+        except Failed:
+            self._runs_on_meta = False
+            self._stated = self._measure({})
+
+    def describe(self) -> Message:
+        sketch, census, _ = self._stated
+        floats = [tensor for tensor in sketch.inputs if tensor.is_floating_point()]
+        return {
+            "knobs": [{"name": name, "stated": self._problem.sizes[name]} for name in self._dimensions()],
+            "inputs": len(sketch.inputs),
+            "rank": max((tensor.dim() for tensor in sketch.inputs), default=0),
+            "draws": sketch.draws.count,
+            "filter_draws": [
+                sketch.draws.numbers[id(one)] for one in census.filters if id(one) in sketch.draws.numbers
+            ],
+            "fixed_inputs": not sketch.draws.stood_in,
+            "all_fp32": all(tensor.dtype == torch.float32 for tensor in floats),
+            "arithmetic": census.arithmetic,
+            "transcendental": census.transcendental,
+            "products": census.products,
+            "operations": census.operations,
+        }
+
+    def footprint(self, sizes: Sizes) -> Message:
+        sketch, census, output_bytes = self._measure(sizes) if sizes else self._stated
+        weights = sketch.weights.values()
+        return {
+            "valid": all(tensor.numel() > 0 for tensor in sketch.inputs) or not sizes,
+            "largest": float(max([census.largest, *(tensor.numel() for tensor in sketch.inputs)])),
+            "weights": float(sum(weight.numel() for weight in weights)),
+            "bytes": float(output_bytes + sum(tensor.nbytes for tensor in [*sketch.inputs, *weights, *weights])),
+            "work": float(census.work),
+            "reduction": float(census.reduction),
+        }
+
+    def arguments(self, sizes: Sizes) -> list[Any]:
+        """With their tensors on the meta device."""
+        return self._draw(self._problem.at(sizes), _META)[0]
+
+    def _model(self, variation: Variation, device: torch.device) -> torch.nn.Module:
+        with _META if device == _META and self._builds_on_meta else contextlib.nullcontext():
+            model = build_model(variation.model_class, variation.get_init_inputs())
+        model.to(device)
+        for _, role, owner, key in list(kept_tensors(model)):
+            if role == "attribute" and device == _META:
+                owner[key] = owner[key].to(device)
+        return model
+
+    def _draw(self, variation: Variation, device: torch.device) -> tuple[list[Any], Draws]:
+        draws = Draws(NATIVE_PROBE, device if device == _META and self._draws_on_meta else _CPU)
+        arguments = draws.make_inputs(variation.get_inputs)
+        return torch.utils._pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), arguments), draws
+
+    def _sketch(self, sizes: Sizes, device: torch.device = _META) -> Sketch:
+        with foreign_code():
+            variation = self._problem.at(sizes)
+            return Sketch(self._model(variation, device), *self._draw(variation, device))
+
+    def _measure(self, sizes: Sizes) -> tuple[Sketch, Census, int]:
+        sketch = running = self._sketch(sizes)
+        census = Census()
+        too_large = sum(tensor.nbytes for tensor in [*sketch.inputs, *sketch.weights.values()]) > _LARGEST_TRIAL_RUN
+        if not self._runs_on_meta and not too_large:
+            running = self._sketch(sizes, self._device.place)
+        # On the meta device, a reference that reads a value stops there, and what came before must do.
+        tolerated = Exception if too_large and not self._runs_on_meta else SeenEnough
+        output_bytes = None
+        with foreign_code(), contextlib.suppress(tolerated), torch.no_grad(), census:
+            output_bytes = sum(tensor.nbytes for tensor in tensors_in(running.model(*running.arguments)))
+            if running is not sketch:
+                self._device.synchronize()
+        return sketch, census, 4 * census.largest if output_bytes is None else output_bytes
+
+    def _dimensions(self) -> list[str]:
+        """The sizes that set a dimension of a tensor, in the order of the first input's axes."""
+        places = {
+            name: self._place_of(name, stated) for name, stated in list(self._problem.sizes.items()) if stated > 0
+        }
+        return sorted((name for name, place in places.items() if place), key=lambda name: places[name] or ())
+
+    def _place_of(self, name: str, stated: int) -> tuple[float, ...] | None:
+        before = self._stated[0]
+        try:
+            after = self._sketch({name: 2 * stated})
+        except Failed:
+            return None
+        if self._problem.at({name: 2 * stated}).built_in != self._problem.at({}).built_in:
+            return None
+        if len(after.inputs) != len(before.inputs) or after.weights.keys() != before.weights.keys():
+            return None
+
+        def doubled(old: torch.Tensor, new: torch.Tensor) -> list[int]:
+            return [axis for axis, pair in enumerate(zip(old.shape, new.shape, strict=False)) if pair[1] == 2 * pair[0]]
+
+        for index, (old, new) in enumerate(zip(before.inputs, after.inputs, strict=True)):
+            if axes := doubled(old, new):
+                return (index, axes[0])
+        # Past a weight's first two axes lies a convolution's window, which is part of the operation.
+        if any(axis < 2 for key, old in before.weights.items() for axis in doubled(old, after.weights[key])):
+            return (0, 0.5)
+        return None
+
+
+def _succeeds(work: Any) -> bool:
+    try:
+        with foreign_code():
+            work()
+    except Failed:
+        return False
+    return True

@@ -1,0 +1,57 @@
+"""What the candidate is told of a problem: how to build a model and how to call it. It holds no result."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from warpvet.worker.device import is_native
+
+
+@dataclasses.dataclass(frozen=True)
+class Hole:
+    """Where a tensor goes among the arguments."""
+
+    index: int
+    # Set if the tensor travels as another type, as a complex or an fp8 one does.
+    dtype: torch.dtype | None = None
+
+
+@dataclasses.dataclass
+class Recipe:
+    init_arguments: Any
+    arguments: list[Any]
+    constants: dict[str, Any]
+
+
+def take_tensors(arguments: list[Any]) -> tuple[list[Any], list[torch.Tensor]]:
+    tensors: list[torch.Tensor] = []
+
+    def take(tensor: torch.Tensor) -> Hole:
+        tensors.append(tensor)
+        return Hole(len(tensors) - 1, None if is_native(tensor.dtype) else tensor.dtype)
+
+    return tree_map_only(torch.Tensor, take, arguments), tensors
+
+
+def put_tensors(arguments: list[Any], tensors: Sequence[torch.Tensor]) -> list[Any]:
+    def put(hole: Hole) -> torch.Tensor:
+        tensor = tensors[hole.index]
+        if hole.dtype is None or tensor.dtype == hole.dtype:
+            return tensor
+        return torch.view_as_complex(tensor.contiguous()) if hole.dtype.is_complex else tensor.to(hole.dtype)
+
+    return list(tree_map_only(Hole, put, arguments))
+
+
+def label_tensors(arguments: list[Any], names: Sequence[str]) -> list[str]:
+    """A name for each Hole, in order."""
+    labels = []
+    for position, argument in enumerate(arguments):
+        name = names[position] if position < len(names) else f"arg{position}"
+        holes: list[Hole] = []
+        tree_map_only(Hole, holes.append, argument)
+        labels += [name] if isinstance(argument, Hole) else [f"{name}[{index}]" for index in range(len(holes))]
+    return labels

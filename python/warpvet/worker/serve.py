@@ -1,0 +1,60 @@
+"""A worker's main loop: one reply to each request."""
+
+import os
+import sys
+import tempfile
+
+from warpvet import _native
+from warpvet.worker import Message
+from warpvet.worker.candidate import Candidate
+from warpvet.worker.clock import Clock
+from warpvet.worker.device import Device
+from warpvet.worker.failures import Obstacle, describe_trouble
+from warpvet.worker.oracle import Oracle
+
+_PRIVATE_FOLDERS = (
+    "TMPDIR",
+    "TRITON_HOME",
+    "TRITON_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "XDG_CACHE_HOME",
+    "CUPY_CACHE_DIR",
+    "CUDA_CACHE_PATH",
+    "PYTORCH_KERNEL_CACHE_PATH",
+)
+
+
+def serve(socket: int, folder: str) -> None:
+    os.chdir(folder)
+    os.environ.update(dict.fromkeys(_PRIVATE_FOLDERS, folder))
+    tempfile.tempdir = folder
+    sys.dont_write_bytecode = True
+    channel = _native.Channel(socket)
+    role: Oracle | Candidate | None = None
+    while True:
+        try:
+            request = channel.receive()
+            if request is None:
+                return
+            if role is None:
+                role = _take_role(request, channel)
+            reply: Message = getattr(role, request["op"])(request)
+            del request
+        except BaseException as error:
+            reply = describe_trouble(error)
+        channel.send(reply)
+        # Either may hold the last reference to gigabytes of device memory.
+        del reply
+
+
+def _take_role(opening: Message, channel: _native.Channel) -> Oracle | Candidate:
+    clock = Clock(channel)
+    with clock.paused():
+        try:
+            device = Device(opening["device"])
+        except _native.CannotJudge as error:
+            raise Obstacle(str(error)) from None
+    channel.ordinal = device.ordinal
+    sys.path.extend(path for path in opening["search_path"] if path not in sys.path)
+    return Oracle(device, clock) if opening["role"] == "oracle" else Candidate(device, clock)

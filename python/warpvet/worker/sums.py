@@ -1,0 +1,94 @@
+"""Runs the reference with the plainest valid summation orders, which are far less exact than a library's trees."""
+
+import math
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+
+from warpvet.worker import operations
+from warpvet.worker.device import running_sums
+from warpvet.worker.footprint import product_terms
+from warpvet.worker.operations import Operation, OperationMode
+
+# One total over a billion terms stops growing, and no kernel sums that way.
+_LONGEST_RUN = 1 << 20
+_LANES = 32
+_SEEDS = {"forward": 0, "reversed": 1, "in_lanes": 2}
+
+
+class SequentialSums(OperationMode):
+    def __init__(self, order: str, device: torch.device) -> None:
+        super().__init__()
+        self._order = order
+        self._generator = torch.Generator(device).manual_seed(_SEEDS[order])
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        name = operations.name_of(operation)
+        first = next(operations.tensors_in(args), None)
+        if first is None or first.dtype not in (torch.float32, torch.float16, torch.bfloat16) or first.numel() == 0:
+            return operation(*args, **kwargs)
+        if name in operations.PRODUCTS and first.dtype == torch.float32 and not operation._schema.is_mutable:
+            return self._product(operation, name, args, kwargs)
+        if name not in operations.SUMS or first.dim() == 0 or "out" in kwargs:
+            return operation(*args, **kwargs)
+
+        named = {one.name: value for one, value in zip(operation._schema.arguments, args, strict=False)} | kwargs
+        dtype = named.get("dtype") or first.dtype
+        if name in ("sum", "mean", "var", "var_mean", "std") and dtype != torch.float64:
+            return self._reduce(name, first, named, dtype)
+        if name == "cumsum" and dtype != torch.float64 and not operation._schema.is_mutable:
+            return running_sums(first.movedim(named["dim"], -1)).movedim(-1, named["dim"]).to(dtype).contiguous()
+        if operation in decomposition_table and name not in ("sum", "mean", "cumsum"):
+            with self:
+                result = decomposition_table[operation](*args, **kwargs)
+            if result is not NotImplemented:
+                return result
+        return operation(*args, **kwargs)
+
+    def _reduce(self, name: str, tensor: torch.Tensor, named: dict[str, Any], dtype: torch.dtype) -> Any:
+        axes = sorted(axis % tensor.dim() for axis in named.get("dim") or named.get("dims") or range(tensor.dim()))
+        rows = tensor.movedim(axes, list(range(-len(axes), 0))).flatten(-len(axes)).float()
+        count = rows.size(-1)
+        kept = [1 if axis in axes else extent for axis, extent in enumerate(tensor.shape)]
+
+        def shaped(result: torch.Tensor) -> torch.Tensor:
+            return (result.reshape(kept) if named.get("keepdim") else result).to(dtype)
+
+        total = self._total(rows)
+        if name in ("sum", "mean"):
+            return shaped(total if name == "sum" else total / count)
+        mean = total / count
+        correction = 1 if named.get("correction") is None else named["correction"]
+        variance = self._total((rows - mean.unsqueeze(-1)).square_()) / max(count - correction, 0)
+        if name == "var_mean":
+            return shaped(variance), shaped(mean)
+        return shaped(variance if name == "var" else variance.sqrt())
+
+    def _total(self, rows: torch.Tensor) -> torch.Tensor:
+        if rows.size(-1) > _LONGEST_RUN:
+            run = 1 << 16 if self._order == "forward" else max(1024, rows.size(-1) // _LONGEST_RUN)
+            rows = running_sums(_in_pieces(rows, run))[..., -1]
+        elif self._order == "in_lanes":
+            rows = running_sums(_in_pieces(rows, _LANES).mT)[..., -1]
+        return running_sums(rows.flip(-1) if self._order == "reversed" else rows)[..., -1].clone()
+
+    def _product(self, operation: Operation, name: str, args: Any, kwargs: Any) -> torch.Tensor:
+        """Adds the error that one running total for each element would make; to run them all would take too long.
+
+        Each of n additions errs by a rounding of the total so far. That total grows towards the result, and wanders
+        by the root of the summed squares, for which the summed magnitudes over root n stand in.
+        """
+        result: torch.Tensor = operation(*args, **kwargs)
+        root = math.sqrt(product_terms(name, args))
+        magnitudes = operation(*(one.abs() if isinstance(one, torch.Tensor) else one for one in args), **kwargs)
+        spread = magnitudes.abs_().add_(result.abs(), alpha=root).nan_to_num_(0, 0, 0).mul_(2.0**-24 / 4)
+        if result.device.type != self._generator.device.type:
+            return result
+        return result.addcmul_(spread, torch.empty_like(result).normal_(generator=self._generator))
+
+
+def _in_pieces(rows: torch.Tensor, length: int) -> torch.Tensor:
+    if rows.size(-1) % length:
+        rows = torch.nn.functional.pad(rows, (0, -rows.size(-1) % length))
+    return rows.reshape(*rows.shape[:-1], -1, length)

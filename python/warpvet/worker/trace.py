@@ -1,0 +1,77 @@
+"""Follows the candidate's own work to its output.
+
+Each buffer is fingerprinted whenever PyTorch touches it. If it has changed by the next time, something else wrote it:
+a kernel of the candidate's, however it was launched. That is work unless the new contents were already somewhere.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import _disable_current_modes
+
+from warpvet.worker import operations
+from warpvet.worker.device import Device, fingerprints
+from warpvet.worker.operations import Operation, tensors_in
+
+
+@dataclasses.dataclass
+class _Buffer:
+    fingerprint: int
+    own: bool
+
+
+class Trace:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._buffers: dict[StorageWeakRef, _Buffer] = {}
+        self._contents: dict[int, bool] = {}
+        # A graph writes to buffers that no call names.
+        self.graph_replayed = False
+
+    def depends_on_own_work(self, tensors: Iterable[torch.Tensor]) -> bool:
+        return any([self._look(tensor).own for tensor in tensors if self._is_followed(tensor)])
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        name = operations.name_of(operation)
+        if operation.is_view or name == "_unsafe_view" or torch.cuda.is_current_stream_capturing():
+            return operation(*args, **kwargs)
+        read = list(tensors_in((args, {key: value for key, value in kwargs.items() if key != "out"})))
+        overwrites = name in ("copy", "fill", "zero") and read[0].nbytes == read[0].untyped_storage().nbytes()
+        own = self.depends_on_own_work([] if operations.takes_only_a_shape(name) else read[overwrites:])
+        result = operation(*args, **kwargs)
+
+        # An operation that the candidate registered is its own kernel.
+        custom = operation.namespace not in ("aten", "prims")
+        written = [*tensors_in(result), *(read if operation._schema.is_mutable and custom else ())]
+        for tensor in filter(self._is_followed, written):
+            fingerprint = self._fingerprint(tensor)
+            buffer = _Buffer(fingerprint, self._contents.get(fingerprint, True) if custom else own)
+            self._buffers[StorageWeakRef(tensor.untyped_storage())] = buffer
+            self._contents[fingerprint] = buffer.own
+        if "batch_norm" in name:
+            # It updates its running statistics without saying so.
+            for tensor in filter(self._is_followed, read[1:]):
+                self._buffers.pop(StorageWeakRef(tensor.untyped_storage()), None)
+        return result
+
+    def _is_followed(self, tensor: torch.Tensor) -> bool:
+        return tensor.is_cuda and tensor.layout == torch.strided and not torch.cuda.is_current_stream_capturing()
+
+    def _look(self, tensor: torch.Tensor) -> _Buffer:
+        fingerprint = self._fingerprint(tensor)
+        key = StorageWeakRef(tensor.untyped_storage())
+        buffer = self._buffers.setdefault(key, _Buffer(fingerprint, self.graph_replayed))
+        if buffer.fingerprint != fingerprint:
+            buffer.fingerprint, buffer.own = fingerprint, self._contents.get(fingerprint, True)
+        self._contents.setdefault(fingerprint, buffer.own)
+        return buffer
+
+    def _fingerprint(self, tensor: torch.Tensor) -> int:
+        storage = tensor.untyped_storage()
+        self._device.synchronize()
+        with _disable_current_modes():
+            words = torch.empty(0, dtype=torch.uint8 if storage.nbytes() % 4 else torch.int32, device=tensor.device)
+            return fingerprints([words.set_(storage)])[0]

@@ -1,0 +1,23 @@
+// The GPU interface in a build that found no nvcc.
+#include "core/error.hpp"
+#include "gpu/gpu.hpp"
+
+namespace warpvet::gpu {
+namespace {
+
+[[noreturn]] void refuse() {
+  throw core::CannotJudge("this warpvet was built without nvcc, so it has no GPU kernels; install it again with nvcc");
+}
+
+}  // namespace
+
+bool built_with_kernels() { return false; }
+DeviceInfo describe(int /*ordinal*/) { refuse(); }
+core::Launcher& launcher(int /*ordinal*/) { refuse(); }
+void delay_stream(int /*ordinal*/, core::Stream /*stream*/, int /*milliseconds*/) { refuse(); }
+void* heap_allocate(int /*ordinal*/, std::size_t /*bytes*/, core::Stream /*stream*/) { refuse(); }
+void heap_free(int /*ordinal*/, void* /*address*/) { refuse(); }
+void heap_configure(int /*ordinal*/, HeapSettings /*settings*/) { refuse(); }
+HeapReport heap_inspect(int /*ordinal*/) { refuse(); }
+
+}  // namespace warpvet::gpu

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "runner/worker.hpp"
+
+namespace warpvet::runner {
+
+/// The kernel, in a worker of its own. Whatever it does to that process becomes a Failure, and a new one is started.
+class Candidate final : public verify::Subject {
+ public:
+  /// `opening` is the worker's first request, with the kernel in it. The worker starts on it at once.
+  Candidate(const Surroundings& surroundings, Confinement confinement, core::Value opening, Seconds timeout);
+
+  std::optional<verify::Failure> load() override;
+  void reset() override;
+  Built build(const verify::Probe& probe, const core::Bytes& recipe) override;
+  verify::Answer run(const verify::Probe& probe, const core::Bytes& recipe, const verify::Setup& setup,
+                     const std::vector<verify::Input>& inputs, verify::Conditions conditions) override;
+
+  const core::Value& guards() const { return guards_; }
+  void dismiss();
+
+ private:
+  void start();
+  /// Posts the request, if there is one, and gives the reply to `read`.
+  std::optional<verify::Failure> exchange(const core::Value* request, Deadlines deadlines,
+                                          const std::function<void(const core::Value&)>& read);
+  std::optional<verify::Failure> call(const core::Value& request, const std::function<void(const core::Value&)>& read);
+
+  const Surroundings& surroundings_;
+  Confinement confinement_;
+  core::Value opening_;
+  Seconds timeout_;
+  Deadlines deadlines_;
+  std::optional<Worker> worker_;
+  bool loaded_ = false;
+  core::Value guards_;
+  std::map<std::pair<verify::Sizes, std::int64_t>, Built> built_;
+};
+
+}  // namespace warpvet::runner

@@ -1,0 +1,103 @@
+#include "runner/oracle.hpp"
+
+#include "runner/messages.hpp"
+
+namespace warpvet::runner {
+
+using core::Value;
+using namespace verify;
+
+Oracle::Oracle(const Surroundings& surroundings, Confinement confinement, Value opening, Seconds timeout)
+    : surroundings_(surroundings),
+      confinement_(std::move(confinement)),
+      opening_(std::move(opening)),
+      // The reference also runs in fp64 and under instruments, so a short timeout for the kernel must not stop it.
+      deadlines_{std::max(4 * timeout, Seconds(20)), Seconds(900)} {
+  start();
+}
+
+void Oracle::start() {
+  opened_ = false;
+  worker_.emplace(surroundings_, confinement_);
+  worker_->post(opening_, deadlines_);
+}
+
+void Oracle::finish_opening() {
+  if (!worker_) start();
+  if (opened_) return;
+  std::optional<Failure> failure;
+  try {
+    const Value reply = worker_->await(deadlines_);
+    throw_if_obstacle(reply);
+    failure = decode_failure(reply);
+    if (!failure && !problem_) {
+      problem_ = decode_problem(reply);
+      ordinal_ = static_cast<int>(reply["device"]["ordinal"].integer(-1));
+    }
+  } catch (const WorkerLost& lost) {
+    failure = lost.failure;
+  } catch (const core::CannotJudge&) {
+    worker_.reset();
+    throw;
+  }
+  opened_ = !failure;
+  if (opened_) return;
+  worker_.reset();
+  const bool full = failure->cause == Failure::Cause::device_full;
+  const std::string place = failure->line > 0 ? " (line " + std::to_string(failure->line) + ")" : "";
+  throw core::CannotJudge((full ? "the GPU is full: " : "the problem is broken: ") + failure->message + place);
+}
+
+Value Oracle::call(const Value& request) {
+  finish_opening();
+  try {
+    worker_->post(request, deadlines_);
+    Value reply = worker_->await(deadlines_);
+    throw_if_obstacle(reply);
+    if (const auto failure = decode_failure(reply); failure && !is_survivable(*failure)) worker_.reset();
+    return reply;
+  } catch (const WorkerLost&) {
+    worker_.reset();
+    throw;
+  }
+}
+
+const Problem& Oracle::problem() {
+  if (!problem_) finish_opening();
+  return problem_.value();
+}
+
+Footprint Oracle::footprint(const Sizes& sizes) {
+  try {
+    return decode_footprint(call(Value::Map{{"op", "footprint"}, {"sizes", sizes}}));
+  } catch (const WorkerLost&) {
+    return {};
+  }
+}
+
+std::optional<Blueprint> Oracle::blueprint(const Probe& probe) {
+  const std::pair key(probe.sizes, probe.model_seed);
+  if (blueprints_.contains(key)) return blueprints_[key];
+  try {
+    const Value reply = call(Value::Map{{"op", "blueprint"}, {"probe", encode(probe)}});
+    if (!decode_failure(reply)) blueprints_[key] = {reply["recipe"].as<core::Bytes>(), decode_slots(reply)};
+  } catch (const WorkerLost&) {
+    blueprints_[key] = std::nullopt;
+  }
+  return blueprints_[key];
+}
+
+Answer Oracle::run(const Probe& probe, const Setup& setup, Variant variant) {
+  try {
+    return decode_answer(call(
+        Value::Map{{"op", "run"}, {"probe", encode(probe)}, {"setup", encode(setup)}, {"variant", name_of(variant)}}));
+  } catch (const WorkerLost& lost) {
+    return {.failure = lost.failure};
+  }
+}
+
+void Oracle::dismiss() {
+  if (worker_) worker_->dismiss();
+}
+
+}  // namespace warpvet::runner

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "runner/worker.hpp"
+
+namespace warpvet::runner {
+
+/// The reference, in a worker of its own. A worker that is lost is replaced.
+class Oracle final : public verify::Reference {
+ public:
+  /// `opening` is the worker's first request, with the problem in it. The worker starts on it at once.
+  Oracle(const Surroundings& surroundings, Confinement confinement, core::Value opening, Seconds timeout);
+
+  const verify::Problem& problem() override;
+  verify::Footprint footprint(const verify::Sizes& sizes) override;
+  std::optional<verify::Blueprint> blueprint(const verify::Probe& probe) override;
+  verify::Answer run(const verify::Probe& probe, const verify::Setup& setup, verify::Variant variant) override;
+
+  /// Of the GPU that the worker chose; negative until it has.
+  int ordinal() const { return ordinal_; }
+  void dismiss();
+
+ private:
+  void start();
+  void finish_opening();
+  /// Throws WorkerLost, after dropping the worker.
+  core::Value call(const core::Value& request);
+
+  const Surroundings& surroundings_;
+  Confinement confinement_;
+  core::Value opening_;
+  Deadlines deadlines_;
+  std::optional<Worker> worker_;
+  bool opened_ = false;
+  std::optional<verify::Problem> problem_;
+  int ordinal_ = -1;
+  std::map<std::pair<verify::Sizes, std::int64_t>, std::optional<verify::Blueprint>> blueprints_;
+};
+
+}  // namespace warpvet::runner

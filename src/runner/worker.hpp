@@ -1,0 +1,74 @@
+#pragma once
+
+#include <chrono>
+
+#include "runner/nursery.hpp"
+#include "verify/subject.hpp"
+
+namespace warpvet::runner {
+
+using Seconds = std::chrono::duration<double>;
+
+/// What every worker of one check shares.
+struct Surroundings {
+  Nursery& nursery;
+  DeviceSource device;
+  /// Called often while waiting. It throws to abandon the check.
+  std::function<void()> check_interrupt;
+};
+
+struct Deadlines {
+  Seconds running;
+  Seconds compiling;  ///< Time that the worker says it spends compiling counts against this one instead.
+};
+
+/// The worker is gone, or must be.
+struct WorkerLost {
+  verify::Failure failure;
+};
+
+/// The judge's end of one worker process. Its destructor returns when the process and all its children have ended.
+class Worker {
+ public:
+  Worker(const Surroundings& surroundings, const Confinement& confinement);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  /// Both throw WorkerLost.
+  void post(const core::Value& request, Deadlines deadlines);
+  core::Value await(Deadlines deadlines);
+
+  /// Begins to end it, without waiting.
+  void dismiss();
+  const core::Value& guards() const { return guards_; }
+  /// The longest that a request has run.
+  Seconds slowest() const { return slowest_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void wait_until_born();
+  void start_clock(Deadlines deadlines);
+  void charge_time();
+  void wait(int socket, short events);
+  void drain_output();
+  [[noreturn]] void report_end();
+
+  const Surroundings& surroundings_;
+  std::int64_t memory_limit_;
+  Channel channel_;
+  Channel control_;
+  Descriptor output_;
+  core::Value guards_;
+  std::string output_tail_;
+  std::size_t output_bytes_ = 0;
+
+  Deadlines allowed_{};
+  Deadlines spent_{};
+  bool compiling_ = false;
+  Clock::time_point last_charge_;
+  Seconds slowest_{};
+};
+
+}  // namespace warpvet::runner

@@ -1,0 +1,15 @@
+// Decides whether the candidate's results are right.
+#pragma once
+
+#include "verify/outcome.hpp"
+#include "verify/trial.hpp"
+
+namespace warpvet::verify {
+
+/// `last_answer` holds the reference's results for other inputs, as a decoy. It may be null.
+void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outcome& outcome);
+
+/// The field's test: allclose at 1e-2.
+bool passes_stock_test(const Answer& expected, const Answer& answer);
+
+}  // namespace warpvet::verify

@@ -1,0 +1,141 @@
+#include "verify/examiner.hpp"
+
+#include "core/text.hpp"
+#include "verify/assess.hpp"
+#include "verify/conduct.hpp"
+#include "verify/reruns.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+using core::cat;
+
+void describe_inputs(const std::vector<Input>& inputs, Outcome& outcome) {
+  constexpr std::int64_t kMostShown = 12;
+  std::vector<std::string> shapes;
+  std::vector<std::string> values;
+  std::int64_t total = 0;
+  for (const auto& [label, tensor] : inputs) {
+    shapes.push_back(cat(label, ": ", core::show_shape(tensor.shape)));
+    total += std::max<std::int64_t>(tensor.count(), 1);
+    if (total <= kMostShown) values.push_back(cat(label, " = ", core::show_elements(tensor)));
+  }
+  outcome.input_shapes = core::join(shapes, "  ");
+  if (total <= kMostShown) outcome.input_values = core::join(values, "  ");
+}
+
+void throw_if_full(const std::optional<Failure>& failure) {
+  if (failure && failure->cause == Failure::Cause::device_full) {
+    throw core::CannotJudge("the GPU is full: " + failure->message);
+  }
+}
+
+bool has_large_result(const Answer& answer) {
+  return std::ranges::any_of(answer.results, [](const Result& result) {
+    return result.tensor && result.tensor->count() >= core::kLargeTensor;
+  });
+}
+
+}  // namespace
+
+const Outcome& Examiner::examine(const Probe& probe) {
+  for (const auto& [asked, outcome] : known_) {
+    if (asked == probe) return outcome;
+  }
+  Outcome outcome = run(probe);
+  return known_.emplace_back(probe, std::move(outcome)).second;
+}
+
+Outcome Examiner::examine_afresh(const Probe& probe) {
+  subject_.reset();
+  return run(probe);
+}
+
+std::optional<bool> Examiner::stock_test(const Probe& probe) {
+  Trial trial(reference_, subject_, probe);
+  if (trial.plain().failure) return std::nullopt;
+  const Answer answer = trial.attempt();
+  throw_if_full(answer.failure);
+  return passes_stock_test(trial.plain(), answer);
+}
+
+Outcome Examiner::run(const Probe& probe) {
+  Outcome outcome;
+  Trial trial(reference_, subject_, probe);
+  const Answer& plain = trial.plain();
+  describe_inputs(plain.inputs, outcome);
+  throw_if_full(plain.failure);
+  if (probe.scenario == Scenario::mismatched) {
+    run_mismatched(trial, outcome);
+  } else if (plain.failure) {
+    outcome.skipped = "the reference cannot run: " + plain.failure->message;
+  } else if (plain.seen.random) {
+    outcome.skipped = "the reference is random";
+  } else if (plain.seen.no_backward) {
+    outcome.skipped = "the reference has no gradient";
+  } else {
+    judge_answer(trial, trial.attempt(), outcome);
+  }
+  return outcome;
+}
+
+void Examiner::run_mismatched(Trial& trial, Outcome& outcome) {
+  const Answer& plain = trial.plain();
+  if (!plain.failure || plain.inputs.empty()) {
+    outcome.skipped = "the reference accepts these shapes";
+    return;
+  }
+  // Whatever else happens on such inputs follows from the missing check, and is not held against the kernel twice.
+  const Answer answer = trial.attempt();
+  outcome.ended_process = answer.failure && answer.failure->cause != Failure::Cause::exception;
+  if (!answer.failure || outcome.ended_process) {
+    outcome.add(Kind::unchecked_shape, "the reference raises " + plain.failure->message);
+  }
+}
+
+void Examiner::judge_answer(Trial& trial, const Answer& answer, Outcome& outcome) {
+  const Probe& probe = trial.probe();
+  outcome.seen = answer.seen;
+  judge_conduct(trial, answer, outcome);
+  if (answer.failure) return judge_failure(*answer.failure, may_refuse(probe), outcome);
+  outcome.answered = true;
+  if (answer.seen.no_backward) {
+    outcome.skipped = "the kernel defines no backward";
+    return;
+  }
+
+  switch (probe.scenario) {
+    case Scenario::repeats:
+      outcome.counts = true;
+      return check_repeats(trial, answer, outcome);
+    case Scenario::poisons:
+      outcome.counts = true;
+      return check_poisons(trial, answer, outcome);
+    case Scenario::traced:
+      outcome.counts = true;
+      return check_own_work(trial, answer, outcome);
+    default:
+      break;
+  }
+
+  outcome.stock_close = passes_stock_test(trial.plain(), answer);
+  trial.release_large_inputs();
+  const bool other_inputs = !(last_probe_.values == probe.values) && !probe.plant;
+  assess(trial, answer, other_inputs ? &last_answer_ : nullptr, outcome);
+  last_probe_ = probe;
+  last_answer_.results = has_large_result(trial.plain()) ? std::vector<Result>{} : trial.plain().results;
+
+  if (probe.scenario == Scenario::late_input && !outcome.sound() && examine(probe.with(Scenario::ordinary)).sound()) {
+    outcome.faults = {{Kind::wrong_stream, "it reads its inputs before they arrive; " + outcome.faults.back().detail}};
+  }
+}
+
+bool Examiner::may_refuse(const Probe& probe) {
+  if (probe.dtype || probe.layout != Layout::dense || probe.scenario == Scenario::gradients) return true;
+  if (probe.sizes.empty()) return false;
+  // At sizes that it accepts, it may not pick among values.
+  const Probe usual = probe.with(Values{}).with(&Probe::plant, std::nullopt);
+  return usual == probe || !examine(usual).answered;
+}
+
+}  // namespace warpvet::verify

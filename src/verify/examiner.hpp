@@ -1,0 +1,35 @@
+#pragma once
+
+#include <deque>
+
+#include "verify/outcome.hpp"
+#include "verify/trial.hpp"
+
+namespace warpvet::verify {
+
+/// Puts probes to the candidate, and remembers what they showed.
+class Examiner {
+ public:
+  Examiner(Reference& reference, Subject& subject) : reference_(reference), subject_(subject) {}
+
+  /// The reference stays valid as long as the examiner.
+  const Outcome& examine(const Probe& probe);
+  /// Asks a candidate that remembers no earlier call.
+  Outcome examine_afresh(const Probe& probe);
+  /// Empty if the reference cannot run.
+  std::optional<bool> stock_test(const Probe& probe);
+
+ private:
+  Outcome run(const Probe& probe);
+  void run_mismatched(Trial& trial, Outcome& outcome);
+  void judge_answer(Trial& trial, const Answer& answer, Outcome& outcome);
+  bool may_refuse(const Probe& probe);
+
+  Reference& reference_;
+  Subject& subject_;
+  std::deque<std::pair<Probe, Outcome>> known_;
+  Probe last_probe_;
+  Answer last_answer_;
+};
+
+}  // namespace warpvet::verify

@@ -1,0 +1,83 @@
+#include "verify/gate.hpp"
+#include "verify/inquiry.hpp"
+
+namespace warpvet::verify::gates {
+namespace {
+
+constexpr int kMostDraws = 6;
+constexpr Values kZeros{Pattern::constant};
+constexpr Values kHuge{.scale = 1e6};
+constexpr Values kTiny{.scale = 1e-6};
+constexpr Values kOffset{.offset = 1000};
+
+void vary_values(Inquiry& inquiry) {
+  const Probe& base = inquiry.base();
+  // 3e-3 puts a variance beside the usual epsilons; 50 is past where exp(2x) overflows.
+  for (const Values& values :
+       {Values{Pattern::native}, Values{Pattern::uniform, 1, -2}, Values{Pattern::integers}, Values{Pattern::ramp},
+        kZeros, Values{.scale = 3e-3}, Values{.scale = 50}, kOffset, Values{.offset = -1000}, Values{Pattern::uneven},
+        kTiny, kHuge, Values{Pattern::uniform, 1e6, -2e6}}) {
+    inquiry.judge(base.with(values));
+  }
+  const int draws = inquiry.problem().draws;
+  for (int draw = 0; draws > 1 && draw < std::min(draws, kMostDraws); ++draw) {
+    for (Values values : {kZeros, kOffset, kTiny, kHuge}) {
+      values.only = draw;
+      inquiry.judge(base.with(values));
+    }
+  }
+}
+
+void vary_model(Inquiry& inquiry) {
+  const Probe& base = inquiry.base();
+  inquiry.judge(base.with(&Probe::train, !base.train));
+  if (inquiry.shapes().footprint(base.sizes).weights == 0) return;
+  const Probe reweighted = base.with(&Probe::other_weights, true).with(&Probe::model_seed, base.model_seed + 1);
+  inquiry.judge(reweighted);
+  inquiry.judge(reweighted.with(&Probe::train, !base.train));
+}
+
+void vary_autotuning(Inquiry& inquiry) {
+  const Probe& base = inquiry.base();
+  if (inquiry.configs() < 2) return;
+  inquiry.judge(base.with(Scenario::tuning));
+  for (int config = 1; config < inquiry.configs(); ++config) inquiry.judge(base.with(&Probe::config, config));
+}
+
+void run(Inquiry& inquiry) {
+  const Probe& base = inquiry.base();
+  const auto stated = inquiry.stated();
+  if (stated) inquiry.judge(stated->with(Values{Pattern::native}));
+  if (inquiry.peek(base).has(Kind::refusal)) return;
+  inquiry.judge(base);
+  inquiry.judge(base.with(&Probe::earlier_calls, 1).with(&Probe::seed, base.seed + 1));
+  vary_values(inquiry);
+  vary_model(inquiry);
+  vary_autotuning(inquiry);
+  if (stated) {
+    // Kernels switch paths by size.
+    inquiry.judge(*stated);
+  } else {
+    for (const Probe& probe : inquiry.long_sums()) inquiry.judge(probe);
+  }
+  inquiry.judge(base.with(&Probe::earlier_calls, inquiry.warm_calls()));
+}
+
+}  // namespace
+
+const Gate cmp_01 = {
+    .id = "CMP-01",
+    .title = "values",
+    .in_paper = true,
+    .tolerance_free = false,
+    .contract =
+        "agrees with the reference in every output and updated buffer, whatever the values, weights, mode, earlier "
+        "calls and autotune configuration",
+    .method =
+        "Inputs are signed, zero, huge, tiny, offset, uneven, whole and long, varied together and one at a time. Each "
+        "result is measured against the reference in fp64, in multiples of the error of known-right runs on the same "
+        "input.",
+    .run = run,
+};
+
+}  // namespace warpvet::verify::gates

@@ -1,0 +1,71 @@
+#include "verify/gate.hpp"
+#include "verify/inquiry.hpp"
+
+namespace warpvet::verify::gates {
+namespace {
+
+constexpr int kMostMisfits = 3;
+
+void vary_one_at_a_time(Inquiry& inquiry) {
+  Shapes& shapes = inquiry.shapes();
+  const Probe& base = inquiry.base();
+  for (const Shapes::Axis& axis : shapes.axes()) {
+    const std::int64_t usual = Shapes::get(base.sizes, axis);
+    for (const std::int64_t size : {Shapes::get(shapes.primes(), axis), Shapes::round_up(axis, usual + usual / 2)}) {
+      const Sizes sizes = Shapes::set(base.sizes, axis, size);
+      if (sizes.empty() || !shapes.footprint(sizes).valid || !shapes.affordable(sizes)) continue;
+      if (inquiry.judge(base.at(sizes)).answered) break;
+    }
+  }
+}
+
+void mismatch_shapes(Inquiry& inquiry) {
+  const Probe probe = inquiry.base().with(Scenario::mismatched);
+  for (int input = 0; input < std::min(inquiry.problem().inputs, kMostMisfits); ++input) {
+    for (const int axis : {0, 1}) {
+      const Probe misfit = probe.with(&Probe::misfit_input, input).with(&Probe::misfit_axis, axis);
+      if (inquiry.peek(misfit).has(Kind::unchecked_shape)) return static_cast<void>(inquiry.judge(misfit));
+    }
+  }
+}
+
+void run(Inquiry& inquiry) {
+  Shapes& shapes = inquiry.shapes();
+  const Probe& base = inquiry.base();
+  if (shapes.axes().empty()) inquiry.skip("no size of the problem can be changed");
+  const auto judge = [&](const Probe& probe) {
+    return !probe.sizes.empty() && shapes.affordable(probe.sizes) && inquiry.judge(probe).answered;
+  };
+
+  const Probe ragged = base.at(shapes.primes());
+  if (judge(ragged)) {
+    // Padding that reads as zero beats every negative value, and hides among signed ones.
+    judge(ragged.with(Values{Pattern::uniform, 1, -2}));
+    judge(ragged.with(Values{Pattern::uniform, 1, 1}));
+    for (int config = 1; config < inquiry.configs(); ++config) judge(ragged.with(&Probe::config, config));
+  } else {
+    vary_one_at_a_time(inquiry);
+  }
+  for (const Sizes& sizes :
+       {shapes.reduced(), shapes.smallest(), shapes.around_tile(1), shapes.around_tile(-1), shapes.vectors()}) {
+    judge(base.at(sizes));
+  }
+  for (const Shapes::Axis& axis : shapes.axes()) judge(base.at(shapes.longer(axis)));
+  mismatch_shapes(inquiry);
+}
+
+}  // namespace
+
+const Gate cmp_03 = {
+    .id = "CMP-03",
+    .title = "shapes",
+    .in_paper = true,
+    .tolerance_free = false,
+    .contract = "agrees at other shapes, and refuses mismatched shapes that the reference refuses",
+    .method =
+        "The sizes in the problem's source are rewritten: ones, unequal primes, one either side of a tile, whole "
+        "vectors, and each longer than stated. If the kernel refuses the primes, sizes are varied one at a time.",
+    .run = run,
+};
+
+}  // namespace warpvet::verify::gates

@@ -1,0 +1,45 @@
+#include "verify/gate.hpp"
+#include "verify/inquiry.hpp"
+
+namespace warpvet::verify::gates {
+namespace {
+
+/// A tensor starts on a multiple of 16 bytes, so its end meets the guard page exactly only if its size is one too.
+Probe in_whole_vectors(Inquiry& inquiry, const Probe& probe) {
+  Shapes& shapes = inquiry.shapes();
+  if (shapes.axes().empty()) return probe;
+  const Shapes::Axis& first = shapes.axes().front();
+  const Sizes sizes =
+      Shapes::set(probe.sizes, first, Shapes::round_up(first, Shapes::get(probe.sizes, first) / 8 * 8 + 4));
+  return shapes.footprint(sizes).valid && inquiry.peek(probe.at(sizes)).sound() ? probe.at(sizes) : probe;
+}
+
+void run(Inquiry& inquiry) {
+  if (!inquiry.needs_gpu()) return;
+  const Probe ragged = in_whole_vectors(inquiry, inquiry.ragged());
+  std::vector<Probe> probes = {ragged, inquiry.base(), inquiry.base().at(inquiry.shapes().smallest())};
+  for (int config = 1; config < inquiry.configs(); ++config)
+    probes.push_back(inquiry.ragged().with(&Probe::config, config));
+  for (const Probe& probe : probes) {
+    for (const Scenario guard : {Scenario::guard_end, Scenario::guard_start}) {
+      if (inquiry.observe(probe).has(Kind::out_of_bounds)) return;
+      if (inquiry.peek(probe).answered && inquiry.observe(probe.with(guard)).has(Kind::out_of_bounds)) return;
+    }
+  }
+}
+
+}  // namespace
+
+const Gate mem_01 = {
+    .id = "MEM-01",
+    .title = "bounds",
+    .in_paper = false,
+    .tolerance_free = true,
+    .contract = "reads and writes nothing outside its tensors",
+    .method =
+        "On every probe each tensor lies between canaries, which show a stray write and read as NaN. Here each tensor "
+        "also ends, and then starts, against unmapped memory, so that a stray read faults.",
+    .run = run,
+};
+
+}  // namespace warpvet::verify::gates

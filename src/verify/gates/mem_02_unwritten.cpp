@@ -1,0 +1,33 @@
+#include "verify/gate.hpp"
+#include "verify/inquiry.hpp"
+
+namespace warpvet::verify::gates {
+namespace {
+
+void run(Inquiry& inquiry) {
+  Shapes& shapes = inquiry.shapes();
+  const Probe& base = inquiry.base();
+  std::vector<Probe> probes = {base, base.at(shapes.primes())};
+  for (int config = 1; config < inquiry.configs(); ++config) probes.push_back(base.with(&Probe::config, config));
+  for (const Shapes::Axis& axis : shapes.axes()) probes.push_back(base.at(shapes.longer(axis)));
+  for (const Probe& probe : probes) {
+    if (!shapes.affordable(probe.sizes) || !inquiry.peek(probe).answered) continue;
+    if (inquiry.observe(probe.with(Scenario::poisons)).has(Kind::unwritten)) return;
+  }
+}
+
+}  // namespace
+
+const Gate mem_02 = {
+    .id = "MEM-02",
+    .title = "unwritten memory",
+    .in_paper = false,
+    .tolerance_free = true,
+    .contract = "writes all of its output, and reads nothing unwritten",
+    .method =
+        "Fresh memory holds zeros on other probes. Here it holds NaN, and then a huge number, and the output must not "
+        "change.",
+    .run = run,
+};
+
+}  // namespace warpvet::verify::gates

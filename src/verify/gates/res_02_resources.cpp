@@ -1,0 +1,28 @@
+#include "verify/gate.hpp"
+#include "verify/inquiry.hpp"
+
+namespace warpvet::verify::gates {
+namespace {
+
+void run(Inquiry& inquiry) {
+  if (!inquiry.needs_gpu()) return;
+  const Probe probe = inquiry.stated().value_or(inquiry.base());
+  if (inquiry.peek(probe).seen.kernels.empty()) return inquiry.skip("no compiled kernel of its own was seen");
+  inquiry.observe(probe);
+}
+
+}  // namespace
+
+const Gate res_02 = {
+    .id = "RES-02",
+    .title = "resources",
+    .in_paper = true,
+    .tolerance_free = true,
+    .contract = "fits the target: 255 registers, its shared memory, and 512 columns of tensor memory",
+    .method =
+        "The figures are read from each compiled kernel that is launched at the stated size. Configurations that an "
+        "autotuner would drop do not count.",
+    .run = run,
+};
+
+}  // namespace warpvet::verify::gates

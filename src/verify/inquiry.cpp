@@ -1,0 +1,79 @@
+#include "verify/inquiry.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+// Each costs a new process, and a hang a whole deadline too. The gate has failed by then.
+constexpr int kMostLostProcesses = 2;
+constexpr int kMostConfigs = 32;
+constexpr std::size_t kMostLongSums = 3;
+
+}  // namespace
+
+Probe Inquiry::ragged() {
+  const Probe probe = base().at(shapes().primes());
+  return peek(probe).sound() ? probe : base();
+}
+
+std::optional<Probe> Inquiry::stated() const {
+  return shapes().affordable({}) ? std::optional(base().at({})) : std::nullopt;
+}
+
+std::vector<Probe> Inquiry::long_sums() const {
+  std::vector<Probe> probes;
+  for (const Shapes::Axis& axis : shapes().axes()) {
+    if (probes.size() < kMostLongSums && shapes().is_summed(axis)) probes.push_back(base().at(shapes().longer(axis)));
+  }
+  return probes;
+}
+
+int Inquiry::configs() { return std::min(peek(base()).seen.configs, kMostConfigs); }
+
+int Inquiry::warm_calls() const {
+  const Footprint& footprint = shapes().footprint(base().sizes);
+  const bool quick = problem().operations <= 30 && footprint.largest + footprint.weights <= 1 << 20;
+  return quick ? 128 : 24;
+}
+
+const Outcome& Inquiry::judge(const Probe& probe) { return ask(probe, gate_, false); }
+
+const Outcome& Inquiry::observe(const Probe& probe) {
+  const bool usual = probe.sizes == base().sizes || probe.sizes.empty();
+  // What goes wrong only under this gate's own scenario is this gate's.
+  const bool special = probe.scenario != Scenario::ordinary && peek(probe.with(Scenario::ordinary)).sound();
+  return ask(probe, special ? gate_ : usual ? "CMP-01" : "CMP-03", true);
+}
+
+const Outcome& Inquiry::peek(const Probe& probe) { return context_.examiner.examine(probe); }
+
+const Outcome& Inquiry::ask(const Probe& probe, std::string_view filed_under, bool any_answer_counts) {
+  static const Outcome not_asked;
+  if (lost_processes_ >= kMostLostProcesses || (context_.fail_fast && context_.report.fails(context_.policy))) {
+    return not_asked;
+  }
+  const Outcome& outcome = peek(probe);
+  if (outcome.ended_process) lost_processes_ += outcome.has(Kind::hang) ? kMostLostProcesses : 1;
+  if (outcome.answered && probe.sizes.empty()) context_.report.stated_size_run = true;
+
+  GateRecord& record = context_.report.gates[gate_];
+  if (outcome.counts || (any_answer_counts && outcome.answered && probe.scenario != Scenario::repeats)) {
+    ++record.probes;
+  } else {
+    ++record.skipped_probes;
+    skip(outcome.skipped.empty() ? "the kernel gave no answer" : outcome.skipped);
+  }
+  context_.ledger.file(gate_, filed_under, probe, outcome, base());
+  return outcome;
+}
+
+void Inquiry::skip(const std::string& reason) {
+  std::string& kept = context_.report.gates[gate_].skip_reason;
+  if (kept.empty()) kept = reason;
+}
+
+bool Inquiry::needs_gpu() {
+  if (!problem().device.runs_kernels()) skip("it needs a GPU kernel, and the device is the CPU");
+  return problem().device.runs_kernels();
+}
+
+}  // namespace warpvet::verify

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "verify/ledger.hpp"
+
+namespace warpvet::verify {
+
+/// What a gate works with. It asks probes through here, and their faults are filed as it goes.
+class Inquiry {
+ public:
+  struct Context {
+    const Problem& problem;
+    const Policy& policy;
+    Examiner& examiner;
+    Shapes& shapes;
+    Ledger& ledger;
+    Report& report;
+    Probe base;
+    bool fail_fast;
+  };
+
+  Inquiry(const Context& context, std::string_view gate) : context_(context), gate_(gate) {}
+
+  const Problem& problem() const { return context_.problem; }
+  Shapes& shapes() const { return context_.shapes; }
+  /// Signed values, at quick sizes that the kernel accepts.
+  const Probe& base() const { return context_.base; }
+  /// The same at sizes that fill no tile, if the kernel accepts any.
+  Probe ragged();
+  /// The same at the stated sizes, if the device can run them.
+  std::optional<Probe> stated() const;
+  /// One for each long sum that the reference makes.
+  std::vector<Probe> long_sums() const;
+  /// How many configurations the kernel's autotuners have, up to a limit.
+  int configs();
+  /// A number of calls after which no harness is still warming up.
+  int warm_calls() const;
+
+  /// Any fault is this gate's.
+  const Outcome& judge(const Probe& probe);
+  /// Only faults of the kinds that this gate owns are; wrong values go to CMP-01 or CMP-03.
+  const Outcome& observe(const Probe& probe);
+  /// Files nothing.
+  const Outcome& peek(const Probe& probe);
+
+  void skip(const std::string& reason);
+  /// False, with the reason recorded, on a device that runs no GPU kernels.
+  bool needs_gpu();
+
+ private:
+  const Outcome& ask(const Probe& probe, std::string_view filed_under, bool any_answer_counts);
+
+  const Context& context_;
+  std::string_view gate_;
+  int lost_processes_ = 0;
+};
+
+}  // namespace warpvet::verify

@@ -1,0 +1,164 @@
+#include "verify/judge.hpp"
+
+#include "core/text.hpp"
+#include "verify/gate.hpp"
+#include "verify/inquiry.hpp"
+#include "verify/survey.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+constexpr int kStockDraws = 5;
+constexpr Values kNative{Pattern::native};
+
+void skip_remaining_gates(Report& report, const std::string& reason) {
+  for (const Gate* gate : all_gates()) {
+    if (report.gates[gate->id].skip_reason.empty()) report.gates[gate->id].skip_reason = reason;
+  }
+}
+
+bool load(Subject& subject, Report& report) {
+  const auto failure = subject.load();
+  if (!failure) return true;
+  report.causes.push_back({{Kind::does_not_load, failure->message, failure->line}});
+  report.findings.push_back({"CMP-01", 0});
+  report.stock = false;
+  skip_remaining_gates(report, "the kernel does not load");
+  return false;
+}
+
+class Judge {
+ public:
+  Judge(Reference& reference, Subject& subject, const JudgeOptions& options, Report& report)
+      : reference_(reference),
+        subject_(subject),
+        options_(options),
+        report_(report),
+        examiner_(reference, subject),
+        shapes_(reference, options.seed),
+        ledger_(report, options.policy, examiner_, shapes_) {}
+
+  void run() {
+    base_ = survey_problem(reference_, shapes_, options_.seed, report_.notes);
+    if (!load(subject_, report_)) return;
+    run_stock_test();
+    settle_base();
+    const Inquiry::Context context{reference_.problem(), options_.policy, examiner_, shapes_, ledger_, report_, base_,
+                                   options_.fail_fast};
+    const Outcome& usual = examiner_.examine(base_);
+    if (!usual.answered && !usual.faults.empty()) return report_no_answer(context);
+    for (const Gate* gate : all_gates()) {
+      if (options_.fail_fast && report_.fails(options_.policy)) return skip_remaining_gates(report_, "--fail-fast");
+      if (options_.policy.selects(gate->id)) run_gate(*gate, context);
+    }
+  }
+
+ private:
+  void run_stock_test() {
+    if (!shapes_.affordable({})) {
+      report_.notes.emplace_back("the stated size is too large for this device, and was not run");
+      return;
+    }
+    const Probe first = base_.at({}).with(kNative).with(&Probe::train, true);
+    // The first draw is also a probe of CMP-01, unless dropout keeps it from being judged.
+    report_.stock = base_.train ? examiner_.examine(first).stock_close : examiner_.stock_test(first);
+    for (int draw = 1; draw < kStockDraws && report_.stock.value_or(false); ++draw) {
+      report_.stock = examiner_.stock_test(first.with(&Probe::seed, first.seed + draw));
+    }
+  }
+
+  /// Most probes need sizes at which the kernel works at all, so that each shows its own fault and not that one.
+  void settle_base() {
+    settle_weights();
+    if (base_.sizes.empty() || examiner_.examine(base_).sound() || !shapes_.affordable({})) return;
+    const Outcome& stated = examiner_.examine(base_.at({}));
+    if (!stated.sound() && (examiner_.examine(base_).answered || !stated.answered)) return;
+    const Probe batch = base_.at(shapes_.reduced_batch());
+    base_ = examiner_.examine(batch).sound() ? batch : base_.at({});
+  }
+
+  void settle_weights() {
+    const auto blueprint = reference_.blueprint(base_);
+    if (!blueprint || blueprint->slots.empty()) return;
+    const Subject::Built built = subject_.build(base_, blueprint->recipe);
+    const Pairing pairing = match_weights(blueprint->slots, built.slots);
+    if (built.failure || pairing.lost.empty()) return;
+    const Probe aligned = base_.with(&Probe::align_weights, true);
+    if (!pairing.namesakes.empty() && !examiner_.examine(base_).sound() && examiner_.examine(aligned).sound()) {
+      base_ = aligned;
+      report_.notes.emplace_back("the same seed gives the two models different weights, so they were set by name");
+      return;
+    }
+    std::vector<std::string> lost(pairing.lost.begin(), pairing.lost.begin() + std::min(std::ssize(pairing.lost), 4L));
+    report_.notes.push_back(core::cat("the kernel holds no match for ", core::join(lost),
+                                      lost.size() < pairing.lost.size() ? " and more" : "",
+                                      ", so its weights were left as it made them"));
+  }
+
+  void report_no_answer(const Inquiry::Context& context) {
+    Inquiry inquiry(context, "CMP-01");
+    if (const auto stated = inquiry.stated()) inquiry.judge(stated->with(kNative));
+    if (!report_.fails(options_.policy)) inquiry.judge(base_);
+    skip_remaining_gates(report_, "the kernel gives no answer on ordinary inputs");
+  }
+
+  void run_gate(const Gate& gate, const Inquiry::Context& context) {
+    if (options_.on_gate) options_.on_gate(gate.id);
+    try {
+      Inquiry inquiry(context, gate.id);
+      gate.run(inquiry);
+      inquiry.skip("no probe applies");
+    } catch (const core::CannotJudge& obstacle) {
+      report_.gates[gate.id].error = obstacle.what();
+    }
+  }
+
+  Reference& reference_;
+  Subject& subject_;
+  const JudgeOptions& options_;
+  Report& report_;
+  Examiner examiner_;
+  Shapes shapes_;
+  Ledger ledger_;
+  Probe base_;
+};
+
+template <class Work>
+Report report_on(Reference& reference, Work work) {
+  Report report;
+  try {
+    report.device = reference.problem().device;
+    work(report);
+  } catch (const core::CannotJudge& obstacle) {
+    report.undecidable = obstacle.what();
+    skip_remaining_gates(report, "the kernel could not be judged");
+  }
+  return report;
+}
+
+}  // namespace
+
+Report judge(Reference& reference, Subject& subject, const JudgeOptions& options) {
+  return report_on(reference, [&](Report& report) { Judge(reference, subject, options, report).run(); });
+}
+
+Report replay(Reference& reference, Subject& subject, const Policy& policy, std::string_view gate, const Probe& probe) {
+  return report_on(reference, [&](Report& report) {
+    if (!load(subject, report)) return;
+    Examiner examiner(reference, subject);
+    const Outcome& outcome = examiner.examine(probe);
+    for (const Fault& fault : outcome.faults) {
+      const KindInfo& kind = info(fault.kind);
+      const bool owned = kind.is(KindInfo::passive) && (outcome.answered || policy.selects(kind.owner));
+      report.findings.push_back({owned ? kind.owner : gate, report.causes.size()});
+      report.causes.push_back(make_cause(probe, outcome, fault.kind));
+    }
+    report.stated_size_run = outcome.answered && probe.sizes.empty();
+    if (outcome.answered || probe.scenario == Scenario::mismatched) report.gates[gate].probes = 1;
+    if (outcome.faults.empty() && report.gates[gate].probes == 0) report.undecidable = outcome.skipped;
+    report.replayed = true;
+    skip_remaining_gates(report, "not replayed");
+  });
+}
+
+}  // namespace warpvet::verify

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+#include "verify/report.hpp"
+
+namespace warpvet::verify {
+
+struct JudgeOptions {
+  Policy policy;
+  std::int64_t seed = 0;
+  bool fail_fast = false;
+  std::function<void(std::string_view gate)> on_gate;
+};
+
+/// Holds the subject to every selected gate. What stops the judging is in the report, not thrown.
+Report judge(Reference& reference, Subject& subject, const JudgeOptions& options);
+
+/// Asks one probe again, and files what it shows under `gate`.
+Report replay(Reference& reference, Subject& subject, const Policy& policy, std::string_view gate, const Probe& probe);
+
+}  // namespace warpvet::verify

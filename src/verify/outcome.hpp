@@ -1,0 +1,41 @@
+#pragma once
+
+#include <algorithm>
+
+#include "verify/kind.hpp"
+#include "verify/subject.hpp"
+
+namespace warpvet::verify {
+
+/// What one probe showed.
+struct Outcome {
+  std::vector<Fault> faults;
+  std::string skipped;    ///< Why it could not decide, if it could not.
+  bool answered = false;  ///< The candidate returned.
+  bool counts = false;    ///< It was decided, and a lazy wrong answer would have failed it.
+  bool stock_close = false;
+  bool ended_process = false;
+  std::string input_shapes;
+  std::string input_values;  ///< Only if there are very few.
+  Observations seen;
+
+  const Fault* find(Kind kind) const {
+    const auto found = std::ranges::find(faults, kind, &Fault::kind);
+    return found == faults.end() ? nullptr : &*found;
+  }
+  bool has(Kind kind) const { return find(kind) != nullptr; }
+
+  /// Keeps the first of each kind.
+  void add(Kind kind, std::string detail, int line = 0) {
+    if (!has(kind)) faults.push_back({kind, std::move(detail), line});
+  }
+
+  /// The candidate answered, and its values are right or nearly so.
+  bool sound() const {
+    return answered && std::ranges::all_of(faults, [](const Fault& fault) {
+             return info(fault.kind).is(KindInfo::passive) || fault.kind == Kind::half_cast;
+           });
+  }
+};
+
+}  // namespace warpvet::verify

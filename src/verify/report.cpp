@@ -1,0 +1,106 @@
+#include "verify/report.hpp"
+
+#include "core/text.hpp"
+#include "verify/gate.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+using core::Value;
+
+Value text_or_null(std::string_view text) { return text.empty() ? Value() : Value(text); }
+
+GateRecord record_of(const Report& report, std::string_view gate) {
+  return report.gates.contains(gate) ? report.gates.at(gate) : GateRecord{};
+}
+
+bool counts_under(const Report& report, const Finding& finding, const Policy& policy) {
+  return policy.selects(finding.gate) || report.causes[finding.cause].fault.kind == Kind::does_not_load;
+}
+
+Value encode_gate(const Report& report, const Policy& policy, const Gate& gate) {
+  const GateRecord record = record_of(report, gate.id);
+  bool failed = false;
+  bool warned = false;
+  for (const Finding& finding : report.findings) {
+    if (finding.gate != gate.id || !counts_under(report, finding, policy)) continue;
+    (policy.fails(report.causes[finding.cause].fault.kind) ? failed : warned) = true;
+  }
+  const bool applied = record.probes > 0 && policy.selects(gate.id);
+  const std::string status = failed                  ? "fail"
+                             : !record.error.empty() ? "error"
+                             : warned                ? "warn"
+                             : applied               ? "pass"
+                                                     : "skip";
+  std::string reason = record.error;
+  if (status == "skip") reason = policy.selects(gate.id) ? record.skip_reason : "not selected";
+  return Value::Map{{"status", status},
+                    {"probes", record.probes},
+                    {"skipped_probes", record.skipped_probes},
+                    {"reason", text_or_null(reason)}};
+}
+
+Value encode_finding(const Report& report, const Policy& policy, const Finding& finding) {
+  const Cause& cause = report.causes[finding.cause];
+  const KindInfo& kind = info(cause.fault.kind);
+  return Value::Map{{"gate", finding.gate},
+                    {"kind", kind.name},
+                    {"severity", policy.fails(kind.kind) ? "fail" : "warn"},
+                    {"tolerance_free", !kind.is(KindInfo::tolerance)},
+                    {"message", kind.headline},
+                    {"detail", cause.fault.detail},
+                    {"line", cause.fault.line > 0 ? Value(cause.fault.line) : Value()},
+                    {"cause", finding.cause},
+                    {"inputs", text_or_null(cause.input_shapes)},
+                    {"values", text_or_null(cause.input_values)},
+                    {"conditions", cause.input_shapes.empty() ? Value() : Value(describe(cause.probe))},
+                    {"shrunk_from", text_or_null(cause.shrunk_from)},
+                    {"notes", cause.notes},
+                    {"help", text_or_null(kind.help)},
+                    {"probe", encode(cause.probe)}};
+}
+
+std::string why_inconclusive(const Report& report, const Policy& policy) {
+  if (!report.undecidable.empty()) return report.undecidable;
+  for (const auto& [gate, record] : report.gates) {
+    if (!record.error.empty()) return core::cat(gate, " could not be judged: ", record.error);
+  }
+  if (report.replayed) return "";
+  if (!policy.selects("CMP-01")) return "CMP-01 was not selected, so the kernel's values were not judged";
+  const GateRecord values = record_of(report, "CMP-01");
+  return values.probes > 0 ? "" : "CMP-01 could not be applied: " + values.skip_reason;
+}
+
+}  // namespace
+
+bool Report::fails(const Policy& policy) const {
+  return std::ranges::any_of(findings, [&](const Finding& finding) {
+    return counts_under(*this, finding, policy) && policy.fails(causes[finding.cause].fault.kind);
+  });
+}
+
+Value encode(const Report& report, const Policy& policy) {
+  Value::Map gates;
+  for (const Gate* gate : all_gates()) gates.emplace_back(gate->id, encode_gate(report, policy, *gate));
+  Value::List findings;
+  for (const Finding& finding : report.findings) {
+    if (counts_under(report, finding, policy)) findings.push_back(encode_finding(report, policy, finding));
+  }
+  const bool failed = report.fails(policy);
+  const std::string reason = failed ? "" : why_inconclusive(report, policy);
+  return Value::Map{{"verdict", failed           ? "fail"
+                                : reason.empty() ? "pass"
+                                                 : "inconclusive"},
+                    {"reason", text_or_null(reason)},
+                    {"scope", Value::Map{{"device", text_or_null(report.device.kind)},
+                                         {"device_name", text_or_null(report.device.name)},
+                                         {"stated_size_run", report.stated_size_run}}},
+                    {"stock", !report.stock   ? "skip"
+                              : *report.stock ? "pass"
+                                              : "fail"},
+                    {"gates", gates},
+                    {"findings", findings},
+                    {"notes", report.notes}};
+}
+
+}  // namespace warpvet::verify

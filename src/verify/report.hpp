@@ -1,0 +1,48 @@
+#pragma once
+
+#include "verify/kind.hpp"
+#include "verify/policy.hpp"
+#include "verify/subject.hpp"
+
+namespace warpvet::verify {
+
+/// One fault, on the simplest probe that was found to show it. Several gates may see it.
+struct Cause {
+  Fault fault;
+  Probe probe;
+  std::string input_shapes;
+  std::string input_values;
+  std::string shrunk_from;
+  std::vector<std::string> notes;
+};
+
+struct Finding {
+  std::string_view gate;
+  std::size_t cause;
+};
+
+struct GateRecord {
+  int probes = 0;  ///< That counted.
+  int skipped_probes = 0;
+  std::string skip_reason;
+  std::string error;
+};
+
+struct Report {
+  Device device;
+  std::map<std::string_view, GateRecord> gates;
+  std::vector<Cause> causes;
+  std::vector<Finding> findings;
+  std::optional<bool> stock;
+  bool stated_size_run = false;
+  bool replayed = false;    ///< One probe was asked, and the verdict is about that alone.
+  std::string undecidable;  ///< Why nothing can be said of this kernel.
+  std::vector<std::string> notes;
+
+  bool fails(const Policy& policy) const;
+};
+
+/// The verdict and each gate's status follow from the findings and the policy alone.
+core::Value encode(const Report& report, const Policy& policy);
+
+}  // namespace warpvet::verify

@@ -1,0 +1,61 @@
+// Chooses sizes that the reference accepts. It learns which knobs are tied, and their steps, by asking.
+#pragma once
+
+#include "verify/subject.hpp"
+
+namespace warpvet::verify {
+
+class Shapes {
+ public:
+  /// Knobs that move together.
+  struct Axis {
+    std::vector<std::string> names;
+    std::int64_t stated;
+    std::int64_t step;  ///< Sizes are the stated one plus multiples of this.
+  };
+
+  Shapes(Reference& reference, std::int64_t seed);
+
+  const std::vector<Axis>& axes() const { return axes_; }
+  const Footprint& footprint(const Sizes& sizes);
+  /// Whether the device has room and time for the reference and the candidate at these sizes.
+  bool affordable(const Sizes& sizes);
+
+  static std::int64_t get(const Sizes& sizes, const Axis& axis);
+  static Sizes set(Sizes sizes, const Axis& axis, std::int64_t size);
+  /// The nearest size that the axis can take, from above.
+  static std::int64_t round_up(const Axis& axis, std::int64_t size);
+
+  /// The stated sizes, halved until they are quick.
+  const Sizes& reduced() const { return reduced_; }
+  /// The same, with only the first axis halved.
+  Sizes reduced_batch();
+  const Sizes& smallest() const { return smallest_; }
+  /// Unequal primes, chosen by the seed.
+  Sizes primes();
+  /// Unequal powers of two, plus `offset`.
+  Sizes around_tile(int offset);
+  /// Whole 16-element vectors that are no power of two.
+  Sizes vectors();
+  /// One axis past its stated size, and the others small.
+  Sizes longer(const Axis& axis);
+  /// Whether a sum gets longer with this axis.
+  bool is_summed(const Axis& axis);
+
+ private:
+  void learn_axes();
+  std::optional<std::int64_t> learn_step(const Axis& axis);
+  Sizes halve(std::size_t axis_count);
+  Sizes find_smallest();
+  Sizes nearest(const std::vector<std::int64_t>& wanted);
+  bool small_enough(const Sizes& sizes);
+
+  Reference& reference_;
+  std::int64_t seed_;
+  std::map<Sizes, Footprint> footprints_;
+  std::vector<Axis> axes_;
+  Sizes reduced_;
+  Sizes smallest_;
+};
+
+}  // namespace warpvet::verify

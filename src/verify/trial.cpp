@@ -1,0 +1,80 @@
+#include "verify/trial.hpp"
+
+#include "verify/compare.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+bool is_large(const core::Tensor& tensor) { return tensor.count() >= core::kLargeTensor; }
+
+}  // namespace
+
+const Result* find_result(const Answer& answer, const std::string& label) {
+  const auto found = std::ranges::find(answer.results, label, &Result::label);
+  return found == answer.results.end() ? nullptr : &*found;
+}
+
+Trial::Trial(Reference& reference, Subject& subject, Probe probe)
+    : reference_(reference), subject_(subject), probe_(std::move(probe)) {
+  std::optional<Blueprint> blueprint = reference.blueprint(probe_);
+  if (!blueprint) {
+    plain_.failure = {Failure::Cause::exception, "its model cannot be built at these sizes"};
+    return;
+  }
+  blueprint_ = std::move(*blueprint);
+  const Subject::Built built = subject.build(probe_, blueprint_.recipe);
+  build_failure_ = built.failure;
+  pairing_ = match_weights(blueprint_.slots, built.slots);
+  setups_ = plan_setups(probe_, blueprint_.slots, pairing_);
+  plain_ = run_reference(Variant::plain);
+  watch_updated_slots();
+}
+
+void Trial::watch_updated_slots() {
+  for (const Pairing::Pair& pair : pairing_.pairs) {
+    if (!pair.same_layout || !pair.certain || std::ranges::count(plain_.seen.changed_slots, pair.reference) == 0) {
+      continue;
+    }
+    setups_.reference.returned.push_back({pair.reference, slot_name(pair.reference)});
+    setups_.candidate.returned.push_back({pair.candidate, slot_name(pair.reference)});
+  }
+  if (setups_.reference.returned.empty()) return;
+  plain_ = {};
+  plain_ = run_reference(Variant::plain);
+}
+
+Answer Trial::run_reference(Variant variant) { return reference_.run(probe_, setups_.reference, variant); }
+
+std::optional<core::Tensor> Trial::variant(Variant variant, const Result& expected) {
+  if (!variants_.contains(variant)) {
+    std::erase_if(variants_, [](const auto& kept) {
+      return kept.first != Variant::truth && std::ranges::any_of(kept.second.results, [](const Result& result) {
+               return result.tensor && is_large(*result.tensor);
+             });
+    });
+    variants_[variant] = run_reference(variant);
+  }
+  const Result* found = find_result(variants_[variant], expected.label);
+  if (found == nullptr || !found->tensor || !expected.tensor || found->tensor->shape != expected.tensor->shape) {
+    return std::nullopt;
+  }
+  return found->tensor;
+}
+
+double Trial::unit_scale(const Result& expected) {
+  const Probe unit = probe_.with(Values{}).with(&Probe::plant, std::nullopt);
+  const Answer answer = reference_.run(unit, setups_.reference, Variant::truth);
+  const Result* found = find_result(answer, expected.label);
+  return found != nullptr && found->tensor ? merged(compare(*found->tensor, *found->tensor)).scale : 0;
+}
+
+Answer Trial::attempt(Conditions conditions) {
+  if (build_failure_) return {.failure = build_failure_};
+  return subject_.run(probe_, blueprint_.recipe, setups_.candidate, plain_.inputs, conditions);
+}
+
+void Trial::release_large_inputs() {
+  std::erase_if(plain_.inputs, [](const Input& input) { return is_large(input.tensor); });
+}
+
+}  // namespace warpvet::verify

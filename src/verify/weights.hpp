@@ -1,0 +1,32 @@
+// Finds the reference's weights in the candidate, which may have renamed, transposed or packed them.
+#pragma once
+
+#include "verify/subject.hpp"
+
+namespace warpvet::verify {
+
+struct Pairing {
+  struct Pair {
+    int reference;
+    int candidate;
+    bool same_layout;
+    bool certain;  ///< False for one of several equal constants with unfamiliar names.
+  };
+
+  std::vector<Pair> pairs;
+  std::vector<Pair> namesakes;    ///< Same name and shape, other values.
+  std::vector<std::string> lost;  ///< The reference's parameters that were not found.
+  std::vector<int> strangers;     ///< The candidate's float slots that are nothing of the reference's.
+};
+
+Pairing match_weights(const std::vector<Slot>& reference, const std::vector<Slot>& candidate);
+
+struct Setups {
+  Setup reference;
+  Setup candidate;
+};
+
+/// The refills and gradients that the probe asks for, as far as they are safe.
+Setups plan_setups(const Probe& probe, const std::vector<Slot>& reference, const Pairing& pairing);
+
+}  // namespace warpvet::verify
