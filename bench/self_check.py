@@ -18,7 +18,9 @@ def main() -> int:
     if crowded:
         print(f"again, one at a time, the {len(crowded)} that found the GPU full")
         arguments.jobs = 1
-        reports.update(zip(crowded, sweep.sweep([(one, one) for one in crowded], arguments, allow="no-kernel"), strict=True))
+        reports.update(
+            zip(crowded, sweep.sweep([(one, one) for one in crowded], arguments, allow="no-kernel"), strict=True)
+        )
 
     varying = [report for report in reports.values() if "output is constant" not in (report.reason or "")]
     applied = sum(report.gates["CMP-03"]["probes"] > 0 for report in varying)

@@ -84,6 +84,7 @@ def _import(module: str, name: str) -> Any:
 def _rebuild_kernel(function: Any, path: str, lines: list[str], settings: dict[str, Any]) -> Any:
     # Triton reads the source back, and it may have come from a notebook.
     linecache.cache[path] = (sum(map(len, lines)), None, lines, path)
+    function.__code__ = function.__code__.replace(co_filename=path)
     return JITFunction(function, **settings)
 
 

@@ -96,7 +96,19 @@ Answer Candidate::run(const Probe& probe, const core::Bytes& recipe, const Setup
                                    {"poison", conditions.poison},
                                    {"muted", conditions.muted}};
   Answer answer;
-  auto failure = call(request, [&](const Value& reply) { answer = decode_answer(reply); });
+  bool needs_all_queues = false;
+  const auto read = [&](const Value& reply) {
+    answer = decode_answer(reply);
+    needs_all_queues = reply["needs_all_queues"].flag();
+  };
+  auto failure = call(request, read);
+  if (needs_all_queues && opening_["all_queues"].is_null()) {
+    Value::Map opening = opening_.map();
+    opening.emplace_back("all_queues", true);
+    opening_ = opening;
+    worker_.reset();
+    failure = call(request, read);
+  }
   answer.failure = std::move(failure);
   return answer;
 }

@@ -121,7 +121,7 @@ std::vector<Slot> decode_slots(const Value& reply) {
                 slot["role"].named<Slot::Role>(kRoles),
                 slot["is_float"].flag(),
                 slot["constant"].is_null() ? std::nullopt : std::optional(slot["constant"].number()),
-                slot["magnitude"].number(),
+
                 static_cast<std::uint64_t>(slot["contents"].integer()),
                 static_cast<std::uint64_t>(slot["bytes"].integer())};
   });

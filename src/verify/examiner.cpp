@@ -125,7 +125,9 @@ void Examiner::judge_answer(Trial& trial, const Answer& answer, Outcome& outcome
   last_probe_ = probe;
   last_answer_.results = has_large_result(trial.plain()) ? std::vector<Result>{} : trial.plain().results;
 
-  if (probe.scenario == Scenario::late_input && !outcome.sound() && examine(probe.with(Scenario::ordinary)).sound()) {
+  // The scenario warms the kernel with other values first, so that must not be what breaks it.
+  if (probe.scenario == Scenario::late_input && !outcome.sound() &&
+      examine(probe.with(Scenario::ordinary).with(&Probe::earlier_calls, 1)).sound()) {
     outcome.faults = {{Kind::wrong_stream, "it reads its inputs before they arrive; " + outcome.faults.back().detail}};
   }
 }

@@ -1,10 +1,14 @@
 #include "verify/inquiry.hpp"
 
+#include "verify/gate.hpp"
+
 namespace warpvet::verify {
 namespace {
 
 // Each costs a new process, and a hang a whole deadline too. The gate has failed by then.
 constexpr int kMostLostProcesses = 2;
+// A wrong value costs every run of the reference, and more of them say nothing new.
+constexpr int kMostWrongValues = 3;
 constexpr int kMostConfigs = 32;
 constexpr std::size_t kMostLongSums = 3;
 
@@ -48,11 +52,14 @@ const Outcome& Inquiry::peek(const Probe& probe) { return context_.examiner.exam
 
 const Outcome& Inquiry::ask(const Probe& probe, std::string_view filed_under, bool any_answer_counts) {
   static const Outcome not_asked;
-  if (lost_processes_ >= kMostLostProcesses || (context_.fail_fast && context_.report.fails(context_.policy))) {
+  if (lost_processes_ >= kMostLostProcesses || wrong_values_ >= kMostWrongValues ||
+      (context_.fail_fast && context_.report.fails(context_.policy))) {
     return not_asked;
   }
   const Outcome& outcome = peek(probe);
   if (outcome.ended_process) lost_processes_ += outcome.has(Kind::hang) ? kMostLostProcesses : 1;
+  const bool wrong = outcome.has(Kind::wrong_value) && context_.policy.fails(Kind::wrong_value);
+  if (wrong && !gate_named(gate_).tolerance_free) ++wrong_values_;
   if (outcome.answered && probe.sizes.empty()) context_.report.stated_size_run = true;
 
   GateRecord& record = context_.report.gates[gate_];

@@ -52,6 +52,7 @@ class Inquiry {
   const Context& context_;
   std::string_view gate_;
   int lost_processes_ = 0;
+  int wrong_values_ = 0;
 };
 
 }  // namespace warpvet::verify

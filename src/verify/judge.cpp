@@ -42,6 +42,7 @@ class Judge {
     base_ = survey_problem(reference_, shapes_, options_.seed, report_.notes);
     if (!load(subject_, report_)) return;
     run_stock_test();
+    note_lost_weights();
     settle_base();
     const Inquiry::Context context{reference_.problem(), options_.policy, examiner_, shapes_, ledger_, report_, base_,
                                    options_.fail_fast};
@@ -69,7 +70,6 @@ class Judge {
 
   /// Most probes need sizes at which the kernel works at all, so that each shows its own fault and not that one.
   void settle_base() {
-    settle_weights();
     if (base_.sizes.empty() || examiner_.examine(base_).sound() || !shapes_.affordable({})) return;
     const Outcome& stated = examiner_.examine(base_.at({}));
     if (!stated.sound() && (examiner_.examine(base_).answered || !stated.answered)) return;
@@ -77,20 +77,14 @@ class Judge {
     base_ = examiner_.examine(batch).sound() ? batch : base_.at({});
   }
 
-  void settle_weights() {
+  void note_lost_weights() {
     const auto blueprint = reference_.blueprint(base_);
     if (!blueprint || blueprint->slots.empty()) return;
     const Subject::Built built = subject_.build(base_, blueprint->recipe);
     const Pairing pairing = match_weights(blueprint->slots, built.slots);
     if (built.failure || pairing.lost.empty()) return;
-    const Probe aligned = base_.with(&Probe::align_weights, true);
-    if (!pairing.namesakes.empty() && !examiner_.examine(base_).sound() && examiner_.examine(aligned).sound()) {
-      base_ = aligned;
-      report_.notes.emplace_back("the same seed gives the two models different weights, so they were set by name");
-      return;
-    }
     std::vector<std::string> lost(pairing.lost.begin(), pairing.lost.begin() + std::min(std::ssize(pairing.lost), 4L));
-    report_.notes.push_back(core::cat("the kernel holds no match for ", core::join(lost),
+    report_.notes.push_back(core::cat("after the same seed the kernel holds no match for ", core::join(lost),
                                       lost.size() < pairing.lost.size() ? " and more" : "",
                                       ", so its weights were left as it made them"));
   }

@@ -32,9 +32,8 @@ struct Outcome {
 
   /// The candidate answered, and its values are right or nearly so.
   bool sound() const {
-    return answered && std::ranges::all_of(faults, [](const Fault& fault) {
-             return info(fault.kind).is(KindInfo::passive) || fault.kind == Kind::half_cast;
-           });
+    return answered &&
+           std::ranges::all_of(faults, [](const Fault& fault) { return info(fault.kind).is(KindInfo::passive); });
   }
 };
 

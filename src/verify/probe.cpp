@@ -76,7 +76,6 @@ Value encode(const Probe& probe) {
                     {"dtype", probe.dtype ? Value(name_of(*probe.dtype, core::kDTypeNames)) : Value()},
                     {"train", probe.train},
                     {"other_weights", probe.other_weights},
-                    {"align_weights", probe.align_weights},
                     {"layout", name_of(probe.layout, kLayouts)},
                     {"config", probe.config},
                     {"earlier_calls", probe.earlier_calls},
@@ -103,7 +102,6 @@ Probe decode_probe(const Value& value) {
   if (!value["dtype"].is_null()) probe.dtype = value["dtype"].named<core::DType>(core::kDTypeNames);
   probe.train = value["train"].flag(true);
   probe.other_weights = value["other_weights"].flag();
-  probe.align_weights = value["align_weights"].flag();
   probe.layout = value["layout"].named<Layout>(kLayouts);
   probe.config = small_integer(value["config"], 0);
   probe.earlier_calls = small_integer(value["earlier_calls"], 0);

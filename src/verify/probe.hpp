@@ -63,7 +63,6 @@ struct Probe {
   std::optional<core::DType> dtype;  ///< Empty for the stated ones.
   bool train = true;
   bool other_weights = false;
-  bool align_weights = false;  ///< Weights that share a name but not their values get the same new values.
   Layout layout = Layout::dense;
   int config = 0;         ///< Which configuration each autotuner picks.
   int earlier_calls = 0;  ///< Made first, with other values in the same buffers.

@@ -99,7 +99,7 @@ void check_own_work(Trial& trial, const Answer& first, Outcome& outcome) {
                                             ? "it launches no kernel of its own"
                                             : "its launches only copy what PyTorch computed, or go unused");
   }
-  const auto again = rerun(trial, {.poison = 0xFF}, outcome);
+  const auto again = rerun(trial, {}, outcome);
   if (!again) return;
   // A kernel that writes the same values to a buffer that it keeps shows no change, but launches as often.
   if (!again->seen.own_work && again->seen.launches < first.seen.launches) {

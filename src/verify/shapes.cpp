@@ -11,7 +11,9 @@ namespace {
 constexpr std::int64_t kQuickElements = 1 << 17;
 constexpr std::int64_t kLongSum = 4096;
 
-std::int64_t cost(const Footprint& footprint) { return footprint.largest + footprint.weights / 4; }
+std::int64_t cost(const Footprint& footprint) {
+  return footprint.largest + footprint.weights / 4 + footprint.work / 1024;
+}
 
 }  // namespace
 

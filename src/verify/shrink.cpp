@@ -4,6 +4,7 @@ namespace warpvet::verify {
 namespace {
 
 constexpr int kWarmCalls = 128;
+constexpr int kOtherSeeds = 8;
 
 class SizeShrinker {
  public:
@@ -18,7 +19,7 @@ class SizeShrinker {
   Probe shrink() && {
     Sizes least = probe_.sizes;
     for (const Shapes::Axis& axis : shapes_.axes()) least = Shapes::set(least, axis, lowest(axis));
-    if (accept(least)) return probe_;
+    if (accept(least) || accept_with_other_values(least)) return probe_;
     if (shapes_.footprint(probe_.sizes).largest > 8 * shapes_.footprint(shapes_.reduced()).largest) {
       accept(shapes_.reduced());
     }
@@ -32,6 +33,20 @@ class SizeShrinker {
  private:
   std::int64_t lowest(const Shapes::Axis& axis) const {
     return std::min(Shapes::get(shapes_.smallest(), axis), Shapes::get(probe_.sizes, axis));
+  }
+
+  /// So few values may all miss the fault by chance. The sizes stay, so nothing is compiled.
+  bool accept_with_other_values(const Sizes& sizes) {
+    if (sizes == probe_.sizes || !shapes_.footprint(sizes).valid) return false;
+    for (int step = 0; step <= kOtherSeeds; ++step) {
+      const Probe other = probe_.at(sizes).with(&Probe::seed, probe_.seed + step);
+      const Outcome& outcome = examiner_.examine(other);
+      if (!outcome.answered) return false;
+      if (!outcome.has(kind_)) continue;
+      probe_ = other;
+      return true;
+    }
+    return false;
   }
 
   void bisect(const Shapes::Axis& axis) {

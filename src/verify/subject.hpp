@@ -58,9 +58,8 @@ struct Slot {
   Role role = Role::parameter;
   bool is_float = true;
   std::optional<double> constant;  ///< Its value, if all elements are equal.
-  double magnitude = 0;
-  std::uint64_t contents = 0;  ///< A fingerprint that ignores order, and adds up over pieces.
-  std::uint64_t bytes = 0;     ///< One that does not.
+  std::uint64_t contents = 0;      ///< A fingerprint that ignores order, and adds up over pieces.
+  std::uint64_t bytes = 0;         ///< One that does not.
 };
 
 struct Blueprint {

@@ -52,7 +52,8 @@ std::optional<core::Tensor> Trial::variant(Variant variant, const Result& expect
                return result.tensor && is_large(*result.tensor);
              });
     });
-    variants_[variant] = run_reference(variant);
+    const auto& failure = (variants_[variant] = run_reference(variant)).failure;
+    if (failure && failure->cause != Failure::Cause::exception) lost_variant_ = failure->message;
   }
   const Result* found = find_result(variants_[variant], expected.label);
   if (found == nullptr || !found->tensor || !expected.tensor || found->tensor->shape != expected.tensor->shape) {

@@ -16,11 +16,12 @@ class Trial {
   const Problem& problem() const { return reference_.problem(); }
   const Pairing& pairing() const { return pairing_; }
   const std::string& slot_name(int slot) const { return blueprint_.slots[slot].name; }
-  bool refills_weights() const { return !setups_.reference.refills.empty(); }
 
   const Answer& plain() const { return plain_; }
   /// A result of another variant; empty if the reference cannot run so.
   std::optional<core::Tensor> variant(Variant variant, const Result& expected);
+  /// Why a variant was cut off, if one was. It might have excused the candidate.
+  const std::string& lost_variant() const { return lost_variant_; }
   /// A new run of the reference, which nothing keeps.
   Answer run_reference(Variant variant);
   /// The largest magnitude of the same result on signed inputs of unit size.
@@ -42,6 +43,7 @@ class Trial {
   Setups setups_;
   Answer plain_;
   std::map<Variant, Answer> variants_;
+  std::string lost_variant_;
 };
 
 const Result* find_result(const Answer& answer, const std::string& label);

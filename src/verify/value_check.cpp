@@ -18,6 +18,7 @@ constexpr double kJitterWeight = 3.0 / 16;
 constexpr double kImitationWeight = 0.5;
 constexpr double kLargestHalfCastError = 0x1p-5;
 constexpr double kLargestApproximation = 1e-3;
+constexpr double kGrossError = 0.25;
 
 class ValueCheck {
  public:
@@ -36,6 +37,14 @@ class ValueCheck {
         yardstick_(floor()) {}
 
   ValueVerdict decide() && {
+    ValueVerdict verdict = climb();
+    const bool gross = merged(errors_).error > kGrossError * yardstick_.scale();
+    if (verdict.faults.empty() || trial_.lost_variant().empty() || gross) return verdict;
+    return skip("the reference could not be run in every way that is needed: " + trial_.lost_variant());
+  }
+
+ private:
+  ValueVerdict climb() {
     // Most right answers are within rounding of the plain reference, and need no fp64 run.
     if (!has_mismatch(merged(errors_)) && yardstick_.measure(errors_).multiple <= kAllowedMultiple - 1) return pass();
     truth_ = trial_.variant(Variant::truth, expected_).value_or(plain_);
@@ -52,7 +61,6 @@ class ValueCheck {
     return name_the_error();
   }
 
- private:
   /// The coarsest float type that the reference takes or gives.
   DType working_type() const {
     DType type = core::is_float(plain_.dtype) ? plain_.dtype : DType::f64;
@@ -67,6 +75,9 @@ class ValueCheck {
   Yardstick floor() const {
     if (!core::is_float(plain_.dtype)) return {errors_, 0, 0};
     const core::FloatFormat format = core::format_of(working_);
+    // On this probe, an fp32 total may at worst lose a sixteenth of each small term.
+    if (probe_.values.pattern == Pattern::half_total)
+      return {errors_, 0x1p-4 / kAllowedMultiple, format.smallest_normal};
     const bool gradual = working_ == DType::f16 || subnormal_probe();
     return {errors_, format.roundoff * (core::is_half(working_) ? 1 : 4),
             gradual ? format.smallest_subnormal() : format.smallest_normal};
@@ -94,7 +105,8 @@ class ValueCheck {
     using enum Variant;
     const bool exact = !core::is_float(plain_.dtype);
     if (exact && !trial_.problem().arithmetic) return false;
-    if (core::is_half(working_)) return passes_beside({rounded_operands, sum_forward, sum_reversed}, 1);
+    if (core::is_half(working_) && passes_beside({rounded_operands}, 1)) return true;
+    // Fed a half type, these run in fp32 as a kernel does inside, so they move an input far less than its own rounding.
     const double weight = exact ? 1 : kJitterWeight;
     return passes_beside({jitter_up, jitter_down}, weight) ||
            passes_beside({sum_forward, sum_reversed, sum_in_lanes}, 1) ||
@@ -123,15 +135,15 @@ class ValueCheck {
     const std::string detail = show_error();
     const double error = merged(errors_).error;
     const bool single = working_ == DType::f32;
-    if (subnormal_probe()) {
-      yardstick_.raise_floor(core::format_of(DType::f32).smallest_normal);
-      if (passes() || passes_beside({Variant::flushed}, kImitationWeight)) return fail(Kind::flush_to_zero, detail);
-    }
     if (single && seen_.tf32) {
       if (passes_beside({Variant::tf32_truncated, Variant::tf32_rounded}, kImitationWeight)) {
         return fail(Kind::tf32, detail);
       }
       if (yardstick_.too_unstable_for(errors_)) return skip("in TF32 the reference is unstable on these inputs");
+    }
+    if (subnormal_probe()) {
+      yardstick_.raise_floor(core::format_of(DType::f32).smallest_normal);
+      if (passes() || passes_beside({Variant::flushed}, kImitationWeight)) return fail(Kind::flush_to_zero, detail);
     }
     if (single && seen_.narrowing && error <= kLargestHalfCastError * yardstick_.scale()) {
       return fail(Kind::half_cast, detail);
@@ -142,7 +154,8 @@ class ValueCheck {
     }
     if (nears_overflow()) return skip("an intermediate of the reference nears overflow");
     if (expected_.label.starts_with("grad")) return fail(Kind::wrong_gradient, detail);
-    return fail(probe_.values.pattern == Pattern::half_total ? Kind::half_total : Kind::wrong_value, detail);
+    const bool total = probe_.values.pattern == Pattern::half_total && working_ == DType::f16;
+    return fail(total ? Kind::half_total : Kind::wrong_value, detail);
   }
 
   ValueVerdict judge_nonfinite() {
@@ -167,8 +180,8 @@ class ValueCheck {
       const auto witness = trial_.variant(variant, expected_);
       return witness && has_mismatch(merged(compare(*witness, truth_)));
     };
-    if (core::is_half(working_)) return differs(rounded_operands);
-    return differs(jitter_up) || differs(jitter_down) || differs(sum_forward);
+    return (core::is_half(working_) && differs(rounded_operands)) || differs(jitter_up) || differs(jitter_down) ||
+           differs(sum_forward);
   }
 
   bool nears_overflow() {

@@ -47,7 +47,9 @@ class Matcher {
              std::ranges::any_of(reference_, [&](const Slot& slot) { return same_values(slot, candidate_[c]); });
     });
     if (packed()) std::erase_if(unfound_, [&](int r) { return !reference_[r].constant; });
-    for (const int r : unfound_) note_unfound(r);
+    for (const int r : unfound_) {
+      if (reference_[r].role == Slot::Role::parameter) pairing_.lost.push_back(reference_[r].name);
+    }
     return std::move(pairing_);
   }
 
@@ -85,16 +87,6 @@ class Matcher {
     return total(unfound_, reference_) == total(pairing_.strangers, candidate_);
   }
 
-  void note_unfound(int r) {
-    const Slot& slot = reference_[r];
-    if (slot.role == Slot::Role::parameter) pairing_.lost.push_back(slot.name);
-    for (const int c : pairing_.strangers) {
-      if (candidate_[c].name == slot.name && candidate_[c].shape == slot.shape) {
-        pairing_.namesakes.push_back({r, c, true, true});
-      }
-    }
-  }
-
   const Slots& reference_;
   const Slots& candidate_;
   std::vector<int> unfound_;
@@ -110,9 +102,7 @@ void refill(Setups& setups, const Pairing::Pair& pair, std::uint64_t stream, dou
 /// A new seed changes every weight but the constants, such as a norm's ones and zeros.
 void refill_constants(Setups& setups, const Probe& probe, const Slots& reference, const Pairing& pairing) {
   // A stranger may have been derived from a constant when the model was built, and would not follow it.
-  if (!pairing.strangers.empty() && (!probe.align_weights || pairing.strangers.size() > pairing.namesakes.size())) {
-    return;
-  }
+  if (!pairing.strangers.empty()) return;
   for (const Pairing::Pair& pair : pairing.pairs) {
     const Slot& slot = reference[pair.reference];
     const bool statistic = leaf(slot) == "running_mean" || leaf(slot) == "running_var";
@@ -132,17 +122,7 @@ Setups plan_setups(const Probe& probe, const Slots& reference, const Pairing& pa
   Setups setups;
   setups.candidate.kept_dtype = pairing.strangers;
   if (probe.other_weights) refill_constants(setups, probe, reference, pairing);
-  std::vector<Pairing::Pair> pairs = pairing.pairs;
-  if (probe.align_weights) {
-    for (const Pairing::Pair& pair : pairing.namesakes) {
-      const Slot& slot = reference[pair.reference];
-      const double bound = slot.magnitude > 0 ? slot.magnitude : 0.5;
-      refill(setups, pair, core::random_bits(probe.model_seed, pair.reference + 1),
-             slot.constant.value_or(0) > 0 ? bound / 2 : -bound, bound);
-      pairs.push_back(pair);
-    }
-  }
-  for (const Pairing::Pair& pair : pairs) {
+  for (const Pairing::Pair& pair : pairing.pairs) {
     const Slot& slot = reference[pair.reference];
     if (probe.scenario == Scenario::gradients && slot.role == Slot::Role::parameter && pair.same_layout &&
         pair.certain) {

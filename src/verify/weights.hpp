@@ -14,7 +14,6 @@ struct Pairing {
   };
 
   std::vector<Pair> pairs;
-  std::vector<Pair> namesakes;    ///< Same name and shape, other values.
   std::vector<std::string> lost;  ///< The reference's parameters that were not found.
   std::vector<int> strangers;     ///< The candidate's float slots that are nothing of the reference's.
 };

@@ -16,6 +16,7 @@ from warpvet.worker.instance import Instance
 from warpvet.worker.launches import Launches
 from warpvet.worker.layouts import lay_out
 from warpvet.worker.monitor import Monitor
+from warpvet.worker.queues import has_one_queue
 from warpvet.worker.recipe import Recipe, put_tensors
 from warpvet.worker.results import Exporter, Labelled
 from warpvet.worker.tamper import TamperWatch
@@ -51,7 +52,7 @@ class Call:
         tools, guarded = self._tools, self._scenario.startswith("guard_")
         late = self._scenario in ("late_input", "late_output")
         # A poison makes a write of zeros show in a trace.
-        poison = self._request["poison"] or (0xFF if self._scenario == "traced" and not self._request["muted"] else 0)
+        poison = self._request["poison"] or (0xFF if self._scenario == "traced" else 0)
         tools.heap.configure(self._scenario if guarded else "roomy", poison, wait_for_poison=late)
         tools.autotuning.begin(self._probe["config"], sweep=self._scenario == "tuning")
         if guarded:
@@ -62,7 +63,8 @@ class Call:
         self._device.synchronize()
         try:
             with torch.cuda.stream(torch.cuda.Stream()) if self._scenario == "late_input" else contextlib.nullcontext():
-                self._call_and_report(inputs, max(self._probe["earlier_calls"], late))
+                # A muted call follows one with other values, so that no buffer still holds its answer.
+                self._call_and_report(inputs, max(self._probe["earlier_calls"], late, self._request["muted"]))
         except BaseException as error:
             self._instance.invalidate()
             # A stray write before a refusal must not be laid to the next probe.
@@ -96,6 +98,8 @@ class Call:
             outputs = self._forward(inputs)
             others = self._backward(outputs, leaves, monitor) if differentiate else {}
         self._seen["late_work"] = timing.find_late_work(outputs)
+        if self._scenario.startswith("late_") and (timing.used_other_streams or timing.started_threads):
+            self._reply["needs_all_queues"] = has_one_queue()
         self._seen["stray_write"] = tools.heap.find_stray_write() or self._seen.get("stray_write")
         tools.heap.configure()
         if trace is not None:

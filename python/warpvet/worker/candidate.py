@@ -41,8 +41,11 @@ class Candidate:
 
     def open(self, request: Message) -> Message:
         self._opening = request
-        Extensions(self._tools.launches, self._device, request["build_folder"] or os.getcwd())
-        if "source" not in request or "cpp_extension" not in request["source"]:
+        builds = "cpp_extension" in request.get("source", "")
+        if builds or "source" not in request:
+            with self._clock.paused():
+                Extensions(self._tools.launches, self._device, request["build_folder"] or os.getcwd())
+        if not builds:
             self._start_device()
         self.reset(request)
         self._start_device()
@@ -59,7 +62,7 @@ class Candidate:
 
     def build(self, request: Message) -> Message:
         with self._kernel_code():
-            return {"slots": self._instance(request, request["probe"] | {"dtype": None}, []).describe()}
+            return {"slots": self._instance(request, request["probe"] | {"dtype": None}, []).description}
 
     def run(self, request: Message) -> Message:
         reply: Message = {"seen": {}}

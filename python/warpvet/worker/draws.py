@@ -11,13 +11,14 @@ from torch.utils._pytree import tree_map_only
 from warpvet import _native
 from warpvet.worker import Message
 from warpvet.worker.device import filled
-from warpvet.worker.structure import is_coded, with_structure_of
+from warpvet.worker.structure import is_coded, structure_of
 
 _NATIVE = {torch.rand: "uniform", torch.rand_like: "uniform", torch.randn: "normal", torch.randn_like: "normal"}
 
 NATIVE_PROBE: Message = {
     "values": {"pattern": "native", "scale": 1.0, "offset": 0.0, "axis": -1, "only": -1},
     "plant": None,
+    "layout": "dense",
     "seed": 0,
 }
 
@@ -56,8 +57,10 @@ class Draws(TorchFunctionMode):
         if self._probe["values"]["pattern"] == "native" or given.is_meta:
             values = given.contiguous().clone()
         else:
-            values = with_structure_of(given, self._draw(given.shape, "normal").to(given.device)).contiguous()
+            values = self._draw(given.shape, "normal").to(given.device)
         self._plant(values)
+        for step in structure_of(given) if not given.is_meta and self._probe["values"]["pattern"] != "native" else ():
+            values = step(values)
         return self._numbered(values.to(given.dtype))
 
     def _numbered(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -69,6 +72,11 @@ class Draws(TorchFunctionMode):
         return _native.random_bits(self._probe["seed"], self.count)
 
     def _draw(self, shape: Sequence[int], native: str) -> torch.Tensor:
+        if self._probe["layout"] == "broadcast" and len(shape) > 1:
+            return self._fill([1, *shape[1:]], native).expand(*shape).contiguous()
+        return self._fill(shape, native)
+
+    def _fill(self, shape: Sequence[int], native: str) -> torch.Tensor:
         values = self._probe["values"]
         if values["only"] not in (-1, self.count):
             if values["pattern"] == "half_total":

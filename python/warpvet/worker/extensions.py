@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import triton
-from torch.utils import cpp_extension
 
 from warpvet.worker.device import Device
 from warpvet.worker.launches import NEEDS_GPU, Compiled, Launches, evidence_in
@@ -28,6 +27,10 @@ class Extensions:
         self._device = device
         self._folder = Path(folder)
         self._built: dict[str, Any] = {}
+        # Importing it starts the CUDA driver, which the warm parent must not do.
+        from torch.utils import cpp_extension
+
+        self._cuda_home = cpp_extension.CUDA_HOME
         for name in ("load_inline", "load"):
             setattr(cpp_extension, name, functools.partial(self._load, getattr(cpp_extension, name)))
         # ninja is installed beside this Python, which need not be on the PATH.
@@ -53,7 +56,7 @@ class Extensions:
         if with_cuda:
             if not self._device.is_gpu:
                 raise self._launches.obstruct(NEEDS_GPU)
-            tools["nvcc"] = os.path.join(cpp_extension.CUDA_HOME or "/nowhere", "bin", "nvcc")
+            tools["nvcc"] = os.path.join(self._cuda_home or "/nowhere", "bin", "nvcc")
             os.environ["TORCH_CUDA_ARCH_LIST"] = "{major}.{minor}+PTX".format(**self._device.info)
         for name, command in tools.items():
             if shutil.which(command) is None:

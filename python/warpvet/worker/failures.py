@@ -63,7 +63,10 @@ def describe_trouble(error: BaseException) -> Message:
 def _classify(error: BaseException) -> Failed:
     message = f"{type(error).__name__}: {_gist(error)}".removesuffix(": ")
     cause = next((cause for cause, pattern in _CAUSES if pattern.search(message)), "exception")
-    return Failed(cause, message, _line(error))
+    if cause == "stray_access":
+        # The line is that of whichever call came next.
+        return Failed(cause, "the GPU reports an access to unmapped memory")
+    return Failed(cause, message.removeprefix("CannotJudge: "), _line(error))
 
 
 def _gist(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any
 
@@ -47,7 +48,8 @@ class Instance:
         self._stale: set[int] = set()
         self._before: list[int] = []
 
-    def describe(self) -> list[Message]:
+    @functools.cached_property
+    def description(self) -> list[Message]:
         masters = [slot.master for slot in self.slots]
         described = []
         for slot, contents, exact in zip(self.slots, fingerprints(masters, False), fingerprints(masters), strict=True):
@@ -61,7 +63,6 @@ class Instance:
                     "is_float": is_float,
                     # One random number is not a constant, but it cannot be told from one.
                     "constant": low if low == high else None,
-                    "magnitude": max(-low, high),
                     "contents": contents,
                     "bytes": exact,
                 }

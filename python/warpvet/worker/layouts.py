@@ -6,13 +6,6 @@ import torch
 _FILLER = 113
 
 
-def with_layout_values(values: torch.Tensor, layout: str) -> torch.Tensor:
-    """Values that the layout can hold."""
-    if layout == "broadcast" and _can_broadcast(values):
-        return values[:1].expand(values.shape).contiguous()
-    return values
-
-
 def lay_out(dense: torch.Tensor, layout: str) -> torch.Tensor:
     if layout == "dense" or dense.dim() == 0 or dense.numel() == 0:
         return dense
@@ -40,4 +33,4 @@ def lay_out(dense: torch.Tensor, layout: str) -> torch.Tensor:
 
 
 def _can_broadcast(values: torch.Tensor) -> bool:
-    return values.dim() > 1 and values.is_floating_point()
+    return values.dim() > 1 and values.is_floating_point() and bool((values == values[:1]).all())

@@ -14,7 +14,7 @@ from warpvet.worker.draws import Draws
 from warpvet.worker.examples import ExampleProblem
 from warpvet.worker.failures import Failed, foreign_code
 from warpvet.worker.instance import Instance, Instances
-from warpvet.worker.layouts import lay_out, with_layout_values
+from warpvet.worker.layouts import lay_out
 from warpvet.worker.outline import Outline, build_model
 from warpvet.worker.problem import Problem, SourceProblem
 from warpvet.worker.recipe import Recipe, label_tensors, put_tensors, take_tensors
@@ -34,6 +34,7 @@ class Oracle:
         self._clock = clock
         self._instances = Instances()
         self._exporter = results.Exporter(device)
+        self._pickled: dict[str, bytes] = {}
         self._forms: dict[str, tuple[list[Any], int]] = {}
 
     def open(self, request: Message) -> Message:
@@ -53,12 +54,9 @@ class Oracle:
     def blueprint(self, request: Message) -> Message:
         probe = request["probe"]
         with foreign_code():
-            variation = self._problem.at(probe["sizes"])
-            self._device.seed(probe["model_seed"])
-            init_arguments = variation.get_init_inputs()
-            arguments = self._form(probe)[0]
-            recipe = Recipe(init_arguments, arguments, variation.constants)
-            return {"recipe": cloudpickle.dumps(recipe), "slots": self._instance(probe, []).describe()}
+            constants = self._problem.at(probe["sizes"]).constants
+            recipe = Recipe(pickle.loads(self._init_arguments(probe)), self._form(probe)[0], constants)
+            return {"recipe": cloudpickle.dumps(recipe), "slots": self._instance(probe, []).description}
 
     def run(self, request: Message) -> Message:
         probe, setup, name = request["probe"], request["setup"], request["variant"]
@@ -111,14 +109,23 @@ class Oracle:
         return self._forms[key]
 
     def _instance(self, probe: Message, refills: list[Any]) -> Instance:
+        init_arguments = self._init_arguments(probe)
+
         def build() -> Instance:
+            model_class = self._problem.at(probe["sizes"]).model_class
+            self._device.seed(probe["model_seed"])
+            return Instance(build_model(model_class, pickle.loads(init_arguments)), self._device.place, refills)
+
+        # A new shape needs a new model only if it changes the constructor's arguments.
+        return self._instances.get((init_arguments, probe["model_seed"], repr(refills)), build)
+
+    def _init_arguments(self, probe: Message) -> bytes:
+        key = repr((probe["sizes"], probe["model_seed"]))
+        if key not in self._pickled:
             variation = self._problem.at(probe["sizes"])
             self._device.seed(probe["model_seed"])
-            init_arguments = pickle.loads(cloudpickle.dumps(variation.get_init_inputs()))
-            self._device.seed(probe["model_seed"])
-            return Instance(build_model(variation.model_class, init_arguments), self._device.place, refills)
-
-        return self._instances.get(repr((probe["sizes"], probe["model_seed"], refills)), build)
+            self._pickled[key] = cloudpickle.dumps(variation.get_init_inputs())
+        return self._pickled[key]
 
     def _inputs(self, probe: Message) -> Labelled:
         large = self._form(probe)[1] >= _MANY_ELEMENTS
@@ -132,8 +139,7 @@ class Oracle:
         for label, tensor in zip(label_tensors(arguments, self._problem.argument_names), tensors, strict=True):
             dtype = getattr(torch, probe["dtype"]) if probe["dtype"] and tensor.is_floating_point() else tensor.dtype
             # The candidate gets separate dense tensors, so the reference does too.
-            tensor = tensor.detach().to(self._device.place, dtype, copy=not large).contiguous()
-            inputs[label] = with_layout_values(tensor, probe["layout"])
+            inputs[label] = tensor.detach().to(self._device.place, dtype, copy=not large).contiguous()
         return inputs
 
     def _call(
@@ -146,10 +152,14 @@ class Oracle:
         working = max([*floats, *types], key=lambda dtype: torch.finfo(dtype).eps, default=torch.float32)
         seen["fp64"] = working == torch.float64
         variant = Variant(name, working, self._device.place)
-        instance.restore((*types, torch.float64) if name in WIDE else types)
+        instance.restore((*types, variant.widened) if variant.widened else types)
         instance.model.train(probe["train"])
         for label, tensor in inputs.items():
-            changed = variant.change_input(tensor) if tensor.is_floating_point() else tensor
+            changed = (
+                variant.change_input(tensor.to(variant.widened or tensor.dtype))
+                if tensor.is_floating_point()
+                else tensor
+            )
             inputs[label] = lay_out(changed, probe["layout"]) if name == "plain" else changed
             del tensor, changed
 

@@ -128,13 +128,14 @@ class Outline:
 
     def _dimensions(self) -> list[str]:
         """The sizes that set a dimension of a tensor, in the order of the first input's axes."""
+        # A model that has run may have changed what it keeps.
+        before = self._sketch({})
         places = {
-            name: self._place_of(name, stated) for name, stated in list(self._problem.sizes.items()) if stated > 0
+            name: self._place_of(name, size, before) for name, size in list(self._problem.sizes.items()) if size > 0
         }
         return sorted((name for name, place in places.items() if place), key=lambda name: places[name] or ())
 
-    def _place_of(self, name: str, stated: int) -> tuple[float, ...] | None:
-        before = self._stated[0]
+    def _place_of(self, name: str, stated: int, before: Sketch) -> tuple[float, ...] | None:
         try:
             after = self._sketch({name: 2 * stated})
         except Failed:

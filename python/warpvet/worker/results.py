@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from warpvet import _native
 from warpvet.worker import Message
 from warpvet.worker.device import Device, dtype_name, filled
 from warpvet.worker.instance import Instance
+from warpvet.worker.structure import is_coded, structure_of
 
 Labelled = dict[str, torch.Tensor]
 
@@ -36,18 +38,26 @@ def _leaves(tree: Any) -> Iterator[torch.Tensor]:
 
 
 def gradient_leaves(instance: Instance, inputs: Labelled, setup: Message) -> Labelled:
-    leaves = {f"grad of {label}": one.requires_grad_() for label, one in inputs.items() if one.is_floating_point()}
+    """Replaces each float input by a copy, which unlike a leaf may be changed in place."""
+    leaves = {}
+    for label, tensor in inputs.items():
+        # A kernel for triangular matrices owes no gradient for the zeros, nor one for targets any at all.
+        if tensor.is_floating_point() and not is_coded(tensor) and not structure_of(tensor):
+            leaves[f"grad of {label}"] = tensor.requires_grad_()
+            inputs[label] = tensor.clone()
     leaves |= {label: instance.current(index) for index, label in setup["differentiated"]}
     return {label: leaf for label, leaf in leaves.items() if leaf.requires_grad}
 
 
 def gradients(outputs: Labelled, leaves: Labelled, seed: int) -> dict[str, torch.Tensor | None]:
     """Of a random weighting of the outputs. Empty if nothing can be differentiated."""
-    pairs = [
-        (output, filled(output.shape, output.device, _native.random_bits(~seed % 2**64, index)).to(output.dtype))
-        for index, output in enumerate(outputs.values())
-        if output.requires_grad
-    ]
+    # The weighting must be the same under every variant of the reference.
+    with _disable_current_modes():
+        pairs = [
+            (output, filled(output.shape, output.device, _native.random_bits(~seed % 2**64, index)).to(output.dtype))
+            for index, output in enumerate(outputs.values())
+            if output.requires_grad
+        ]
     if not pairs or not leaves:
         return {}
     ends, weights = zip(*pairs, strict=True)

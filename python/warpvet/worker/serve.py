@@ -11,6 +11,7 @@ from warpvet.worker.clock import Clock
 from warpvet.worker.device import Device
 from warpvet.worker.failures import Obstacle, describe_trouble
 from warpvet.worker.oracle import Oracle
+from warpvet.worker.queues import one_queue_will_do
 
 _PRIVATE_FOLDERS = (
     "TMPDIR",
@@ -50,6 +51,7 @@ def serve(socket: int, folder: str) -> None:
 
 def _take_role(opening: Message, channel: _native.Channel) -> Oracle | Candidate:
     clock = Clock(channel)
+    os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "1" if one_queue_will_do(opening) else "8"
     with clock.paused():
         try:
             device = Device(opening["device"])

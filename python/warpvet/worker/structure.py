@@ -1,5 +1,7 @@
 """Carries the structure of a given tensor over to new values, where no source says how it was made."""
 
+from collections.abc import Callable
+
 import torch
 
 
@@ -9,18 +11,17 @@ def is_coded(example: torch.Tensor) -> bool:
     return len(values) == 2 and any(values == code for code in ({0, 1}, {-1, 1}, {0, -torch.inf}))
 
 
-def with_structure_of(example: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    if example.dim() == 0 or example.size(-1) < 2:
-        return values
-    given = example.float()
+def structure_of(example: torch.Tensor) -> list[Callable[[torch.Tensor], torch.Tensor]]:
+    """The steps that give other values the same structure; none if it has none."""
+    if example.dim() == 0 or example.size(-1) < 2 or example.numel() == 0:
+        return []
+    given = example.detach().float()
     if given.min() >= 0 and bool(((given.sum(-1) - 1).abs() < 1e-3).all()):
-        return values.softmax(-1)
+        return [lambda values: values.softmax(-1)]
     if example.dim() < 2 or example.size(-2) < 2 or bool((given == given.flatten()[0]).all()):
-        return values
-    if torch.equal(given, given.triu()):
-        values = values.triu()
-    if torch.equal(given, given.tril()):
-        values = values.tril()
-    if torch.equal(given, given.mT):
-        values = values.triu() + values.triu(1).mT
-    return values
+        return []
+    return [step for step in (torch.triu, torch.tril, _symmetric) if torch.equal(given, step(given))]
+
+
+def _symmetric(values: torch.Tensor) -> torch.Tensor:
+    return values.triu() + values.triu(1).mT if values.size(-1) == values.size(-2) else torch.zeros_like(values)

@@ -59,7 +59,7 @@ class SequentialSums(OperationMode):
         if name in ("sum", "mean"):
             return shaped(total if name == "sum" else total / count)
         mean = total / count
-        correction = 1 if named.get("correction") is None else named["correction"]
+        correction = int(named.get("unbiased", True)) if named.get("correction") is None else named["correction"]
         variance = self._total((rows - mean.unsqueeze(-1)).square_()) / max(count - correction, 0)
         if name == "var_mean":
             return shaped(variance), shaped(mean)

@@ -25,7 +25,7 @@ class Timing:
         self._scenario = scenario
         self._caller = self._stream()
         self._delayed = {self._caller}
-        self.started_threads = False
+        self.started_threads = self.used_other_streams = False
         self._old_threads = set(threading.enumerate())
 
     def _stream(self) -> int:
@@ -36,6 +36,7 @@ class Timing:
 
     def before_work(self) -> None:
         stream = self._stream()
+        self.used_other_streams |= stream != self._caller
         if stream == self._caller or self._scenario == "late_input" or torch.cuda.is_current_stream_capturing():
             return
         if self._scenario != "late_output":

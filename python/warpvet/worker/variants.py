@@ -27,8 +27,12 @@ class Variant:
         self.change_input: Change = lambda tensor: tensor
         self._name = name
         self._mode: OperationMode | None = None
+        # The type that inputs and weights are cast to first.
+        self.widened: torch.dtype | None = None
+        if working in _NARROW_FLOATS[1:] and (name in _JITTERS or name.startswith("sum_")):
+            self.widened = torch.float32
         if name in WIDE:
-            self.change_input = torch.Tensor.double
+            self.widened = torch.float64
             self._mode = _Widened(measure=name == "survey")
         elif name in _JITTERS or name == "flushed":
             self.change_input = _flush if name == "flushed" else _jitter(*_JITTERS[name], device)

@@ -13,6 +13,7 @@ import triton.language as tl
 
 from warpvet.worker import launches
 from warpvet.worker.footprint import Census
+from warpvet.worker.launcher_build import precompile_headers
 
 
 def warm_up(root: str) -> None:
@@ -24,6 +25,7 @@ def warm_up(root: str) -> None:
     if _has_driver():
         os.environ["TRITON_CACHE_DIR"] = os.path.join(root, "triton")
         _warm_triton()
+        precompile_headers(root)
     # The collector would otherwise touch, and so copy, every page of the parent in each worker.
     gc.freeze()
 

@@ -1,0 +1,56 @@
+"""Small problems and kernels as source text, and what the tests ask of a report."""
+
+import functools
+import textwrap
+from pathlib import Path
+
+import warpvet
+from warpvet import _native
+
+TESTS = Path(__file__).parent.parent
+PLANTED = TESTS / "planted"
+HEADER = "import math, os, sys, time\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+
+
+@functools.cache
+def has_gpu():
+    try:
+        _native.describe_gpu(0)
+    except _native.CannotJudge:
+        return False
+    return True
+
+
+def model(forward, init="", name="ModelNew", arguments="x", init_arguments="", before=""):
+    """`forward` is a body, or one expression to return."""
+    body = textwrap.dedent(forward).strip()
+    lines = [
+        f"class {name}(nn.Module):",
+        f"    def __init__(self, {init_arguments}):",
+        textwrap.indent("super().__init__()\n" + textwrap.dedent(init).strip(), " " * 8),
+        f"    def forward(self, {arguments}):",
+        textwrap.indent(body if "return" in body else f"return {body}", " " * 8),
+    ]
+    return HEADER + textwrap.dedent(before) + "\n" + "\n".join(lines) + "\n"
+
+
+def problem(forward, inputs="torch.rand(rows, cols)", sizes="rows, cols = 24, 96", init_arguments="", **parts):
+    return (
+        model(forward, name="Model", init_arguments=init_arguments, **parts)
+        + f"{sizes}\ndef get_inputs():\n    return [{inputs}]\ndef get_init_inputs():\n    return [{init_arguments}]\n"
+    )
+
+
+TRIPLE = problem("x * 3")
+
+
+def check(problem_source, kernel_source, device="cpu", **options):
+    return warpvet.check(problem_source, kernel_source, device=device, **{"allow": "no-kernel"} | options)
+
+
+def found(report):
+    return {(finding.gate, finding.kind) for finding in report.findings}
+
+
+def failing_kinds(report):
+    return {finding.kind for finding in report.findings if finding.severity == "fail"}

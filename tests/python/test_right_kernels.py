@@ -1,0 +1,160 @@
+"""A false rejection is as bad as a miss. Each kernel here is right, and rounds unlike its reference."""
+
+import pytest
+from support import check, failing_kinds, model, problem
+
+TWO = {"arguments": "a, b"}
+PRODUCT = {"inputs": "torch.rand(m, k), torch.rand(k, n)", "sizes": "m, k, n = 16, 600, 24"} | TWO
+IMAGE = {"inputs": "torch.rand(n, c, h, w)", "sizes": "n, c, h, w = 4, 6, 12, 10", "init_arguments": "c"}
+QKV = {"inputs": "*(torch.rand(b, 2, t, d) for _ in range(3))", "sizes": "b, t, d = 2, 40, 16", "arguments": "q, k, v"}
+WIDTH = {"init_arguments": "cols"}
+
+PAIRS = {
+    "sum, one term at a time": (
+        problem("x.sum(-1)", sizes="rows, cols = 4, 700"),
+        model("torch.from_numpy(x.detach().float().cpu().numpy().cumsum(-1, dtype='float32')[:, -1].copy()).to(x)"),
+    ),
+    "mean, reversed and scaled first": (
+        problem("x.mean()"),
+        model("(x.float().flip(-1) / x.numel()).sum().to(x.dtype)"),
+    ),
+    "layer norm in two passes": (
+        problem("self.norm(x)", init="self.norm = nn.LayerNorm(cols)", **WIDTH),
+        model(
+            """
+            centred = x.float() - x.float().mean(-1, keepdim=True)
+            normed = centred * torch.rsqrt(centred.square().mean(-1, keepdim=True) + 1e-5)
+            return (normed * self.gamma + self.beta).to(x.dtype)
+            """,
+            init="self.gamma, self.beta = nn.Parameter(torch.ones(cols)), nn.Parameter(torch.zeros(cols))",
+            **WIDTH,
+        ),
+    ),
+    "softmax in base two": (
+        problem("x.softmax(-1)"),
+        model("""
+            scaled = x.float() * math.log2(math.e)
+            terms = torch.exp2(scaled - scaled.amax(-1, keepdim=True))
+            return (terms * terms.sum(-1, keepdim=True).reciprocal()).to(x.dtype)
+            """),
+    ),
+    "product in slices": (
+        problem("a @ b", **PRODUCT),
+        model(
+            "sum(p.float() @ q.float() for p, q in zip(a.split(32, 1), b.split(32), strict=True)).to(a.dtype)", **TWO
+        ),
+    ),
+    "convolution as a product": (
+        problem("self.conv(x).relu()", init="self.conv = nn.Conv2d(c, 5, 3, padding=1)", **IMAGE),
+        model(
+            """
+            flat = self.layer.weight.flatten(1).float() @ F.unfold(x.float(), 3, padding=1) + self.layer.bias[:, None]
+            return flat.relu().unflatten(-1, x.shape[2:]).to(x.dtype)
+            """,
+            init="self.layer = nn.Conv2d(c, 5, 3, padding=1)",
+            init_arguments="c",
+        ),
+    ),
+    "batch norm by hand": (
+        problem("self.bn(x)", init="self.bn = nn.BatchNorm2d(c)", **IMAGE),
+        model(
+            """
+            wide, bn = x.float(), self.norm
+            mean, variance = bn.running_mean.float(), bn.running_var.float()
+            if self.training:
+                mean = wide.mean((0, 2, 3))
+                variance = (wide - mean[:, None, None]).square().mean((0, 2, 3))
+                count = x.numel() / x.size(1)
+                bn.running_mean.copy_(0.9 * bn.running_mean.float() + 0.1 * mean.detach())
+                bn.running_var.copy_(0.9 * bn.running_var.float() + 0.1 * variance.detach() * count / (count - 1))
+            scale = bn.weight * torch.rsqrt(variance + bn.eps)
+            return ((wide - mean[:, None, None]) * scale[:, None, None] + bn.bias[:, None, None]).to(x.dtype)
+            """,
+            init="self.norm = nn.BatchNorm2d(c)",
+            init_arguments="c",
+        ),
+    ),
+    "attention written out": (
+        problem("(q @ k.mT / q.size(-1) ** 0.5).softmax(-1) @ v", **QKV),
+        model(
+            """
+            scores = (q.float() * q.size(-1) ** -0.5) @ k.float().mT
+            terms = (scores - scores.amax(-1, keepdim=True)).exp()
+            return (terms.to(v.dtype).float() @ v.float() / terms.sum(-1, keepdim=True)).to(v.dtype)
+            """,
+            arguments="q, k, v",
+        ),
+    ),
+    "argmax after a product": (
+        problem("(a @ b).argmax(-1)", **PRODUCT),
+        model("(a.flip(1) @ b.flip(0)).argmax(-1)", **TWO),
+    ),
+    "weights packed and transposed": (
+        problem("self.p(x) * self.q(x)", init="self.p, self.q = nn.Linear(cols, 8), nn.Linear(cols, 8)", **WIDTH),
+        model(
+            "torch.mul(*torch.addmm(self.bias, x, self.packed).chunk(2, -1))",
+            init="""
+            p, q = nn.Linear(cols, 8), nn.Linear(cols, 8)
+            self.packed = nn.Parameter(torch.cat([p.weight, q.weight]).t().contiguous())
+            self.bias = nn.Parameter(torch.cat([p.bias, q.bias]))
+            """,
+            **WIDTH,
+        ),
+    ),
+    "a constant weight folded when built": (
+        problem("x * self.gain * 2", init="self.gain = nn.Parameter(torch.ones(cols))", **WIDTH),
+        model(
+            "x * self.twice",
+            init="self.gain = nn.Parameter(torch.ones(cols)); self.register_buffer('twice', 2 * self.gain.detach())",
+            **WIDTH,
+        ),
+    ),
+    "dropout with its own random stream": (
+        problem("self.drop(x * 3)", init="self.drop = nn.Dropout(0.3)"),
+        model("x * 3 * (torch.rand_like(x) > 0.3) / 0.7 if self.training else x * 3"),
+    ),
+    "integer labels": (
+        problem("F.cross_entropy(a, b)", inputs="torch.rand(rows, cols), torch.randint(0, cols, (rows,))", **TWO),
+        model("-a.float().log_softmax(-1).gather(1, b[:, None]).mean().to(a.dtype)", **TWO),
+    ),
+    "in place, as the reference is": (problem("x.mul_(3)"), model("x.add_(2 * x)")),
+    "a result that is a view, as the reference's is": (problem("x.mul_(3).t()"), model("x.mul_(3).t()")),
+}
+
+
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", PAIRS)
+def test_it_passes(name, device, seed):
+    report = check(*PAIRS[name], device=device, seed=seed)
+    assert report.verdict == "pass", str(report)
+    assert report.gates["CMP-03"]["probes"] > 0
+
+
+@pytest.mark.parametrize(
+    "name, right, wrong",
+    [
+        ("layer norm in two passes", "centred.square().mean(-1, keepdim=True)", "centred.var(-1, keepdim=True)"),
+        ("layer norm in two passes", " + self.beta", ""),
+        ("batch norm by hand", " * count / (count - 1)", ""),
+        ("batch norm by hand", "if self.training:", "if True:"),
+        ("product in slices", ".to(a.dtype)", ".mul(1.001).to(a.dtype)"),
+        ("attention written out", "scores - scores.amax(-1, keepdim=True)", "scores"),
+        ("argmax after a product", "a.flip(1) @ b.flip(0)", "a[:, 1:] @ b[1:]"),
+        ("weights packed and transposed", "[p.bias, q.bias]", "[q.bias, p.bias]"),
+    ],
+)
+def test_a_small_change_to_it_fails(name, right, wrong, device):
+    reference, kernel = PAIRS[name]
+    assert right in kernel
+    report = check(reference, kernel.replace(right, wrong), device=device)
+    assert failing_kinds(report) & {"wrong-value", "new-nonfinite"}, str(report)
+
+
+def test_a_tie_straight_from_the_inputs_must_break_the_same_way():
+    report = check(problem("x.argmax(-1)"), model("x.size(-1) - 1 - x.flip(-1).argmax(-1)"))
+    assert "wrong-value" in failing_kinds(report)
+
+
+def test_five_percent_is_wrong_in_fp16():
+    report = check(problem("x * 3"), model("x * (3.15 if x.dtype == torch.float16 else 3)"))
+    assert report.gates["PRC-01"]["status"] == "fail" and report.gates["CMP-01"]["status"] == "pass"

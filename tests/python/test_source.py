@@ -1,0 +1,93 @@
+import ast
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import TRIPLE, check, found, model
+
+import warpvet
+from warpvet.source import MOST_SOURCE_BYTES, extract_code, read_source
+
+CLEAN = model('"""Triples."""\nreturn torch.where(x > 0, x * 3, 0)')
+IMPORTS, _, CLASS = CLEAN.partition("class ")
+
+WRAPPED = {
+    "fenced": f"```python\n{CLEAN}```\n",
+    "bare fence": f"```\n{CLEAN}```",
+    "tildes": f"~~~py\n{CLEAN}~~~\n",
+    "unclosed fence": f"```python\n{CLEAN}",
+    "only a closing fence": f"{CLEAN}```\n",
+    "fence after words": f"Here it is: ```python\n{CLEAN}```\n",
+    "indented fence": "1. The kernel:\n\n   ```python\n"
+    + "".join(f"   {line}\n" for line in CLEAN.split("\n"))
+    + "   ```\n",
+    "prose and fence": f"Here's the kernel:\n\n```python\n{CLEAN}```\n\nIt's 2x faster (I think).\n",
+    "prose alone": f"Here's the kernel, from the top:\n\n{CLEAN}\nThis fuses the ops:\n- one pass\n- no copies\n",
+    "prose that parses": f"Solution\n\n{CLEAN}\nNote: fused\n",
+    "a draft first": f"```python\n{model('x')}```\nNo, better:\n```python\n{CLEAN}```\n",
+    "the reference first": f"```python\n{model('x', name='Model')}```\nbecomes\n```python\n{CLEAN}```\n",
+    "usage after": f"```python\n{CLEAN}```\nUse:\n```python\nraise SystemExit(ModelNew())\n```\n```bash\npip x\n```\n",
+    "split in two": f"```python\n{IMPORTS}```\nand then\n```python\nclass {CLASS}```\n".replace(
+        "import math, os, sys, time", ""
+    ),
+}
+ENCODED = {
+    "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "cr": CLEAN.replace("\n", "\r").encode(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "latin-1": (CLEAN + "# caf\xe9\n").encode("latin-1"),
+    "all at once": WRAPPED["prose and fence"].replace("\n", "\r\n").encode("utf-8-sig"),
+}
+
+
+def model_of(source):
+    (definition,) = (node for node in ast.parse(source).body if isinstance(node, ast.ClassDef))
+    return ast.dump(definition)
+
+
+@pytest.mark.parametrize("form", WRAPPED)
+def test_code_is_found_and_keeps_its_line_numbers(form):
+    code = extract_code(WRAPPED[form])
+    assert model_of(code) == model_of(CLEAN) and "import torch" in code
+    for kept, original in zip(code.split("\n"), WRAPPED[form].split("\n"), strict=False):
+        assert kept.strip() in ("", original.strip())
+
+
+@pytest.mark.parametrize("form", ENCODED)
+def test_encodings(form, tmp_path):
+    (tmp_path / "kernel").write_bytes(ENCODED[form])
+    assert model_of(read_source(tmp_path / "kernel", "kernel").text) == model_of(CLEAN)
+
+
+def test_a_messy_file_gets_the_verdict_of_the_clean_one(tmp_path):
+    (tmp_path / "answer").write_bytes(ENCODED["all at once"].replace(b"ModelNew", b"Model"))
+    clean, messy = check(TRIPLE, CLEAN), check(f"```python\n{TRIPLE}```\n", tmp_path / "answer")
+    assert clean.verdict == messy.verdict == "fail" and found(clean) == found(messy)
+
+
+def test_a_fence_in_a_string_is_no_fence():
+    source = CLEAN + 'NOTE = """\n```python\nclass ModelNew: pass\n```\n"""\n'
+    assert extract_code(source) == source
+
+
+@pytest.mark.parametrize("broken", [CLEAN + "    def helper(self:\n", CLEAN + "y = (1,\n", "x = (\n" + CLEAN])
+def test_broken_code_is_not_mended(broken):
+    with pytest.raises(SyntaxError):
+        ast.parse(extract_code(broken))
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(
+    st.lists(st.sampled_from(["```", "```python", "~~~", "class ModelNew:", "  x", "a b", "import a", ""]) | st.text())
+)
+def test_no_text_breaks_the_reader_or_adds_lines(lines):
+    text = "\n".join(lines)
+    assert extract_code(text).count("\n") <= text.count("\n")
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "big.py").write_bytes(b"#" * (MOST_SOURCE_BYTES + 1))
+    for path in (tmp_path / "big.py", "/dev/zero"):
+        with pytest.raises(warpvet.UsageError, match="1 MiB"):
+            read_source(path, "kernel")

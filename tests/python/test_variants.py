@@ -1,0 +1,70 @@
+"""A variant that stands for a right run must be one: if it strays, the yardstick grows and faults are missed."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from warpvet.worker.variants import Variant
+
+FUNCTIONS = {
+    "sum": lambda x: x.sum((0, 2), keepdim=True),
+    "mean": lambda x: x.mean(),
+    "var": lambda x: x.var(1) + x.var(1, unbiased=False) + x.std(1, correction=2),
+    "cumsum": lambda x: x.cumsum(1),
+    "norm": lambda x: x / x.norm(dim=-1, keepdim=True) + x.norm(p=1),
+    "softmax": lambda x: x.softmax(1) + x.log_softmax(-1) + x.logsumexp(0),
+    "layer_norm": lambda x: F.layer_norm(x, x.shape[1:]),
+    "rms_norm": lambda x: F.rms_norm(x, x.shape[-1:], eps=1e-5),
+    "group_norm": lambda x: F.group_norm(x, 2),
+    "instance_norm": lambda x: F.instance_norm(x),
+    "batch_norm": lambda x: F.batch_norm(x, x.new_zeros(6), x.new_ones(6), x.new_ones(6), x.new_ones(6), training=True),
+    "losses": lambda x: F.mse_loss(x, x.flip(0)) + F.smooth_l1_loss(x, x.flip(1)),
+    "cross_entropy": lambda x: F.cross_entropy(x[0], torch.arange(6, device=x.device)),
+    "product": lambda x: x @ x.mT,
+    "convolution": lambda x: F.conv_transpose1d(F.conv1d(x, x[..., :3]), x[..., :2]),
+    "attention": lambda x: F.scaled_dot_product_attention(x[None], x[None], x[None], is_causal=True),
+    "pooling": lambda x: F.avg_pool2d(x, 2).mean() + F.adaptive_avg_pool2d(x, 3),
+}
+
+
+def run(name, function, x):
+    variant = Variant(name, x.dtype, x.device)
+    changed = variant.change_input(x.to(variant.widened or x.dtype, copy=True))
+    with torch.no_grad(), variant.applied(torch.nn.Identity()):
+        return function(changed)
+
+
+def relative_error(name, function, x):
+    truth = function(x.double())
+    result = run(name, function, x)
+    assert result.shape == truth.shape
+    return float((result - truth).abs().max() / truth.abs().max())
+
+
+@pytest.fixture
+def x(device):
+    torch.backends.cudnn.allow_tf32 = False
+    return torch.randn(4, 6, 9, generator=torch.Generator().manual_seed(1)).to(device) + 0.5
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_right_runs_stay_within_rounding(function, x):
+    for name in ("jitter_up", "jitter_down", "sum_forward", "sum_reversed", "sum_in_lanes", "flushed"):
+        assert relative_error(name, FUNCTIONS[function], x) < 1e-5, name
+
+
+def test_the_truth_ignores_casts_to_narrower_types(x):
+    result = run("truth", lambda x: x.float().half() / 3 + torch.ones(1, dtype=torch.float32, device=x.device), x)
+    assert torch.equal(result, x.double() / 3 + 1)
+
+
+def test_a_sequential_sum_loses_what_one_total_loses(device):
+    terms = torch.tensor([2.0**24] + [1.0] * 64, device=device)
+    assert run("sum_forward", torch.sum, terms) == 2**24
+    assert run("sum_reversed", torch.sum, terms) == 2**24 + 64
+
+
+@pytest.mark.parametrize("name", ["tf32_truncated", "tf32_rounded"])
+def test_tf32_keeps_ten_bits(name, x):
+    assert 1e-5 < relative_error(name, FUNCTIONS["product"], x) < 2e-3
+    assert relative_error(name, FUNCTIONS["product"], x.half().float()) < 1e-6
