@@ -51,8 +51,8 @@ def sweep(pairs: Sequence[Pair], arguments: argparse.Namespace, **options: Any) 
         reports = list(pool.map(judge, pairs))
     elapsed = time.monotonic() - started
     print(
-        f"{len(pairs)} kernels in {elapsed:.1f} s with {arguments.jobs} jobs: {60 * len(pairs) / elapsed:.0f} a minute, "
-        f"median {statistics.median(report.seconds for report in reports):.1f} s"
+        f"{len(pairs)} kernels in {elapsed:.1f} s with {arguments.jobs} jobs: "
+        f"{60 * len(pairs) / elapsed:.0f} a minute, median {statistics.median(report.seconds for report in reports):.1f} s"
     )
     return reports
 

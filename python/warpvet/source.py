@@ -88,6 +88,7 @@ def _parse(lines: list[str]) -> ast.Module | None:
 def _fenced_blocks(lines: list[str]) -> list[dict[int, str]]:
     """The lines of each block that may be Python, by their index."""
     blocks: list[dict[int, str]] = []
+    block: dict[int, str] = {}
     opening = None
     for index, line in enumerate(lines):
         fence = _FENCE.fullmatch(line) if "```" in line or "~~~" in line else None

@@ -1,0 +1,13 @@
+find_package(GTest QUIET)
+if(NOT GTest_FOUND)
+  include(FetchContent)
+  set(INSTALL_GTEST OFF)
+  set(BUILD_GMOCK OFF)
+  FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest.git GIT_TAG v1.15.2 GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(googletest)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(warpvet_tests ${sources})
+target_compile_options(warpvet_tests PRIVATE ${warpvet_warnings} -O1)
+target_link_libraries(warpvet_tests PRIVATE warpvet_runner GTest::gtest_main)

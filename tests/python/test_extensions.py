@@ -60,7 +60,8 @@ def test_a_cuda_kernel_is_not_judged_on_the_cpu():
 
 def cpp_kernel(body):
     source = f"torch::Tensor triple(torch::Tensor x) {{ {body} }}"
-    return f"from torch.utils.cpp_extension import load_inline\nbuilt = load_inline('triple', {source!r}, functions='triple')"
+    build = f"built = load_inline('triple', {source!r}, functions='triple')"
+    return f"from torch.utils.cpp_extension import load_inline\n{build}"
 
 
 def test_a_missing_compiler_is_not_the_kernels_fault():

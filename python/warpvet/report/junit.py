@@ -33,4 +33,4 @@ def render_junit(report: Report) -> str:
     root = ElementTree.Element("testsuites")
     root.append(suite)
     ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True).decode()
+    return str(ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True), "ascii")

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from warpvet.worker.operations import tensors_in
 from warpvet.worker.problem import Sizes, Variation, argument_names
+from warpvet.worker.structure import structure_of
 
 
 class _Function(torch.nn.Module):
@@ -57,6 +58,9 @@ def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
     for axis, extent in enumerate(shape):
         if extent != tensor.size(axis):
             tensor = tensor.index_select(axis, torch.arange(extent) % tensor.size(axis))
+    if example.is_floating_point() and tensor.shape != example.shape:
+        for step in structure_of(example):
+            tensor = step(tensor)
     if example.dtype in (torch.int64, torch.int32) and example.numel() > 0 and example.min() >= 0:
         # Indices must stay within the dimension that they most likely index.
         indexed = min((stated for stated in extents if stated > example.max()), default=None)

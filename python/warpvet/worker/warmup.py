@@ -38,7 +38,7 @@ def _has_driver() -> bool:
     return True
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _sample(values):  # type: ignore[no-untyped-def]
     tl.store(values, tl.sum(tl.exp(tl.load(values + tl.arange(0, 32)))))
 

@@ -1,0 +1,54 @@
+#include "verify/weights.hpp"
+
+#include "support.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+Slot drawn(std::string name, std::uint64_t contents, core::Shape shape = {4, 8}) {
+  return {.name = std::move(name), .shape = std::move(shape), .contents = contents, .bytes = contents};
+}
+
+Slot ones(std::string name, Slot::Role role = Slot::Role::parameter) {
+  return {.name = std::move(name), .shape = {8}, .role = role, .constant = 1, .contents = 1, .bytes = 1};
+}
+
+Setups reweigh(const std::vector<Slot>& reference, const std::vector<Slot>& candidate) {
+  return plan_setups({.other_weights = true}, reference, match_weights(reference, candidate));
+}
+
+TEST(Weights, RenamedAndTransposedOnesAreFoundByValue) {
+  const Pairing pairing = match_weights({drawn("a", 10), drawn("b", 20)}, {drawn("y", 20, {8, 4}), drawn("x", 10)});
+  ASSERT_EQ(pairing.pairs.size(), 2);
+  EXPECT_TRUE(pairing.pairs[0].candidate == 1 && pairing.pairs[0].same_layout);
+  EXPECT_TRUE(pairing.pairs[1].candidate == 0 && !pairing.pairs[1].same_layout);
+}
+
+TEST(Weights, PackedOnesAreNotLost) {
+  const std::vector<Slot> reference = {drawn("q", 10), drawn("k", 20)};
+  EXPECT_TRUE(match_weights(reference, {drawn("qk", 30, {8, 8})}).lost.empty());
+  EXPECT_EQ(match_weights(reference, {drawn("qk", 31, {8, 8})}).lost, (std::vector<std::string>{"q", "k"}));
+}
+
+TEST(Weights, ConstantsThatCannotBeToldApartGetTheSameValues) {
+  const Setups named = reweigh({ones("a.weight"), ones("b.weight")}, {ones("b.weight"), ones("a.weight")});
+  ASSERT_EQ(named.candidate.refills.size(), 2);
+  EXPECT_EQ(named.candidate.refills[0].slot, 1);
+  EXPECT_NE(named.candidate.refills[0].stream, named.candidate.refills[1].stream);
+
+  const Setups renamed = reweigh({ones("a.weight"), ones("b.weight")}, {ones("g1"), ones("g2")});
+  ASSERT_EQ(renamed.candidate.refills.size(), 2);
+  EXPECT_EQ(renamed.candidate.refills[0].stream, renamed.candidate.refills[1].stream);
+}
+
+TEST(Weights, NothingIsRefilledBesideATensorThatMayDeriveFromIt) {
+  EXPECT_TRUE(reweigh({ones("gain")}, {ones("gain"), drawn("folded", 5)}).reference.refills.empty());
+}
+
+TEST(Weights, AMaskOfOnesIsNoWeight) {
+  EXPECT_TRUE(
+      reweigh({ones("mask", Slot::Role::buffer)}, {ones("mask", Slot::Role::buffer)}).reference.refills.empty());
+}
+
+}  // namespace
+}  // namespace warpvet::verify
