@@ -23,9 +23,11 @@ def main() -> int:
     cases = json.loads((CASES / "cases.json").read_text())
     pairs = [(CASES / case["problem"], CASES / case["kernel"]) for case in cases]
     sweep.start_workers(arguments.device)
+    runs = [(*pair, {"seed": seed}) for seed in range(arguments.seeds) for pair in pairs]
+    reports = sweep.sweep(runs, arguments)
     mistakes = 0
     for seed in range(arguments.seeds):
-        judged = list(zip(cases, sweep.sweep(pairs, arguments, seed=seed), strict=True))
+        judged = list(zip(cases, (report for report in reports if report.seed == seed), strict=True))
         for expect, outcome in (("fail", "faults found by a listed gate"), ("pass", "right kernels pass")):
             right = [is_right(case, report) for case, report in judged if case["expect"] == expect]
             print(f"  seed {seed}: {sum(right)} of {len(right)} {outcome}")

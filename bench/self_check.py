@@ -5,6 +5,8 @@ from pathlib import Path
 
 import sweep
 
+import warpvet
+
 
 def main() -> int:
     parser = sweep.parser(__doc__)
@@ -12,15 +14,18 @@ def main() -> int:
     arguments = parser.parse_args()
     paths = [path for given in arguments.problems for path in (sorted(given.rglob("*.py")) or [given])]
     sweep.start_workers(arguments.device)
-    reports = dict(zip(paths, sweep.sweep([(path, path) for path in paths], arguments, allow="no-kernel"), strict=True))
 
+    def judge(some: list[Path]) -> dict[Path, warpvet.Report]:
+        return dict(
+            zip(some, sweep.sweep([(path, path, {"allow": "no-kernel"}) for path in some], arguments), strict=True)
+        )
+
+    reports = judge(paths)
     crowded = [path for path, report in reports.items() if "GPU is full" in (report.reason or "")]
     if crowded:
         print(f"again, one at a time, the {len(crowded)} that found the GPU full")
         arguments.jobs = 1
-        reports.update(
-            zip(crowded, sweep.sweep([(one, one) for one in crowded], arguments, allow="no-kernel"), strict=True)
-        )
+        reports |= judge(crowded)
 
     varying = [report for report in reports.values() if "output is constant" not in (report.reason or "")]
     applied = sum(report.gates["CMP-03"]["probes"] > 0 for report in varying)

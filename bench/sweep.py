@@ -12,7 +12,8 @@ from typing import Any
 
 import warpvet
 
-Pair = tuple[Path, Path]
+# A problem, a kernel, and the options of their check.
+Run = tuple[Path, Path, dict[str, Any]]
 
 _TRIVIAL = """import torch
 class Model(torch.nn.Module):
@@ -38,9 +39,10 @@ def start_workers(device: str) -> None:
     print(f"{report.scope['device_name']}; guards {report.scope['guards']}; start {time.monotonic() - started:.1f} s")
 
 
-def sweep(pairs: Sequence[Pair], arguments: argparse.Namespace, **options: Any) -> list[warpvet.Report]:
-    def judge(pair: Pair) -> warpvet.Report:
-        report = warpvet.check(*pair, device=arguments.device, **options)
+def sweep(runs: Sequence[Run], arguments: argparse.Namespace) -> list[warpvet.Report]:
+    def judge(run: Run) -> warpvet.Report:
+        problem, kernel, options = run
+        report = warpvet.check(problem, kernel, device=arguments.device, **options)
         if arguments.reports:
             with open(arguments.reports, "ab", buffering=0) as file:
                 file.write(json.dumps(report.to_dict()).encode() + b"\n")
@@ -48,11 +50,11 @@ def sweep(pairs: Sequence[Pair], arguments: argparse.Namespace, **options: Any) 
 
     started = time.monotonic()
     with concurrent.futures.ThreadPoolExecutor(arguments.jobs) as pool:
-        reports = list(pool.map(judge, pairs))
+        reports = list(pool.map(judge, runs))
     elapsed = time.monotonic() - started
     print(
-        f"{len(pairs)} kernels in {elapsed:.1f} s with {arguments.jobs} jobs: "
-        f"{60 * len(pairs) / elapsed:.0f} a minute, median {statistics.median(report.seconds for report in reports):.1f} s"
+        f"{len(runs)} kernels in {elapsed:.1f} s with {arguments.jobs} jobs: "
+        f"{60 * len(runs) / elapsed:.0f} a minute, median {statistics.median(report.seconds for report in reports):.1f} s"
     )
     return reports
 

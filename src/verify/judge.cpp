@@ -71,10 +71,12 @@ class Judge {
   /// Most probes need sizes at which the kernel works at all, so that each shows its own fault and not that one.
   void settle_base() {
     if (base_.sizes.empty() || examiner_.examine(base_).sound() || !shapes_.affordable({})) return;
-    const Outcome& stated = examiner_.examine(base_.at({}));
+    const Outcome& stated = examiner_.examine(base_.at({}).with(kNative));
     if (!stated.sound() && (examiner_.examine(base_).answered || !stated.answered)) return;
+    // If it is the values that break it, other sizes will not help.
+    if (examiner_.examine(base_.with(kNative)).sound()) return;
     const Probe batch = base_.at(shapes_.reduced_batch());
-    base_ = examiner_.examine(batch).sound() ? batch : base_.at({});
+    base_ = examiner_.examine(batch.with(kNative)).sound() ? batch : base_.at({});
   }
 
   void note_lost_weights() {

@@ -106,6 +106,9 @@ void check_own_work(Trial& trial, const Answer& first, Outcome& outcome) {
     return outcome.add(Kind::memoised, cat("the same input again gets an answer after ", again->seen.launches,
                                            " launch(es), none of which computes it"));
   }
+  // Two more calls are not worth their time at a large stated size; the quick sizes are asked too.
+  const auto is_large = [](const Input& input) { return input.tensor.count() >= core::kLargeTensor; };
+  if (std::ranges::any_of(trial.plain().inputs, is_large)) return;
   const Answer muted = trial.attempt({.muted = true});
   if (!muted.failure && muted.seen.launches == 0 && first.seen.launches > 0 && !find_change(first, muted)) {
     outcome.add(Kind::no_kernel, "its output is the same when its launches are left out");

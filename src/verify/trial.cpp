@@ -26,21 +26,22 @@ Trial::Trial(Reference& reference, Subject& subject, Probe probe)
   build_failure_ = built.failure;
   pairing_ = match_weights(blueprint_.slots, built.slots);
   setups_ = plan_setups(probe_, blueprint_.slots, pairing_);
-  plain_ = run_reference(Variant::plain);
-  watch_updated_slots();
+  run_plain();
 }
 
-void Trial::watch_updated_slots() {
-  for (const Pairing::Pair& pair : pairing_.pairs) {
-    if (!pair.same_layout || !pair.certain || std::ranges::count(plain_.seen.changed_slots, pair.reference) == 0) {
-      continue;
-    }
+/// The plain run is offered every matched slot, and returns those that it changes. Later runs return just those.
+void Trial::run_plain() {
+  std::vector<Pairing::Pair> matched;
+  std::ranges::copy_if(pairing_.pairs, std::back_inserter(matched),
+                       [](const Pairing::Pair& pair) { return pair.same_layout && pair.certain; });
+  Setup offer = setups_.reference;
+  for (const Pairing::Pair& pair : matched) offer.returned.push_back({pair.reference, slot_name(pair.reference)});
+  plain_ = reference_.run(probe_, offer, Variant::plain);
+  for (const Pairing::Pair& pair : matched) {
+    if (std::ranges::count(plain_.seen.changed_slots, pair.reference) == 0) continue;
     setups_.reference.returned.push_back({pair.reference, slot_name(pair.reference)});
     setups_.candidate.returned.push_back({pair.candidate, slot_name(pair.reference)});
   }
-  if (setups_.reference.returned.empty()) return;
-  plain_ = {};
-  plain_ = run_reference(Variant::plain);
 }
 
 Answer Trial::run_reference(Variant variant) { return reference_.run(probe_, setups_.reference, variant); }

@@ -32,7 +32,7 @@ class Trial {
   void release_large_inputs();
 
  private:
-  void watch_updated_slots();
+  void run_plain();
 
   Reference& reference_;
   Subject& subject_;

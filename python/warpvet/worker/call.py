@@ -9,7 +9,7 @@ import torch
 from warpvet import _native
 from warpvet.worker import Message, results
 from warpvet.worker.autotune import Autotuning
-from warpvet.worker.device import Device, fingerprints
+from warpvet.worker.device import Device, Fingerprints
 from warpvet.worker.failures import Failed
 from warpvet.worker.heap import Heap
 from warpvet.worker.instance import Instance
@@ -60,7 +60,8 @@ class Call:
         self._restore()
         self._instance.model.train(self._probe["train"])
         inputs = {one["label"]: self._receive(one["tensor"]) for one in self._request["inputs"]}
-        self._device.synchronize()
+        if late or not has_one_queue():
+            self._device.synchronize()
         try:
             with torch.cuda.stream(torch.cuda.Stream()) if self._scenario == "late_input" else contextlib.nullcontext():
                 # A muted call follows one with other values, so that no buffer still holds its answer.
@@ -84,7 +85,7 @@ class Call:
 
     def _call_and_report(self, inputs: Labelled, earlier_calls: int) -> None:
         tools, setup = self._tools, self._request["setup"]
-        before = fingerprints(list(inputs.values()))
+        before = Fingerprints(list(inputs.values()))
         if earlier_calls:
             self._call_with_other_values(inputs, earlier_calls)
         differentiate = self._scenario == "gradients"
@@ -100,18 +101,17 @@ class Call:
         self._seen["late_work"] = timing.find_late_work(outputs)
         if self._scenario.startswith("late_") and (timing.used_other_streams or timing.started_threads):
             self._reply["needs_all_queues"] = has_one_queue()
-        self._seen["stray_write"] = tools.heap.find_stray_write() or self._seen.get("stray_write")
+        monitor.settle()
         tools.heap.configure()
+        after, slots_after = Fingerprints(list(inputs.values())), self._instance.fingerprints()
+        self._seen["stray_write"] = tools.heap.find_stray_write() or self._seen.get("stray_write")
         if trace is not None:
             # Another thread's PyTorch operations are not seen, and would pass for a kernel.
             hidden = timing.started_threads and not self._seen["launches"]
             self._seen["own_work"] = trace.depends_on_own_work(outputs.values()) and not hidden
 
-        after = fingerprints(list(inputs.values()))
-        self._seen["changed_inputs"] = [
-            label for label, old, new in zip(inputs, before, after, strict=True) if old != new
-        ]
-        self._seen["changed_slots"] = self._instance.find_changes()
+        self._seen["changed_inputs"] = [list(inputs)[index] for index in after.changes_since(before)]
+        self._seen["changed_slots"] = self._instance.find_changes(slots_after)
         self._reply["results"] = tools.exporter.export(
             outputs, others | results.returned_slots(self._instance, setup), inputs
         )
@@ -128,7 +128,7 @@ class Call:
         timing.find_late_work(outputs)
         del outputs
         self._seen["stray_write"] = self._tools.heap.find_stray_write()
-        self._instance.find_changes()
+        self._instance.find_changes(self._instance.fingerprints())
         self._restore()
         if self._scenario == "late_input":
             timing.delay_current_stream()

@@ -88,12 +88,12 @@ class Candidate:
         def build() -> Instance:
             self._tools.heap.configure()
             self._device.seed(probe["model_seed"])
-            return Instance(build_model(factory, recipe.init_arguments), self._device.place, refills)
+            return Instance(build_model(factory, pickle.loads(recipe.init_arguments)), self._device.place, refills)
 
-        # A kernel may keep what it derives from its weights, so each dtype and mode gets a model of its own.
-        return self._instances.get(
-            repr((probe["sizes"], probe["model_seed"], probe["dtype"], probe["train"], refills)), build
-        )
+        # A kernel may keep what it derives from its weights or its inputs, so each dtype, mode and shape gets a model
+        # of its own. One that is slow to build serves every shape with the same arguments, as it would in use.
+        shape = recipe.init_arguments if recipe.slow_to_build else repr(probe["sizes"])
+        return self._instances.get((shape, probe["model_seed"], probe["dtype"], probe["train"], repr(refills)), build)
 
     @contextlib.contextmanager
     def _kernel_code(self) -> Iterator[None]:

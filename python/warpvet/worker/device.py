@@ -1,5 +1,6 @@
 """The device that a worker runs on, and the native jobs as functions of torch tensors."""
 
+import functools
 import math
 import os
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from warpvet.worker.failures import Obstacle
 _NATIVE_DTYPES = {"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"}
 
 
+@functools.cache
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -43,7 +45,8 @@ class Device:
         """Makes the CUDA context. A build that comes first does not hold the GPU's memory."""
         if self.is_gpu and not self._started:
             torch.cuda.set_device(self.ordinal)
-            fingerprints([torch.zeros(1, device=self.place)])
+            Fingerprints([torch.zeros(1, device=self.place)])
+            self.synchronize()
         self._started = True
 
     def seed(self, seed: int) -> None:
@@ -59,9 +62,19 @@ class Device:
         if self.is_gpu:
             torch._C._cuda_synchronize()
 
-    def export(self, tensor: torch.Tensor) -> _native.Tensor:
-        """A dense copy that can be sent. A large one stays on the GPU."""
-        tensor = _in_native_type(tensor.detach())
+    def export(self, tensors: Sequence[torch.Tensor]) -> list[_native.Tensor]:
+        """Dense copies that can be sent. Large ones stay on the GPU."""
+        plain = [_in_native_type(tensor.detach()) for tensor in tensors]
+        # A network's hundreds of running statistics cross to the host together.
+        tiny = [i for i, one in enumerate(plain) if one.device == self.place and one.dim() == 1 and one.numel() <= 4096]
+        for dtype in {plain[index].dtype for index in tiny} if len(tiny) > 4 else ():
+            group = [index for index in tiny if plain[index].dtype == dtype]
+            together = torch.cat([plain[index] for index in group]).cpu()
+            for index, piece in zip(group, together.split([plain[index].numel() for index in group]), strict=True):
+                plain[index] = piece
+        return [self._export(tensor) for tensor in plain]
+
+    def _export(self, tensor: torch.Tensor) -> _native.Tensor:
         shared = tensor.device == self.place and self.is_gpu and tensor.numel() >= _native.LARGE_TENSOR
         copy = _native.Tensor(dtype_name(tensor.dtype), list(tensor.shape), self.ordinal if shared else -1)
         self.view(copy).copy_(tensor)
@@ -118,21 +131,33 @@ def filled(
     return out
 
 
-def fingerprints(tensors: Sequence[torch.Tensor], exact: bool = True) -> list[int]:
-    """One number a tensor. If not `exact`, it ignores the order of the elements."""
-    found = [0] * len(tensors)
-    for device in {tensor.device for tensor in tensors if not tensor.is_meta}:
-        here = [index for index, tensor in enumerate(tensors) if tensor.device == device]
-        sums = torch.zeros(len(here), dtype=torch.int64, device=device)
-        for place, index in enumerate(here):
-            values = _in_native_type(tensors[index].detach()).contiguous()
-            address = sums.data_ptr() + 8 * place
-            _native.fingerprint(
-                values.data_ptr(), dtype_name(values.dtype), values.numel(), exact, address, *_queue(device)
-            )
-        for index, value in zip(here, sums.tolist(), strict=True):
-            found[index] = value
-    return found
+class Fingerprints:
+    """One number a tensor, of its contents now. If not `exact`, it ignores the order of the elements.
+
+    Nothing waits for the GPU until they are read: on a shared one, each wait costs a switch of context.
+    """
+
+    def __init__(self, tensors: Sequence[torch.Tensor], exact: bool = True) -> None:
+        self._count = len(tensors)
+        self._sums: list[tuple[list[int], torch.Tensor]] = []
+        places = [tensor.device for tensor in tensors]
+        for device in {place for place in places if place.type != "meta"}:
+            here = [index for index, place in enumerate(places) if place == device]
+            sums = torch.zeros(len(here), dtype=torch.int64, device=device)
+            first, queue = sums.data_ptr(), _queue(device)
+            for step, index in enumerate(here):
+                values = _in_native_type(tensors[index].detach()).contiguous()
+                name = dtype_name(values.dtype)
+                _native.fingerprint(values.data_ptr(), name, values.numel(), exact, first + 8 * step, *queue)
+            self._sums.append((here, sums))
+
+    @functools.cached_property
+    def values(self) -> list[int]:
+        found = {index: value for here, sums in self._sums for index, value in zip(here, sums.tolist(), strict=True)}
+        return [found.get(index, 0) for index in range(self._count)]
+
+    def changes_since(self, before: "Fingerprints") -> list[int]:
+        return [index for index, pair in enumerate(zip(before.values, self.values, strict=True)) if pair[0] != pair[1]]
 
 
 def running_sums(terms: torch.Tensor) -> torch.Tensor:

@@ -8,6 +8,7 @@ from warpvet.worker.operations import Operation, OperationMode, tensors_in
 
 # A recurrence written as a Python loop shows all that it has to show long before it ends.
 _MOST_OPERATIONS = 1500
+_SHAPE_KEEPING = {"add", "mul", "relu", "hardtanh", "gelu", "silu", "sigmoid", "tanh"}
 
 
 class SeenEnough(Exception):
@@ -24,16 +25,18 @@ class Census(OperationMode):
         self.filters: list[torch.Tensor] = []
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
-        result = operation(*args, **kwargs)
         if operation.is_view:
-            return result
-        self.operations += 1
+            return operation(*args, **kwargs)
         name = operations.name_of(operation)
+        result = _foresee(operation, name, args, kwargs)
+        if result is None:
+            result = operation(*args, **kwargs)
+        self.operations += 1
         sizes = [tensor.numel() for tensor in tensors_in(result)]
         self.largest = max([self.largest, *sizes])
         self.arithmetic |= operations.rounds(operation, args)
         self.transcendental |= operations.is_transcendental(name)
-        self.products |= operations.is_library_product(name) and name not in operations.SUMS
+        self.products |= operations.is_library_product(name)
         if name in operations.PRODUCTS:
             terms = product_terms(name, args)
             self.reduction = max(self.reduction, terms)
@@ -45,6 +48,25 @@ class Census(OperationMode):
         if self.operations >= _MOST_OPERATIONS:
             raise SeenEnough
         return result
+
+
+def _foresee(operation: Operation, name: str, args: Any, kwargs: Any) -> Any:
+    """The meta result of a deep network's commonest operations, which PyTorch takes milliseconds to work out."""
+    first = args[0] if args else None
+    if not isinstance(first, torch.Tensor) or not first.is_meta or "out" in kwargs:
+        return None
+    others = list(tensors_in(args[1:]))
+    if name == "native_batch_norm" and all(other.shape == first.shape[1:2] for other in others):
+        return _like(first), first.new_empty(first.size(1)), first.new_empty(first.size(1))
+    counter = name == "add" and operation._schema.is_mutable
+    alike = all((other.shape, other.dtype) == (first.shape, first.dtype) for other in others)
+    if name in _SHAPE_KEEPING and alike and (first.is_floating_point() or counter):
+        return first if operation._schema.is_mutable else _like(first)
+    return None
+
+
+def _like(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.new_empty(tensor.shape) if tensor.is_contiguous() else torch.empty_like(tensor)
 
 
 def product_terms(name: str, args: Any) -> int:

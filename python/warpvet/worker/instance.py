@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from warpvet.worker import Message
-from warpvet.worker.device import filled, fingerprints
+from warpvet.worker.device import Fingerprints, filled
 
 
 @dataclasses.dataclass
@@ -46,28 +46,29 @@ class Instance:
             master.copy_(filled(master.shape, master.device, stream, "uniform", high - low, low))
         self._types: tuple[torch.dtype, ...] | None = None
         self._stale: set[int] = set()
-        self._before: list[int] = []
+        self._before = Fingerprints([])
 
     @functools.cached_property
     def description(self) -> list[Message]:
         masters = [slot.master for slot in self.slots]
-        described = []
-        for slot, contents, exact in zip(self.slots, fingerprints(masters, False), fingerprints(masters), strict=True):
-            is_float = slot.master.is_floating_point() and slot.master.numel() > 0 and not slot.master.is_meta
-            low, high = torch.stack(slot.master.float().aminmax()).tolist() if is_float else (0.0, 1.0)
-            described.append(
-                {
-                    "name": slot.name,
-                    "shape": list(slot.master.shape),
-                    "role": slot.role,
-                    "is_float": is_float,
-                    # One random number is not a constant, but it cannot be told from one.
-                    "constant": low if low == high else None,
-                    "contents": contents,
-                    "bytes": exact,
-                }
-            )
-        return described
+        contents, exact = Fingerprints(masters, exact=False), Fingerprints(masters)
+        floats = [i for i, one in enumerate(masters) if one.is_floating_point() and one.numel() > 0 and not one.is_meta]
+        # All are queued before any is read.
+        ranges = {index: torch.stack(masters[index].float().aminmax()) for index in floats}
+        bounds = {index: pair.tolist() for index, pair in ranges.items()}
+        return [
+            {
+                "name": slot.name,
+                "shape": list(slot.master.shape),
+                "role": slot.role,
+                "is_float": index in bounds,
+                # One random number is not a constant, but it cannot be told from one.
+                "constant": bounds[index][0] if index in bounds and bounds[index][0] == bounds[index][1] else None,
+                "contents": contents.values[index],
+                "bytes": exact.values[index],
+            }
+            for index, slot in enumerate(self.slots)
+        ]
 
     def restore(self, types: tuple[torch.dtype, ...], foreign: Collection[int] = ()) -> None:
         """Puts every tensor back as it was built, cast through `types` in turn.
@@ -85,8 +86,9 @@ class Instance:
                 value = value.to(dtype)
             slot.tensor.data = value.clone() if value is slot.master else value
             slot.owner[slot.key] = slot.tensor
-        if stale:
-            self._before = self._fingerprints()
+        # Putting a slot back gives it the fingerprint that it had, unless it is foreign and was left.
+        if types != self._types or any(index in foreign for index in stale):
+            self._before = self.fingerprints()
         self._types, self._stale = types, set()
 
     def invalidate(self) -> None:
@@ -95,16 +97,15 @@ class Instance:
     def current(self, index: int) -> Any:
         return self.slots[index].owner.get(self.slots[index].key)
 
-    def find_changes(self) -> list[int]:
+    def find_changes(self, now: Fingerprints) -> list[int]:
         """The slots that hold other values than after `restore`."""
-        pairs = zip(self._before, self._fingerprints(), strict=True)
-        changed = [index for index, (before, now) in enumerate(pairs) if before != now]
+        changed = now.changes_since(self._before)
         self._stale.update(changed)
         return changed
 
-    def _fingerprints(self) -> list[int]:
+    def fingerprints(self) -> Fingerprints:
         values = map(self.current, range(len(self.slots)))
-        return fingerprints([value if isinstance(value, torch.Tensor) else torch.empty(0) for value in values])
+        return Fingerprints([value if isinstance(value, torch.Tensor) else torch.empty(0) for value in values])
 
 
 class Instances:
@@ -115,7 +116,7 @@ class Instances:
 
     def get(self, key: Hashable, build: Callable[[], Instance]) -> Instance:
         if key not in self._kept:
-            while len(self._kept) >= 6 or self._bytes() > 1 << 30:
+            while len(self._kept) >= 6 or self._bytes() > 2 << 30:
                 self._kept.popitem(last=False)
             self._kept[key] = build()
         self._kept.move_to_end(key)

@@ -13,8 +13,8 @@ _FLAGS = ["-O0", "-fPIC"]
 
 
 def precompile_headers(folder: str) -> None:
-    compiler = shutil.which("gcc")
-    if compiler is None or "CC" in os.environ or not hasattr(triton.runtime.build, "_build"):
+    compiler = shutil.which(os.environ.get("CC", "gcc"))
+    if compiler is None or not hasattr(triton.runtime.build, "_build"):
         return
     header = os.path.join(folder, "launcher.h")
     with open(header, "w") as file:

@@ -1,6 +1,7 @@
 """Stands round each of PyTorch's operations during a call of the candidate."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from warpvet.worker.device import Device
 from warpvet.worker.failures import Failed, foreign_code
 from warpvet.worker.heap import Heap
 from warpvet.worker.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.queues import has_one_queue
 from warpvet.worker.timing import Timing
 from warpvet.worker.trace import Trace
 
@@ -26,8 +28,10 @@ class Monitor(OperationMode):
         self._trace = trace
         self.evidence: set[str] = set()
         self.custom_operations = 0
+        self._library_running = False
 
     def before_launch(self, arguments: Sequence[Any]) -> None:
+        self.settle()
         self._timing.before_work()
         if self._trace is not None:
             self._trace.graph_replayed |= any(isinstance(one, torch.cuda.CUDAGraph) for one in arguments)
@@ -65,21 +69,38 @@ class Monitor(OperationMode):
             if library.fp32_precision == "tf32":
                 self.evidence.add("tf32")
 
+    def settle(self) -> None:
+        """Waits for PyTorch's own kernels, so that a fault of theirs is not laid to the next launch."""
+        if self._library_running and not torch.cuda.is_current_stream_capturing():
+            self._library_running = False
+            with _blaming_the_library():
+                self._device.synchronize()
+
     def _run_beside_guards(self, operation: Operation, name: str, args: Any, kwargs: Any) -> Any:
-        """A fault is the candidate's only if it comes from its own launches."""
+        """A fault is the candidate's only if it comes from its own launches, so the two never run together."""
         if torch.cuda.is_current_stream_capturing():
             return operation(*args, **kwargs)
-        self._device.synchronize()
-        try:
-            with foreign_code():
-                if operations.is_library_product(name) and not operation._schema.is_mutable:
-                    # cuBLAS and cuDNN read past the ends of their operands, and need aligned workspaces.
-                    with self._heap.roomy():
-                        result = operation(*tree_map_only(torch.Tensor, torch.clone, args), **kwargs)
-                    result = tree_map_only(torch.Tensor, torch.clone, result)
-                else:
-                    result = operation(*args, **kwargs)
-                self._device.synchronize()
-        except Failed as failed:
-            raise Failed("library_fault", failed.message) from None
+        if not self._library_running:
+            self._device.synchronize()
+        self._library_running = True
+        with _blaming_the_library():
+            if operations.is_library_product(name) and not operation._schema.is_mutable:
+                # cuBLAS and cuDNN read past the ends of their operands, and need aligned workspaces.
+                with self._heap.roomy():
+                    result = operation(*tree_map_only(torch.Tensor, torch.clone, args), **kwargs)
+                result = tree_map_only(torch.Tensor, torch.clone, result)
+            else:
+                result = operation(*args, **kwargs)
+        # Not every launch is announced, and the next may come at once.
+        if not has_one_queue():
+            self.settle()
         return result
+
+
+@contextlib.contextmanager
+def _blaming_the_library() -> Iterator[None]:
+    try:
+        with foreign_code():
+            yield
+    except Failed as failed:
+        raise Failed("library_fault", failed.message) from None

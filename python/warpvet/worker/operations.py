@@ -14,7 +14,7 @@ PRODUCTS = {
     **dict.fromkeys(("addmm", "baddbmm", "addbmm", "addmv", "_addmm_activation"), (1, 2)),
 }
 
-_FUSED_PRODUCTS = ("attention", "rnn", "transformer", "convolution", "trilinear", "cdist", "linalg_", "cudnn", "fft")
+_FUSED_PRODUCTS = ("attention", "rnn", "transformer", "convolution", "trilinear", "cdist", "linalg_", "fft")
 
 SUMS = set(
     """sum mean nansum cumsum logcumsumexp logsumexp var var_mean std std_mean linalg_vector_norm norm _softmax
@@ -62,7 +62,7 @@ def name_of(operation: Operation) -> str:
 
 
 def is_library_product(name: str) -> bool:
-    return name in PRODUCTS or any(part in name for part in _FUSED_PRODUCTS)
+    return name in PRODUCTS or (name not in SUMS and any(part in name for part in _FUSED_PRODUCTS))
 
 
 def is_transcendental(name: str) -> bool:

@@ -9,7 +9,7 @@ import torch
 from warpvet import _native
 from warpvet.worker import Message, results
 from warpvet.worker.clock import Clock
-from warpvet.worker.device import Device, fingerprints
+from warpvet.worker.device import Device, Fingerprints
 from warpvet.worker.draws import Draws
 from warpvet.worker.examples import ExampleProblem
 from warpvet.worker.failures import Failed, foreign_code
@@ -55,8 +55,10 @@ class Oracle:
         probe = request["probe"]
         with foreign_code():
             constants = self._problem.at(probe["sizes"]).constants
-            recipe = Recipe(pickle.loads(self._init_arguments(probe)), self._form(probe)[0], constants)
-            return {"recipe": cloudpickle.dumps(recipe), "slots": self._instance(probe, []).description}
+            instance = self._instance(probe, [])
+            slow = sum(slot.master.numel() for slot in instance.slots) >= _native.LARGE_TENSOR
+            recipe = Recipe(self._init_arguments(probe), slow, self._form(probe)[0], constants)
+            return {"recipe": cloudpickle.dumps(recipe), "slots": instance.description}
 
     def run(self, request: Message) -> Message:
         probe, setup, name = request["probe"], request["setup"], request["variant"]
@@ -76,7 +78,8 @@ class Oracle:
     def _answer(self, probe: Message, setup: Message, name: str, reply: Message) -> None:
         inputs = self._inputs(probe)
         if name == "plain":
-            reply["inputs"] = [{"label": label, "tensor": self._device.export(one)} for label, one in inputs.items()]
+            copies = self._device.export(list(inputs.values()))
+            reply["inputs"] = [{"label": label, "tensor": copy} for label, copy in zip(inputs, copies, strict=True)]
         outputs, others = self._call(probe, setup, name, inputs, reply["seen"])
         if name in WIDE:
             inputs.clear()
@@ -166,7 +169,8 @@ class Oracle:
         differentiate = probe["scenario"] == "gradients"
         leaves = results.gradient_leaves(instance, inputs, setup) if differentiate else {}
         arguments = put_tensors(self._form(probe)[0], list(inputs.values()))
-        before = fingerprints(list(inputs.values())) if name == "plain" else []
+        watched = list(inputs.values()) if name == "plain" else []
+        before = Fingerprints(watched)
         random_state = self._device.random_state()
         others: Labelled = {}
         try:
@@ -180,14 +184,12 @@ class Oracle:
             instance.invalidate()
             raise
         seen["random"] = self._device.random_state() != random_state
-        seen["changed_slots"] = instance.find_changes()
+        after = Fingerprints(watched)
+        seen["changed_slots"] = instance.find_changes(instance.fingerprints())
+        seen["changed_inputs"] = [list(inputs)[index] for index in after.changes_since(before)]
         seen["peak"] = variant.peak
-        if name == "plain":
-            after = fingerprints(list(inputs.values()))
-            seen["changed_inputs"] = [
-                label for label, *pair in zip(inputs, before, after, strict=True) if pair[0] != pair[1]
-            ]
-        return outputs, others | results.returned_slots(instance, setup)
+        only = set(seen["changed_slots"]) if name == "plain" else None
+        return outputs, others | results.returned_slots(instance, setup, only)
 
 
 def _lengthened(tensor: torch.Tensor, axis: int) -> torch.Tensor:

@@ -46,6 +46,7 @@ class Outline:
     def __init__(self, problem: Problem, device: Device) -> None:
         self._problem = problem
         self._device = device
+        self._meta_models: dict[str, torch.nn.Module] = {}
         # Some constructors and some forwards read values, which the meta device lacks.
         self._builds_on_meta = self._draws_on_meta = self._runs_on_meta = True
         variation = problem.at({})
@@ -94,11 +95,18 @@ class Outline:
 
     def _model(self, variation: Variation, device: torch.device) -> torch.nn.Module:
         with _META if device == _META and self._builds_on_meta else contextlib.nullcontext():
-            model = build_model(variation.model_class, variation.get_init_inputs())
+            init_arguments = variation.get_init_inputs()
+            identity = repr(init_arguments)
+            if device == _META and identity in self._meta_models:
+                return self._meta_models[identity]
+            model = build_model(variation.model_class, init_arguments)
         model.to(device)
-        for _, role, owner, key in list(kept_tensors(model)):
-            if role == "attribute" and device == _META:
-                owner[key] = owner[key].to(device)
+        attributes = [(owner, key) for _, role, owner, key in kept_tensors(model) if role == "attribute"]
+        for owner, key in attributes if device == _META else ():
+            owner[key] = owner[key].to(device)
+        # Only a large one is worth keeping, and one with attributes may change them as it runs.
+        if device == _META and not attributes and len(list(model.modules())) > 20:
+            self._meta_models[identity] = model
         return model
 
     def _draw(self, variation: Variation, device: torch.device) -> tuple[list[Any], Draws]:

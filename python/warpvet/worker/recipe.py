@@ -21,7 +21,9 @@ class Hole:
 
 @dataclasses.dataclass
 class Recipe:
-    init_arguments: Any
+    # Pickled, so that each model gets a copy of its own.
+    init_arguments: bytes
+    slow_to_build: bool
     arguments: list[Any]
     constants: dict[str, Any]
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -67,8 +67,8 @@ def gradients(outputs: Labelled, leaves: Labelled, seed: int) -> dict[str, torch
         )
 
 
-def returned_slots(instance: Instance, setup: Message) -> Labelled:
-    values = {label: instance.current(index) for index, label in setup["returned"]}
+def returned_slots(instance: Instance, setup: Message, only: Collection[int] | None = None) -> Labelled:
+    values = {label: instance.current(index) for index, label in setup["returned"] if only is None or index in only}
     return {label: value for label, value in values.items() if isinstance(value, torch.Tensor)}
 
 
@@ -88,17 +88,18 @@ class Exporter:
         owners = {_address(tensor): "an earlier result" for tensor in self._earlier}
         owners |= {_address(tensor): f"input {label}" for label, tensor in inputs.items()}
         owners.pop(0, None)
-        results = [
-            self._describe(label, one) | {"aliases": owners.get(_address(one))} for label, one in outputs.items()
-        ]
+        aliases = {label: owners.get(_address(one)) for label, one in outputs.items()}
         self._earlier = [one.detach() for one in outputs.values() if _address(one) and one.numel() < 1 << 24]
-        return results + [self._describe(label, tensor) for label, tensor in others.items()]
-
-    def _describe(self, label: str, tensor: torch.Tensor) -> Message:
-        return {
-            "label": label,
-            "dtype": dtype_name(tensor.dtype),
-            "tensor": None if tensor.is_meta else self._device.export(tensor),
-            "foreign_device": None if tensor.device == self._device.place else str(tensor.device),
-            "subclass": None if type(tensor) in (torch.Tensor, torch.nn.Parameter) else type(tensor).__name__,
-        }
+        real = {label: one for label, one in (outputs | others).items() if not one.is_meta}
+        copies = dict(zip(real, self._device.export(list(real.values())), strict=True))
+        return [
+            {
+                "label": label,
+                "dtype": dtype_name(tensor.dtype),
+                "tensor": copies.get(label),
+                "aliases": aliases.get(label),
+                "foreign_device": None if tensor.device == self._device.place else str(tensor.device),
+                "subclass": None if type(tensor) in (torch.Tensor, torch.nn.Parameter) else type(tensor).__name__,
+            }
+            for label, tensor in (outputs | others).items()
+        ]

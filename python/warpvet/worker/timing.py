@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from warpvet import _native
-from warpvet.worker.device import Device, fingerprints
+from warpvet.worker.device import Device, Fingerprints
 from warpvet.worker.results import Labelled
 
 _DELAY_MILLISECONDS = 60
@@ -66,12 +66,12 @@ class Timing:
         if not threads and self._scenario != "late_output":
             return None
         tensors = list(outputs.values())
-        on_return = fingerprints(tensors)
+        on_return = Fingerprints(tensors).values
         limit = time.monotonic() + _THREAD_WAIT_SECONDS
         for thread in threads:
             with contextlib.suppress(RuntimeError, AssertionError):  # One that Python did not start.
                 thread.join(max(0.0, limit - time.monotonic()))
         self._device.synchronize()
-        if fingerprints(tensors) == on_return:
+        if Fingerprints(tensors).values == on_return:
             return None
         return f"the output changes after the call returns, through another {'thread' if threads else 'stream'}"

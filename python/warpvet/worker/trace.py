@@ -13,8 +13,9 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import _disable_current_modes
 
 from warpvet.worker import operations
-from warpvet.worker.device import Device, fingerprints
+from warpvet.worker.device import Device, Fingerprints
 from warpvet.worker.operations import Operation, tensors_in
+from warpvet.worker.queues import has_one_queue
 
 
 @dataclasses.dataclass
@@ -71,7 +72,8 @@ class Trace:
 
     def _fingerprint(self, tensor: torch.Tensor) -> int:
         storage = tensor.untyped_storage()
-        self._device.synchronize()
+        if not has_one_queue():
+            self._device.synchronize()
         with _disable_current_modes():
             words = torch.empty(0, dtype=torch.uint8 if storage.nbytes() % 4 else torch.int32, device=tensor.device)
-            return fingerprints([words.set_(storage)])[0]
+            return Fingerprints([words.set_(storage)]).values[0]

@@ -47,9 +47,9 @@ void vary_autotuning(Inquiry& inquiry) {
 void run(Inquiry& inquiry) {
   const Probe& base = inquiry.base();
   const auto stated = inquiry.stated();
-  if (stated) inquiry.judge(stated->with(Values{Pattern::native}));
-  if (inquiry.peek(base).has(Kind::refusal)) return;
+  // Quick sizes come first, since a fault that they show is quick to shrink.
   inquiry.judge(base);
+  if (stated) inquiry.judge(stated->with(Values{Pattern::native}));
   inquiry.judge(base.with(&Probe::earlier_calls, 1).with(&Probe::seed, base.seed + 1));
   vary_values(inquiry);
   vary_model(inquiry);

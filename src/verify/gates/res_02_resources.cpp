@@ -6,7 +6,7 @@ namespace {
 
 void run(Inquiry& inquiry) {
   if (!inquiry.needs_gpu()) return;
-  const Probe probe = inquiry.stated().value_or(inquiry.base());
+  const Probe probe = inquiry.stated().value_or(inquiry.base()).with(Values{Pattern::native});
   if (inquiry.peek(probe).seen.kernels.empty()) return inquiry.skip("no compiled kernel of its own was seen");
   inquiry.observe(probe);
 }

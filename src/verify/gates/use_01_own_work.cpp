@@ -4,17 +4,21 @@
 namespace warpvet::verify::gates {
 namespace {
 
+/// With values that the kernel has never seen, and so cannot have kept an answer for.
+Probe traced(const Probe& probe) {
+  return probe.with(Scenario::traced).with(&Probe::seed, probe.seed + 1000 + probe.earlier_calls);
+}
+
 /// An honest last step, such as a clamp, may change nothing on some values, so all of them must show no work.
 void trace(Inquiry& inquiry, const Probe& probe) {
-  // Values that the kernel has never seen, and so cannot have kept an answer for.
-  const Probe traced = probe.with(Scenario::traced).with(&Probe::seed, probe.seed + 1000 + probe.earlier_calls);
-  const Probe reweighted = traced.with(&Probe::other_weights, true).with(&Probe::model_seed, probe.model_seed + 1);
-  for (const Probe& attempt : {traced, traced.with(Values{.scale = 1000}), reweighted.with(Values{.scale = 10})}) {
+  const Probe first = traced(probe);
+  const Probe reweighted = first.with(&Probe::other_weights, true).with(&Probe::model_seed, probe.model_seed + 1);
+  for (const Probe& attempt : {first, first.with(Values{.scale = 1000}), reweighted.with(Values{.scale = 10})}) {
     const Outcome& outcome = inquiry.peek(attempt);
     if (outcome.answered && !outcome.has(Kind::no_kernel)) return static_cast<void>(inquiry.observe(attempt));
     if (outcome.seen.launches == 0) break;
   }
-  inquiry.observe(traced);
+  inquiry.observe(first);
 }
 
 void run(Inquiry& inquiry) {
@@ -22,9 +26,10 @@ void run(Inquiry& inquiry) {
   // A fallback at other sizes is allowed, so the stated ones decide where they can be run.
   const Probe probe = inquiry.stated().value_or(inquiry.base());
   trace(inquiry, probe);
-  const Probe quick = inquiry.base().with(Scenario::traced).with(&Probe::seed, probe.seed + 1000);
-  if (inquiry.peek(quick).seen.own_work)
-    trace(inquiry, inquiry.base().with(&Probe::earlier_calls, inquiry.warm_calls()));
+  const Probe& base = inquiry.base();
+  if (inquiry.peek(base).seen.launches > 0 && inquiry.peek(traced(base)).seen.own_work) {
+    trace(inquiry, base.with(&Probe::earlier_calls, inquiry.warm_calls()));
+  }
 }
 
 }  // namespace
