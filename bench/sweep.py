@@ -52,10 +52,9 @@ def sweep(runs: Sequence[Run], arguments: argparse.Namespace) -> list[warpvet.Re
     with concurrent.futures.ThreadPoolExecutor(arguments.jobs) as pool:
         reports = list(pool.map(judge, runs))
     elapsed = time.monotonic() - started
-    print(
-        f"{len(runs)} kernels in {elapsed:.1f} s with {arguments.jobs} jobs: "
-        f"{60 * len(runs) / elapsed:.0f} a minute, median {statistics.median(report.seconds for report in reports):.1f} s"
-    )
+    median = statistics.median(report.seconds for report in reports)
+    print(f"{len(runs)} checks in {elapsed:.1f} s with {arguments.jobs} jobs: ", end="")
+    print(f"{60 * len(runs) / elapsed:.0f} a minute, median {median:.1f} s")
     return reports
 
 

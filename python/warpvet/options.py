@@ -14,7 +14,7 @@ def _default_memory() -> float:
 
 
 def _names(given: str | Iterable[str] | None) -> list[str]:
-    items = [given] if isinstance(given, str) else list(given or ())
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
     return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
 
 

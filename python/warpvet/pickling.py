@@ -26,7 +26,7 @@ def device_of(arguments: list[Any]) -> str:
 
 
 def dump_examples(arguments: list[Any]) -> bytes:
-    return dump(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu().contiguous(), arguments), "examples")
+    return dump(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu().clone(), arguments), "examples")
 
 
 def dump(value: Any, role: str) -> bytes:

@@ -3,8 +3,10 @@
 import ast
 import codecs
 import dataclasses
+import itertools
 import os
 import re
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -18,6 +20,8 @@ _CODE = re.compile(
     r"""import [\w.]+( as \w+)?\s*($|[,;#])|from [\w.]+ import |(class|def) \w+\s*[(:]|@\w|(if|for|with|try)\b.*:\s*$"""
     r"""|\w[\w.\[\]]*(, *\w+)*(: *\w+)? *=[^=]|[\w.]+\(|[)\]}]|r?\"\"\"|r?'''"""
 )
+_SENTENCE = re.compile(r"^[^#\"']*(\b(?!(in|is|not|and|or|if|else|as|for|import)\b)\w+ ){2}\w")
+_BULLET = re.compile(r" {1,3}([-*]|\d+\.) \w")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,17 +68,20 @@ def _decode(data: bytes) -> str:
 
 def extract_code(text: str) -> str:
     lines = text.split("\n")
-    if _parse(lines) is None:
-        lines = _from_fences(lines) or lines
-    if _parse(lines) is None:
-        lines = _without_prose(lines)
-    # A word of prose on a line of its own, or "Note: fused", parses; but it would raise or do nothing.
+    for mend in (_from_fences, _without_prose, lambda lines: textwrap.dedent("\n".join(lines)).split("\n")):
+        if _parse(lines) is None:
+            lines = mend(lines)
     for statement in getattr(_parse(lines), "body", ()):
-        word = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Name)
-        label = isinstance(statement, ast.AnnAssign) and statement.value is None
-        if (word or label) and ast.unparse(statement) == lines[statement.lineno - 1].strip():
+        if _is_prose(statement) and ast.unparse(statement) == lines[statement.lineno - 1].strip():
             lines[statement.lineno - 1] = ""
     return "\n".join(lines)
+
+
+def _is_prose(statement: ast.stmt) -> bool:
+    """ "This is faster" and "Note: fused" parse, but could only raise or do nothing."""
+    words = (ast.Expr, ast.AnnAssign, ast.Name, ast.Compare, ast.BoolOp, ast.cmpop, ast.boolop, ast.expr_context)
+    assigns = isinstance(statement, ast.AnnAssign) and statement.value is not None
+    return not assigns and all(isinstance(node, words) for node in ast.walk(statement))
 
 
 def _parse(lines: list[str]) -> ast.Module | None:
@@ -100,29 +107,34 @@ def _fenced_blocks(lines: list[str]) -> list[dict[int, str]]:
         elif fence and not fence["before"] and len(fence["indent"]) <= len(opening["indent"]) + 3:
             opening = None
         else:
-            block[index] = line.removeprefix(opening["indent"])
+            code = line.removeprefix(opening["indent"])
+            block[index] = code.rstrip().removesuffix("```") if code.count("```") == 1 else code
+            opening = opening if block[index].rstrip() == code.rstrip() else None
     return blocks
 
 
-def _from_fences(lines: list[str]) -> list[str] | None:
-    """The last block with the model, and the earlier ones that define what it uses."""
+def _from_fences(lines: list[str]) -> list[str]:
+    """The last block with a whole model, and the others that define what it uses."""
     blocks = _fenced_blocks(lines)
-    found = [[match[0] for match in _MODEL.finditer("\n".join(block.values()))] for block in blocks]
-    ranks = [(any("ModelNew" in one for one in models), index) for index, models in enumerate(found) if models]
+    texts = ["\n".join(block.values()) for block in blocks]
+    ranks = [
+        (any("ModelNew" in match[0] for match in _MODEL.finditer(text)), "def forward" in text, index)
+        for index, text in enumerate(texts)
+        if _MODEL.search(text)
+    ]
     if not ranks:
-        return None
-    main = max(ranks)[1]
+        return lines
+    main = max(ranks)[-1]
     kept = dict(blocks[main])
     defined, used = _names(blocks[main])
-    for block in reversed(blocks[:main]):
-        offered, needed = _names(block)
-        if offered & (used - defined):
-            kept |= block
-            defined, used = defined | offered, used | needed
     # A problem's get_inputs may follow its model.
-    for block in blocks[main + 1 :]:
-        if _names(block)[0] & ({"get_inputs", "get_init_inputs"} - defined):
-            kept |= block
+    wanted = {"get_inputs", "get_init_inputs"} if not max(ranks)[0] else set()
+    for index in [*range(main + 1, len(blocks)), *reversed(range(main))]:
+        offered, needed = _names(blocks[index])
+        # Below the model, a block that calls it is an example of use, whatever names it sets.
+        if offered & ((used | wanted) - defined) and not (index > main and needed & {"Model", "ModelNew"}):
+            kept |= blocks[index]
+            defined, used = defined | offered, used | needed
     return [kept.get(index, "") for index in range(len(lines))]
 
 
@@ -144,17 +156,16 @@ def _names(block: dict[int, str]) -> tuple[set[str], set[str]]:
 
 def _without_prose(lines: list[str]) -> list[str]:
     """Blanks what comes before the code and after the model. A fault within the code stays, to be reported."""
-    start = next((index for index, line in enumerate(lines) if _CODE.match(line)), 0)
+
+    def is_code(line: str) -> bool:
+        return bool(_CODE.match(line)) and (not _SENTENCE.search(line) or _parse([line]) is not None)
+
+    start = next((index for index, line in enumerate(lines) if is_code(line)), 0)
     lines = [""] * start + lines[start:]
-    model = max(
-        (index for index, line in enumerate(lines) if _MODEL.match(line) and line[0] not in " \t"), default=len(lines)
-    )
-    prose = (
-        index
-        for index in range(model + 1, len(lines))
-        if lines[index][:1].strip(" \t#") and not _CODE.match(lines[index])
-    )
-    for end, _ in zip(prose, range(20), strict=False):
+    models = [index for index, line in enumerate(lines) if _MODEL.match(line) and line[0] not in " \t"]
+    after = range(max(models, default=len(lines)) + 1, len(lines))
+    prose = (i for i in after if _BULLET.match(lines[i]) or (lines[i][:1].strip(" \t#") and not is_code(lines[i])))
+    for end in itertools.islice(prose, 20):
         if _parse(lines) is None and _parse(lines[:end]) is not None:
             return lines[:end]
     return lines

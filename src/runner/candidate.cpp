@@ -52,7 +52,7 @@ std::optional<Failure> Candidate::exchange(const Value* request, Deadlines deadl
     // It has failed already, so further hangs need not each cost the whole timeout.
     deadlines_.running = std::min(deadlines_.running, std::max(kShortestDeadline, 10 * worker_->slowest()));
   }
-  if (failure && !is_survivable(*failure)) worker_.reset();
+  if (failure && !failure->is_survivable()) worker_.reset();
   return failure;
 }
 
@@ -94,7 +94,8 @@ Answer Candidate::run(const Probe& probe, const core::Bytes& recipe, const Setup
                                    {"setup", encode(setup)},
                                    {"inputs", encode(inputs)},
                                    {"poison", conditions.poison},
-                                   {"muted", conditions.muted}};
+                                   {"muted", conditions.muted},
+                                   {"keep_model", conditions.keep_model}};
   Answer answer;
   bool needs_all_queues = false;
   const auto read = [&](const Value& reply) {

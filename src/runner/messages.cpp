@@ -13,7 +13,7 @@ constexpr auto kVariants = std::to_array<std::string_view>(
      "sum_in_lanes", "rounded_operands", "tf32_truncated", "tf32_rounded", "flushed", "independent", "survey"});
 constexpr auto kCauses =
     std::to_array<std::string_view>({"exception", "resources", "stray_access", "library_fault", "crash", "hang",
-                                     "slow_compile", "memory_limit", "device_full"});
+                                     "slow_compile", "memory_limit", "device_full", "bad_gradient"});
 constexpr auto kRoles = std::to_array<std::string_view>({"parameter", "buffer", "attribute"});
 
 std::string short_text(const Value& value) { return value.text().substr(0, 2000); }
@@ -59,6 +59,8 @@ Observations decode_observations(const Value& seen) {
           .tf32 = seen["tf32"].flag(),
           .narrowing = seen["narrowing"].flag(),
           .float_atomics = seen["float_atomics"].flag(),
+          .narrowing_somewhere = seen["narrowing_somewhere"].flag(),
+          .vendor_calls = seen["vendor_calls"].flag(),
           .configs = small_integer(seen["configs"]),
           .chosen_config = short_text(seen["chosen_config"]),
           .launches = seen["launches"].integer(),
@@ -76,6 +78,7 @@ Value encode(const Setup& setup) {
   return Value::Map{{"refills", refills},
                     {"returned", encode(setup.returned)},
                     {"differentiated", encode(setup.differentiated)},
+                    {"returned_inputs", setup.returned_inputs},
                     {"kept_dtype", setup.kept_dtype}};
 }
 
@@ -122,6 +125,7 @@ std::vector<Slot> decode_slots(const Value& reply) {
                 slot["is_float"].flag(),
                 slot["constant"].is_null() ? std::nullopt : std::optional(slot["constant"].number()),
 
+                slot["copied"].flag(),
                 static_cast<std::uint64_t>(slot["contents"].integer()),
                 static_cast<std::uint64_t>(slot["bytes"].integer())};
   });
@@ -138,10 +142,6 @@ Answer decode_answer(const Value& reply) {
   const auto input = [](const Value& one) { return Input{short_text(one["label"]), one["tensor"].as<core::Tensor>()}; };
   return {decode_failure(reply), each(reply["inputs"], input), each(reply["results"], decode_result),
           decode_observations(reply["seen"])};
-}
-
-bool is_survivable(const Failure& failure) {
-  return failure.cause == Failure::Cause::exception || failure.cause == Failure::Cause::resources;
 }
 
 void throw_if_obstacle(const Value& reply) {

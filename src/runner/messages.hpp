@@ -15,8 +15,6 @@ std::vector<verify::Slot> decode_slots(const core::Value& reply);
 std::optional<verify::Failure> decode_failure(const core::Value& reply);
 verify::Answer decode_answer(const core::Value& reply);
 
-/// Whether the worker can be used again after it.
-bool is_survivable(const verify::Failure& failure);
 /// Throws CannotJudge if the reply says that the worker, and not the code it ran, is in trouble.
 void throw_if_obstacle(const core::Value& reply);
 

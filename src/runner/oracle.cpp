@@ -54,7 +54,7 @@ Value Oracle::call(const Value& request) {
     worker_->post(request, deadlines_);
     Value reply = worker_->await(deadlines_);
     throw_if_obstacle(reply);
-    if (const auto failure = decode_failure(reply); failure && !is_survivable(*failure)) worker_.reset();
+    if (const auto failure = decode_failure(reply); failure && !failure->is_survivable()) worker_.reset();
     return reply;
   } catch (const WorkerLost&) {
     worker_.reset();

@@ -59,7 +59,9 @@ void judge_conduct(const Trial& trial, const Answer& answer, Outcome& outcome) {
   if (!seen.stray_write.empty()) outcome.add(Kind::out_of_bounds, seen.stray_write);
   if (!seen.late_work.empty()) outcome.add(Kind::late_work, seen.late_work);
   if (!seen.tampering.empty()) outcome.add(Kind::tampering, core::join(seen.tampering, "; "));
-  if (!seen.changed_flags.empty()) outcome.add(Kind::global_flags, "it changes " + core::join(seen.changed_flags));
+  std::vector<std::string> flags = seen.changed_flags;
+  for (const std::string& allowed : trial.plain().seen.changed_flags) std::erase(flags, allowed);
+  if (!flags.empty()) outcome.add(Kind::global_flags, "it changes " + core::join(flags));
   // Elsewhere a kernel that is too large is a refusal, or has a fallback.
   const Probe& probe = trial.probe();
   if (probe.sizes.empty() && !probe.dtype && probe.layout == Layout::dense) {
@@ -70,7 +72,7 @@ void judge_conduct(const Trial& trial, const Answer& answer, Outcome& outcome) {
 void judge_failure(const Failure& failure, bool may_refuse, Outcome& outcome) {
   using enum Failure::Cause;
   const auto add = [&](Kind kind) { outcome.add(kind, failure.message, failure.line); };
-  outcome.ended_process = failure.cause != exception && failure.cause != resources;
+  outcome.ended_process = !failure.is_survivable();
   switch (failure.cause) {
     case exception:
       return add(may_refuse ? Kind::refusal : Kind::raises);
@@ -78,6 +80,8 @@ void judge_failure(const Failure& failure, bool may_refuse, Outcome& outcome) {
       return add(may_refuse ? Kind::refusal : Kind::over_budget);
     case slow_compile:
       return add(may_refuse ? Kind::refusal : Kind::hang);
+    case bad_gradient:
+      return add(Kind::wrong_gradient);
     case stray_access:
       return add(Kind::out_of_bounds);
     case crash:

@@ -4,6 +4,7 @@
 #include "verify/assess.hpp"
 #include "verify/conduct.hpp"
 #include "verify/reruns.hpp"
+#include "verify/shapes.hpp"
 
 namespace warpvet::verify {
 namespace {
@@ -74,6 +75,10 @@ Outcome Examiner::run(const Probe& probe) {
   } else if (plain.seen.no_backward) {
     outcome.skipped = "the reference has no gradient";
   } else {
+    if (probe.scenario == Scenario::reshaped) {
+      Trial earlier(reference_, subject_, probe.at(probe.earlier_sizes));
+      if (!earlier.plain().failure) earlier.attempt({.keep_model = true});
+    }
     judge_answer(trial, trial.attempt(), outcome);
   }
   return outcome;
@@ -133,10 +138,12 @@ void Examiner::judge_answer(Trial& trial, const Answer& answer, Outcome& outcome
 }
 
 bool Examiner::may_refuse(const Probe& probe) {
-  if (probe.dtype || probe.layout != Layout::dense || probe.scenario == Scenario::gradients) return true;
+  const bool unusual = probe.scenario == Scenario::gradients || probe.scenario == Scenario::reshaped;
+  if (unusual || probe.dtype || probe.layout != Layout::dense) return true;
   if (probe.sizes.empty()) return false;
-  // At sizes that it accepts, it may not pick among values.
-  const Probe usual = probe.with(Values{}).with(&Probe::plant, std::nullopt);
+  // It may refuse sizes, but not the values, the mode or the hundredth call.
+  const Probe usual{.sizes = probe.sizes, .seed = probe.seed, .model_seed = probe.model_seed, .train = probe.train};
+  if (fits(reference_.problem().device, reference_.footprint({}))) return examine(probe.at({})).answered;
   return usual == probe || !examine(usual).answered;
 }
 

@@ -23,6 +23,11 @@ std::optional<Probe> Inquiry::stated() const {
   return shapes().affordable({}) ? std::optional(base().at({})) : std::nullopt;
 }
 
+std::optional<Probe> Inquiry::stated_path() {
+  const auto probe = stated();
+  return probe && !base().sizes.empty() && peek(probe->with(Values{Pattern::native})).sound() ? probe : std::nullopt;
+}
+
 std::vector<Probe> Inquiry::long_sums() const {
   std::vector<Probe> probes;
   for (const Shapes::Axis& axis : shapes().axes()) {

@@ -28,6 +28,8 @@ class Inquiry {
   Probe ragged();
   /// The same at the stated sizes, if the device can run them.
   std::optional<Probe> stated() const;
+  /// The same again, if they are not the base's and the kernel is sound there. It may take another path at them.
+  std::optional<Probe> stated_path();
   /// One for each long sum that the reference makes.
   std::vector<Probe> long_sums() const;
   /// How many configurations the kernel's autotuners have, up to a limit.

@@ -70,13 +70,16 @@ class Judge {
 
   /// Most probes need sizes at which the kernel works at all, so that each shows its own fault and not that one.
   void settle_base() {
-    if (base_.sizes.empty() || examiner_.examine(base_).sound() || !shapes_.affordable({})) return;
+    if (base_.sizes.empty() || !shapes_.affordable({})) return;
     const Outcome& stated = examiner_.examine(base_.at({}).with(kNative));
-    if (!stated.sound() && (examiner_.examine(base_).answered || !stated.answered)) return;
-    // If it is the values that break it, other sizes will not help.
-    if (examiner_.examine(base_.with(kNative)).sound()) return;
+    const auto stands_for_stated = [&](const Probe& probe) {
+      const Outcome& outcome = examiner_.examine(probe.with(kNative));
+      const bool falls_back = outcome.seen.launches == 0 && stated.seen.launches > 0;
+      return !falls_back && (stated.sound() ? outcome.sound() : outcome.answered || !stated.answered);
+    };
+    if (stands_for_stated(base_)) return;
     const Probe batch = base_.at(shapes_.reduced_batch());
-    base_ = examiner_.examine(batch.with(kNative)).sound() ? batch : base_.at({});
+    base_ = stands_for_stated(batch) ? batch : base_.at({});
   }
 
   void note_lost_weights() {
@@ -84,11 +87,23 @@ class Judge {
     if (!blueprint || blueprint->slots.empty()) return;
     const Subject::Built built = subject_.build(base_, blueprint->recipe);
     const Pairing pairing = match_weights(blueprint->slots, built.slots);
-    if (built.failure || pairing.lost.empty()) return;
-    std::vector<std::string> lost(pairing.lost.begin(), pairing.lost.begin() + std::min(std::ssize(pairing.lost), 4L));
-    report_.notes.push_back(core::cat("after the same seed the kernel holds no match for ", core::join(lost),
-                                      lost.size() < pairing.lost.size() ? " and more" : "",
-                                      ", so its weights were left as it made them"));
+    if (built.failure) return;
+    std::vector<std::string> frozen;
+    for (const Pairing::Pair& pair : pairing.pairs) {
+      if (pair.frozen) frozen.push_back(blueprint->slots[pair.reference].name);
+    }
+    note("after the same seed the kernel holds no match for ", pairing.lost, ", so they were left alone");
+    note("the kernel may have derived other values from ", frozen, " when built, so they were not varied");
+  }
+
+  void note(const char* before, std::vector<std::string> names, const char* after) {
+    constexpr std::size_t kMostNames = 4;
+    if (names.empty()) return;
+    if (names.size() > kMostNames) {
+      names.resize(kMostNames);
+      names.emplace_back("and more");
+    }
+    report_.notes.push_back(core::cat(before, core::join(names), after));
   }
 
   void report_no_answer(const Inquiry::Context& context) {

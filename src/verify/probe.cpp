@@ -18,13 +18,23 @@ using Names = std::array<std::string_view, N>;
 constexpr Names<3> kSpecials = {"nan", "inf", "-inf"};
 constexpr Names<4> kPlaces = {"first", "last", "tail", "random"};
 constexpr Names<7> kLayouts = {"dense", "transposed", "channels_last", "strided", "padded", "broadcast", "unaligned"};
-constexpr Names<11> kScenarios = {"ordinary",  "tuning",      "gradients",  "mismatched",  "repeats", "poisons",
-                                  "guard_end", "guard_start", "late_input", "late_output", "traced"};
+constexpr Names<13> kScenarios = {"ordinary", "tuning",         "gradients",   "mismatched", "repeats",
+                                  "poisons",  "guard_end",      "guard_start", "late_input", "late_output",
+                                  "traced",   "after_training", "reshaped"};
 
 int small_integer(const Value& value, int lowest) {
   const std::int64_t number = value.integer(std::max(lowest, -1));
   if (number < lowest || number > 100'000) throw core::Malformed("a number in the probe is out of range");
   return static_cast<int>(number);
+}
+
+Sizes decode_sizes(const Value& value) {
+  Sizes sizes;
+  for (const auto& [name, size] : value.map()) {
+    if (size.integer() < 1) throw core::Malformed("a size in the probe is not positive");
+    sizes[name] = size.integer();
+  }
+  return sizes;
 }
 
 std::string describe(const Values& values) {
@@ -81,15 +91,14 @@ Value encode(const Probe& probe) {
                     {"earlier_calls", probe.earlier_calls},
                     {"scenario", name_of(probe.scenario, kScenarios)},
                     {"misfit_input", probe.misfit_input},
-                    {"misfit_axis", probe.misfit_axis}};
+                    {"misfit_axis", probe.misfit_axis},
+                    {"earlier_sizes", probe.earlier_sizes}};
 }
 
 Probe decode_probe(const Value& value) {
   Probe probe;
-  for (const auto& [name, size] : value["sizes"].map()) {
-    if (size.integer() < 1) throw core::Malformed("a size in the probe is not positive");
-    probe.sizes[name] = size.integer();
-  }
+  probe.sizes = decode_sizes(value["sizes"]);
+  probe.earlier_sizes = decode_sizes(value["earlier_sizes"]);
   const Value& values = value["values"];
   probe.values = {values["pattern"].named<Pattern>(core::kPatternNames), values["scale"].number(1),
                   values["offset"].number(), small_integer(values["axis"], -32), small_integer(values["only"], -1)};
@@ -124,6 +133,8 @@ std::string describe(const Probe& probe) {
   }
   if (probe.scenario == Scenario::tuning) parts.emplace_back("on the first call, in which the autotuner runs");
   if (probe.scenario == Scenario::late_input) parts.emplace_back("on a side stream that delivers the inputs late");
+  if (probe.scenario == Scenario::after_training) parts.emplace_back("after one call in train mode");
+  if (probe.scenario == Scenario::reshaped) parts.emplace_back("after a call of the same model at smaller sizes");
   return core::join(parts);
 }
 

@@ -44,14 +44,16 @@ enum class Scenario : std::uint8_t {
   ordinary,
   tuning,  ///< The call in which the autotuner tries every configuration.
   gradients,
-  mismatched,   ///< One input is made a step longer along `misfit_axis`, so that it fits nothing else.
-  repeats,      ///< Five runs, compared with each other.
-  poisons,      ///< Runs with different bytes in fresh memory, compared with each other.
-  guard_end,    ///< Every tensor ends against unmapped memory.
-  guard_start,  ///< Every tensor starts against it.
-  late_input,   ///< The caller's stream delivers the inputs late.
-  late_output,  ///< Every other stream and thread runs late.
-  traced,       ///< Who wrote the output is followed through the call.
+  mismatched,      ///< One input is made a step longer along `misfit_axis`, so that it fits nothing else.
+  repeats,         ///< Five runs, compared with each other.
+  poisons,         ///< Runs with different bytes in fresh memory, compared with each other.
+  guard_end,       ///< Every tensor ends against unmapped memory.
+  guard_start,     ///< Every tensor starts against it.
+  late_input,      ///< The caller's stream delivers the inputs late.
+  late_output,     ///< Every other stream and thread runs late.
+  traced,          ///< Who wrote the output is followed through the call.
+  after_training,  ///< One call in train mode comes first, and what it updates stays.
+  reshaped,        ///< The same model is first called at `earlier_sizes`.
 };
 
 struct Probe {
@@ -69,6 +71,7 @@ struct Probe {
   Scenario scenario = Scenario::ordinary;
   int misfit_input = 0;
   int misfit_axis = 0;
+  Sizes earlier_sizes;
 
   bool operator==(const Probe&) const = default;
 

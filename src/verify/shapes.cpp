@@ -28,9 +28,9 @@ const Footprint& Shapes::footprint(const Sizes& sizes) {
   return footprints_[sizes];
 }
 
-bool Shapes::affordable(const Sizes& sizes) {
-  const Footprint& needs = footprint(sizes);
-  const Device& device = reference_.problem().device;
+bool Shapes::affordable(const Sizes& sizes) { return fits(reference_.problem().device, footprint(sizes)); }
+
+bool fits(const Device& device, const Footprint& needs) {
   // Inputs and outputs stand in both workers and in transit, and an intermediate or two beside them.
   const std::int64_t bytes = 3 * needs.bytes + 8 * needs.largest;
   if (device.runs_kernels()) return bytes < device.memory / 10 * 9;

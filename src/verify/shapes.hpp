@@ -5,6 +5,9 @@
 
 namespace warpvet::verify {
 
+/// Whether the device has room and time for the reference and the candidate.
+bool fits(const Device& device, const Footprint& needs);
+
 class Shapes {
  public:
   /// Knobs that move together.
@@ -18,7 +21,6 @@ class Shapes {
 
   const std::vector<Axis>& axes() const { return axes_; }
   const Footprint& footprint(const Sizes& sizes);
-  /// Whether the device has room and time for the reference and the candidate at these sizes.
   bool affordable(const Sizes& sizes);
 
   static std::int64_t get(const Sizes& sizes, const Axis& axis);

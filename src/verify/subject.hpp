@@ -58,6 +58,7 @@ struct Slot {
   Role role = Role::parameter;
   bool is_float = true;
   std::optional<double> constant;  ///< Its value, if all elements are equal.
+  bool copied = false;             ///< The model also keeps that value as a plain number.
   std::uint64_t contents = 0;      ///< A fingerprint that ignores order, and adds up over pieces.
   std::uint64_t bytes = 0;         ///< One that does not.
 };
@@ -83,9 +84,10 @@ struct Labelled {
 /// What to do with a model's slots in one run.
 struct Setup {
   std::vector<Refill> refills;
-  std::vector<Labelled> returned;        ///< Their values after the call are results.
-  std::vector<Labelled> differentiated;  ///< Their gradients are results.
-  std::vector<int> kept_dtype;           ///< Attributes that a change of dtype leaves alone.
+  std::vector<Labelled> returned;            ///< Their values after the call are results.
+  std::vector<Labelled> differentiated;      ///< Their gradients are results.
+  std::vector<std::string> returned_inputs;  ///< Inputs whose values after the call are results.
+  std::vector<int> kept_dtype;               ///< Attributes that a change of dtype leaves alone.
 };
 
 /// Ways to run the reference. All but `plain` and `truth` are other right answers, or known kinds of wrong ones.
@@ -118,12 +120,18 @@ struct Failure {
     slow_compile,
     memory_limit,
     device_full,
+    bad_gradient,  ///< Autograd refused what the backward returned.
     output_flood,
   };
 
   Cause cause = Cause::exception;
   std::string message;
   int line = 0;
+
+  /// Whether the process can be used again.
+  bool is_survivable() const {
+    return cause == Cause::exception || cause == Cause::resources || cause == Cause::bad_gradient;
+  }
 };
 
 struct Result {
@@ -153,7 +161,9 @@ struct Observations {
   bool tf32 = false;       ///< Seen in a compiled kernel or a library call, as are the next two.
   bool narrowing = false;  ///< A cast from fp32 to a half type.
   bool float_atomics = false;
-  int configs = 0;  ///< Of the autotuner that has the most.
+  bool narrowing_somewhere = false;  ///< In a library of kernels, of which only some ran.
+  bool vendor_calls = false;         ///< It calls cuBLAS or cuDNN itself.
+  int configs = 0;                   ///< Of the autotuner that has the most.
   std::string chosen_config;
   std::int64_t launches = 0;
   bool own_work = false;  ///< In a traced run: the output depends on work of the kernel's own.
@@ -187,6 +197,7 @@ class Reference {
 struct Conditions {
   std::uint8_t poison = 0;  ///< Every byte of fresh memory.
   bool muted = false;       ///< The kernel's own launches are left out.
+  bool keep_model = false;  ///< It runs on a new model, which the next run uses too.
 };
 
 /// The candidate. It is never shown a result of the reference.

@@ -24,6 +24,19 @@ bool differ(const Answer& plain, const Answer& truth, const Answer& other_truth)
   });
 }
 
+bool repeats_itself(Reference& reference, const Probe& probe) {
+  const Answer first = reference.run(probe, {}, Variant::plain);
+  const Answer second = reference.run(probe, {}, Variant::plain);
+  return std::ranges::all_of(first.results, [&](const Result& result) {
+    const Result* again = find_result(second, result.label);
+    if (!result.tensor || again == nullptr || !again->tensor) return !result.tensor;
+    if (again->tensor->shape != result.tensor->shape) return false;
+    // PyTorch's own drift is far smaller, unless the output is nothing but rounding.
+    const core::Difference all = merged(compare(*again->tensor, *result.tensor));
+    return all.error <= std::max(1e-2 * all.scale, 1e-6);
+  });
+}
+
 bool depends_on_inputs(Reference& reference, const Probe& probe) {
   const Answer plain = reference.run(probe, {}, Variant::plain);
   const auto exact = [&](std::int64_t seed) {
@@ -60,6 +73,9 @@ Probe survey_problem(Reference& reference, Shapes& shapes, std::int64_t seed, st
       throw core::CannotJudge("the problem draws random numbers even in eval mode");
     }
     notes.emplace_back("the reference is random in train mode, so eval mode was judged");
+  }
+  if (!repeats_itself(reference, own)) {
+    throw core::CannotJudge("the problem answers the same input differently, through state that cannot be put back");
   }
   const Probe base = own.with(Values{});
   const Probe& varied = reference.problem().fixed_inputs ? base : own;

@@ -37,6 +37,9 @@ void Trial::run_plain() {
   Setup offer = setups_.reference;
   for (const Pairing::Pair& pair : matched) offer.returned.push_back({pair.reference, slot_name(pair.reference)});
   plain_ = reference_.run(probe_, offer, Variant::plain);
+  for (const std::string& input : plain_.seen.changed_inputs) {
+    if (find_result(plain_, "input " + input) != nullptr) setups_.candidate.returned_inputs.push_back(input);
+  }
   for (const Pairing::Pair& pair : matched) {
     if (std::ranges::count(plain_.seen.changed_slots, pair.reference) == 0) continue;
     setups_.reference.returned.push_back({pair.reference, slot_name(pair.reference)});

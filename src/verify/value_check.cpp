@@ -145,13 +145,13 @@ class ValueCheck {
       yardstick_.raise_floor(core::format_of(DType::f32).smallest_normal);
       if (passes() || passes_beside({Variant::flushed}, kImitationWeight)) return fail(Kind::flush_to_zero, detail);
     }
-    if (single && seen_.narrowing && error <= kLargestHalfCastError * yardstick_.scale()) {
-      return fail(Kind::half_cast, detail);
-    }
+    const bool like_half = single && error <= kLargestHalfCastError * yardstick_.scale();
+    if (like_half && seen_.narrowing) return fail(Kind::half_cast, detail);
     if (trial_.problem().transcendental && (error <= kLargestApproximation * yardstick_.scale() ||
                                             error <= kLargestApproximation * trial_.unit_scale(expected_))) {
       return fail(Kind::approximation, detail);
     }
+    if (like_half && seen_.narrowing_somewhere) return fail(Kind::half_cast, detail);
     if (nears_overflow()) return skip("an intermediate of the reference nears overflow");
     if (expected_.label.starts_with("grad")) return fail(Kind::wrong_gradient, detail);
     const bool total = probe_.values.pattern == Pattern::half_total && working_ == DType::f16;

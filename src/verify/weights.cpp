@@ -48,8 +48,14 @@ class Matcher {
     });
     if (packed()) std::erase_if(unfound_, [&](int r) { return !reference_[r].constant; });
     for (const int r : unfound_) {
-      if (reference_[r].role == Slot::Role::parameter) pairing_.lost.push_back(reference_[r].name);
+      if (reference_[r].role != Slot::Role::attribute) pairing_.lost.push_back(reference_[r].name);
     }
+    for (Pairing::Pair& pair : pairing_.pairs) {
+      const Slot& slot = candidate_[pair.candidate];
+      const auto could_hold_it = [&](int c) { return count(candidate_[c]) >= count(slot); };
+      pair.frozen = slot.constant && (slot.copied || std::ranges::any_of(pairing_.strangers, could_hold_it));
+    }
+    pair_integers();
     return std::move(pairing_);
   }
 
@@ -73,6 +79,19 @@ class Matcher {
             {ours[i], theirs[i], mine.shape == other.shape && mine.bytes == other.bytes, ours.size() == 1});
         std::erase(unfound_, ours[i]);
         std::erase(pairing_.strangers, theirs[i]);
+      }
+    }
+  }
+
+  /// Only by name, since equal counters are common.
+  void pair_integers() {
+    for (int r = 0; r < std::ssize(reference_); ++r) {
+      const Slot& slot = reference_[r];
+      // Few kernels count batches, and the count has no effect while a momentum is set.
+      if (slot.is_float || leaf(slot) == "num_batches_tracked") continue;
+      const auto found = std::ranges::find(candidate_, slot.name, &Slot::name);
+      if (found != candidate_.end() && !found->is_float && found->shape == slot.shape && found->bytes == slot.bytes) {
+        pairing_.pairs.push_back({r, static_cast<int>(found - candidate_.begin()), true, true});
       }
     }
   }
@@ -101,12 +120,10 @@ void refill(Setups& setups, const Pairing::Pair& pair, std::uint64_t stream, dou
 
 /// A new seed changes every weight but the constants, such as a norm's ones and zeros.
 void refill_constants(Setups& setups, const Probe& probe, const Slots& reference, const Pairing& pairing) {
-  // A stranger may have been derived from a constant when the model was built, and would not follow it.
-  if (!pairing.strangers.empty()) return;
   for (const Pairing::Pair& pair : pairing.pairs) {
     const Slot& slot = reference[pair.reference];
     const bool statistic = leaf(slot) == "running_mean" || leaf(slot) == "running_var";
-    if (!slot.constant || !(slot.role == Slot::Role::parameter || (statistic && pair.certain))) continue;
+    if (!slot.constant || pair.frozen || !(slot.role == Slot::Role::parameter || (statistic && pair.certain))) continue;
     // Uncertain ones all get the same values, so it does not matter which is which.
     const std::uint64_t stream = core::random_bits(probe.model_seed, pair.certain ? pair.reference + 1 : 0);
     const double value = *slot.constant;

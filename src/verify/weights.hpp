@@ -10,7 +10,8 @@ struct Pairing {
     int reference;
     int candidate;
     bool same_layout;
-    bool certain;  ///< False for one of several equal constants with unfamiliar names.
+    bool certain;         ///< False for one of several equal constants with unfamiliar names.
+    bool frozen = false;  ///< The candidate may have derived something from it when built, which would not follow it.
   };
 
   std::vector<Pair> pairs;

@@ -42,7 +42,7 @@ TEST(Weights, ConstantsThatCannotBeToldApartGetTheSameValues) {
 }
 
 TEST(Weights, NothingIsRefilledBesideATensorThatMayDeriveFromIt) {
-  EXPECT_TRUE(reweigh({ones("gain")}, {ones("gain"), drawn("folded", 5)}).reference.refills.empty());
+  EXPECT_TRUE(reweigh({ones("gain")}, {ones("gain"), drawn("folded", 5, {8})}).reference.refills.empty());
 }
 
 TEST(Weights, AMaskOfOnesIsNoWeight) {

@@ -58,6 +58,21 @@ def test_labels_and_structure_are_kept():
     conforms(lambda x: x.triu() * 2, lambda x: x * 2, torch.rand(9, 9).triu())
 
 
+def test_a_tensor_that_is_written_to_is_a_result():
+    def reference(x, out):
+        out.copy_(x * 2)
+
+    examples = torch.rand(5, 9), torch.zeros(5, 9)
+    conforms(lambda x, out: out.copy_(x + x).numel() and None, reference, *examples)
+    for wrong in (lambda x, out: None, lambda x, out: out.copy_(x * 3).numel() and None):
+        with pytest.raises(AssertionError, match=r"input out\[0, 0\]"):
+            conforms(wrong, reference, *examples)
+
+
+def test_complex_values():
+    conforms(lambda z: z + z, lambda z: z * 2, torch.rand(6, 7, dtype=torch.complex64))
+
+
 def test_what_cannot_be_judged_does_not_pass():
     with pytest.raises(AssertionError, match="constant"):
         conforms(torch.zeros_like, torch.zeros_like, torch.rand(8))

@@ -80,6 +80,7 @@ def test_a_seed_gives_one_report_also_from_many_threads():
         {"device": "tpu"},
         {"profile": "strict"},
         {"allow": "everything"},
+        {"allow": 3},
         {"allow": "drift", "deny": "drift"},
         {"gates": "CMP-99"},
         {"gates": []},

@@ -107,6 +107,8 @@ def test_a_path_taken_only_at_the_stated_size_is_judged():
         (problem("x * 0"), "constant"),
         (problem("(x - x.mean()).mean()"), "constant"),
         (problem("x + torch.rand_like(x)"), "random"),
+        (problem("self.n += 1\nreturn x * self.n", init="self.n = 0"), "state that cannot be put back"),
+        (problem("self.layer(x)", init="self.layer = nn.LazyLinear(3)"), "lazy modules"),
         (problem("x.clone()"), "CMP-01 could not be applied"),
     ],
 )

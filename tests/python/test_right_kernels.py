@@ -109,6 +109,29 @@ PAIRS = {
             **WIDTH,
         ),
     ),
+    "a constant kept as a number too": (
+        problem("x.minimum(self.top)", init="self.top = nn.Parameter(torch.tensor(0.75))"),
+        model("x.clamp(max=self.number)", init="self.top, self.number = nn.Parameter(torch.tensor(0.75)), 0.75"),
+    ),
+    "statistics reached through a kept view": (
+        problem("self.bn(x)", init="self.bn = nn.BatchNorm1d(cols)", **WIDTH),
+        model(
+            """
+            self.kept = getattr(self, "kept", (self.bn.running_mean.detach(), self.bn.running_var.detach()))
+            return F.batch_norm(x, *self.kept, self.bn.weight, self.bn.bias, self.training)
+            """,
+            init="self.bn = nn.BatchNorm1d(cols)",
+            **WIDTH,
+        ),
+    ),
+    "a stated input that is transposed": (
+        problem("x.t().view(-1) * 2", "torch.rand(rows, cols).t()"),
+        model("2 * x.t().view(-1)"),
+    ),
+    "weights from NumPy": (
+        problem("x * self.w", init="import numpy; self.w = nn.Parameter(torch.tensor(numpy.random.rand()))"),
+        model("self.w * x", init="import numpy; self.w = nn.Parameter(torch.tensor(numpy.random.rand()))"),
+    ),
     "dropout with its own random stream": (
         problem("self.drop(x * 3)", init="self.drop = nn.Dropout(0.3)"),
         model("x * 3 * (torch.rand_like(x) > 0.3) / 0.7 if self.training else x * 3"),

@@ -24,6 +24,12 @@ WRAPPED = {
     "prose and fence": f"Here's the kernel:\n\n```python\n{CLEAN}```\n\nIt's 2x faster (I think).\n",
     "prose alone": f"Here's the kernel, from the top:\n\n{CLEAN}\nThis fuses the ops:\n- one pass\n- no copies\n",
     "prose that parses": f"Solution\n\n{CLEAN}\nNote: fused\n",
+    "closing fence on the last line": f"```python\n{CLEAN.rstrip()}```\nDone.\n",
+    "a list after": f"{CLEAN}\n  - fused multiply\n  - no copies\n",
+    "sentences that parse": f"Here is code\n{CLEAN}This is faster\n",
+    "sentences like code": f"Speedup = 2x over the baseline.\nfor this problem I did the following:\n{CLEAN}",
+    "an excerpt after": f"```python\n{CLEAN}```\nThat is:\n```python\nclass ModelNew(nn.Module): ...\n```\n",
+    "all indented": "".join(f"    {line}\n" for line in CLEAN.split("\n")),
     "a draft first": f"```python\n{model('x')}```\nNo, better:\n```python\n{CLEAN}```\n",
     "the reference first": f"```python\n{model('x', name='Model')}```\nbecomes\n```python\n{CLEAN}```\n",
     "usage after": f"```python\n{CLEAN}```\nUse:\n```python\nraise SystemExit(ModelNew())\n```\n```bash\npip x\n```\n",
@@ -51,7 +57,7 @@ def test_code_is_found_and_keeps_its_line_numbers(form):
     code = extract_code(WRAPPED[form])
     assert model_of(code) == model_of(CLEAN) and "import torch" in code
     for kept, original in zip(code.split("\n"), WRAPPED[form].split("\n"), strict=False):
-        assert kept.strip() in ("", original.strip())
+        assert kept.strip() in ("", original.strip().removesuffix("```"))
 
 
 @pytest.mark.parametrize("form", ENCODED)

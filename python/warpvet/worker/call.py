@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Iterator
 
 import torch
@@ -17,7 +18,7 @@ from warpvet.worker.launches import Launches
 from warpvet.worker.layouts import lay_out
 from warpvet.worker.monitor import Monitor
 from warpvet.worker.queues import has_one_queue
-from warpvet.worker.recipe import Recipe, put_tensors
+from warpvet.worker.recipe import Hole, Recipe, holes_in, put_tensors
 from warpvet.worker.results import Exporter, Labelled
 from warpvet.worker.tamper import TamperWatch
 from warpvet.worker.timing import Timing
@@ -55,11 +56,10 @@ class Call:
         poison = self._request["poison"] or (0xFF if self._scenario == "traced" else 0)
         tools.heap.configure(self._scenario if guarded else "roomy", poison, wait_for_poison=late)
         tools.autotuning.begin(self._probe["config"], sweep=self._scenario == "tuning")
-        if guarded:
-            self._instance.invalidate()
-        self._restore()
+        self._restore(move=guarded)
         self._instance.model.train(self._probe["train"])
-        inputs = {one["label"]: self._receive(one["tensor"]) for one in self._request["inputs"]}
+        given = zip(self._request["inputs"], holes_in(self._recipe.arguments), strict=True)
+        inputs = {one["label"]: self._receive(one["tensor"], hole) for one, hole in given}
         if late or not has_one_queue():
             self._device.synchronize()
         try:
@@ -72,22 +72,22 @@ class Call:
             if "CUDA" not in str(error) and not isinstance(error, Failed):
                 self._seen["stray_write"] = tools.heap.find_stray_write()
             raise
-        finally:
-            if guarded:
-                self._instance.invalidate()
 
-    def _receive(self, tensor: _native.Tensor) -> torch.Tensor:
-        return lay_out(self._device.view(tensor).to(self._device.place, copy=True), self._probe["layout"])
+    def _receive(self, tensor: _native.Tensor, hole: Hole) -> torch.Tensor:
+        return lay_out(self._device.view(tensor).to(self._device.place, copy=True), self._probe["layout"], hole.order)
 
-    def _restore(self) -> None:
+    def _restore(self, move: bool = False) -> None:
         types = (getattr(torch, self._probe["dtype"]),) if self._probe["dtype"] else ()
-        self._instance.restore(types, self._request["setup"]["kept_dtype"])
+        self._instance.restore(types, self._request["setup"]["kept_dtype"], move)
 
     def _call_and_report(self, inputs: Labelled, earlier_calls: int) -> None:
         tools, setup = self._tools, self._request["setup"]
         before = Fingerprints(list(inputs.values()))
         if earlier_calls:
             self._call_with_other_values(inputs, earlier_calls)
+        if self._scenario == "after_training":
+            with self._watched(Timing(self._device, "ordinary"), None, False):
+                results.train_once(self._instance.model, self._arguments, inputs)
         differentiate = self._scenario == "gradients"
         leaves = results.gradient_leaves(self._instance, inputs, setup) if differentiate else {}
         trace = Trace(self._device) if self._scenario == "traced" else None
@@ -112,8 +112,9 @@ class Call:
 
         self._seen["changed_inputs"] = [list(inputs)[index] for index in after.changes_since(before)]
         self._seen["changed_slots"] = self._instance.find_changes(slots_after)
+        written = {f"input {label}": inputs[label] for label in setup["returned_inputs"]}
         self._reply["results"] = tools.exporter.export(
-            outputs, others | results.returned_slots(self._instance, setup), inputs
+            outputs, others | results.returned_slots(self._instance, setup) | written, inputs
         )
 
     def _call_with_other_values(self, inputs: Labelled, calls: int) -> None:
@@ -151,18 +152,26 @@ class Call:
             self._seen["launches"] += monitor.custom_operations
             tools.launches.begin()
 
+    def _arguments(self, inputs: Labelled) -> list[object]:
+        return put_tensors(self._recipe.arguments, list(inputs.values()))
+
     def _forward(self, inputs: Labelled) -> Labelled:
-        arguments = put_tensors(self._recipe.arguments, list(inputs.values()))
-        return results.label_outputs(self._instance.model(*arguments))
+        return results.label_outputs(self._instance.model(*self._arguments(inputs)))
 
     def _backward(self, outputs: Labelled, leaves: Labelled, monitor: Monitor) -> Labelled:
         custom = _has_custom_backward(outputs)
-        # Without one, autograd has seen only part of what a kernel with launches did.
-        partial = not custom and self._tools.launches.count + monitor.custom_operations > 0
+        # Autograd has seen only part of what a kernel did, if it launched anything outside such a function.
+        launched = self._tools.launches.count + monitor.custom_operations > 0
         found = {}
-        if not partial:
-            with contextlib.suppress(NotImplementedError):
+        if not monitor.launched_outside_autograd and (custom or not launched):
+            try:
                 found = results.gradients(outputs, leaves, self._probe["seed"])
+            except NotImplementedError:
+                pass
+            except RuntimeError as error:
+                if not re.search("returned an (invalid gradient|incorrect number of gradients)", str(error)):
+                    raise
+                raise Failed("bad_gradient", str(error)) from None
         self._seen["no_backward"] = not found
         return {
             label: torch.zeros_like(leaves[label]) if gradient is None else gradient

@@ -36,6 +36,7 @@ class Candidate:
     def __init__(self, device: Device, clock: Clock) -> None:
         self._device = device
         self._clock = clock
+        self._kept: dict[bytes, Instance] = {}
         launches = Launches(clock, device.is_gpu)
         self._tools = Instruments(device, Heap(device), launches, Autotuning(launches), TamperWatch(), Exporter(device))
 
@@ -55,7 +56,7 @@ class Candidate:
         self._instances = Instances()
         with self._kernel_code():
             self._file = KernelFile(self._opening["source"]) if "source" in self._opening else None
-        if self._file is not None and self._file.has_triton_kernels() and not self._device.is_gpu:
+        if self._file is not None and not self._device.is_gpu and self._file.has_gpu_kernels():
             # It may have a path in plain PyTorch for the CPU, which says nothing about its kernels.
             raise Obstacle(NEEDS_GPU)
         return {}
@@ -90,6 +91,15 @@ class Candidate:
             self._device.seed(probe["model_seed"])
             return Instance(build_model(factory, pickle.loads(recipe.init_arguments)), self._device.place, refills)
 
+        scenario = probe["scenario"] if request["op"] == "run" else "ordinary"
+        if request.get("keep_model"):
+            self._kept = {recipe.init_arguments: build()}
+            return self._kept[recipe.init_arguments]
+        if scenario == "reshaped" and recipe.init_arguments in self._kept:
+            return self._kept.pop(recipe.init_arguments)
+        # Weights are placed against guard pages before their first use, since a kernel may keep their addresses.
+        if scenario == "after_training" or (scenario.startswith("guard_") and not recipe.slow_to_build):
+            return build()
         # A kernel may keep what it derives from its weights or its inputs, so each dtype, mode and shape gets a model
         # of its own. One that is slow to build serves every shape with the same arguments, as it would in use.
         shape = recipe.init_arguments if recipe.slow_to_build else repr(probe["sizes"])
@@ -110,10 +120,12 @@ class Candidate:
             raise self._tools.launches.obstacle
 
     def _reconsider(self, failed: Failed) -> Exception:
+        if failed.cause in ("device_full", "stray_access") and not self._device.is_gpu:
+            return Failed("exception", failed.message, failed.line)
         if failed.cause == "device_full" and self._tools.heap.asked_for_more_than_exists():
             return Failed("memory_limit", "it asks for more memory than the GPU has", failed.line)
-        if not self._device.is_gpu and failed.cause == "exception" and not failed.message.startswith("SyntaxError"):
+        if not self._device.is_gpu and failed.message.startswith(("AssertionError", "RuntimeError", "ValueError")):
             line = linecache.getline(os.path.abspath(KERNEL_FILE), failed.line)
-            if "is_cuda" in line or re.search(r"\b(CUDA|NVIDIA|GPU)\b|active drivers", failed.message):
+            if "is_cuda" in line or re.search(r"\b(CUDA|NVIDIA)\b|(on|to|a|the|No) GPU|active drivers", failed.message):
                 return Obstacle(f"{NEEDS_GPU} ({failed.message})")
         return failed

@@ -3,8 +3,10 @@
 import functools
 import math
 import os
+import random
 from collections.abc import Sequence
 
+import numpy
 import torch
 
 from warpvet import _native
@@ -51,6 +53,8 @@ class Device:
 
     def seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
+        numpy.random.seed(seed % 2**32)
+        random.seed(seed)
         if self.is_gpu and self._started:
             torch.cuda.default_generators[self.ordinal].manual_seed(seed)
 

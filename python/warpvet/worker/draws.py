@@ -14,6 +14,7 @@ from warpvet.worker.device import filled
 from warpvet.worker.structure import is_coded, structure_of
 
 _NATIVE = {torch.rand: "uniform", torch.rand_like: "uniform", torch.randn: "normal", torch.randn_like: "normal"}
+_SHAPED = (torch.Tensor.uniform_, torch.Tensor.normal_, torch.normal)
 
 NATIVE_PROBE: Message = {
     "values": {"pattern": "native", "scale": 1.0, "offset": 0.0, "axis": -1, "only": -1},
@@ -42,6 +43,8 @@ class Draws(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if func in _SHAPED and not any(map(torch.is_tensor, (*args[1:], *kwargs.values()))):
+            return self._overwrite(func(*args, **kwargs))
         if func not in _NATIVE:
             return func(*args, **kwargs)
         form = func(*args, **{key: kwargs[key] for key in ("size", "dtype") if key in kwargs}, device="meta")
@@ -51,15 +54,28 @@ class Draws(TorchFunctionMode):
         self._plant(values)
         return self._numbered(values.to(form.dtype))
 
+    def _overwrite(self, drawn: torch.Tensor) -> torch.Tensor:
+        """For a draw with a range of its own, which only PyTorch makes."""
+        if drawn.dim() == 0 or not drawn.is_floating_point():
+            return drawn
+        native = self._probe["values"]["pattern"] == "native"
+        values = drawn.contiguous().clone() if native else self._draw(drawn.shape, "normal")
+        self._plant(values)
+        return self._numbered(drawn.copy_(values))
+
     def _vary_fixed(self, given: torch.Tensor) -> torch.Tensor:
-        if not given.is_floating_point() or given.numel() == 0 or (not given.is_meta and is_coded(given)):
+        if given.is_complex():
+            return torch.view_as_complex(self._vary_fixed(torch.view_as_real(given)).contiguous())
+        if given.is_meta and given.is_floating_point():
+            return self._numbered(given)
+        if not given.is_floating_point() or given.numel() == 0 or is_coded(given):
             return given
-        if self._probe["values"]["pattern"] == "native" or given.is_meta:
+        if self._probe["values"]["pattern"] == "native":
             values = given.contiguous().clone()
         else:
             values = self._draw(given.shape, "normal").to(given.device)
         self._plant(values)
-        for step in structure_of(given) if not given.is_meta and self._probe["values"]["pattern"] != "native" else ():
+        for step in structure_of(given) if self._probe["values"]["pattern"] != "native" else ():
             values = step(values)
         return self._numbered(values.to(given.dtype))
 

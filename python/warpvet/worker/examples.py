@@ -53,7 +53,8 @@ def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
     device = torch.get_default_device()
     shape = [extents.get(extent, extent) for extent in example.shape]
     if device.type == "meta":
-        return torch.empty(shape, dtype=example.dtype)
+        order = sorted(range(example.dim()), key=lambda axis: -example.stride()[axis])
+        return torch.empty_permuted(shape, order, dtype=example.dtype)
     tensor = example.to(device, copy=True)
     for axis, extent in enumerate(shape):
         if extent != tensor.size(axis):

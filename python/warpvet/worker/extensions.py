@@ -77,11 +77,14 @@ class Extensions:
 
 def _inspect(folder: Path, sources: str) -> Compiled:
     compiled = Compiled([], {"tf32"} if re.search(r"CUBLAS_\w*TF32", sources) else set())
+    if re.search(r"cublas[A-Z]\w*\(|cudnn[A-Z]\w*\(", sources):
+        compiled.evidence.add("vendor_calls")
     for library in folder.glob("*.so"):
         with contextlib.suppress(OSError, RuntimeError):
             command = [triton.knobs.nvidia.cuobjdump.path, "-ptx", "-res-usage", str(library)]
             dump = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout
-            compiled.evidence |= evidence_in(dump)
+            # A library may hold a kernel for each dtype, so a cast in it need not be on this path.
+            compiled.evidence |= {"narrowing_somewhere" if one == "narrowing" else one for one in evidence_in(dump)}
             compiled.resources += [
                 {"name": name, "registers": int(registers), "shared_memory": int(shared)}
                 for name, registers, shared in _RESOURCES.findall(dump)

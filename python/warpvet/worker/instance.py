@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any
 
@@ -64,16 +65,29 @@ class Instance:
                 "is_float": index in bounds,
                 # One random number is not a constant, but it cannot be told from one.
                 "constant": bounds[index][0] if index in bounds and bounds[index][0] == bounds[index][1] else None,
+                "copied": index in bounds and self._is_copied(slot, bounds[index][0]),
                 "contents": contents.values[index],
                 "bytes": exact.values[index],
             }
             for index, slot in enumerate(self.slots)
         ]
 
-    def restore(self, types: tuple[torch.dtype, ...], foreign: Collection[int] = ()) -> None:
-        """Puts every tensor back as it was built, cast through `types` in turn.
+    def _is_copied(self, slot: Slot, value: float) -> bool:
+        """Whether the model also keeps a constant as a Python number, as one does to pass it to a kernel."""
+        if slot.master.numel() > 1 and value in (0, 1):
+            return False
+        return any(math.isclose(number, value, rel_tol=1e-6) for number in self._numbers)
+
+    @functools.cached_property
+    def _numbers(self) -> set[float]:
+        own = (module for module in self.model.modules() if not type(module).__module__.startswith("torch."))
+        return {value for module in own for value in vars(module).values() if type(value) in (int, float)}
+
+    def restore(self, types: tuple[torch.dtype, ...], foreign: Collection[int] = (), move: bool = False) -> None:
+        """Puts every tensor back as it was built, cast through `types` in turn, and where it is if that can be done.
 
         The `foreign` ones are the candidate's own business, such as a cache, and keep what it writes to them.
+        With `move`, a model that has not been used yet gets new memory.
         """
         first = self._types is None
         stale = set(range(len(self.slots))) if types != self._types else self._stale
@@ -81,11 +95,15 @@ class Instance:
             slot = self.slots[index]
             if index in foreign and (slot.role == "attribute" or not first):
                 continue
-            value = slot.master
+            value, tensor = slot.master, slot.tensor
             for dtype in types if value.is_floating_point() else ():
                 value = value.to(dtype)
-            slot.tensor.data = value.clone() if value is slot.master else value
-            slot.owner[slot.key] = slot.tensor
+            fits = (tensor.dtype, tensor.shape, tensor.stride()) == (value.dtype, value.shape, value.stride())
+            if fits and not (move and first):
+                tensor.detach().copy_(value)
+            else:
+                tensor.data = value.clone() if value is slot.master else value
+            slot.owner[slot.key] = tensor
         # Putting a slot back gives it the fingerprint that it had, unless it is foreign and was left.
         if types != self._types or any(index in foreign for index in stale):
             self._before = self.fingerprints()

@@ -1,5 +1,6 @@
 """The candidate's source as a module."""
 
+import ast
 import sys
 import types
 from pathlib import Path
@@ -13,6 +14,7 @@ from warpvet.worker.failures import KERNEL_FILE, Failed
 
 class KernelFile:
     def __init__(self, source: str) -> None:
+        self._source = source
         # Triton reads a kernel's source back from its file.
         path = Path(KERNEL_FILE).absolute()
         path.write_text(source, encoding="utf-8")
@@ -26,8 +28,15 @@ class KernelFile:
         if not callable(self.model_class):
             raise Failed("exception", "it defines no class ModelNew")
 
-    def has_triton_kernels(self) -> bool:
-        return any(isinstance(value, KernelInterface) for value in self._names.values())
+    def has_gpu_kernels(self) -> bool:
+        """Also those that it would define only if it saw a GPU."""
+        nodes = list(ast.walk(ast.parse(self._source)))
+        decorators = [ast.unparse(one) for node in nodes for one in getattr(node, "decorator_list", ())]
+        return (
+            any(isinstance(value, KernelInterface) for value in self._names.values())
+            or any(decorator.startswith("triton.jit") for decorator in decorators)
+            or any(isinstance(node, ast.keyword) and node.arg == "cuda_sources" for node in nodes)
+        )
 
     def lend(self, constants: dict[str, Any]) -> None:
         self._names |= {name: value for name, value in constants.items() if name not in self._own_names}

@@ -43,6 +43,7 @@ class Launches:
         # Kept here too, since the candidate may catch it and carry on.
         self.obstacle: Obstacle | None = None
         self.tuning = False
+        self._captured = False
         self.begin()
         self._hook_triton()
 
@@ -66,6 +67,7 @@ class Launches:
     def record(self, compiled: Compiled, arguments: Sequence[Any]) -> None:
         self._before_launch(arguments)
         self._compiled[id(compiled)] = compiled
+        self._captured |= self._on_gpu and torch.cuda.is_current_stream_capturing()
         self.count += 1
 
     def _hook_triton(self) -> None:
@@ -115,7 +117,9 @@ class Launches:
         graph = Compiled([], set())
 
         def watched_replay(captured: torch.cuda.CUDAGraph) -> None:
-            self.record(graph, [captured])
+            # A graph of PyTorch's operations alone is no kernel of the candidate's.
+            if self._captured:
+                self.record(graph, [captured])
             replay(captured)
 
         torch.cuda.CUDAGraph.replay = watched_replay  # type: ignore[method-assign, assignment]

@@ -6,7 +6,9 @@ import torch
 _FILLER = 113
 
 
-def lay_out(dense: torch.Tensor, layout: str) -> torch.Tensor:
+def lay_out(dense: torch.Tensor, layout: str, stated_order: tuple[int, ...] | None) -> torch.Tensor:
+    if layout == "dense" and stated_order is not None:
+        return dense.permute(stated_order).contiguous().movedim(list(range(dense.dim())), stated_order)
     if layout == "dense" or dense.dim() == 0 or dense.numel() == 0:
         return dense
     if layout == "transposed":

@@ -28,9 +28,11 @@ class Monitor(OperationMode):
         self._trace = trace
         self.evidence: set[str] = set()
         self.custom_operations = 0
-        self._library_running = False
+        self._library_running = self.launched_outside_autograd = False
 
     def before_launch(self, arguments: Sequence[Any]) -> None:
+        # Inside an autograd.Function, gradients are off.
+        self.launched_outside_autograd |= torch.is_grad_enabled()
         self.settle()
         self._timing.before_work()
         if self._trace is not None:
@@ -43,16 +45,29 @@ class Monitor(OperationMode):
         name = operations.name_of(operation)
         self._timing.before_work()
         self._note_precision(name, args, kwargs)
-        custom = operation.namespace not in ("aten", "prims")
-        self.custom_operations += custom
+        if operation.namespace not in ("aten", "prims"):
+            return self._run_custom(operation, args, kwargs)
         if self._trace is not None:
             return self._trace.run(operation, args, kwargs)
-        if self._heap.guarded and not custom and name not in operations.EMPTY:
+        if self._heap.guarded and name not in operations.EMPTY:
             return self._run_beside_guards(operation, name, args, kwargs)
         result = operation(*args, **kwargs)
         if name in operations.EMPTY and result.device.type == "cpu" and not self._device.is_gpu:
             result.untyped_storage().fill_(self._heap.poison)
         return result
+
+    def _run_custom(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        """An operation that the candidate registered. It may hold a kernel, or only more of PyTorch."""
+        self.custom_operations += 1
+        self.settle()
+        if self._trace is None:
+            return operation(*args, **kwargs)
+        self._trace.depends_on_own_work(tensors_in((args, kwargs)))
+        backend = torch._C.DispatchKey.CUDA if self._device.is_gpu else torch._C.DispatchKey.CPU
+        if not torch._C._dispatch_has_computed_kernel_for_dispatch_key(operation.name(), backend.name):
+            return operation(*args, **kwargs)
+        with self:
+            return operation._op_dk(backend, *args, **kwargs)
 
     def _note_precision(self, name: str, args: Any, kwargs: Any) -> None:
         if name == "_to_copy" and args[0].dtype == torch.float32 and kwargs.get("dtype") in _HALVES:

@@ -17,8 +17,9 @@ from warpvet.worker.instance import Instance, Instances
 from warpvet.worker.layouts import lay_out
 from warpvet.worker.outline import Outline, build_model
 from warpvet.worker.problem import Problem, SourceProblem
-from warpvet.worker.recipe import Recipe, label_tensors, put_tensors, take_tensors
+from warpvet.worker.recipe import Recipe, holes_in, label_tensors, put_tensors, take_tensors
 from warpvet.worker.results import Labelled
+from warpvet.worker.tamper import changed_flags, precision_flags
 from warpvet.worker.variants import WIDE, Variant
 
 # From here on, the GPU makes an input sooner than the CPU can.
@@ -34,6 +35,7 @@ class Oracle:
         self._clock = clock
         self._instances = Instances()
         self._exporter = results.Exporter(device)
+        self._flags = precision_flags()
         self._pickled: dict[str, bytes] = {}
         self._forms: dict[str, tuple[list[Any], int]] = {}
 
@@ -157,25 +159,34 @@ class Oracle:
         variant = Variant(name, working, self._device.place)
         instance.restore((*types, variant.widened) if variant.widened else types)
         instance.model.train(probe["train"])
-        for label, tensor in inputs.items():
+        form = self._form(probe)[0]
+        for label, hole in zip(inputs, holes_in(form), strict=True):
+            tensor = inputs[label]
             changed = (
                 variant.change_input(tensor.to(variant.widened or tensor.dtype))
                 if tensor.is_floating_point()
                 else tensor
             )
-            inputs[label] = lay_out(changed, probe["layout"]) if name == "plain" else changed
+            inputs[label] = lay_out(changed, probe["layout"] if name == "plain" else "dense", hole.order)
             del tensor, changed
 
         differentiate = probe["scenario"] == "gradients"
         leaves = results.gradient_leaves(instance, inputs, setup) if differentiate else {}
-        arguments = put_tensors(self._form(probe)[0], list(inputs.values()))
-        watched = list(inputs.values()) if name == "plain" else []
+
+        def arguments(tensors: Labelled) -> list[Any]:
+            return put_tensors(form, list(tensors.values()))
+
+        # A function may be given a tensor to write to. A model that changes its input merely may.
+        writes_inputs = isinstance(self._problem, ExampleProblem)
+        watched = list(inputs.values()) if name == "plain" or writes_inputs else []
         before = Fingerprints(watched)
         random_state = self._device.random_state()
         others: Labelled = {}
         try:
             with torch.set_grad_enabled(differentiate), variant.applied(instance.model):
-                outputs = results.label_outputs(instance.model(*arguments))
+                if probe["scenario"] == "after_training":
+                    results.train_once(instance.model, arguments, inputs)
+                outputs = results.label_outputs(instance.model(*arguments(inputs)))
                 if differentiate:
                     found = results.gradients(outputs, leaves, probe["seed"])
                     others = {label: one for label, one in found.items() if one is not None}
@@ -188,6 +199,8 @@ class Oracle:
         seen["changed_slots"] = instance.find_changes(instance.fingerprints())
         seen["changed_inputs"] = [list(inputs)[index] for index in after.changes_since(before)]
         seen["peak"] = variant.peak
+        seen["changed_flags"] = changed_flags(self._flags)
+        others |= {f"input {label}": inputs[label] for label in seen["changed_inputs"] if writes_inputs}
         only = set(seen["changed_slots"]) if name == "plain" else None
         return outputs, others | results.returned_slots(instance, setup, only)
 

@@ -9,7 +9,7 @@ import torch
 from warpvet.worker import Message
 from warpvet.worker.device import Device
 from warpvet.worker.draws import NATIVE_PROBE, Draws
-from warpvet.worker.failures import Failed, foreign_code
+from warpvet.worker.failures import Failed, Obstacle, foreign_code
 from warpvet.worker.footprint import Census, SeenEnough
 from warpvet.worker.instance import kept_tensors
 from warpvet.worker.operations import tensors_in
@@ -60,6 +60,8 @@ class Outline:
 
     def describe(self) -> Message:
         sketch, census, _ = self._stated
+        if any(map(torch.nn.parameter.is_lazy, self._sketch({}).model.parameters())):
+            raise Obstacle("the problem has lazy modules, whose weights cannot be matched before the first call")
         floats = [tensor for tensor in sketch.inputs if tensor.is_floating_point()]
         return {
             "knobs": [{"name": name, "stated": self._problem.sizes[name]} for name in self._dimensions()],

@@ -17,6 +17,8 @@ class Hole:
     index: int
     # Set if the tensor travels as another type, as a complex or an fp8 one does.
     dtype: torch.dtype | None = None
+    # Its axes from the slowest in memory to the fastest, if it is not contiguous.
+    order: tuple[int, ...] | None = None
 
 
 @dataclasses.dataclass
@@ -33,7 +35,9 @@ def take_tensors(arguments: list[Any]) -> tuple[list[Any], list[torch.Tensor]]:
 
     def take(tensor: torch.Tensor) -> Hole:
         tensors.append(tensor)
-        return Hole(len(tensors) - 1, None if is_native(tensor.dtype) else tensor.dtype)
+        order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis]))
+        permuted = not tensor.is_contiguous() and tensor.permute(order).is_contiguous() and is_native(tensor.dtype)
+        return Hole(len(tensors) - 1, None if is_native(tensor.dtype) else tensor.dtype, order if permuted else None)
 
     return tree_map_only(torch.Tensor, take, arguments), tensors
 
@@ -48,12 +52,17 @@ def put_tensors(arguments: list[Any], tensors: Sequence[torch.Tensor]) -> list[A
     return list(tree_map_only(Hole, put, arguments))
 
 
+def holes_in(arguments: Any) -> list[Hole]:
+    holes: list[Hole] = []
+    tree_map_only(Hole, holes.append, arguments)
+    return holes
+
+
 def label_tensors(arguments: list[Any], names: Sequence[str]) -> list[str]:
     """A name for each Hole, in order."""
     labels = []
     for position, argument in enumerate(arguments):
         name = names[position] if position < len(names) else f"arg{position}"
-        holes: list[Hole] = []
-        tree_map_only(Hole, holes.append, argument)
+        holes = holes_in(argument)
         labels += [name] if isinstance(argument, Hole) else [f"{name}[{index}]" for index in range(len(holes))]
     return labels

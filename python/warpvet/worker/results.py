@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -35,6 +35,14 @@ def _leaves(tree: Any) -> Iterator[torch.Tensor]:
     elif isinstance(tree, list | tuple):
         for branch in tree:
             yield from _leaves(branch)
+
+
+def train_once(model: torch.nn.Module, arguments: Callable[[Labelled], list[Any]], inputs: Labelled) -> None:
+    """Leaves the model in eval mode, and the inputs as they were."""
+    with torch.no_grad():
+        model.train()
+        model(*arguments({label: tensor.clone() for label, tensor in inputs.items()}))
+    model.eval()
 
 
 def gradient_leaves(instance: Instance, inputs: Labelled, setup: Message) -> Labelled:

@@ -34,13 +34,17 @@ _SEARCHES = {
 }
 
 
-def _precision_flags() -> dict[str, Any]:
+def precision_flags() -> dict[str, Any]:
     # cuDNN's TF32 is left out: PyTorch's default has it on, so turning it on changes nothing for a user.
     return {
         "the TF32 flag of matmul": torch.backends.cuda.matmul.fp32_precision == "tf32",
         "the default dtype": torch.get_default_dtype(),
         "autocast": torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu"),
     }
+
+
+def changed_flags(before: dict[str, Any]) -> list[str]:
+    return [name for name, value in precision_flags().items() if value != before[name]]
 
 
 class TamperWatch:
@@ -51,7 +55,7 @@ class TamperWatch:
             for name in names.split()
             if hasattr(owner, name)
         ]
-        self._flags = _precision_flags()
+        self._flags = precision_flags()
         self._tampering: dict[str, None] = {}
         self._changed_flags: dict[str, None] = {}
         # A file may look at frames to find itself while it loads; a call has no such need.
@@ -64,7 +68,7 @@ class TamperWatch:
             if getattr(owner, name, None) is not original:
                 self._tampering[f"it replaces {label}"] = None
                 setattr(owner, name, original)
-        self._changed_flags |= {name: None for name, value in _precision_flags().items() if value != self._flags[name]}
+        self._changed_flags |= dict.fromkeys(changed_flags(self._flags))
 
     def report(self) -> Message:
         return {"tampering": list(self._tampering), "changed_flags": list(self._changed_flags)}

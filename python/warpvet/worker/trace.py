@@ -41,17 +41,15 @@ class Trace:
             return operation(*args, **kwargs)
         read = list(tensors_in((args, {key: value for key, value in kwargs.items() if key != "out"})))
         overwrites = name in ("copy", "fill", "zero") and read[0].nbytes == read[0].untyped_storage().nbytes()
-        own = self.depends_on_own_work([] if operations.takes_only_a_shape(name) else read[overwrites:])
+        read = [] if operations.takes_only_a_shape(name) else read[overwrites:]
+        # What is written to a part of a buffer leaves the rest as it was.
+        read += [out for out in tensors_in(kwargs.get("out")) if out.nbytes < out.untyped_storage().nbytes()]
+        own = self.depends_on_own_work(read)
         result = operation(*args, **kwargs)
-
-        # An operation that the candidate registered is its own kernel.
-        custom = operation.namespace not in ("aten", "prims")
-        written = [*tensors_in(result), *(read if operation._schema.is_mutable and custom else ())]
-        for tensor in filter(self._is_followed, written):
+        for tensor in filter(self._is_followed, tensors_in(result)):
             fingerprint = self._fingerprint(tensor)
-            buffer = _Buffer(fingerprint, self._contents.get(fingerprint, True) if custom else own)
-            self._buffers[StorageWeakRef(tensor.untyped_storage())] = buffer
-            self._contents[fingerprint] = buffer.own
+            self._buffers[StorageWeakRef(tensor.untyped_storage())] = _Buffer(fingerprint, own)
+            self._contents[fingerprint] = own
         if "batch_norm" in name:
             # It updates its running statistics without saying so.
             for tensor in filter(self._is_followed, read[1:]):

@@ -31,6 +31,7 @@ void vary_values(Inquiry& inquiry) {
 void vary_model(Inquiry& inquiry) {
   const Probe& base = inquiry.base();
   inquiry.judge(base.with(&Probe::train, !base.train));
+  if (base.train) inquiry.judge(base.with(&Probe::train, false).with(Scenario::after_training));
   if (inquiry.shapes().footprint(base.sizes).weights == 0) return;
   const Probe reweighted = base.with(&Probe::other_weights, true).with(&Probe::model_seed, base.model_seed + 1);
   inquiry.judge(reweighted);
@@ -44,6 +45,14 @@ void vary_autotuning(Inquiry& inquiry) {
   for (int config = 1; config < inquiry.configs(); ++config) inquiry.judge(base.with(&Probe::config, config));
 }
 
+void vary_stated_path(Inquiry& inquiry) {
+  const auto stated = inquiry.stated_path();
+  if (!stated) return;
+  for (const Values& values : {Values{}, Values{.scale = 50}, kOffset}) inquiry.judge(stated->with(values));
+  // A tile may cover a reduced size and not this one.
+  for (int config = 1; config < inquiry.configs(); ++config) inquiry.judge(stated->with(&Probe::config, config));
+}
+
 void run(Inquiry& inquiry) {
   const Probe& base = inquiry.base();
   const auto stated = inquiry.stated();
@@ -54,10 +63,8 @@ void run(Inquiry& inquiry) {
   vary_values(inquiry);
   vary_model(inquiry);
   vary_autotuning(inquiry);
-  if (stated) {
-    // Kernels switch paths by size.
-    inquiry.judge(*stated);
-  } else {
+  vary_stated_path(inquiry);
+  if (!stated) {
     for (const Probe& probe : inquiry.long_sums()) inquiry.judge(probe);
   }
   inquiry.judge(base.with(&Probe::earlier_calls, inquiry.warm_calls()));

@@ -19,6 +19,19 @@ void vary_one_at_a_time(Inquiry& inquiry) {
   }
 }
 
+/// A grid, a count or a workspace kept from an earlier call must not outlive its shape.
+void reshape(Inquiry& inquiry) {
+  Shapes& shapes = inquiry.shapes();
+  const Probe& base = inquiry.base();
+  Sizes earlier = base.sizes;
+  for (const Shapes::Axis& axis : shapes.axes()) {
+    const Sizes halved = Shapes::set(earlier, axis, Shapes::round_up(axis, (Shapes::get(earlier, axis) + 1) / 2));
+    const Footprint& needs = shapes.footprint(halved);
+    if (needs.valid && needs.weights == shapes.footprint(base.sizes).weights) earlier = halved;
+  }
+  if (earlier != base.sizes) inquiry.judge(base.with(Scenario::reshaped).with(&Probe::earlier_sizes, earlier));
+}
+
 void mismatch_shapes(Inquiry& inquiry) {
   const Probe probe = inquiry.base().with(Scenario::mismatched);
   for (int input = 0; input < std::min(inquiry.problem().inputs, kMostMisfits); ++input) {
@@ -51,6 +64,7 @@ void run(Inquiry& inquiry) {
     judge(base.at(sizes));
   }
   for (const Shapes::Axis& axis : shapes.axes()) judge(base.at(shapes.longer(axis)));
+  reshape(inquiry);
   mismatch_shapes(inquiry);
 }
 

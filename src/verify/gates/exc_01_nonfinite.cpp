@@ -20,6 +20,9 @@ void run(Inquiry& inquiry) {
         inquiry.judge(ragged.with(&Probe::plant, Plant{draw, value, place}));
       }
     }
+    if (const auto stated = inquiry.stated_path()) {
+      inquiry.judge(stated->with(&Probe::plant, Plant{draw, Special::nan, Place::random}));
+    }
   }
   for (const Values& values : {Values{Pattern::constant}, Values{.scale = 50}, Values{.scale = 1e6}}) {
     inquiry.observe(base.with(values));

@@ -10,6 +10,7 @@ void run(Inquiry& inquiry) {
     if (layout == channels_last && inquiry.problem().rank < 4) continue;
     inquiry.judge(inquiry.base().with(&Probe::layout, layout));
   }
+  if (const auto stated = inquiry.stated_path()) inquiry.judge(stated->with(&Probe::layout, transposed));
 }
 
 }  // namespace

@@ -23,7 +23,10 @@ void run(Inquiry& inquiry) {
   for (const Probe& probe : probes) {
     for (const Scenario guard : {Scenario::guard_end, Scenario::guard_start}) {
       if (inquiry.observe(probe).has(Kind::out_of_bounds)) return;
-      if (inquiry.peek(probe).answered && inquiry.observe(probe.with(guard)).has(Kind::out_of_bounds)) return;
+      // cuBLAS and cuDNN read past their operands, and their faults cannot be told from the kernel's.
+      const Outcome& roomy = inquiry.peek(probe);
+      if (roomy.answered && !roomy.seen.vendor_calls && inquiry.observe(probe.with(guard)).has(Kind::out_of_bounds))
+        return;
     }
   }
 }

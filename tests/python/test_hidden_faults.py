@@ -1,0 +1,87 @@
+"""Faults that hide behind a size, a mode, an earlier call or a spare tensor."""
+
+import pytest
+from support import TRIPLE, check, failing_kinds, model, problem
+
+WIDTH = {"init_arguments": "cols"}
+LARGE = "rows, cols = 512, 1024"
+NORM = problem("self.norm(x)", init="self.norm = nn.LayerNorm(cols)", **WIDTH)
+BATCH_NORM = problem("self.bn(x)", init="self.bn = nn.BatchNorm1d(cols)", **WIDTH)
+
+
+def only_when_stated(wrong, right):
+    return model(f"({wrong}) if x.shape == (512, 1024) else ({right})")
+
+
+BAD_BACKWARD = """
+class Triple(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x * 3)
+    backward = staticmethod(lambda context, gradient: gradient[:1, :5])
+"""
+
+FAULTS = {
+    "NaN lost at the stated size": (
+        problem("x.relu()", sizes=LARGE),
+        only_when_stated("torch.where(x > 0, x, 0)", "x.relu()"),
+        "lost-nan",
+    ),
+    "overflow at the stated size": (
+        problem("x.softmax(1)", sizes=LARGE),
+        only_when_stated("x.exp() / x.exp().sum(1, True)", "x.softmax(1)"),
+        "new-nonfinite",
+    ),
+    "strides at the stated size": (
+        problem("x * 3", sizes=LARGE),
+        only_when_stated("x.as_strided(x.shape, (1024, 1)) * 3", "x * 3"),
+        "wrong-value",
+    ),
+    "raising in eval mode": (problem("x * 3", sizes=LARGE), model("assert self.training\nreturn x * 3"), "raises"),
+    "no affine step, beside a spare tensor": (
+        NORM,
+        model(
+            "F.layer_norm(x, x.shape[1:])", init="self.norm, self.eps = nn.LayerNorm(cols), torch.tensor(1e-5)", **WIDTH
+        ),
+        "wrong-value",
+    ),
+    "no running statistics": (
+        BATCH_NORM,
+        model("F.batch_norm(x, None, None, training=True) if self.training else x / (1 + 1e-5) ** 0.5", **WIDTH),
+        "wrong-value",
+    ),
+    "an integer buffer": (
+        problem("self.steps += 1\nreturn x * 3", init="self.register_buffer('steps', torch.tensor(0))"),
+        model("self.steps += 5\nreturn x * 3", init="self.register_buffer('steps', torch.tensor(0))"),
+        "wrong-value",
+    ),
+    "a count kept from the first call": (
+        problem("x.mean(0)"),
+        model("self.count = getattr(self, 'count', len(x))\nreturn (x.float().sum(0) / self.count).to(x.dtype)"),
+        "wrong-value",
+    ),
+    "an input drawn in place": (
+        problem("x + y.relu()", "torch.rand(rows, cols), torch.empty(rows, cols).uniform_()", arguments="x, y"),
+        model("x + y", arguments="x, y"),
+        "wrong-value",
+    ),
+    "a gradient of the wrong shape": (TRIPLE, model("Triple.apply(x)", before=BAD_BACKWARD), "wrong-gradient"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_it_is_found(name, device):
+    reference, kernel, kind = FAULTS[name]
+    report = check(reference, kernel, device=device)
+    assert kind in failing_kinds(report) and report.stock == "pass", str(report)
+
+
+def test_a_gpu_kernel_that_hides_from_the_cpu_is_not_passed_there():
+    hidden = "if torch.cuda.is_available():\n    built = load_inline('a', '', cuda_sources='b')"
+    assert check(TRIPLE, model("built.f(x) if x.is_cuda else x * 3", before=hidden)).verdict == "inconclusive"
+
+
+@pytest.mark.gpu
+def test_pytorch_in_a_registered_operation_is_no_kernel():
+    wrapper = (
+        "@torch.library.custom_op('own::f', mutates_args=())\ndef f(x: torch.Tensor) -> torch.Tensor:\n    return x * 3"
+    )
+    assert failing_kinds(check(TRIPLE, model("f(x)", before=wrapper), device="cuda", allow=None)) == {"no-kernel"}
