@@ -67,7 +67,7 @@ class Monitor(OperationMode):
         if not torch._C._dispatch_has_computed_kernel_for_dispatch_key(operation.name(), backend.name):
             return operation(*args, **kwargs)
         with self:
-            return operation._op_dk(backend, *args, **kwargs)
+            return operation.redispatch(torch._C.DispatchKeySet(backend), *args, **kwargs)
 
     def _note_precision(self, name: str, args: Any, kwargs: Any) -> None:
         if name == "_to_copy" and args[0].dtype == torch.float32 and kwargs.get("dtype") in _HALVES:

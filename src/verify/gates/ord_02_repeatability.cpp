@@ -12,7 +12,7 @@ void run(Inquiry& inquiry) {
   if (!first.seen.float_atomics) return;
   // Small inputs may use so few blocks that their order never changes.
   std::vector<Probe> larger = inquiry.long_sums();
-  if (const auto stated = inquiry.stated()) larger.push_back(*stated);
+  if (const auto stated = inquiry.stated_path()) larger.push_back(*stated);
   for (const Probe& large : larger) {
     if (inquiry.observe(large.with(Scenario::repeats)).has(Kind::drift)) return;
   }
