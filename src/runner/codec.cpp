@@ -79,7 +79,7 @@ class Reader {
   template <class T>
   T get() {
     T number;
-    std::memcpy(&number, take(sizeof number).data(), sizeof number);
+    take(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
     return number;
   }
 

@@ -158,25 +158,25 @@ Sizes Shapes::primes() {
   if (axes_.size() <= 3) pool = {37, 41, 43, 47, 53, 71, 73, 79};
   if (axes_.size() <= 2) pool = {83, 89, 97, 101, 103, 107, 139, 149};
   std::ranges::sort(pool, {}, [&](std::int64_t prime) { return core::random_bits(seed_, prime); });
-  std::vector<std::int64_t> wanted;
-  for (std::size_t i = 0; i < axes_.size(); ++i) wanted.push_back(pool[i % pool.size()]);
+  std::vector<std::int64_t> wanted(axes_.size());
+  for (std::size_t i = 0; i < axes_.size(); ++i) wanted[i] = pool[i % pool.size()];
   return nearest(wanted);
 }
 
 Sizes Shapes::around_tile(int offset) {
   // The last axis is the fastest in memory, and gets the widest tile.
   const std::int64_t widest = axes_.size() <= 2 ? 256 : axes_.size() == 3 ? 128 : 32;
-  std::vector<std::int64_t> wanted;
+  std::vector<std::int64_t> wanted(axes_.size());
   for (std::size_t i = 0; i < axes_.size(); ++i) {
-    wanted.push_back(std::max<std::int64_t>(widest >> std::min<std::size_t>(axes_.size() - 1 - i, 8), 4) + offset);
+    wanted[i] = std::max<std::int64_t>(widest >> std::min<std::size_t>(axes_.size() - 1 - i, 8), 4) + offset;
   }
   return nearest(wanted);
 }
 
 Sizes Shapes::vectors() {
   constexpr std::array<std::int64_t, 4> kSizes = {48, 80, 16, 112};
-  std::vector<std::int64_t> wanted;
-  for (std::size_t i = 0; i < axes_.size(); ++i) wanted.push_back(kSizes[(axes_.size() - 1 - i) % kSizes.size()]);
+  std::vector<std::int64_t> wanted(axes_.size());
+  for (std::size_t i = 0; i < axes_.size(); ++i) wanted[i] = kSizes[(axes_.size() - 1 - i) % kSizes.size()];
   return nearest(wanted);
 }
 

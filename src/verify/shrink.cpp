@@ -103,7 +103,7 @@ Probe simplify(Examiner& examiner, Probe probe, const Probe& base, Kind kind) {
 
 std::optional<Probe> make_self_contained(Examiner& examiner, const Probe& probe, Kind kind) {
   for (const int calls : {probe.earlier_calls, 1, kWarmCalls}) {
-    const Probe attempt = probe.with(&Probe::earlier_calls, calls);
+    Probe attempt = probe.with(&Probe::earlier_calls, calls);
     if (calls >= probe.earlier_calls && examiner.examine_afresh(attempt).has(kind)) return attempt;
   }
   return std::nullopt;
