@@ -7,7 +7,7 @@
 namespace warpvet::verify {
 namespace {
 
-/// Whether two draws give outputs that differ by more than the reference's own rounding.
+/// Whether two draws give outputs that really differ.
 bool differ(const Answer& plain, const Answer& truth, const Answer& other_truth) {
   return std::ranges::any_of(plain.results, [&](const Result& result) {
     const Result* exact = find_result(truth, result.label);
@@ -18,8 +18,11 @@ bool differ(const Answer& plain, const Answer& truth, const Answer& other_truth)
     const core::DType type = result.tensor->dtype;
     const double roundoff = std::min(core::format_of(type).roundoff, 0x1p-24);
     Yardstick yardstick(rounding, core::is_float(type) ? roundoff : 0, 0);
-    // In a half type, a real change of a mean can be smaller than one rounding.
-    if (!core::is_half(type)) yardstick.raise_floor(merged(rounding).error);
+    // A change below the reference's own error is none, unless that error is large: then the problem is
+    // ill-conditioned, or its output cancels to zero and changes far less still. In a half type, a real change can be
+    // below one rounding.
+    const double error = merged(rounding).error;
+    if (!core::is_half(type)) yardstick.raise_floor(std::clamp(yardstick.scale() * 0x1p-17, error / 4096, error));
     return yardstick.rejects(compare(*other->tensor, *exact->tensor));
   });
 }

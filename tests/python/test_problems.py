@@ -84,6 +84,11 @@ def test_unmatched_weights_are_reported_and_left_alone():
     assert report.verdict == "pass" and any("no match for gain" in note for note in report.notes)
 
 
+def test_an_ill_conditioned_problem_is_not_a_constant_one():
+    noisy = problem("(x + 1e7) - 1e7")
+    assert check(noisy, noisy).verdict == "pass"
+
+
 def test_a_size_too_large_for_the_device_is_not_run_and_is_said_so():
     report = check(problem("x * 3", sizes="rows, cols = 1 << 20, 1 << 20"), model("x * 3"))
     assert (report.verdict, report.stock, report.scope["stated_size_run"]) == ("pass", "skip", False)
