@@ -8,7 +8,7 @@ SOURCES := $(shell find src tests/cpp cmake -type f) CMakeLists.txt pyproject.to
 HOST_CPP = $(shell $(BIN)/python -c "import json; print(*(u['file'] for u in json.load(open('build/compile_commands.json')) \
            if u['file'].startswith(('$(CURDIR)/src/', '$(CURDIR)/tests/'))))")
 
-.PHONY: build demo test test-full test-cpp lint format
+.PHONY: build demo test test-full test-cpp fuzz lint format
 
 build: $(INSTALLED)
 
@@ -37,14 +37,21 @@ test: test-cpp
 test-full: test-cpp
 	$(BIN)/pytest -n 2
 
+# Needs clang with libFuzzer.
+fuzz:
+	mkdir -p build/fuzz/corpus && cp tests/fuzz/sample.ptx build/fuzz/corpus
+	clang++ -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Isrc \
+	    tests/fuzz/ptx_parser.cpp src/ptx/*.cpp -o build/fuzz/ptx_parser
+	cd build/fuzz && ./ptx_parser -max_total_time=60 corpus
+
 lint: build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	find src tests/cpp -name '*.[ch]pp' -o -name '*.cu' | xargs $(BIN)/clang-format --dry-run --Werror
+	find src tests/cpp tests/fuzz -name '*.[ch]pp' -o -name '*.cu' | xargs $(BIN)/clang-format --dry-run --Werror
 	echo $(HOST_CPP) | xargs -n 4 -P "$$(nproc)" $(BIN)/clang-tidy -p build --quiet
 
 format: .venv/tools
 	$(BIN)/ruff check --select I --fix --quiet .
 	$(BIN)/ruff format --quiet .
-	find src tests/cpp -name '*.[ch]pp' -o -name '*.cu' | xargs $(BIN)/clang-format -i
+	find src tests/cpp tests/fuzz -name '*.[ch]pp' -o -name '*.cu' | xargs $(BIN)/clang-format -i

@@ -1,0 +1,112 @@
+#include <bit>
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "ptx_checks.hpp"
+#include "support.hpp"
+
+namespace warpvet::ptx {
+namespace {
+
+using Kind = Operand::Kind;
+
+std::string read(const char* path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+std::string error_in(const std::string& body) {
+  try {
+    parse(".version 8.8\n.target sm_90a\n.entry k() {\n.reg .b32 %r<2>;\n" + body + "\n}");
+  } catch (const ParseError& error) {
+    return error.what();
+  }
+  return "none";
+}
+
+TEST(Ptx, ReadsDeclarations) {
+  const Module module = parse(read(WARPVET_SAMPLE_PTX));
+  EXPECT_EQ(module.target, "sm_90a");
+  EXPECT_EQ(module.files.at(1), "sample.py");
+  EXPECT_EQ(module.variables.at(0).count, 0);
+  EXPECT_EQ(module.variables.at(1).bytes(), 16);
+  EXPECT_EQ(module.variables.at(1).initialiser.at(1).bits, ~std::uint64_t{1});
+  EXPECT_FALSE(module.functions.at(0).is_defined);
+  const Function& kernel = module.functions.at(1);
+  EXPECT_EQ(kernel.directives.at("reqntid"), (std::vector<std::uint64_t>{128, 1}));
+  EXPECT_EQ(kernel.variables.at(0).alignment, 8);
+  EXPECT_EQ(kernel.variables.at(1).alignment, 64);
+  EXPECT_EQ(kernel.registers.size(), 6);
+}
+
+TEST(Ptx, ReadsOperands) {
+  const std::vector<Instruction> body = parse(read(WARPVET_SAMPLE_PTX)).functions.at(1).body;
+  EXPECT_TRUE(body.at(0).line == 14 && body[0].source.line == 14 && body[0].operands.at(1).name == "%tid.x");
+  EXPECT_EQ(body.at(1).modifiers, (std::vector<std::string>{"shared::cta", "v2", "b32"}));
+  EXPECT_EQ(body[1].operands.at(0).parts.at(1).kind, Kind::sink);
+  EXPECT_EQ(static_cast<std::int64_t>(body[1].operands.at(1).bits), -8);
+  EXPECT_EQ(body[1].operands[1].parts.at(0).kind, Kind::global);
+  EXPECT_EQ(body.at(2).operands.at(1).bits, std::bit_cast<std::uint32_t>(1.0F));
+  EXPECT_EQ(body[2].operands.at(2).bits, std::bit_cast<std::uint64_t>(-0.15));
+  EXPECT_EQ(body.at(3).operands.at(0).kind, Kind::pair);
+  EXPECT_EQ(body.at(8).operands.at(1).kind, Kind::function);
+  EXPECT_EQ(body.at(9).operands.at(0).parts.at(1).kind, Kind::vector);
+}
+
+TEST(Ptx, EachBlockHasItsOwnRegistersAndLabels) {
+  const std::vector<Instruction> body = parse(read(WARPVET_SAMPLE_PTX)).functions.at(1).body;
+  EXPECT_EQ(body.at(5).operands.at(0).index, 4);
+  EXPECT_EQ(body.at(6).operands.at(0).index, 10);
+  EXPECT_EQ(body.at(7).operands.at(0).index, 6);
+  EXPECT_TRUE(body[5].guard.value().negated);
+  EXPECT_NE(body[5].guard.value().index, body[6].guard.value().index);
+}
+
+TEST(Ptx, ErrorsNameTheirLine) {
+  EXPECT_EQ(error_in("mov.b32 %r0, %r1;"), "none");
+  EXPECT_EQ(error_in("mov.b32 %r0, %r2;"), "line 5: '%r2' is not declared");
+  EXPECT_EQ(error_in("\nbra away;"), "line 6: there is no label 'away'");
+  EXPECT_EQ(error_in("mov.b32 %r0, 1\nret;"), "line 6: expected ',' or ';', found 'ret'");
+  EXPECT_EQ(error_in("@%r0 ret;"), "line 5: a guard is not a predicate register");
+  EXPECT_EQ(error_in("mov.b32 %r0, 99999999999999999999;"), "line 5: '99999999999999999999' is not a 64-bit integer");
+  EXPECT_NE(error_in(std::string(100'000, '{')).find("less deeply nested"), std::string::npos);
+}
+
+TEST(Ptx, ReadsWhatNvccEmits) {
+#ifdef WARPVET_KERNELS_PTX
+  const Module module = parse(read(WARPVET_KERNELS_PTX));
+  EXPECT_EQ(std::ranges::count(module.functions, true, &Function::is_entry), 6);
+  EXPECT_TRUE(testing::is_whole(module));
+#else
+  GTEST_SKIP() << "needs nvcc";
+#endif
+}
+
+TEST(Ptx, AKernelThatIsCutShortIsRefused) {
+  const std::string text = read(WARPVET_SAMPLE_PTX);
+  for (std::size_t length = text.find(".entry") + 1; length <= text.find("}\n.file"); ++length) {
+    EXPECT_THROW(parse(text.substr(0, length)), ParseError) << length;
+  }
+}
+
+TEST(Ptx, DamagedTextIsRefusedOrWhole) {
+  const std::string text = read(WARPVET_SAMPLE_PTX);
+  std::mt19937 random(1);
+  int refused = 0;
+  for (int round = 0; round < 10'000; ++round) {
+    std::string damaged = text;
+    damaged.replace(random() % text.size(), random() % 8, text.substr(random() % text.size(), random() % 8));
+    try {
+      ASSERT_TRUE(testing::is_whole(parse(damaged))) << damaged;
+    } catch (const ParseError& error) {
+      ASSERT_LE(error.line, std::ranges::count(damaged, '\n') + 1);
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 5'000);
+}
+
+}  // namespace
+}  // namespace warpvet::ptx
