@@ -26,6 +26,7 @@ struct Tensor {
 
   std::int64_t count() const;
   std::size_t bytes() const { return static_cast<std::size_t>(count()) * size_of(dtype); }
+  bool is_large() const { return count() >= kLargeTensor; }
   Launcher* device() const { return storage->device(); }
   Elements elements() const { return {storage->data(), dtype}; }
   double at(std::int64_t index) const;

@@ -11,7 +11,6 @@ namespace {
 
 }  // namespace
 
-bool built_with_kernels() { return false; }
 DeviceInfo describe(int /*ordinal*/) { refuse(); }
 core::Launcher& launcher(int /*ordinal*/) { refuse(); }
 void delay_stream(int /*ordinal*/, core::Stream /*stream*/, int /*milliseconds*/) { refuse(); }

@@ -68,8 +68,6 @@ void Context::launch(const std::string& kernel, core::Dim3 grid, core::Dim3 bloc
                std::bit_cast<CUstream>(stream), arguments.data(), nullptr);
 }
 
-bool built_with_kernels() { return true; }
-
 core::Launcher& launcher(int ordinal) { return Context::of(ordinal); }
 
 DeviceInfo describe(int ordinal) {

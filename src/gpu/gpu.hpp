@@ -8,8 +8,6 @@
 
 namespace warpvet::gpu {
 
-bool built_with_kernels();
-
 struct DeviceInfo {
   std::string name;
   int major = 0;

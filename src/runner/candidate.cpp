@@ -62,9 +62,7 @@ std::optional<Failure> Candidate::load() {
   auto failure = exchange(nullptr, {timeout_, kBuildLimit}, [](const Value&) {});
   loaded_ = !failure;
   if (failure) worker_.reset();
-  if (failure && failure->cause == Failure::Cause::device_full) {
-    throw core::CannotJudge("the GPU is full: " + failure->message);
-  }
+  throw_if_full(failure);
   return failure;
 }
 

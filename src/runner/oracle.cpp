@@ -43,9 +43,9 @@ void Oracle::finish_opening() {
   opened_ = !failure;
   if (opened_) return;
   worker_.reset();
-  const bool full = failure->cause == Failure::Cause::device_full;
+  throw_if_full(failure);
   const std::string place = failure->line > 0 ? " (line " + std::to_string(failure->line) + ")" : "";
-  throw core::CannotJudge((full ? "the GPU is full: " : "the problem is broken: ") + failure->message + place);
+  throw core::CannotJudge("the problem is broken: " + failure->message + place);
 }
 
 Value Oracle::call(const Value& request) {

@@ -96,7 +96,7 @@ void judge_failure(const Failure& failure, bool may_refuse, Outcome& outcome) {
       outcome.skipped = "one of PyTorch's own kernels reaches outside its tensors";
       return;
     case device_full:
-      throw core::CannotJudge("the GPU is full: " + failure.message);
+      return throw_if_full(failure);
   }
 }
 

@@ -25,18 +25,6 @@ void describe_inputs(const std::vector<Input>& inputs, Outcome& outcome) {
   if (total <= kMostShown) outcome.input_values = core::join(values, "  ");
 }
 
-void throw_if_full(const std::optional<Failure>& failure) {
-  if (failure && failure->cause == Failure::Cause::device_full) {
-    throw core::CannotJudge("the GPU is full: " + failure->message);
-  }
-}
-
-bool has_large_result(const Answer& answer) {
-  return std::ranges::any_of(answer.results, [](const Result& result) {
-    return result.tensor && result.tensor->count() >= core::kLargeTensor;
-  });
-}
-
 }  // namespace
 
 const Outcome& Examiner::examine(const Probe& probe) {
@@ -123,12 +111,13 @@ void Examiner::judge_answer(Trial& trial, const Answer& answer, Outcome& outcome
       break;
   }
 
-  outcome.stock_close = passes_stock_test(trial.plain(), answer);
+  const bool stock_draw = probe.sizes.empty() && probe.values.pattern == Pattern::native;
+  outcome.stock_close = stock_draw && passes_stock_test(trial.plain(), answer);
   trial.release_large_inputs();
   const bool other_inputs = !(last_probe_.values == probe.values) && !probe.plant;
   assess(trial, answer, other_inputs ? &last_answer_ : nullptr, outcome);
   last_probe_ = probe;
-  last_answer_.results = has_large_result(trial.plain()) ? std::vector<Result>{} : trial.plain().results;
+  last_answer_.results = trial.plain().has_large_result() ? std::vector<Result>{} : trial.plain().results;
 
   // The scenario warms the kernel with other values first, so that must not be what breaks it.
   if (probe.scenario == Scenario::late_input && !outcome.sound() &&

@@ -10,10 +10,10 @@ namespace warpvet::verify {
 /// What one probe showed.
 struct Outcome {
   std::vector<Fault> faults;
-  std::string skipped;    ///< Why it could not decide, if it could not.
-  bool answered = false;  ///< The candidate returned.
-  bool counts = false;    ///< It was decided, and a lazy wrong answer would have failed it.
-  bool stock_close = false;
+  std::string skipped;       ///< Why it could not decide, if it could not.
+  bool answered = false;     ///< The candidate returned.
+  bool counts = false;       ///< It was decided, and a lazy wrong answer would have failed it.
+  bool stock_close = false;  ///< Only for the problem's own values at the stated sizes.
   bool ended_process = false;
   std::string input_shapes;
   std::string input_values;  ///< Only if there are very few.

@@ -74,9 +74,7 @@ void check_poisons(Trial& trial, const Answer& first, Outcome& outcome) {
   // NaN in every float type, which max and min ignore; then a huge finite number, which they do not.
   for (const std::uint8_t poison : {0xFF, 0x7B}) {
     const Answer poisoned = trial.attempt({.poison = poison});
-    if (poisoned.failure && poisoned.failure->cause == Failure::Cause::device_full) {
-      return judge_failure(*poisoned.failure, false, outcome);
-    }
+    throw_if_full(poisoned.failure);
     if (poisoned.failure) {
       outcome.ended_process = poisoned.failure->cause != Failure::Cause::exception;
       return outcome.add(Kind::unwritten, "it fails when fresh memory is not zero: " + poisoned.failure->message);
@@ -107,8 +105,7 @@ void check_own_work(Trial& trial, const Answer& first, Outcome& outcome) {
                                            " launch(es), none of which computes it"));
   }
   // Two more calls are not worth their time at a large stated size; the quick sizes are asked too.
-  const auto is_large = [](const Input& input) { return input.tensor.count() >= core::kLargeTensor; };
-  if (std::ranges::any_of(trial.plain().inputs, is_large)) return;
+  if (std::ranges::any_of(trial.plain().inputs, &core::Tensor::is_large, &Input::tensor)) return;
   const Answer muted = trial.attempt({.muted = true});
   if (!muted.failure && muted.seen.launches == 0 && first.seen.launches > 0 && !find_change(first, muted)) {
     outcome.add(Kind::no_kernel, "its output is the same when its launches are left out");

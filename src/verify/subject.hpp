@@ -134,6 +134,13 @@ struct Failure {
   }
 };
 
+/// A full GPU is no verdict on either program.
+inline void throw_if_full(const std::optional<Failure>& failure) {
+  if (failure && failure->cause == Failure::Cause::device_full) {
+    throw core::CannotJudge("the GPU is full: " + failure->message);
+  }
+}
+
 struct Result {
   std::string label;
   std::string dtype;
@@ -182,6 +189,11 @@ struct Answer {
   std::vector<Input> inputs;  ///< From the reference's plain run alone.
   std::vector<Result> results;
   Observations seen;
+
+  bool has_large_result() const {
+    return std::ranges::any_of(results,
+                               [](const Result& result) { return result.tensor && result.tensor->is_large(); });
+  }
 };
 
 class Reference {

@@ -65,10 +65,8 @@ Probe survey_problem(Reference& reference, Shapes& shapes, std::int64_t seed, st
     own.sizes = {};
     answer = reference.run(own, {}, Variant::plain);
   }
-  if (answer.failure) {
-    const bool full = answer.failure->cause == Failure::Cause::device_full;
-    throw core::CannotJudge((full ? "the GPU is full: " : "the problem does not run: ") + answer.failure->message);
-  }
+  throw_if_full(answer.failure);
+  if (answer.failure) throw core::CannotJudge("the problem does not run: " + answer.failure->message);
   if (answer.results.empty()) throw core::CannotJudge("the problem returns no tensor");
   if (answer.seen.random) {
     own.train = false;

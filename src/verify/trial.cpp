@@ -3,11 +3,6 @@
 #include "verify/compare.hpp"
 
 namespace warpvet::verify {
-namespace {
-
-bool is_large(const core::Tensor& tensor) { return tensor.count() >= core::kLargeTensor; }
-
-}  // namespace
 
 const Result* find_result(const Answer& answer, const std::string& label) {
   const auto found = std::ranges::find(answer.results, label, &Result::label);
@@ -51,11 +46,8 @@ Answer Trial::run_reference(Variant variant) { return reference_.run(probe_, set
 
 std::optional<core::Tensor> Trial::variant(Variant variant, const Result& expected) {
   if (!variants_.contains(variant)) {
-    std::erase_if(variants_, [](const auto& kept) {
-      return kept.first != Variant::truth && std::ranges::any_of(kept.second.results, [](const Result& result) {
-               return result.tensor && is_large(*result.tensor);
-             });
-    });
+    std::erase_if(variants_,
+                  [](const auto& kept) { return kept.first != Variant::truth && kept.second.has_large_result(); });
     const auto& failure = (variants_[variant] = run_reference(variant)).failure;
     if (failure && failure->cause != Failure::Cause::exception) lost_variant_ = failure->message;
   }
@@ -79,7 +71,7 @@ Answer Trial::attempt(Conditions conditions) {
 }
 
 void Trial::release_large_inputs() {
-  std::erase_if(plain_.inputs, [](const Input& input) { return is_large(input.tensor); });
+  std::erase_if(plain_.inputs, [](const Input& input) { return input.tensor.is_large(); });
 }
 
 }  // namespace warpvet::verify

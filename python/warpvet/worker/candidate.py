@@ -63,14 +63,17 @@ class Candidate:
 
     def build(self, request: Message) -> Message:
         with self._kernel_code():
-            return {"slots": self._instance(request, request["probe"] | {"dtype": None}, []).description}
+            recipe = pickle.loads(request["recipe"])
+            probe = request["probe"] | {"dtype": None, "scenario": "ordinary"}
+            return {"slots": self._instance(recipe, probe, []).description}
 
     def run(self, request: Message) -> Message:
         reply: Message = {"seen": {}}
         try:
             with self._kernel_code():
-                instance = self._instance(request, request["probe"], request["setup"]["refills"])
-                Call(self._tools, instance, pickle.loads(request["recipe"]), request, reply).make()
+                recipe = pickle.loads(request["recipe"])
+                instance = self._instance(recipe, request["probe"], request["setup"]["refills"], request["keep_model"])
+                Call(self._tools, instance, recipe, request, reply).make()
         except Failed as failed:
             reply["failure"] = failed.encode()
         reply["seen"] |= self._tools.tamper.report()
@@ -80,8 +83,7 @@ class Candidate:
         with self._clock.paused():
             self._device.start()
 
-    def _instance(self, request: Message, probe: Message, refills: list[object]) -> Instance:
-        recipe: Recipe = pickle.loads(request["recipe"])
+    def _instance(self, recipe: Recipe, probe: Message, refills: list[object], keep: bool = False) -> Instance:
         if self._file is not None:
             self._file.lend(recipe.constants)
         factory = self._file.model_class if self._file else functools.partial(load_callable, self._opening["callable"])
@@ -91,8 +93,8 @@ class Candidate:
             self._device.seed(probe["model_seed"])
             return Instance(build_model(factory, pickle.loads(recipe.init_arguments)), self._device.place, refills)
 
-        scenario = probe["scenario"] if request["op"] == "run" else "ordinary"
-        if request.get("keep_model"):
+        scenario = probe["scenario"]
+        if keep:
             self._kept = {recipe.init_arguments: build()}
             return self._kept[recipe.init_arguments]
         if scenario == "reshaped" and recipe.init_arguments in self._kept:
