@@ -48,7 +48,7 @@ def test_a_cuda_kernel(right, wrong, expected):
 @pytest.mark.gpu
 def test_large_tensors_are_made_and_compared_on_the_gpu():
     large = problem("x * 3", sizes="rows, cols = 4096, 8192")
-    last = "y = x * 3\nif x.numel() > 1 << 24:\n    y[-1, -1] += 1e-3\nreturn y"
+    last = "y = x * 3\nif x.shape == (4096, 8192):\n    y[-1, -1] += 1e-3\nreturn y"
     assert check(large, model("x * 3"), device="cuda").verdict == "pass"
     assert "out[4095, 8191]" in str(check(large, model(last), device="cuda"))
 
