@@ -10,6 +10,8 @@ from pathlib import Path
 
 from products import assert_holds, assert_near, operand, unwritten
 
+from warpvet import sim
+
 SOURCE = Path(__file__).with_name("cute_gemm.cu")
 BUILD = Path(__file__).parents[2] / "build" / "calibration"
 INSTANCE = re.compile(r"^GEMM\((\w+), (\w+), (\w+), (\d+), (\d+), (\d+), (.*)\)$", re.MULTILINE)
@@ -36,8 +38,6 @@ def ptx():
 
 @cache
 def module():
-    from warpvet import sim
-
     return sim.Module(ptx(), arch="sm_100a")
 
 

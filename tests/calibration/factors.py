@@ -5,7 +5,7 @@ from operands import pick
 from values import FLOATS, chief_edges, floats, noise
 
 # Each shows one side of the summation rule.
-MIXES = ("close", "wide", "positive", "sparse", "subnormal", "underflow", "overflow", "edges", "zeros")
+MIXES = "close wide positive sparse subnormal underflow vanishing vanishing_positive overflow edges zeros".split()
 
 
 def exponents(mix, role, kind, sum_kind):
@@ -20,6 +20,10 @@ def exponents(mix, role, kind, sum_kind):
     if mix == "underflow":
         middle = max(-sum_bias // 2 - 3, -bias - 3)
         return (-sum_bias - 8, -sum_bias + 1) if role == "c" else (middle - 5, middle + 2)
+    if mix.startswith("vanishing"):
+        # With no accumulator, sums near the least subnormal: is the alignment bounded, and has a lost sum a sign?
+        middle = max((-sum_bias - FLOATS[sum_kind].fraction) // 2, -bias - 3)
+        return middle - 3, middle + 1
     if mix == "overflow":
         top = min(sum_bias // 2, bias)
         return (sum_bias - 2, sum_bias) if role == "c" else (top - 2, top)
@@ -37,10 +41,12 @@ def factor(mix, role, kind, sum_kind, count):
         return floats(seed, own, count, 0, 1, kept=0).view(np.uint32)
     bits = floats(seed, own, count, *exponents(mix, role, kind, sum_kind))
     chance = noise(seed + " chance", count, np.uint8)
-    if mix == "positive":
+    if mix.endswith("positive"):
         bits &= form.sign - 1
-    elif mix == "sparse":
+    if mix == "sparse":
         bits[chance < 150] &= form.sign
+    elif mix.startswith("vanishing") and role == "c":
+        bits &= form.sign
     elif mix == "edges":
         # The last is a NaN only in the bits that tf32 drops.
         edges = pick(seed + " edge", [*chief_edges(own), form.infinity | 1], count)

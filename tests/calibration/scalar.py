@@ -5,13 +5,21 @@ from functools import partial
 import numpy as np
 from kernels import Case, expand, module
 from operands import SMALL, operands
-from values import width
+from values import decode, width
 
 NAMES = "%a", "%b", "%c", "%e"
 
 
 def register_bits(kind):
     return 32 if kind in SMALL else max(width(kind), 16)
+
+
+def any_of_several_nans(values, expected, got):
+    """f64 arithmetic passes a NaN's payload on. Which of several wins depends on how ptxas orders the operands."""
+    quiet = np.uint64(1 << 51)
+    nans = np.isnan(decode("f64", values))
+    passed_on = (nans & (values | quiet == got)).any(0)
+    return (expected == got) | (nans.sum(0) > 1) & passed_on
 
 
 def build(text, result, kinds, values=None):
@@ -34,7 +42,8 @@ def build(text, result, kinds, values=None):
         return ", ".join(f"{name[1]} = {value:#x}" for name, value in zip(NAMES, values[:, index], strict=False))
 
     ptx = module(body, shared=512 if "%tile" in text else 0)
-    return Case(ptx, count // 32, 32, values, np.zeros(count, f"u{bits // 8}"), describe)
+    agrees = partial(any_of_several_nans, values) if {result, *kinds} == {"f64"} else np.equal
+    return Case(ptx, count // 32, 32, values, np.zeros(count, f"u{bits // 8}"), describe, agrees)
 
 
 def signature_of(instruction, signature):

@@ -26,8 +26,6 @@ def gemm_by_descriptors(
     a,
     b,
     d,
-    m,
-    n,
     k,
     BM: tl.constexpr,
     BN: tl.constexpr,
@@ -49,13 +47,7 @@ def gemm_by_descriptors(
         else:
             right = b.load([column, step * BK]).T
         total = tl.dot(left, right, total)
-    if SPECIALISE:
-        # Triton 3.6 cannot specialise a kernel with a descriptor store for sm_90a.
-        rows = row + tl.arange(0, BM)[:, None]
-        columns = column + tl.arange(0, BN)[None, :]
-        tl.store(d + rows * n + columns, total, (rows < m) & (columns < n))
-    else:
-        d.store([row, column], total.to(d.dtype))
+    d.store([row, column], total.to(d.dtype))
 
 
 @triton.jit
@@ -64,7 +56,7 @@ def gemm_by_own_descriptors(a, b, d, m, n, k, BM: tl.constexpr, BN: tl.constexpr
     left = tl.make_tensor_descriptor(a, [m, k], [k, 1], [BM, BK])
     right = tl.make_tensor_descriptor(b, [n, k], [k, 1], [BN, BK])
     result = tl.make_tensor_descriptor(d, [m, n], [n, 1], [BM, BN])
-    gemm_by_descriptors(left, right, result, m, n, k, BM, BN, BK, False, False, False)
+    gemm_by_descriptors(left, right, result, k, BM, BN, BK, False, False, False)
 
 
 @triton.jit
