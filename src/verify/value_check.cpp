@@ -38,8 +38,7 @@ class ValueCheck {
 
   ValueVerdict decide() && {
     ValueVerdict verdict = climb();
-    const bool gross = merged(errors_).error > kGrossError * yardstick_.scale();
-    if (verdict.faults.empty() || trial_.lost_variant().empty() || gross) return verdict;
+    if (verdict.faults.empty() || trial_.lost_variant().empty() || is_gross()) return verdict;
     return skip("the reference could not be run in every way that is needed: " + trial_.lost_variant());
   }
 
@@ -86,11 +85,11 @@ class ValueCheck {
   void compare_with_truth() {
     errors_ = compare(actual_, truth_, {.alternates = {&plain_}});
     if (!probe_.plant || !has_mismatch(merged(errors_))) return;
-    if (const auto independent = trial_.variant(Variant::independent, expected_)) {
-      errors_ = compare(actual_, truth_, {.alternates = {&plain_, &*independent}});
-    }
+    independent_ = trial_.variant(Variant::independent, expected_);
+    if (independent_) errors_ = compare(actual_, truth_, {.alternates = {&plain_, &*independent_}});
   }
 
+  bool is_gross() const { return merged(errors_).error > kGrossError * yardstick_.scale(); }
   bool passes() const { return yardstick_.measure(errors_).passes(); }
 
   bool passes_beside(std::initializer_list<Variant> variants, double weight) {
@@ -141,6 +140,10 @@ class ValueCheck {
       }
       if (yardstick_.too_unstable_for(errors_)) return skip("in TF32 the reference is unstable on these inputs");
     }
+    // A convolution by FFT, for one, spreads a planted NaN over elements that do not depend on it.
+    if (probe_.plant && !is_gross() && yardstick_.is_blind_to(errors_)) {
+      return skip("the reference spreads the planted value, which hides its own error");
+    }
     if (subnormal_probe()) {
       yardstick_.raise_floor(core::format_of(DType::f32).smallest_normal);
       if (passes() || passes_beside({Variant::flushed}, kImitationWeight)) return fail(Kind::flush_to_zero, detail);
@@ -189,10 +192,16 @@ class ValueCheck {
     return !probe_.plant && trial_.run_reference(Variant::survey).seen.peak > largest / 4;
   }
 
-  std::string show_element(std::int64_t index) const {
+  double expected_at(std::int64_t index) const {
+    for (const Tensor* reference : {&truth_, &plain_, independent_ ? &*independent_ : &plain_}) {
+      if (core::same_class(actual_.at(index), reference->at(index))) return reference->at(index);
+    }
     // Where the two references differ in kind, the working-precision one is what the user can reproduce.
-    const double expected = core::same_class(plain_.at(index), truth_.at(index)) ? truth_.at(index) : plain_.at(index);
-    return cat(expected_.label, core::show_index(index, plain_.shape), ": reference ", show_number(expected),
+    return core::same_class(plain_.at(index), truth_.at(index)) ? truth_.at(index) : plain_.at(index);
+  }
+
+  std::string show_element(std::int64_t index) const {
+    return cat(expected_.label, core::show_index(index, plain_.shape), ": reference ", show_number(expected_at(index)),
                ", kernel ", show_number(actual_.at(index)));
   }
 
@@ -225,6 +234,7 @@ class ValueCheck {
   const std::vector<Tensor>& decoys_;
   DType working_;
   Tensor truth_;
+  std::optional<Tensor> independent_;
   Differences errors_;
   Yardstick yardstick_;
 };

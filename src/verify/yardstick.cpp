@@ -5,7 +5,7 @@
 
 namespace warpvet::verify {
 
-Yardstick::Yardstick(const Differences& blocks, double relative, double absolute) {
+Yardstick::Yardstick(const Differences& blocks, double relative, double absolute) : blind_(blocks.size()) {
   const core::Difference all = merged(blocks);
   scale_ = all.scale;
   nonfinite_ = all.nonfinite > 0;
@@ -20,6 +20,7 @@ void Yardstick::admit(const Differences& witness, double weight) {
   for (std::size_t i = 0; i < lengths_.size(); ++i) {
     lengths_[i] = std::max(lengths_[i], witness[i].error * weight);
     witness_error_ = std::max(witness_error_, witness[i].error);
+    if (witness[i].first[static_cast<int>(core::Mismatch::new_nonfinite)] >= 0) blind_[i] = true;
   }
 }
 
@@ -46,6 +47,13 @@ bool Yardstick::rejects_zeros() const {
 
 bool Yardstick::too_unstable_for(const Differences& errors) const {
   return witness_error_ >= scale_ / 4 && merged(errors).error <= kAllowedMultiple * witness_error_;
+}
+
+bool Yardstick::is_blind_to(const Differences& errors) const {
+  for (std::size_t i = 0; i < lengths_.size(); ++i) {
+    if (errors[i].error > kAllowedMultiple * lengths_[i] && !blind_[i]) return false;
+  }
+  return true;
 }
 
 }  // namespace warpvet::verify

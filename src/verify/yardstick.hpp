@@ -32,10 +32,13 @@ class Yardstick {
   bool rejects_zeros() const;
   /// Whether right runs are themselves so far off that this error tells nothing.
   bool too_unstable_for(const Differences& errors) const;
+  /// Whether each error that is too large lies in a block where a right run had NaN or Inf, and so measured nothing.
+  bool is_blind_to(const Differences& errors) const;
 
  private:
   std::vector<double> lengths_;
   std::vector<double> scales_;
+  std::vector<bool> blind_;
   double scale_ = 0;
   bool nonfinite_ = false;
   double witness_error_ = 0;

@@ -69,5 +69,19 @@ TEST(Yardstick, AWitnessRaisesItAndAWildOneMakesTheProbeVoid) {
   EXPECT_FALSE(yardstick.too_unstable_for(errors(100)));
 }
 
+TEST(Yardstick, IsBlindOnlyInBlocksWhereAWitnessIsNotFinite) {
+  const std::vector<float> truth(512, 1);
+  const auto errors_with = [&](std::size_t index, float value) {
+    std::vector<float> actual = truth;
+    actual[index] = value;
+    return compare(floats(actual), floats(truth));
+  };
+  Yardstick yardstick(errors_with(0, 1), 0x1p-22, 0);
+  EXPECT_FALSE(yardstick.is_blind_to(errors_with(1, 1.01)));
+  yardstick.admit(errors_with(0, kNan));
+  EXPECT_TRUE(yardstick.is_blind_to(errors_with(1, 1.01)));
+  EXPECT_FALSE(yardstick.is_blind_to(errors_with(300, 1.01)));
+}
+
 }  // namespace
 }  // namespace warpvet::verify

@@ -178,6 +178,24 @@ def test_a_tie_straight_from_the_inputs_must_break_the_same_way():
     assert "wrong-value" in failing_kinds(report)
 
 
+# A library's convolution by FFT spreads one NaN over a whole image in fp32, and has no such path in fp64.
+SPREADING_SUM = problem("""
+    total = (x + 1000).sum(-1) - 1000 * x.size(-1)
+    return total if x.dtype == torch.float64 else total + 0 * total.sum()
+    """)
+
+
+def test_a_reference_that_spreads_a_nan_is_no_yardstick(device):
+    kernel = model("(x + 1000).flip(-1).sum(-1) - 1000 * x.size(-1)")
+    report = check(SPREADING_SUM, kernel, device=device, gates="CMP-01,EXC-01")
+    assert report.verdict == "pass", str(report)
+
+
+def test_a_gross_error_beside_a_spread_nan_is_still_wrong(device):
+    kernel = model("x.sum(-1) * (2 if x.isnan().any() else 1)")
+    assert failing_kinds(check(SPREADING_SUM, kernel, device=device, gates="EXC-01")) == {"wrong-value"}
+
+
 def test_five_percent_is_wrong_in_fp16():
     report = check(problem("x * 3"), model("x * (3.15 if x.dtype == torch.float16 else 3)"))
     assert report.gates["PRC-01"]["status"] == "fail" and report.gates["CMP-01"]["status"] == "pass"
