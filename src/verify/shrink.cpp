@@ -35,14 +35,19 @@ class SizeShrinker {
     return std::min(Shapes::get(shapes_.smallest(), axis), Shapes::get(probe_.sizes, axis));
   }
 
+  /// A fault that needed a layout must still need it, or what shows at these sizes is another one.
+  bool shows_fault(const Probe& probe) {
+    if (!examiner_.examine(probe).has(kind_)) return false;
+    return probe.layout == Layout::dense || !examiner_.examine(probe.with(&Probe::layout, Layout::dense)).has(kind_);
+  }
+
   /// So few values may all miss the fault by chance. The sizes stay, so nothing is compiled.
   bool accept_with_other_values(const Sizes& sizes) {
     if (sizes == probe_.sizes || !shapes_.footprint(sizes).valid) return false;
     for (int step = 0; step <= kOtherSeeds; ++step) {
       const Probe other = probe_.at(sizes).with(&Probe::seed, probe_.seed + step);
-      const Outcome& outcome = examiner_.examine(other);
-      if (!outcome.answered) return false;
-      if (!outcome.has(kind_)) continue;
+      if (!examiner_.examine(other).answered) return false;
+      if (!shows_fault(other)) continue;
       probe_ = other;
       return true;
     }
@@ -66,10 +71,10 @@ class SizeShrinker {
 
   bool accept(const Sizes& sizes) {
     if (steps_ <= 0 || sizes == probe_.sizes || !shapes_.footprint(sizes).valid) return false;
-    const Outcome& outcome = examiner_.examine(probe_.at(sizes));
-    steps_ -= outcome.ended_process ? 5 : 1;
-    if (outcome.has(kind_)) probe_.sizes = sizes;
-    return outcome.has(kind_);
+    steps_ -= examiner_.examine(probe_.at(sizes)).ended_process ? 5 : 1;
+    if (!shows_fault(probe_.at(sizes))) return false;
+    probe_.sizes = sizes;
+    return true;
   }
 
   Examiner& examiner_;
