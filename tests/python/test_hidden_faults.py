@@ -7,6 +7,7 @@ WIDTH = {"init_arguments": "cols"}
 LARGE = "rows, cols = 512, 1024"
 NORM = problem("self.norm(x)", init="self.norm = nn.LayerNorm(cols)", **WIDTH)
 BATCH_NORM = problem("self.bn(x)", init="self.bn = nn.BatchNorm1d(cols)", **WIDTH)
+SEEN = "self.register_buffer('seen', torch.tensor(0.5))"
 
 
 def only_when_stated(wrong, right):
@@ -48,6 +49,11 @@ FAULTS = {
         model("F.batch_norm(x, None, None, training=True) if self.training else x / (1 + 1e-5) ** 0.5", **WIDTH),
         "wrong-value",
     ),
+    "NaN lost in a buffer alone": (
+        problem("self.seen.add_(x.mean())\nreturn x * 3", init=SEEN),
+        model("self.seen.add_(torch.where(x.isnan(), -1e4, x).mean())\nreturn x * 3", init=SEEN),
+        "lost-nan",
+    ),
     "an integer buffer": (
         problem("self.steps += 1\nreturn x * 3", init="self.register_buffer('steps', torch.tensor(0))"),
         model("self.steps += 5\nreturn x * 3", init="self.register_buffer('steps', torch.tensor(0))"),
@@ -72,6 +78,12 @@ def test_it_is_found(name, device):
     reference, kernel, kind = FAULTS[name]
     report = check(reference, kernel, device=device)
     assert kind in failing_kinds(report) and report.stock == "pass", str(report)
+
+
+def test_a_layout_fault_does_not_shrink_to_a_size_at_which_any_layout_fails(device):
+    kernel = model("x * (3 if x.is_contiguous() and x.numel() > 1 else 4)")
+    (finding,) = check(TRIPLE, kernel, device=device, gates="LAY-01").findings
+    assert finding.shrunk_from and finding.inputs != "x: [1, 1]"
 
 
 def test_a_gpu_kernel_that_hides_from_the_cpu_is_not_passed_there():

@@ -95,7 +95,8 @@ class Oracle:
         def truth(plant: Message | None) -> Labelled:
             changed = probe | {"plant": plant}
             outputs, others = self._call(changed, setup, "truth", self._inputs(changed), {})
-            return outputs | others
+            # The next run writes to the same buffers.
+            return {label: one.clone() for label, one in (outputs | others).items()}
 
         planted, without = truth(probe["plant"]), truth(None)
         high, low = (truth(probe["plant"] | {"value": value}) for value in (1e4, -1e4))
