@@ -46,9 +46,10 @@ struct Instruction {
   std::string opcode;
   std::vector<std::string> modifiers;  ///< Without their dots: "shared::cta", "f32".
   std::optional<Operand> guard;
-  std::vector<Operand> operands;
-  int line = 0;        ///< In the PTX.
-  SourcePlace source;  ///< The innermost, where code was inlined.
+  std::vector<Operand> operands;  ///< A `brx` has its index, and then the labels of its list.
+  int line = 0;                   ///< In the PTX.
+  SourcePlace source;             ///< The innermost, where code was inlined.
+  SourcePlace caller;             ///< The innermost in the function's own file.
 };
 
 struct Variable {

@@ -90,13 +90,13 @@ void Names::resolve(Operand& operand, Function& function, int line) {
 void Names::close(Function& function) {
   const Scope scope = std::move(scopes_.back());
   scopes_.pop_back();
-  for (const std::size_t branch : scope.branches) {
-    Operand& target = function.body[branch].operands[0];
+  for (const auto& [branch, operand] : scope.branches) {
+    Operand& target = function.body[branch].operands[operand];
     const auto found = scope.known.find(target.name);
     if (found != scope.known.end() && found->second.first == Kind::label) {
       std::tie(target.kind, target.index) = found->second;
     } else if (scopes_.size() > 1) {
-      scopes_.back().branches.push_back(branch);
+      scopes_.back().branches.emplace_back(branch, operand);
     } else {
       throw ParseError(function.body[branch].line, "there is no label " + quoted(target.name));
     }

@@ -23,8 +23,10 @@ class Names {
 
   /// Throws ParseError for a name that is not declared.
   void resolve(Operand& operand, Function& function, int line);
-  /// For the first operand of the function's last instruction. Its label may come later.
-  void expect_label(const Function& function) { scopes_.back().branches.push_back(function.body.size() - 1); }
+  /// For an operand of the function's last instruction. Its label may come later.
+  void expect_label(const Function& function, std::size_t operand) {
+    scopes_.back().branches.emplace_back(function.body.size() - 1, operand);
+  }
 
  private:
   struct Registers {
@@ -35,7 +37,7 @@ class Names {
   struct Scope {
     std::unordered_map<std::string, std::pair<Operand::Kind, std::uint32_t>> known;
     std::unordered_map<std::string, Registers> registers;
-    std::vector<std::size_t> branches;
+    std::vector<std::pair<std::size_t, std::size_t>> branches;
   };
 
   static const Registers* find_registers(const Scope& scope, const std::string& name);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 
 #include "ptx/names.hpp"
 #include "ptx/operands.hpp"
@@ -14,6 +15,7 @@ using enum Token::Kind;
 
 constexpr std::size_t kMostText = 64 << 20;
 constexpr std::size_t kMostDepth = 64;
+constexpr std::size_t kMostBranchTargets = 4096;
 constexpr std::uint64_t kMostElements = std::uint64_t{1} << 31;
 constexpr std::uint64_t kMostInt = INT32_MAX;
 
@@ -31,9 +33,20 @@ std::vector<std::string> split_at_dots(std::string_view text) {
   return parts;
 }
 
+/// Triton tells where code was inlined only in a comment: "// inner.py:9:4 @[ own.py:64:7 @[ own.py:92:8 ] ]".
+int line_in_comment(std::string_view text) {
+  text = text.substr(0, std::min(text.find('\n'), std::size_t{4096}));
+  const std::size_t outermost = text.rfind("@[ ");
+  if (outermost == std::string_view::npos) return 0;
+  const std::string_view file = text.substr(outermost, text.find(':', outermost) + 1 - outermost);
+  int line = 0;
+  std::from_chars(text.data() + text.find(file) + file.size(), text.data() + text.size(), line);
+  return std::max(line, 0);
+}
+
 class Parser {
  public:
-  explicit Parser(std::string_view text) : tokens_(text) {}
+  explicit Parser(std::string_view text) : text_(text), tokens_(text) {}
 
   Module parse() && {
     tokens_.expect(".version");
@@ -71,14 +84,33 @@ class Parser {
         tokens_.expect(string, "a string");
       } while (tokens_.accept(","));
       tokens_.expect(";");
-    } else if (const int line = tokens_.peek().line; tokens_.accept(".loc")) {
-      source_.file = static_cast<int>(tokens_.whole_number(kMostInt));
-      source_.line = static_cast<int>(tokens_.whole_number(kMostInt));
-      while (tokens_.peek().line == line && tokens_.peek().kind != end) tokens_.take();
+    } else if (tokens_.peek().text == ".loc") {
+      location();
     } else {
       return false;
     }
     return true;
+  }
+
+  SourcePlace place() {
+    const auto file = static_cast<int>(tokens_.whole_number(kMostInt));
+    return {file, static_cast<int>(tokens_.whole_number(kMostInt))};
+  }
+
+  void location() {
+    const Token directive = tokens_.take();
+    source_ = place();
+    if (caller_.file == 0 || caller_.file == source_.file) {
+      caller_ = source_;
+    } else if (const int line =
+                   line_in_comment(text_.substr(static_cast<std::size_t>(directive.text.data() - text_.data())))) {
+      caller_.line = line;
+    }
+    while (tokens_.peek().line == directive.line && tokens_.peek().kind != end) {
+      if (tokens_.take().text != "inlined_at") continue;
+      if (const SourcePlace outer = place(); outer.file == caller_.file && source_.file != caller_.file)
+        caller_ = outer;
+    }
   }
 
   /// Debugging data, of which `.loc` and `.file` already say all that is needed.
@@ -211,7 +243,8 @@ class Parser {
   }
 
   void body(Function& function) {
-    source_ = {};
+    source_ = caller_ = {};
+    branch_lists_.clear();
     const std::size_t outside = names_.depth();
     if (tokens_.peek().text != "{") tokens_.fail("'{'");
     do {
@@ -230,7 +263,7 @@ class Parser {
   }
 
   void statement(Function& function) {
-    Instruction instruction{.line = tokens_.peek().line, .source = source_};
+    Instruction instruction{.line = tokens_.peek().line, .source = source_, .caller = caller_};
     if (tokens_.accept("@")) {
       names_.resolve(instruction.guard.emplace(parse_operand(tokens_)), function, instruction.line);
       if (instruction.guard->kind != Kind::reg || function.registers[instruction.guard->index].type != "pred") {
@@ -240,6 +273,7 @@ class Parser {
     if (tokens_.peek().is_directive()) tokens_.fail("an instruction or a supported directive");
     const Token first = tokens_.expect(word, "an instruction");
     if (!instruction.guard && tokens_.accept(":")) {
+      if (tokens_.accept(".branchtargets")) return branch_list(first.text);
       return names_.declare(std::string(first.text), Kind::label, function.body.size(), first.line);
     }
     std::string spelling(first.text);
@@ -257,16 +291,43 @@ class Parser {
       if (added.operands.size() != 1 || added.operands[0].kind != Kind::special) {
         throw ParseError(added.line, "a branch needs one label");
       }
-      return names_.expect_label(function);
+      return names_.expect_label(function, 0);
     }
+    if (added.opcode == "brx") return indexed_branch(function, added);
     for (Operand& operand : added.operands) names_.resolve(operand, function, added.line);
   }
 
+  void branch_list(std::string_view name) {
+    std::vector<Operand>& labels = branch_lists_[std::string(name)] = {};
+    do {
+      if (labels.size() == kMostBranchTargets) tokens_.fail("a shorter list of branch targets");
+      labels.push_back({.kind = Kind::special, .name = std::string(tokens_.expect(word, "a label").text)});
+    } while (tokens_.accept(","));
+    tokens_.expect(";");
+  }
+
+  void indexed_branch(Function& function, Instruction& branch) {
+    const auto list =
+        branch.operands.size() == 2 ? branch_lists_.extract(branch.operands[1].name) : BranchLists::node_type();
+    if (list.empty()) throw ParseError(branch.line, "an indexed branch needs an index and its own list of targets");
+    branch.operands.pop_back();
+    names_.resolve(branch.operands[0], function, branch.line);
+    for (const Operand& label : list.mapped()) {
+      branch.operands.push_back(label);
+      names_.expect_label(function, branch.operands.size() - 1);
+    }
+  }
+
+  using BranchLists = std::unordered_map<std::string, std::vector<Operand>>;
+
+  std::string_view text_;
   Tokens tokens_;
+  BranchLists branch_lists_;
   Names names_;
   Module module_;
   std::unordered_map<std::string, std::size_t> function_indices_;
   SourcePlace source_;
+  SourcePlace caller_;
 };
 
 }  // namespace
