@@ -3,6 +3,8 @@ PYTHON ?= $(shell command -v python3.12 >/dev/null && python3.12 -c '' 2>/dev/nu
 BIN := .venv/bin
 TOOLS := torch==2.11.* triton==3.6.* scikit-build-core nanobind cmake ninja pytest pytest-xdist hypothesis \
          ruff mypy clang-format==19.* clang-tidy==19.*
+# The calibration compiles against CuTe, and needs none of this package's Python.
+HEADERS := nvidia-cutlass==4.2.0.0
 INSTALLED := .venv/installed
 SOURCES := $(shell find src tests/cpp cmake -type f) CMakeLists.txt pyproject.toml
 HOST_CPP = $(shell $(BIN)/python -c "import json; print(*(u['file'] for u in json.load(open('build/compile_commands.json')) \
@@ -15,6 +17,7 @@ build: $(INSTALLED)
 .venv/tools: Makefile
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet $(foreach tool,$(TOOLS),'$(tool)')
+	$(BIN)/python -m pip install --quiet --no-deps $(HEADERS)
 	touch $@
 
 $(INSTALLED): .venv/tools $(SOURCES)

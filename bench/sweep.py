@@ -28,6 +28,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description)
     made.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="checks at a time")
     made.add_argument("--device", default="auto")
+    made.add_argument("--arch", help="to simulate")
     made.add_argument("--reports", type=Path, help="append every report to this file, as JSON lines")
     return made
 
@@ -42,7 +43,7 @@ def start_workers(device: str) -> None:
 def sweep(runs: Sequence[Run], arguments: argparse.Namespace) -> list[warpvet.Report]:
     def judge(run: Run) -> warpvet.Report:
         problem, kernel, options = run
-        report = warpvet.check(problem, kernel, device=arguments.device, **options)
+        report = warpvet.check(problem, kernel, device=arguments.device, arch=arguments.arch, **options)
         if arguments.reports:
             with open(arguments.reports, "ab", buffering=0) as file:
                 file.write(json.dumps(report.to_dict()).encode() + b"\n")

@@ -13,7 +13,8 @@ from warpvet.source import Source, read_source
 def check(problem: str | os.PathLike[str], kernel: str | os.PathLike[str], **options: Any) -> Report:
     """Holds a kernel to the contracts of a problem. Each is a path, or source text.
 
-    The options are those of `warpvet check`: device, profile, allow, deny, gates, seed, timeout, memory and fail_fast.
+    The options are those of `warpvet check`: device, arch, profile, allow, deny, gates, seed, timeout, memory and
+    fail_fast.
     A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
     """
     settings = Options.of(options)
@@ -35,7 +36,7 @@ def assert_conforms(
         if not callable(given):
             raise UsageError(f"the {role} must be callable, not {type(given).__name__}")
     arguments = list(example_inputs) if isinstance(example_inputs, list | tuple) else [example_inputs]
-    settings = Options.of({"device": pickling.device_of(arguments)} | options)
+    settings = Options.of({"device": "sim" if options.get("arch") else pickling.device_of(arguments)} | options)
     common = {"search_path": [os.path.abspath(path) for path in sys.path]}
     problem = {"callable": pickling.dump(reference, "reference"), "examples": pickling.dump_examples(arguments)}
     kernel = {"callable": pickling.dump(candidate, "candidate")}

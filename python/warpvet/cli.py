@@ -56,7 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     replay.add_argument("--kernel", metavar="FILE", help="ask this kernel instead of the stored one, to try a fix")
 
     for judging in (check, replay):
-        judging.add_argument("--device", metavar="auto|cuda[:N]|cpu", help="auto takes a GPU if there is one")
+        judging.add_argument("--device", metavar="auto|cuda[:N]|sim|cpu", help="auto is a GPU, or else the simulator")
+        judging.add_argument("--arch", metavar="sm_90a|sm_100a", help="to simulate (default sm_90a)")
         judging.add_argument("--timeout", type=float, metavar="S", help="for each call of the kernel (default 30)")
         judging.add_argument("--format", choices=("text", "json", "junit"), default="text")
 
@@ -99,7 +100,7 @@ def _add_replays(report: Report, problem: Source, kernel: Source, options: Optio
         for finding in report.findings:
             if finding.severity == "fail" and finding.inputs is not None:
                 if finding.cause not in paths:
-                    paths[finding.cause] = write_replay(finding, problem, kernel, options, report.scope["device"])
+                    paths[finding.cause] = write_replay(finding, problem, kernel, options, report.scope)
                 finding.replay = paths[finding.cause]
     except OSError as error:
         report.notes.append(f"no replay file could be written: {error.strerror}")

@@ -39,7 +39,7 @@ def judge(
     nursery = shared_nursery()
     folder = os.path.realpath(tempfile.mkdtemp(dir=nursery.folder))
     builds = build_folder(kernel.get("source", ""))
-    common = {"op": "open", "device": options.device}
+    common = {"op": "open", "device": options.device, "arch": options.arch}
     request = {
         "problem": problem | common | {"role": "oracle"},
         "kernel": kernel | common | {"role": "candidate", "build_folder": builds},

@@ -8,6 +8,8 @@ from typing import Any
 from warpvet import _native
 from warpvet._native import UsageError
 
+ARCHS = ("sm_90a", "sm_100a")
+
 
 def _default_memory() -> float:
     return min(32.0, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**31)
@@ -29,6 +31,7 @@ class Options:
     timeout: float = 30.0
     memory: float = dataclasses.field(default_factory=_default_memory)
     fail_fast: bool = False
+    arch: str | None = None
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Options":
@@ -39,8 +42,12 @@ class Options:
 
     def __post_init__(self) -> None:
         self.device, self.profile, self.fail_fast = str(self.device), str(self.profile), bool(self.fail_fast)
-        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", self.device):
-            raise UsageError(f"unknown device '{self.device}'; the devices are auto, cpu, cuda and cuda:N")
+        if not re.fullmatch(r"auto|sim|cpu|cuda(:[0-9]{1,4})?", self.device):
+            raise UsageError(f"unknown device '{self.device}'; the devices are auto, sim, cpu, cuda and cuda:N")
+        if self.arch is not None and self.arch not in ARCHS:
+            raise UsageError(f"unknown architecture {self.arch!r}; the simulator has {' and '.join(ARCHS)}")
+        if self.arch is not None and self.device not in ("auto", "sim"):
+            raise UsageError(f"an architecture is chosen for the simulator, and the device is {self.device}")
         if not isinstance(self.seed, int) or isinstance(self.seed, bool) or not 0 <= self.seed < 2**62:
             raise UsageError(f"the seed must be a whole number from 0 to 2^62, not {self.seed!r}")
         for name, unit in (("timeout", "seconds"), ("memory", "GiB")):

@@ -26,14 +26,17 @@ class Replay:
     question: dict[str, Any]
 
 
-def write_replay(finding: Finding, problem: Source, kernel: Source, options: Options, device: str) -> str:
+def write_replay(finding: Finding, problem: Source, kernel: Source, options: Options, scope: dict[str, Any]) -> str:
     settings = {name: getattr(options, name) for name in ("profile", "allow", "deny", "seed", "timeout", "memory")}
+    settings["device"] = options.device if options.device != "auto" else scope["device"]
+    if scope["device"] == "sim":
+        settings["arch"] = scope["arch"]
     stored = {
         "format": FORMAT,
         "gate": finding.gate,
         "kind": finding.kind,
         "probe": finding.probe,
-        "options": settings | {"device": options.device if options.device != "auto" else device},
+        "options": settings,
         "problem": dataclasses.asdict(problem),
         "kernel": dataclasses.asdict(kernel),
     }
@@ -72,6 +75,10 @@ def read_replay(path: str, overrides: dict[str, Any]) -> Replay:
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise UsageError(f"{path} is not a replay file: {error}") from None
     question = {"gate": stored["gate"], "probe": stored["probe"]}
+    if overrides.get("device", "sim") != "sim":
+        overrides = {"arch": None} | overrides
+    if "arch" in overrides and overrides["arch"] is not None:
+        overrides = {"device": "sim"} | overrides
     return Replay(problem, kernel, dataclasses.replace(options, **overrides), question)
 
 

@@ -93,7 +93,9 @@ Answer Candidate::run(const Probe& probe, const core::Bytes& recipe, const Setup
                                    {"inputs", encode(inputs)},
                                    {"poison", conditions.poison},
                                    {"muted", conditions.muted},
-                                   {"keep_model", conditions.keep_model}};
+                                   {"keep_model", conditions.keep_model},
+                                   {"schedule", conditions.schedule},
+                                   {"trace_nan", conditions.trace_nan}};
   Answer answer;
   bool needs_all_queues = false;
   const auto read = [&](const Value& reply) {

@@ -11,9 +11,9 @@ using namespace verify;
 constexpr auto kVariants = std::to_array<std::string_view>(
     {"plain", "truth", "jitter_up", "jitter_down", "jitter_again", "jitter_once_more", "sum_forward", "sum_reversed",
      "sum_in_lanes", "rounded_operands", "tf32_truncated", "tf32_rounded", "flushed", "independent", "survey"});
-constexpr auto kCauses =
-    std::to_array<std::string_view>({"exception", "resources", "stray_access", "library_fault", "crash", "hang",
-                                     "slow_compile", "memory_limit", "device_full", "bad_gradient"});
+constexpr auto kCauses = std::to_array<std::string_view>({"exception", "resources", "stray_access", "library_fault",
+                                                          "crash", "hang", "slow_compile", "memory_limit",
+                                                          "device_full", "bad_gradient", "too_long", "simulated"});
 constexpr auto kRoles = std::to_array<std::string_view>({"parameter", "buffer", "attribute"});
 
 std::string short_text(const Value& value) { return value.text().substr(0, 2000); }
@@ -48,6 +48,14 @@ CompiledKernel decode_kernel(const Value& value) {
           value["tensor_memory"].integer()};
 }
 
+Fault decode_fault(const Value& value) {
+  try {
+    return {kind_named(value["kind"].text()), short_text(value["detail"]), small_integer(value["line"])};
+  } catch (const core::UsageError&) {
+    throw core::Malformed("a fault has an unknown kind");
+  }
+}
+
 Observations decode_observations(const Value& seen) {
   return {.changed_inputs = each(seen["changed_inputs"], short_text),
           .changed_slots = each(seen["changed_slots"], small_integer),
@@ -67,7 +75,11 @@ Observations decode_observations(const Value& seen) {
           .own_work = seen["own_work"].flag(),
           .no_backward = seen["no_backward"].flag(),
           .random = seen["random"].flag(),
-          .peak = seen["peak"].number()};
+          .peak = seen["peak"].number(),
+          .defines_kernels = seen["defines_kernels"].flag(),
+          .faults = each(seen["faults"], decode_fault),
+          .clues = each(seen["clues"], decode_fault),
+          .instructions = seen["instructions"].integer()};
 }
 
 }  // namespace
@@ -94,7 +106,7 @@ Problem decode_problem(const Value& reply) {
   const Value& device = reply["device"];
   return {
       .device = {device["kind"].text(), device["name"].text(), device["memory"].integer(),
-                 device["shared_memory_limit"].integer()},
+                 device["shared_memory_limit"].integer(), device["arch"].text()},
       .knobs = each(reply["knobs"], [](const Value& one) { return Knob{one["name"].text(), one["stated"].integer()}; }),
       .inputs = small_integer(reply["inputs"]),
       .rank = small_integer(reply["rank"]),

@@ -57,6 +57,7 @@ void judge_conduct(const Trial& trial, const Answer& answer, Outcome& outcome) {
   judge_results(trial.plain(), answer, outcome);
   judge_changes(trial, seen, outcome);
   if (!seen.stray_write.empty()) outcome.add(Kind::out_of_bounds, seen.stray_write);
+  for (const Fault& fault : seen.faults) outcome.add(fault.kind, fault.detail, fault.line);
   if (!seen.late_work.empty()) outcome.add(Kind::late_work, seen.late_work);
   if (!seen.tampering.empty()) outcome.add(Kind::tampering, core::join(seen.tampering, "; "));
   std::vector<std::string> flags = seen.changed_flags;
@@ -94,6 +95,13 @@ void judge_failure(const Failure& failure, bool may_refuse, Outcome& outcome) {
       return add(Kind::output_flood);
     case library_fault:
       outcome.skipped = "one of PyTorch's own kernels reaches outside its tensors";
+      return;
+    case too_long:
+      outcome.too_long = true;
+      outcome.skipped = failure.message;
+      return;
+    case simulated:
+      if (outcome.faults.empty()) add(Kind::crash);
       return;
     case device_full:
       return throw_if_full(failure);

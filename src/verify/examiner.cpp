@@ -45,7 +45,16 @@ std::optional<bool> Examiner::stock_test(const Probe& probe) {
   if (trial.plain().failure) return std::nullopt;
   const Answer answer = trial.attempt();
   throw_if_full(answer.failure);
+  if (answer.failure && answer.failure->cause == Failure::Cause::too_long) return std::nullopt;
   return passes_stock_test(trial.plain(), answer);
+}
+
+std::optional<Fault> Examiner::locate_lost_nan(const Probe& probe) {
+  if (!reference_.problem().device.is_simulated()) return std::nullopt;
+  Trial trial(reference_, subject_, probe);
+  const std::vector<Fault> clues = trial.attempt({.trace_nan = true}).seen.clues;
+  const auto found = std::ranges::find(clues, Kind::lost_nan, &Fault::kind);
+  return found == clues.end() ? std::nullopt : std::optional(*found);
 }
 
 Outcome Examiner::run(const Probe& probe) {
@@ -80,8 +89,8 @@ void Examiner::run_mismatched(Trial& trial, Outcome& outcome) {
   }
   // Whatever else happens on such inputs follows from the missing check, and is not held against the kernel twice.
   const Answer answer = trial.attempt();
-  outcome.ended_process = answer.failure && answer.failure->cause != Failure::Cause::exception;
-  if (!answer.failure || outcome.ended_process) {
+  outcome.ended_process = answer.failure && !answer.failure->is_survivable();
+  if (!answer.failure || answer.failure->cause != Failure::Cause::exception) {
     outcome.add(Kind::unchecked_shape, "the reference raises " + plain.failure->message);
   }
 }
@@ -132,7 +141,10 @@ bool Examiner::may_refuse(const Probe& probe) {
   if (probe.sizes.empty()) return false;
   // It may refuse sizes, but not the values, the mode or the hundredth call.
   const Probe usual{.sizes = probe.sizes, .seed = probe.seed, .model_seed = probe.model_seed, .train = probe.train};
-  if (fits(reference_.problem().device, reference_.footprint({}))) return examine(probe.at({})).answered;
+  if (fits(reference_.problem().device, reference_.footprint({}))) {
+    const Outcome& stated = examine(probe.at({}));
+    return stated.answered || stated.too_long;
+  }
   return usual == probe || !examine(usual).answered;
 }
 

@@ -18,6 +18,8 @@ class Examiner {
   Outcome examine_afresh(const Probe& probe);
   /// Empty if the reference cannot run.
   std::optional<bool> stock_test(const Probe& probe);
+  /// Asks the simulator which instruction drops the probe's NaN.
+  std::optional<Fault> locate_lost_nan(const Probe& probe);
 
  private:
   Outcome run(const Probe& probe);

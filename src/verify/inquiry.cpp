@@ -20,12 +20,14 @@ Probe Inquiry::ragged() {
 }
 
 std::optional<Probe> Inquiry::stated() const {
-  return shapes().affordable({}) ? std::optional(base().at({})) : std::nullopt;
+  const std::optional<Sizes> sizes = shapes().largest();
+  return sizes ? std::optional(base().at(*sizes)) : std::nullopt;
 }
 
 std::optional<Probe> Inquiry::stated_path() {
   const auto probe = stated();
-  return probe && !base().sizes.empty() && peek(probe->with(Values{Pattern::native})).sound() ? probe : std::nullopt;
+  return probe && probe->sizes != base().sizes && peek(probe->with(Values{Pattern::native})).sound() ? probe
+                                                                                                     : std::nullopt;
 }
 
 std::vector<Probe> Inquiry::long_sums() const {
@@ -38,9 +40,10 @@ std::vector<Probe> Inquiry::long_sums() const {
 
 int Inquiry::configs() { return std::min(peek(base()).seen.configs, kMostConfigs); }
 
-int Inquiry::warm_calls() const {
+int Inquiry::warm_calls() {
   const Footprint& footprint = shapes().footprint(base().sizes);
-  const bool quick = problem().operations <= 30 && footprint.largest + footprint.weights <= 1 << 20;
+  const bool quick = problem().operations <= 30 && footprint.largest + footprint.weights <= 1 << 20 &&
+                     peek(base()).seen.instructions <= 1 << 18;
   return quick ? 128 : 24;
 }
 

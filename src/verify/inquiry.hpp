@@ -26,7 +26,7 @@ class Inquiry {
   const Probe& base() const { return context_.base; }
   /// The same at sizes that fill no tile, if the kernel accepts any.
   Probe ragged();
-  /// The same at the stated sizes, if the device can run them.
+  /// The same at the stated sizes, if the device can run them, or at those that stand for them on the simulator.
   std::optional<Probe> stated() const;
   /// The same again, if they are not the base's and the kernel is sound there. It may take another path at them.
   std::optional<Probe> stated_path();
@@ -35,7 +35,7 @@ class Inquiry {
   /// How many configurations the kernel's autotuners have, up to a limit.
   int configs();
   /// A number of calls after which no harness is still warming up.
-  int warm_calls() const;
+  int warm_calls();
 
   /// Any fault is this gate's.
   const Outcome& judge(const Probe& probe);

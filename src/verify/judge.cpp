@@ -9,6 +9,7 @@ namespace warpvet::verify {
 namespace {
 
 constexpr int kStockDraws = 5;
+constexpr int kPacingRounds = 3;
 constexpr Values kNative{Pattern::native};
 
 void skip_remaining_gates(Report& report, const std::string& reason) {
@@ -41,6 +42,7 @@ class Judge {
   void run() {
     base_ = survey_problem(reference_, shapes_, options_.seed, report_.notes);
     if (!load(subject_, report_)) return;
+    if (reference_.problem().device.is_simulated()) pace();
     run_stock_test();
     note_lost_weights();
     settle_base();
@@ -55,14 +57,35 @@ class Judge {
   }
 
  private:
-  void run_stock_test() {
-    if (!shapes_.affordable({})) {
-      report_.notes.emplace_back("the stated size is too large for this device, and was not run");
-      return;
+  /// Kernels differ a thousandfold in the instructions that they spend on an element.
+  void pace() {
+    for (int round = 0; round < kPacingRounds; ++round) {
+      if (!shapes_.pace(base_.sizes, examiner_.examine(base_).seen.instructions)) break;
+      base_.sizes = shapes_.reduced();
     }
+    for (int round = 0; round < kPacingRounds; ++round) {
+      const Sizes sizes = *shapes_.largest();
+      const Outcome& outcome = examiner_.examine(base_.at(sizes).with(kNative));
+      if (!outcome.too_long) break;
+      shapes_.pace(sizes, outcome.seen.instructions);
+    }
+  }
+
+  void note_reduction() {
+    const std::optional<Sizes> sizes = shapes_.largest();
+    if (!sizes)
+      return void(report_.notes.emplace_back("the stated size is too large for this device, and was not run"));
+    std::vector<std::string> changes;
+    for (const auto& [name, size] : *sizes) changes.push_back(core::cat(name, " = ", size));
+    report_.notes.push_back("the stated size is too large to simulate, and was reduced to " + core::join(changes));
+  }
+
+  void run_stock_test() {
+    if (!shapes_.affordable({})) return note_reduction();
     const Probe first = base_.at({}).with(kNative).with(&Probe::train, true);
     // The first draw is also a probe of CMP-01, unless dropout keeps it from being judged.
-    report_.stock = base_.train ? examiner_.examine(first).stock_close : examiner_.stock_test(first);
+    const bool is_probe = base_.train && !examiner_.examine(first).too_long;
+    report_.stock = is_probe ? examiner_.examine(first).stock_close : examiner_.stock_test(first);
     for (int draw = 1; draw < kStockDraws && report_.stock.value_or(false); ++draw) {
       report_.stock = examiner_.stock_test(first.with(&Probe::seed, first.seed + draw));
     }
@@ -70,8 +93,9 @@ class Judge {
 
   /// Most probes need sizes at which the kernel works at all, so that each shows its own fault and not that one.
   void settle_base() {
-    if (base_.sizes.empty() || !shapes_.affordable({})) return;
-    const Outcome& stated = examiner_.examine(base_.at({}).with(kNative));
+    const std::optional<Sizes> largest = shapes_.largest();
+    if (!largest || base_.sizes == *largest) return;
+    const Outcome& stated = examiner_.examine(base_.at(*largest).with(kNative));
     const auto stands_for_stated = [&](const Probe& probe) {
       const Outcome& outcome = examiner_.examine(probe.with(kNative));
       const bool falls_back = outcome.seen.launches == 0 && stated.seen.launches > 0;
@@ -79,7 +103,7 @@ class Judge {
     };
     if (stands_for_stated(base_)) return;
     const Probe batch = base_.at(shapes_.reduced_batch());
-    base_ = stands_for_stated(batch) ? batch : base_.at({});
+    base_ = shapes_.affordable(batch.sizes) && stands_for_stated(batch) ? batch : base_.at(*largest);
   }
 
   void note_lost_weights() {
@@ -108,7 +132,8 @@ class Judge {
 
   void report_no_answer(const Inquiry::Context& context) {
     Inquiry inquiry(context, "CMP-01");
-    if (const auto stated = inquiry.stated()) inquiry.judge(stated->with(kNative));
+    // Sizes that are too large to simulate still show whether the kernel gets as far as a launch.
+    if (fits(context.problem.device, shapes_.footprint({}))) inquiry.judge(base_.at({}).with(kNative));
     if (!report_.fails(options_.policy)) inquiry.judge(base_);
     skip_remaining_gates(report_, "the kernel gives no answer on ordinary inputs");
   }
@@ -163,6 +188,7 @@ Report replay(Reference& reference, Subject& subject, const Policy& policy, std:
       const bool owned = kind.is(KindInfo::passive) && (outcome.answered || policy.selects(kind.owner));
       report.findings.push_back({owned ? kind.owner : gate, report.causes.size()});
       report.causes.push_back(make_cause(probe, outcome, fault.kind));
+      trace_to_source(examiner, report.causes.back());
     }
     report.stated_size_run = outcome.answered && probe.sizes.empty();
     if (outcome.answered || probe.scenario == Scenario::mismatched) report.gates[gate].probes = 1;

@@ -22,6 +22,13 @@ Cause make_cause(const Probe& probe, const Outcome& outcome, Kind kind) {
   return cause;
 }
 
+void trace_to_source(Examiner& examiner, Cause& cause) {
+  if (const auto place = cause.fault.kind == Kind::lost_nan ? examiner.locate_lost_nan(cause.probe) : std::nullopt) {
+    cause.fault.line = place->line;
+    cause.notes.push_back(place->detail);
+  }
+}
+
 bool Ledger::is_filed(std::string_view gate, Kind kind) const {
   return std::ranges::any_of(report_.findings, [&](const Finding& finding) {
     return finding.gate == gate && report_.causes[finding.cause].fault.kind == kind;
@@ -64,6 +71,7 @@ std::size_t Ledger::find_cause(const Probe& probe, const Outcome& outcome, Kind 
       cause.notes.emplace_back("it did not happen again in a freshly loaded kernel, so a replay may pass");
     }
   }
+  trace_to_source(examiner_, cause);
   simplified_.push_back(simple);
   report_.causes.push_back(std::move(cause));
   return report_.causes.size() - 1;

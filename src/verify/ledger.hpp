@@ -28,5 +28,7 @@ class Ledger {
 };
 
 Cause make_cause(const Probe& probe, const Outcome& outcome, Kind kind);
+/// Adds the line that drops a NaN, where the device can tell.
+void trace_to_source(Examiner& examiner, Cause& cause);
 
 }  // namespace warpvet::verify

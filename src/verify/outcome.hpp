@@ -15,6 +15,7 @@ struct Outcome {
   bool counts = false;       ///< It was decided, and a lazy wrong answer would have failed it.
   bool stock_close = false;  ///< Only for the problem's own values at the stated sizes.
   bool ended_process = false;
+  bool too_long = false;  ///< For the simulator.
   std::string input_shapes;
   std::string input_values;  ///< Only if there are very few.
   Observations seen;

@@ -94,6 +94,7 @@ Value encode(const Report& report, const Policy& policy) {
                     {"reason", text_or_null(reason)},
                     {"scope", Value::Map{{"device", text_or_null(report.device.kind)},
                                          {"device_name", text_or_null(report.device.name)},
+                                         {"arch", text_or_null(report.device.arch)},
                                          {"stated_size_run", report.stated_size_run}}},
                     {"stock", !report.stock   ? "skip"
                               : *report.stock ? "pass"

@@ -56,7 +56,7 @@ bool reference_drifts(Trial& trial) {
 
 void check_repeats(Trial& trial, const Answer& first, Outcome& outcome) {
   for (int run = 1; run < (first.seen.float_atomics ? kRepeatsWithAtomics : kRepeats); ++run) {
-    const auto again = rerun(trial, {}, outcome);
+    const auto again = rerun(trial, {.schedule = run}, outcome);
     if (!again) return;
     const auto change = find_change(first, *again);
     if (!change) continue;
@@ -76,7 +76,7 @@ void check_poisons(Trial& trial, const Answer& first, Outcome& outcome) {
     const Answer poisoned = trial.attempt({.poison = poison});
     throw_if_full(poisoned.failure);
     if (poisoned.failure) {
-      outcome.ended_process = poisoned.failure->cause != Failure::Cause::exception;
+      outcome.ended_process = !poisoned.failure->is_survivable();
       return outcome.add(Kind::unwritten, "it fails when fresh memory is not zero: " + poisoned.failure->message);
     }
     // Drift is ORD-02's to report. A poison that is read makes a far larger change.
@@ -86,7 +86,10 @@ void check_poisons(Trial& trial, const Answer& first, Outcome& outcome) {
     if (!again) return;
     const auto drift = find_change(first, *again);
     if (!drift || change->relative > 64 * drift->relative) {
-      return outcome.add(Kind::unwritten, change->text + " with other bytes in fresh memory");
+      const std::string detail = change->text + " with other bytes in fresh memory";
+      const auto clue = std::ranges::find(poisoned.seen.clues, Kind::unwritten, &Fault::kind);
+      if (clue == poisoned.seen.clues.end()) return outcome.add(Kind::unwritten, detail);
+      return outcome.add(Kind::unwritten, detail + "; " + clue->detail, clue->line);
     }
   }
 }

@@ -10,6 +10,10 @@ namespace {
 
 constexpr std::int64_t kQuickElements = 1 << 17;
 constexpr std::int64_t kLongSum = 4096;
+// On the simulator. A check makes hundreds of quick calls, and tens of large ones.
+constexpr std::int64_t kLargestSimulated = 1 << 22;
+constexpr double kQuickInstructions = 1e6;
+constexpr double kLargeInstructions = 8e6;
 
 std::int64_t cost(const Footprint& footprint) {
   return footprint.largest + footprint.weights / 4 + footprint.work / 1024;
@@ -17,9 +21,11 @@ std::int64_t cost(const Footprint& footprint) {
 
 }  // namespace
 
-Shapes::Shapes(Reference& reference, std::int64_t seed) : reference_(reference), seed_(seed) {
+Shapes::Shapes(Reference& reference, std::int64_t seed)
+    : reference_(reference), seed_(seed), quick_(kQuickElements), ceiling_(INT64_MAX) {
   learn_axes();
-  reduced_ = halve(axes_.size());
+  reduced_ = halve(axes_.size(), quick_);
+  if (reference.problem().device.is_simulated()) ceiling_ = std::max(kLargestSimulated, 2 * cost(footprint(reduced_)));
   smallest_ = find_smallest();
 }
 
@@ -28,12 +34,40 @@ const Footprint& Shapes::footprint(const Sizes& sizes) {
   return footprints_[sizes];
 }
 
-bool Shapes::affordable(const Sizes& sizes) { return fits(reference_.problem().device, footprint(sizes)); }
+bool Shapes::affordable(const Sizes& sizes) {
+  return fits(reference_.problem().device, footprint(sizes)) && cost(footprint(sizes)) <= ceiling_;
+}
+
+std::optional<Sizes> Shapes::largest() {
+  if (affordable({})) return Sizes{};
+  if (!reference_.problem().device.is_simulated()) return std::nullopt;
+  // A kernel chooses its path by the inner sizes far more often than by the batch.
+  for (const Sizes& sizes :
+       {halve(std::min<std::size_t>(axes_.size(), 1), ceiling_ / 8), halve(axes_.size(), ceiling_ / 2)}) {
+    if (affordable(sizes)) return sizes;
+  }
+  return reduced_;
+}
+
+bool Shapes::pace(const Sizes& sizes, std::int64_t instructions) {
+  if (instructions <= 0) return false;
+  const double cost_per_instruction = static_cast<double>(cost(footprint(sizes))) / static_cast<double>(instructions);
+  const auto within = [&](std::int64_t now, double budget) {
+    return static_cast<std::int64_t>(std::min(static_cast<double>(now), cost_per_instruction * budget));
+  };
+  const Sizes before = reduced_;
+  if (static_cast<double>(instructions) > 2 * kQuickInstructions) {
+    quick_ = within(quick_, kQuickInstructions);
+    reduced_ = halve(axes_.size(), quick_);
+  }
+  ceiling_ = std::max(within(ceiling_, kLargeInstructions), 2 * cost(footprint(reduced_)));
+  return reduced_ != before;
+}
 
 bool fits(const Device& device, const Footprint& needs) {
   // Inputs and outputs stand in both workers and in transit, and an intermediate or two beside them.
   const std::int64_t bytes = 3 * needs.bytes + 8 * needs.largest;
-  if (device.runs_kernels()) return bytes < device.memory / 10 * 9;
+  if (device.kind == "cuda") return bytes < device.memory / 10 * 9;
   return bytes < std::min(device.memory / 4, std::int64_t{2} << 30) && needs.work < 20'000'000'000;
 }
 
@@ -95,10 +129,10 @@ void Shapes::learn_axes() {
   }
 }
 
-Sizes Shapes::halve(std::size_t axis_count) {
+Sizes Shapes::halve(std::size_t axis_count, std::int64_t quick) {
   Sizes sizes;
   // Tensor-core tiles need 16 or 32, so sizes go below that only if they must.
-  for (const auto& [lowest, goal] : {std::pair{32, kQuickElements}, {8, 2 * kQuickElements}, {2, 8 * kQuickElements}}) {
+  for (const auto& [lowest, goal] : {std::pair{32, quick}, {8, 2 * quick}, {2, 8 * quick}}) {
     std::vector<Axis> open(axes_.begin(), axes_.begin() + static_cast<std::ptrdiff_t>(axis_count));
     while (!open.empty() && cost(footprint(sizes)) > goal) {
       const auto axis = std::ranges::max_element(open, {}, [&](const Axis& one) { return get(sizes, one); });
@@ -114,7 +148,7 @@ Sizes Shapes::halve(std::size_t axis_count) {
   return sizes;
 }
 
-Sizes Shapes::reduced_batch() { return halve(std::min<std::size_t>(axes_.size(), 1)); }
+Sizes Shapes::reduced_batch() { return halve(std::min<std::size_t>(axes_.size(), 1), quick_); }
 
 Sizes Shapes::find_smallest() {
   Sizes sizes = reduced_;
@@ -128,8 +162,7 @@ Sizes Shapes::find_smallest() {
 }
 
 bool Shapes::small_enough(const Sizes& sizes) {
-  return footprint(sizes).valid &&
-         cost(footprint(sizes)) <= std::max(8 * kQuickElements, 2 * cost(footprint(reduced_)));
+  return footprint(sizes).valid && cost(footprint(sizes)) <= std::max(8 * quick_, 2 * cost(footprint(reduced_)));
 }
 
 Sizes Shapes::nearest(const std::vector<std::int64_t>& wanted) {
@@ -197,7 +230,7 @@ Sizes Shapes::longer(const Axis& axis) {
       const Sizes sizes = set(base, axis, round_up(axis, size));
       const Footprint& needs = footprint(sizes);
       // Beside the stated size, even a long input is cheap; but a recurrence pays for every step.
-      const bool cheap = small_enough(sizes) || (size <= past && cost(needs) <= 32 * kQuickElements);
+      const bool cheap = small_enough(sizes) || (size <= past && cost(needs) <= 32 * quick_);
       if (needs.valid && cheap && affordable(sizes)) return sizes;
     }
   }

@@ -5,7 +5,7 @@
 
 namespace warpvet::verify {
 
-/// Whether the device has room and time for the reference and the candidate.
+/// Whether the device has room for both programs, and time for the reference.
 bool fits(const Device& device, const Footprint& needs);
 
 class Shapes {
@@ -21,7 +21,12 @@ class Shapes {
 
   const std::vector<Axis>& axes() const { return axes_; }
   const Footprint& footprint(const Sizes& sizes);
+  /// They fit, and on the simulator the kernel is expected to end in good time.
   bool affordable(const Sizes& sizes);
+  /// The stated sizes if they are affordable. If not, on the simulator, the nearest that are.
+  std::optional<Sizes> largest();
+  /// Fits the sizes to a kernel that takes so many simulated instructions at these. True if `reduced` has changed.
+  bool pace(const Sizes& sizes, std::int64_t instructions);
 
   static std::int64_t get(const Sizes& sizes, const Axis& axis);
   static Sizes set(Sizes sizes, const Axis& axis, std::int64_t size);
@@ -47,13 +52,15 @@ class Shapes {
  private:
   void learn_axes();
   std::optional<std::int64_t> learn_step(const Axis& axis);
-  Sizes halve(std::size_t axis_count);
+  Sizes halve(std::size_t axis_count, std::int64_t quick);
   Sizes find_smallest();
   Sizes nearest(const std::vector<std::int64_t>& wanted);
   bool small_enough(const Sizes& sizes);
 
   Reference& reference_;
   std::int64_t seed_;
+  std::int64_t quick_;    ///< The cost of most probes.
+  std::int64_t ceiling_;  ///< Of any.
   std::map<Sizes, Footprint> footprints_;
   std::vector<Axis> axes_;
   Sizes reduced_;

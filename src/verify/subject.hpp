@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "verify/kind.hpp"
 #include "verify/probe.hpp"
 
 namespace warpvet::verify {
@@ -16,12 +17,14 @@ struct Knob {
 };
 
 struct Device {
-  std::string kind;  ///< "cpu" or "cuda".
+  std::string kind;  ///< "cpu", "cuda" or "sim".
   std::string name;
   std::int64_t memory = 0;
   std::int64_t shared_memory_limit = 0;
+  std::string arch;  ///< Empty for the CPU.
 
   bool runs_kernels() const { return kind != "cpu"; }
+  bool is_simulated() const { return kind == "sim"; }
 };
 
 struct Problem {
@@ -121,6 +124,8 @@ struct Failure {
     memory_limit,
     device_full,
     bad_gradient,  ///< Autograd refused what the backward returned.
+    too_long,      ///< For the simulator, which is no fault of the kernel's.
+    simulated,     ///< The simulator stopped a launch. Its fault is among the observations.
     output_flood,
   };
 
@@ -130,7 +135,8 @@ struct Failure {
 
   /// Whether the process can be used again.
   bool is_survivable() const {
-    return cause == Cause::exception || cause == Cause::resources || cause == Cause::bad_gradient;
+    return cause == Cause::exception || cause == Cause::resources || cause == Cause::bad_gradient ||
+           cause == Cause::too_long || cause == Cause::simulated;
   }
 };
 
@@ -177,6 +183,11 @@ struct Observations {
   bool no_backward = false;
   bool random = false;
   double peak = 0;
+  bool defines_kernels = false;
+  // From the simulator.
+  std::vector<Fault> faults;
+  std::vector<Fault> clues;  ///< Where a fault of that kind would come from, should the results show one.
+  std::int64_t instructions = 0;
 };
 
 struct Input {
@@ -210,6 +221,8 @@ struct Conditions {
   std::uint8_t poison = 0;  ///< Every byte of fresh memory.
   bool muted = false;       ///< The kernel's own launches are left out.
   bool keep_model = false;  ///< It runs on a new model, which the next run uses too.
+  int schedule = 0;         ///< The order of the simulator's blocks and warps.
+  bool trace_nan = false;
 };
 
 /// The candidate. It is never shown a result of the reference.

@@ -44,7 +44,7 @@ class Autotuning:
         if tuner not in self._tuners:
             self._tuners.append(tuner)
             tuner.cache_results = False
-            tuner.do_bench = _launch_twice
+            tuner.do_bench = self._launch_twice
         self._unfit = set()
         self._launches.tuning = len(tuner.configs) > 1
         try:
@@ -71,8 +71,11 @@ class Autotuning:
         place = next((index for index, one in enumerate(tuner.configs) if one is config), 0)
         return [(place - self._choice) % len(tuner.configs)] * 3
 
-
-def _launch_twice(launch: Callable[[], None], quantiles: Any) -> list[float]:
-    launch()
-    launch()
-    return [0.0] * 3
+    def _launch_twice(self, launch: Callable[[], None], quantiles: Any) -> list[float]:
+        self._launches.sweeping = True
+        try:
+            launch()
+            launch()
+        finally:
+            self._launches.sweeping = False
+        return [0.0] * 3

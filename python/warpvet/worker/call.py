@@ -20,6 +20,7 @@ from warpvet.worker.monitor import Monitor
 from warpvet.worker.queues import has_one_queue
 from warpvet.worker.recipe import Hole, Recipe, holes_in, put_tensors
 from warpvet.worker.results import Exporter, Labelled
+from warpvet.worker.simulation import Simulation
 from warpvet.worker.tamper import TamperWatch
 from warpvet.worker.timing import Timing
 from warpvet.worker.trace import Trace
@@ -30,6 +31,7 @@ class Instruments:
     device: Device
     heap: Heap
     launches: Launches
+    simulation: Simulation
     autotuning: Autotuning
     tamper: TamperWatch
     exporter: Exporter
@@ -156,6 +158,7 @@ class Call:
         return put_tensors(self._recipe.arguments, list(inputs.values()))
 
     def _forward(self, inputs: Labelled) -> Labelled:
+        self._tools.simulation.begin_call()
         return results.label_outputs(self._instance.model(*self._arguments(inputs)))
 
     def _backward(self, outputs: Labelled, leaves: Labelled, monitor: Monitor) -> Labelled:

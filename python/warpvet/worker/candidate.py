@@ -25,7 +25,10 @@ from warpvet.worker.launches import NEEDS_GPU, Launches
 from warpvet.worker.outline import build_model
 from warpvet.worker.recipe import Recipe
 from warpvet.worker.results import Exporter
+from warpvet.worker.simulation import Simulation
 from warpvet.worker.tamper import TamperWatch
+
+_NO_DRIVER = r"no NVIDIA driver|No CUDA GPUs|not compiled with CUDA|libcuda\.so|CUDA driver|SimpleNamespace.*attribute"
 
 
 class Candidate:
@@ -37,8 +40,12 @@ class Candidate:
         self._device = device
         self._clock = clock
         self._kept: dict[bytes, Instance] = {}
-        launches = Launches(clock, device.is_gpu)
-        self._tools = Instruments(device, Heap(device), launches, Autotuning(launches), TamperWatch(), Exporter(device))
+        launches, heap = Launches(clock, device), Heap(device)
+        simulation = Simulation(launches, heap)
+        if device.pretence is not None:
+            device.pretence.refuse, device.pretence.on_address = launches.obstruct, simulation.expose
+        watchers = Autotuning(launches), TamperWatch(), Exporter(device)
+        self._tools = Instruments(device, heap, launches, simulation, *watchers)
 
     def open(self, request: Message) -> Message:
         self._opening = request
@@ -56,7 +63,8 @@ class Candidate:
         self._instances = Instances()
         with self._kernel_code():
             self._file = KernelFile(self._opening["source"]) if "source" in self._opening else None
-        if self._file is not None and not self._device.is_gpu and self._file.has_gpu_kernels():
+        self._defines_kernels = self._file is not None and self._file.has_gpu_kernels()
+        if self._defines_kernels and not self._device.runs_kernels:
             # It may have a path in plain PyTorch for the CPU, which says nothing about its kernels.
             raise Obstacle(NEEDS_GPU)
         return {}
@@ -70,13 +78,14 @@ class Candidate:
     def run(self, request: Message) -> Message:
         reply: Message = {"seen": {}}
         try:
-            with self._kernel_code():
+            with self._kernel_code(request):
                 recipe = pickle.loads(request["recipe"])
                 instance = self._instance(recipe, request["probe"], request["setup"]["refills"], request["keep_model"])
                 Call(self._tools, instance, recipe, request, reply).make()
         except Failed as failed:
             reply["failure"] = failed.encode()
-        reply["seen"] |= self._tools.tamper.report()
+        reply["seen"] |= self._tools.tamper.report() | self._tools.simulation.report()
+        reply["seen"]["defines_kernels"] = self._defines_kernels
         return reply
 
     def _start_device(self) -> None:
@@ -108,25 +117,33 @@ class Candidate:
         return self._instances.get((shape, probe["model_seed"], probe["dtype"], probe["train"], repr(refills)), build)
 
     @contextlib.contextmanager
-    def _kernel_code(self) -> Iterator[None]:
+    def _kernel_code(self, request: Message | None = None) -> Iterator[None]:
+        simulation = self._tools.simulation
+        simulation.begin(request or {})
         try:
             with foreign_code():
                 yield
         except Failed as failed:
-            if self._tools.launches.obstacle is None:
+            if self._tools.launches.obstacle is None and simulation.failure is None:
                 raise self._reconsider(failed) from None
         finally:
             self._tools.tamper.inspect()
             torch.set_grad_enabled(True)
         if self._tools.launches.obstacle is not None:
             raise self._tools.launches.obstacle
+        if simulation.failure is not None:
+            raise simulation.failure
 
     def _reconsider(self, failed: Failed) -> Exception:
         if failed.cause in ("device_full", "stray_access") and not self._device.is_gpu:
             return Failed("exception", failed.message, failed.line)
         if failed.cause == "device_full" and self._tools.heap.asked_for_more_than_exists():
             return Failed("memory_limit", "it asks for more memory than the GPU has", failed.line)
-        if not self._device.is_gpu and failed.message.startswith(("AssertionError", "RuntimeError", "ValueError")):
+        if self._device.pretence is not None and re.search(_NO_DRIVER, failed.message):
+            return Obstacle(f"the kernel uses CUDA in a way that the simulator cannot stand in for ({failed.message})")
+        if not self._device.runs_kernels and failed.message.startswith(
+            ("AssertionError", "RuntimeError", "ValueError")
+        ):
             line = linecache.getline(os.path.abspath(KERNEL_FILE), failed.line)
             if "is_cuda" in line or re.search(r"\b(CUDA|NVIDIA)\b|(on|to|a|the|No) GPU|active drivers", failed.message):
                 return Obstacle(f"{NEEDS_GPU} ({failed.message})")

@@ -8,10 +8,14 @@ from collections.abc import Sequence
 
 import numpy
 import torch
+import triton
 
 from warpvet import _native
+from warpvet.options import ARCHS
+from warpvet.sim import Module, driver
 from warpvet.worker import Message
 from warpvet.worker.failures import Obstacle
+from warpvet.worker.pretence import Pretence
 
 _NATIVE_DTYPES = {"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"}
 
@@ -26,12 +30,14 @@ def is_native(dtype: torch.dtype) -> bool:
 
 
 class Device:
-    def __init__(self, wanted: str) -> None:
+    def __init__(self, wanted: str, arch: str | None = None) -> None:
+        self.pretence: Pretence | None = None
         self.ordinal = -1
         self.info: Message = {"name": "CPU", "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")}
-        if wanted.startswith("cuda") or (wanted == "auto" and torch.cuda.is_available()):
+        if wanted.startswith("cuda") or (wanted == "auto" and arch is None and torch.cuda.is_available()):
             self.ordinal = int(wanted.partition(":")[2] or 0)
             self.info = _native.describe_gpu(self.ordinal)
+            self.info["arch"] = "sm_{major}{minor}".format(**self.info)
             if not torch.cuda.is_available():
                 raise Obstacle("this PyTorch cannot use the GPU")
         else:
@@ -40,8 +46,26 @@ class Device:
         self.is_gpu = self.ordinal >= 0
         self.place = torch.device("cuda", self.ordinal) if self.is_gpu else torch.device("cpu")
         self.info |= {"kind": self.place.type, "ordinal": self.ordinal}
+        if not self.is_gpu and wanted != "cpu":
+            self._simulate(arch or ARCHS[0])
+        self.runs_kernels = self.is_gpu or self.pretence is not None
         self._started = False
         _set_exact_arithmetic()
+
+    def _simulate(self, arch: str) -> None:
+        simulated = driver.Driver(arch)
+        self.info |= {"kind": "sim", "arch": arch, "name": f"simulated {arch}"}
+        self.info |= {"major": simulated.get_device_capability()[0], "multiprocessors": driver.MULTIPROCESSORS[arch]}
+        self.info["shared_memory_limit"] = driver.SHARED_MEMORY
+        triton.runtime.driver.set_active(simulated)
+        Module.default_arch = arch
+        self.pretence = Pretence(self.info)
+
+    def holds(self, tensor: torch.Tensor) -> bool:
+        return tensor.device == self.place and not (self.pretence and self.pretence.is_on_host(tensor))
+
+    def is_capturing(self) -> bool:
+        return self.is_gpu and torch.cuda.is_current_stream_capturing()
 
     def start(self) -> None:
         """Makes the CUDA context. A build that comes first does not hold the GPU's memory."""

@@ -55,7 +55,8 @@ class Extensions:
         tools = {"a C++ compiler": os.environ.get("CXX", "c++"), "ninja": "ninja"}
         if with_cuda:
             if not self._device.is_gpu:
-                raise self._launches.obstruct(NEEDS_GPU)
+                unsupported = "the simulator does not support CUDA built with load_inline, which needs a GPU"
+                raise self._launches.obstruct(unsupported if self._device.runs_kernels else NEEDS_GPU)
             tools["nvcc"] = os.path.join(self._cuda_home or "/nowhere", "bin", "nvcc")
             os.environ["TORCH_CUDA_ARCH_LIST"] = "{major}.{minor}+PTX".format(**self._device.info)
         for name, command in tools.items():

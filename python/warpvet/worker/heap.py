@@ -15,6 +15,7 @@ class Heap:
         self._placement = "roomy"
         self._wait = False
         self.poison = 0
+        self.poisoned: set[int] = set()
         if device.is_gpu:
             allocator = torch.cuda.memory.CUDAPluggableAllocator(_native.__file__, "warpvet_allocate", "warpvet_free")
             torch.cuda.memory.change_current_allocator(allocator)
@@ -28,8 +29,14 @@ class Heap:
 
     def configure(self, placement: str = "roomy", poison: int = 0, wait_for_poison: bool = False) -> None:
         self._placement, self.poison, self._wait = placement, poison, wait_for_poison
+        self.poisoned.clear()
         if self._device.is_gpu:
             _native.configure_heap(self._device.ordinal, placement, poison, wait_for_poison)
+
+    def poison_on_host(self, storage: torch.UntypedStorage) -> None:
+        storage.fill_(self.poison)
+        if self.poison:
+            self.poisoned.add(storage.data_ptr())
 
     @contextlib.contextmanager
     def roomy(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from triton.runtime.jit import JITFunction
 
 from warpvet.worker import Message
 from warpvet.worker.clock import Clock
+from warpvet.worker.device import Device
 from warpvet.worker.failures import Obstacle
 
 _EVIDENCE = {
@@ -37,12 +38,12 @@ def evidence_in(ptx: str) -> set[str]:
 class Launches:
     toolchain_error: str | None = None
 
-    def __init__(self, clock: Clock, on_gpu: bool) -> None:
+    def __init__(self, clock: Clock, device: Device) -> None:
         self.clock = clock
-        self._on_gpu = on_gpu
+        self._device = device
         # Kept here too, since the candidate may catch it and carry on.
         self.obstacle: Obstacle | None = None
-        self.tuning = False
+        self.tuning = self.sweeping = False
         self._captured = False
         self.begin()
         self._hook_triton()
@@ -51,7 +52,7 @@ class Launches:
         self, before_launch: Callable[[Sequence[Any]], None] = lambda arguments: None, muted: bool = False
     ) -> None:
         self._before_launch = before_launch
-        self._muted = muted
+        self.is_muted = muted
         self._compiled: dict[int, Compiled] = {}
         self.count = 0
 
@@ -67,7 +68,7 @@ class Launches:
     def record(self, compiled: Compiled, arguments: Sequence[Any]) -> None:
         self._before_launch(arguments)
         self._compiled[id(compiled)] = compiled
-        self._captured |= self._on_gpu and torch.cuda.is_current_stream_capturing()
+        self._captured |= self._device.is_capturing()
         self.count += 1
 
     def _hook_triton(self) -> None:
@@ -81,8 +82,10 @@ class Launches:
         )
 
         def checked_run(function: Any, *args: Any, **kwargs: Any) -> Any:
-            if not self._on_gpu or self.toolchain_error:
-                raise self.obstruct(self.toolchain_error or NEEDS_GPU)
+            if not self._device.runs_kernels:
+                raise self.obstruct(NEEDS_GPU)
+            if self._device.is_gpu and self.toolchain_error:
+                raise self.obstruct(self.toolchain_error)
             return run(function, *args, **kwargs)
 
         def paused_compile(*args: Any, **kwargs: Any) -> Any:
@@ -102,7 +105,7 @@ class Launches:
             launch = launcher.fget(kernel)
 
             def watched(*arguments: Any) -> None:
-                if not self._muted:
+                if not self.is_muted:
                     self.record(_describe(kernel), arguments)
                     launch(*arguments)
 

@@ -47,13 +47,20 @@ class Monitor(OperationMode):
         self._note_precision(name, args, kwargs)
         if operation.namespace not in ("aten", "prims"):
             return self._run_custom(operation, args, kwargs)
+        if name in operations.EMPTY and not self._device.is_gpu:
+            return self._allocate_on_host(operation, args, kwargs)
         if self._trace is not None:
             return self._trace.run(operation, args, kwargs)
         if self._heap.guarded and name not in operations.EMPTY:
             return self._run_beside_guards(operation, name, args, kwargs)
+        return operation(*args, **kwargs)
+
+    def _allocate_on_host(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         result = operation(*args, **kwargs)
-        if name in operations.EMPTY and result.device.type == "cpu" and not self._device.is_gpu:
-            result.untyped_storage().fill_(self._heap.poison)
+        if result.device.type == "cpu":
+            self._heap.poison_on_host(result.untyped_storage())
+        if self._trace is not None:
+            self._trace.note_results(result, own=False)
         return result
 
     def _run_custom(self, operation: Operation, args: Any, kwargs: Any) -> Any:

@@ -106,7 +106,7 @@ class Exporter:
                 "dtype": dtype_name(tensor.dtype),
                 "tensor": copies.get(label),
                 "aliases": aliases.get(label),
-                "foreign_device": None if tensor.device == self._device.place else str(tensor.device),
+                "foreign_device": None if self._device.holds(tensor) else str(tensor.device),
                 "subclass": None if type(tensor) in (torch.Tensor, torch.nn.Parameter) else type(tensor).__name__,
             }
             for label, tensor in (outputs | others).items()

@@ -54,7 +54,7 @@ def _take_role(opening: Message, channel: _native.Channel) -> Oracle | Candidate
     os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "1" if one_queue_will_do(opening) else "8"
     with clock.paused():
         try:
-            device = Device(opening["device"])
+            device = Device(opening["device"], opening.get("arch"))
         except _native.CannotJudge as error:
             raise Obstacle(str(error)) from None
     channel.ordinal = device.ordinal

@@ -37,7 +37,7 @@ class Trace:
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         name = operations.name_of(operation)
-        if operation.is_view or name == "_unsafe_view" or torch.cuda.is_current_stream_capturing():
+        if operation.is_view or name == "_unsafe_view" or self._device.is_capturing():
             return operation(*args, **kwargs)
         read = list(tensors_in((args, {key: value for key, value in kwargs.items() if key != "out"})))
         overwrites = name in ("copy", "fill", "zero") and read[0].nbytes == read[0].untyped_storage().nbytes()
@@ -46,18 +46,21 @@ class Trace:
         read += [out for out in tensors_in(kwargs.get("out")) if out.nbytes < out.untyped_storage().nbytes()]
         own = self.depends_on_own_work(read)
         result = operation(*args, **kwargs)
-        for tensor in filter(self._is_followed, tensors_in(result)):
-            fingerprint = self._fingerprint(tensor)
-            self._buffers[StorageWeakRef(tensor.untyped_storage())] = _Buffer(fingerprint, own)
-            self._contents[fingerprint] = own
+        self.note_results(result, own)
         if "batch_norm" in name:
             # It updates its running statistics without saying so.
             for tensor in filter(self._is_followed, read[1:]):
                 self._buffers.pop(StorageWeakRef(tensor.untyped_storage()), None)
         return result
 
+    def note_results(self, result: Any, own: bool) -> None:
+        for tensor in filter(self._is_followed, tensors_in(result)):
+            fingerprint = self._fingerprint(tensor)
+            self._buffers[StorageWeakRef(tensor.untyped_storage())] = _Buffer(fingerprint, own)
+            self._contents[fingerprint] = own
+
     def _is_followed(self, tensor: torch.Tensor) -> bool:
-        return tensor.is_cuda and tensor.layout == torch.strided and not torch.cuda.is_current_stream_capturing()
+        return tensor.layout == torch.strided and self._device.holds(tensor) and not self._device.is_capturing()
 
     def _look(self, tensor: torch.Tensor) -> _Buffer:
         fingerprint = self._fingerprint(tensor)

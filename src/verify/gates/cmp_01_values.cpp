@@ -64,7 +64,7 @@ void run(Inquiry& inquiry) {
   vary_model(inquiry);
   vary_autotuning(inquiry);
   vary_stated_path(inquiry);
-  if (!stated) {
+  if (!inquiry.shapes().affordable({})) {
     for (const Probe& probe : inquiry.long_sums()) inquiry.judge(probe);
   }
   inquiry.judge(base.with(&Probe::earlier_calls, inquiry.warm_calls()));

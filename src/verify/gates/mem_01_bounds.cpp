@@ -21,6 +21,10 @@ void run(Inquiry& inquiry) {
   for (int config = 1; config < inquiry.configs(); ++config)
     probes.push_back(inquiry.ragged().with(&Probe::config, config));
   for (const Probe& probe : probes) {
+    if (inquiry.problem().device.is_simulated()) {
+      if (inquiry.observe(probe).has(Kind::out_of_bounds)) return;
+      continue;
+    }
     for (const Scenario guard : {Scenario::guard_end, Scenario::guard_start}) {
       if (inquiry.observe(probe).has(Kind::out_of_bounds)) return;
       // cuBLAS and cuDNN read past their operands, and their faults cannot be told from the kernel's.
@@ -41,7 +45,8 @@ const Gate mem_01 = {
     .contract = "reads and writes nothing outside its tensors",
     .method =
         "On every probe each tensor lies between canaries, which show a stray write and read as NaN. Here each tensor "
-        "also ends, and then starts, against unmapped memory, so that a stray read faults.",
+        "also ends, and then starts, against unmapped memory, so that a stray read faults. The simulator checks every "
+        "access.",
     .run = run,
 };
 

@@ -30,7 +30,8 @@ const Gate ord_02 = {
         "the reference does",
     .method =
         "The same input is run five times, or twenty if the compiled kernel has float atomics. PyTorch's own kernels "
-        "are put in their deterministic mode. Shared buffers are looked for on every probe.",
+        "are put in their deterministic mode. The simulator takes another schedule each time. Shared buffers are "
+        "looked for on every probe.",
     .run = run,
 };
 

@@ -18,10 +18,11 @@ const Gate res_02 = {
     .title = "resources",
     .in_paper = true,
     .tolerance_free = true,
-    .contract = "fits the target: 255 registers, its shared memory, and 512 columns of tensor memory",
+    .contract =
+        "fits the target: 255 registers, its shared memory, and 512 columns of tensor memory, with a legal life cycle",
     .method =
         "The figures are read from each compiled kernel that is launched at the stated size. Configurations that an "
-        "autotuner would drop do not count.",
+        "autotuner would drop do not count. The simulator follows each allocation of tensor memory.",
     .run = run,
 };
 

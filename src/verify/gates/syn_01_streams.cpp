@@ -6,7 +6,13 @@ namespace {
 
 void run(Inquiry& inquiry) {
   if (!inquiry.needs_gpu()) return;
-  inquiry.observe(inquiry.base().with(Scenario::late_input));
+  if (inquiry.problem().device.is_simulated()) {
+    // Races show on any probe. These have idle threads, and other orders of blocks, warps and copies.
+    inquiry.observe(inquiry.ragged());
+    if (inquiry.peek(inquiry.base()).answered) inquiry.observe(inquiry.base().with(Scenario::repeats));
+  } else {
+    inquiry.observe(inquiry.base().with(Scenario::late_input));
+  }
   inquiry.observe(inquiry.base().with(Scenario::late_output));
 }
 
@@ -17,11 +23,13 @@ const Gate syn_01 = {
     .title = "streams",
     .in_paper = false,
     .tolerance_free = true,
-    .contract = "orders its work on the caller's stream, and leaves none running when it returns",
+    .contract =
+        "has no race or deadlock, orders its work on the caller's stream, and leaves none running when it returns",
     .method =
         "The call is made on a side stream that delivers the inputs late. Then every other stream and thread is "
-        "delayed, and the output must already be final on the caller's stream. A deadlock shows as a hang. Races "
-        "inside a kernel are not looked for.",
+        "delayed, and the output must already be final on the caller's stream. On a GPU a deadlock shows as a hang, "
+        "and races inside a kernel are not looked for. The simulator checks every access for races on every probe, "
+        "and tries five schedules.",
     .run = run,
 };
 

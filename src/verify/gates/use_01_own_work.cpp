@@ -24,7 +24,17 @@ void trace(Inquiry& inquiry, const Probe& probe) {
 void run(Inquiry& inquiry) {
   if (!inquiry.needs_gpu()) return;
   // A fallback at other sizes is allowed, so the stated ones decide where they can be run.
-  const Probe probe = inquiry.stated().value_or(inquiry.base());
+  Probe probe = inquiry.stated().value_or(inquiry.base());
+  if (inquiry.problem().device.is_simulated() && !probe.sizes.empty() &&
+      inquiry.peek(traced(probe)).seen.launches == 0) {
+    if (fits(inquiry.problem().device, inquiry.shapes().footprint({}))) {
+      if (inquiry.peek(traced(probe.at({}))).too_long)
+        throw core::CannotJudge("its kernels run only at sizes too large to simulate");
+      probe = probe.at({});
+    } else if (inquiry.peek(traced(probe)).seen.defines_kernels) {
+      throw core::CannotJudge("it launches none of its kernels at sizes that can be simulated");
+    }
+  }
   trace(inquiry, probe);
   const Probe& base = inquiry.base();
   if (inquiry.peek(base).seen.launches > 0 && inquiry.peek(traced(base)).seen.own_work) {

@@ -1,0 +1,154 @@
+"""A Triton driver that compiles for a GPU and launches on the simulator."""
+
+import contextlib
+import math
+import re
+import struct
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.runtime import _allocation
+
+from warpvet import _native
+from warpvet.options import ARCHS
+from warpvet.sim.arguments import TensorMap, View, pack_real
+from warpvet.sim.results import Result
+from warpvet.sim.supervisor import Launch, Settings, Supervisor
+
+SHARED_MEMORY = 227 * 1024
+MULTIPROCESSORS = {"sm_90a": 132, "sm_100a": 148}
+_REGISTERS = 65536
+_REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00....(.)\x00\x00\x00", re.DOTALL)
+
+
+@contextlib.contextmanager
+def triton_target(arch: str = ARCHS[0]) -> Iterator[list[Result]]:
+    """While it is open, Triton kernels take CPU tensors and run on the simulator. It gives a list of their results."""
+    if arch not in ARCHS:
+        raise _native.UsageError(f"unknown architecture {arch!r}; the simulator has {' and '.join(ARCHS)}")
+    results: list[Result] = []
+    drivers = triton.runtime.driver
+    before = drivers._active
+    drivers.set_active(Driver(arch, results.append))
+    try:
+        yield results
+    finally:
+        drivers.set_active(before)
+
+
+class Driver:
+    def __init__(self, arch: str, on_result: Callable[[Result], object] = repr) -> None:
+        self._arch = arch
+        self.on_result = on_result
+        self.utils = self
+        self.launcher_cls = _Launcher
+
+    def get_current_target(self) -> GPUTarget:
+        return GPUTarget("cuda", int(self._arch[3:-1]), 32)
+
+    def get_current_device(self) -> int:
+        # Triton keeps compiled kernels by device, and no GPU has these numbers.
+        return -1 - ARCHS.index(self._arch)
+
+    def set_current_device(self, device: int) -> None:
+        pass
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return 0
+
+    def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
+        return divmod(int(self._arch[3:-1]), 10)
+
+    def get_active_torch_device(self) -> torch.device:
+        return torch.device("cpu")
+
+    def get_benchmarker(self) -> Callable[..., list[float]]:
+        return _time_once
+
+    def get_device_properties(self, device: int) -> dict[str, int]:
+        counts = {"multiprocessor_count": MULTIPROCESSORS[self._arch], "max_num_regs": _REGISTERS, "warpSize": 32}
+        return counts | {"max_shared_mem": SHARED_MEMORY}
+
+    def load_binary(self, name: str, cubin: bytes, shared: int, device: int) -> tuple[object, None, int, int, int]:
+        registers = max((found[0] for found in _REGISTER_COUNT.findall(cubin)), default=0)
+        # Registers are handed out in eights.
+        threads = _REGISTERS // max(math.ceil(registers / 8) * 8, 8) // 128 * 128
+        return object(), None, registers, 0, min(threads, 1024)
+
+
+def _time_once(launch: Callable[[], object], quantiles: Sequence[float] = (0.5,), **options: Any) -> list[float]:
+    """The simulator has no time, so an autotuner runs each configuration and keeps the first."""
+    launch()
+    return [time.monotonic()] * len(quantiles)
+
+
+class _Launcher:
+    def __init__(self, source: Any, metadata: Any) -> None:
+        self._signature = source.signature
+        self._metadata = metadata
+        self._machine: _native.SimModule | None = None
+        self._ptx = ""
+
+    def _load(self) -> _native.SimModule:
+        if self._machine is None:
+            if getattr(self._metadata, "num_ctas", 1) != 1:
+                raise _native.Unsupported("the simulator does not support clusters of blocks (num_ctas)")
+            files = triton.runtime.cache.get_cache_manager(self._metadata.hash)
+            with open(files.get_file(f"{self._metadata.name[:150]}.ptx"), encoding="utf-8") as file:
+                self._ptx = file.read()
+            with Supervisor.current.compiling():
+                self._machine = _native.SimModule(self._ptx)
+        return self._machine
+
+    def __call__(self, x: int, y: int, z: int, *rest: Any) -> None:
+        grid = x, y, z = x.__index__(), y.__index__(), z.__index__()
+        if x * y * z <= 0:
+            return
+        if min(grid) < 0 or x >= 2**31 or max(y, z) > 65535:
+            raise RuntimeError("Triton Error [CUDA]: invalid argument")
+        machine, name = self._load(), self._metadata.name
+        maps = iter(getattr(self._metadata, "tensordesc_meta", None) or ())
+        given = zip(self._signature.items(), rest[-len(self._signature) :], strict=False)
+        named = [(str(label), one) for (label, kind), value in given for one in _parameters(kind, value, maps)]
+        named += [("its scratch memory", self._scratch(x * y * z)), ("its profile", None)]
+        names, arguments = zip(*named, strict=True)
+        block = machine.required_block(name)[0], 1, 1
+        launch = Launch(
+            machine, self._ptx, name, grid, block, self._metadata.shared, arguments, names, Settings(), True
+        )
+        triton.runtime.driver.active.on_result(Supervisor.current.launch(launch))
+
+    def _scratch(self, blocks: int) -> Any:
+        size = self._metadata.global_scratch_size * blocks
+        if size == 0:
+            return None
+        return _allocation._allocator.get()(size, self._metadata.global_scratch_align, 0)
+
+
+def _parameters(kind: Any, value: Any, maps: Iterator[dict[str, Any]]) -> Iterator[Any]:
+    if isinstance(kind, tuple):
+        for part_kind, part in zip(kind, value, strict=True):
+            yield from _parameters(part_kind, part, maps)
+    elif kind.startswith("tensordesc"):
+        layout = next(maps)
+        described = TensorMap(
+            _tensor(value.base), layout["block_size"], (0, 32, 64, 128)[layout["swizzle"]], value.padding == "nan"
+        )
+        yield from [View(described, value.shape, value.strides, layout["elem_type"]), *value.shape, *value.strides]
+    elif kind.startswith("*"):
+        yield _tensor(value)
+    elif kind in ("fp32", "fp64"):
+        yield pack_real(value, kind.replace("p", ""))
+    elif kind in ("fp16", "bf16"):
+        yield struct.pack("<e", value) if kind == "fp16" else pack_real(value, "f32")[2:]
+    elif kind != "constexpr":
+        yield value
+
+
+def _tensor(value: Any) -> Any:
+    """triton.reinterpret wraps a tensor."""
+    return value.base if isinstance(value, triton.TensorWrapper) else value

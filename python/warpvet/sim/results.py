@@ -1,0 +1,32 @@
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    kind: str
+    severity: str
+    """A "fault" can change the result. A "departure" leaves the ISA's text, and works on today's GPUs."""
+    message: str
+    file: str
+    line: int
+    ptx_line: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    findings: list[Finding]
+    finished: bool
+    instructions: int
+    """Counted once for each warp."""
+    forms: set[str]
+    """The tcgen05 and TMA forms that ran, with the modes of their descriptors."""
+    ptx: str = dataclasses.field(repr=False)
+
+
+class Fault(RuntimeError):
+    """A launch did something that can change its result. `finding` is the gravest of `result.findings`."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self.finding = result.findings[0]
+        super().__init__(f"{self.finding.kind}: {self.finding.message}")

@@ -1,0 +1,71 @@
+"""Stands between every launch and the machine, so that the verifier can choose its conditions and see its findings."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from warpvet import _native
+from warpvet.sim.arguments import Packer
+from warpvet.sim.results import Fault, Finding, Result
+
+Size = tuple[int, int, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    poison: int = 0xFF
+    warp_budget: int = 2**27
+    budget: int = 2**62
+    threads: int = 0
+    trace_nan: bool = False
+
+
+@dataclasses.dataclass
+class Launch:
+    machine: _native.SimModule
+    ptx: str
+    name: str
+    grid: Size
+    block: Size
+    shared: int
+    arguments: Sequence[Any]
+    names: Sequence[str]
+    settings: Settings
+    is_generated: bool = False
+
+    def run(self, poisoned: set[int] | None = None, reachable: Sequence[Any] = ()) -> Result:
+        """`poisoned` are the addresses of storages that hold the poison. It may also touch `reachable`."""
+        parameters = self.machine.parameters(self.name)
+        if len(parameters) != len(self.arguments):
+            raise _native.UsageError(f"{self.name} takes {len(parameters)} arguments, and got {len(self.arguments)}")
+        packer = Packer(self.machine, self.settings.poison, poisoned or set())
+        named = zip(self.arguments, self.names, parameters, strict=True)
+        packed = [packer.pack(value, name, *parameter) for value, name, parameter in named]
+        for tensor in reachable:
+            packer.address(tensor, "a tensor that it has the address of")
+        shape = self.grid, self.block, self.shared
+        findings, finished, instructions, forms = self.machine.launch(
+            self.name, *shape, packed, packer.buffers, vars(self.settings)
+        )
+        return Result([Finding(*fields) for fields in findings], finished, instructions, forms, self.ptx)
+
+
+class Supervisor:
+    current: "Supervisor"
+
+    def compiling(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def launch(self, launch: Launch) -> Result:
+        try:
+            result = launch.run()
+        except _native.TooLong as error:
+            raise _native.Unsupported(str(error)) from None
+        if any(finding.severity == "fault" for finding in result.findings):
+            raise Fault(result)
+        return result
+
+
+Supervisor.current = Supervisor()

@@ -1,0 +1,193 @@
+"""Makes the CPU pass for a GPU, so that code which checks for one takes the path with its kernels.
+
+Only the problem's and the kernel's code is told so. PyTorch, Triton and warpvet see the truth.
+"""
+
+import contextlib
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.utils._device
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from warpvet.worker import Message
+
+_GPU = torch.device("cuda", 0)
+_CPU = torch.device("cpu")
+_LIBRARIES = ("torch", "triton", "warpvet", "numpy", "einops")
+_MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_like randint_like normal empty_strided"
+_METHODS = "new_empty new_zeros new_ones new_full new_tensor new_empty_strided"
+_IGNORED = "synchronize empty_cache set_device init manual_seed manual_seed_all reset_peak_memory_stats"
+
+
+def _is_fooled() -> bool:
+    """Whether our caller's caller is to be told of a GPU."""
+    return sys._getframe(2).f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+
+
+def _names_gpu(place: Any) -> bool:
+    if isinstance(place, str):
+        return place.startswith("cuda")
+    return type(place) is int or (isinstance(place, torch.device) and place.type == "cuda")
+
+
+def _answer(pretended: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(real)
+    def answer(*args: Any, **kwargs: Any) -> Any:
+        return (pretended if _is_fooled() else real)(*args, **kwargs)
+
+    return answer
+
+
+def _making_on_cpu(make: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(make)
+    def made(*args: Any, **kwargs: Any) -> Any:
+        if _names_gpu(kwargs.get("device")):
+            kwargs["device"] = _CPU
+        kwargs.pop("pin_memory", None)
+        return make(*args, **kwargs)
+
+    return made
+
+
+class _Stream:
+    """The only one. Every launch has ended when it returns."""
+
+    cuda_stream = stream_id = 0
+    device = _GPU
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def query(self) -> bool:
+        return True
+
+    synchronize = wait_stream = wait_event = record = wait = record_event = __init__
+
+
+class Pretence:
+    def __init__(self, info: Message) -> None:
+        self._on_host: set[StorageWeakRef] = set()
+        # The candidate's worker sets these.
+        self.refuse: Callable[[str], Exception] = RuntimeError
+        self.on_address: Callable[[torch.Tensor], object] = id
+        self._disguise_tensors()
+        self._redirect_factories()
+        self._describe_gpu(info)
+
+    def is_on_host(self, tensor: torch.Tensor) -> bool:
+        """Whether the code under test sent it to the CPU."""
+        is_plain = bool(self._on_host) and tensor.layout == torch.strided
+        return is_plain and StorageWeakRef(tensor.untyped_storage()) in self._on_host
+
+    def _disguise_tensors(self) -> None:
+        real: Any = torch._C.TensorBase
+
+        def on_gpu(tensor: torch.Tensor) -> bool:
+            return real.is_cpu.__get__(tensor) and not self.is_on_host(tensor)
+
+        def address(tensor: torch.Tensor) -> int:
+            self.on_address(tensor)
+            return int(real.data_ptr(tensor))
+
+        def moved(tensor: torch.Tensor, to_host: bool) -> torch.Tensor:
+            if self.is_on_host(tensor) == to_host:
+                return tensor
+            copy = tensor.clone()
+            if to_host:
+                self._on_host = {one for one in self._on_host if not one.expired()}
+                self._on_host.add(StorageWeakRef(copy.untyped_storage()))
+            return copy
+
+        def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+            place = kwargs.get("device", args[0] if args else None)
+            if not _names_gpu(place):
+                result: torch.Tensor = real.to(tensor, *args, **kwargs)
+                return moved(result, True) if place in ("cpu", _CPU) and _is_fooled() else result
+            args, kwargs = (args, kwargs | {"device": _CPU}) if "device" in kwargs else ((_CPU, *args[1:]), kwargs)
+            return moved(real.to(tensor, *args, **kwargs), False)
+
+        properties: dict[str, Callable[[torch.Tensor], Any]] = {
+            "is_cuda": on_gpu,
+            "is_cpu": self.is_on_host,
+            "device": lambda tensor: _GPU if on_gpu(tensor) else real.device.__get__(tensor),
+        }
+        for name, pretended in properties.items():
+            setattr(torch.Tensor, name, property(_answer(pretended, getattr(real, name).__get__)))
+        methods: dict[str, Callable[..., Any]] = {
+            "to": to,
+            "cuda": lambda tensor, *args, **kwargs: moved(tensor, False),
+            "cpu": _answer(lambda tensor, *args, **kwargs: moved(tensor, True), real.cpu),
+            "get_device": _answer(lambda tensor: 0 if on_gpu(tensor) else -1, real.get_device),
+            "data_ptr": _answer(address, real.data_ptr),
+            "pin_memory": lambda tensor, *args: tensor,
+            "record_stream": lambda tensor, stream: None,
+        }
+        for name, method in (
+            methods | {name: _making_on_cpu(getattr(real, name)) for name in _METHODS.split()}
+        ).items():
+            setattr(torch.Tensor, name, method)
+
+    def _redirect_factories(self) -> None:
+        factories = [one.__name__ for one in torch.utils._device._device_constructors()]
+        for name in {*factories, *_MORE_FACTORIES.split()} & vars(torch).keys():
+            setattr(torch, name, _making_on_cpu(getattr(torch, name)))
+            # TorchScript knows PyTorch's functions by their identity.
+            torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
+        start = torch.autocast.__init__
+
+        def start_autocast(mode: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+            on_gpu = device_type == "cuda"
+            start(mode, "cpu" if on_gpu else device_type, dtype or (torch.float16 if on_gpu else None), *args, **kwargs)
+
+        torch.autocast.__init__ = start_autocast  # type: ignore[method-assign, assignment]
+
+    def _describe_gpu(self, info: Message) -> None:
+        properties = types.SimpleNamespace(
+            name=info["name"],
+            major=info["major"],
+            minor=0,
+            total_memory=80 << 30,
+            multi_processor_count=info["multiprocessors"],
+            max_threads_per_multi_processor=2048,
+            max_threads_per_block=1024,
+            regs_per_multiprocessor=65536,
+            warp_size=32,
+            shared_memory_per_block=48 << 10,
+            shared_memory_per_block_optin=info["shared_memory_limit"],
+            shared_memory_per_multiprocessor=info["shared_memory_limit"] + 1024,
+            L2_cache_size=50 << 20,
+        )
+        answers: dict[str, Any] = dict.fromkeys(_IGNORED.split()) | {
+            "is_available": True,
+            "is_initialized": True,
+            "is_bf16_supported": True,
+            "is_current_stream_capturing": False,
+            "device_count": 1,
+            "current_device": 0,
+            "get_device_name": properties.name,
+            "get_device_capability": (properties.major, 0),
+            "get_device_properties": properties,
+            "mem_get_info": (properties.total_memory, properties.total_memory),
+            "current_stream": _Stream(),
+            "default_stream": _Stream(),
+            "device": contextlib.nullcontext(),
+            "device_of": contextlib.nullcontext(),
+            "stream": contextlib.nullcontext(),
+        }
+        for name, value in answers.items():
+            setattr(torch.cuda, name, _answer(functools.partial(_constant, value), getattr(torch.cuda, name)))
+        torch.cuda.Event = _Stream  # type: ignore[misc, assignment]
+        for name in ("Stream", "CUDAGraph"):
+            getattr(torch.cuda, name).__new__ = functools.partial(self._refuse, name)
+
+    def _refuse(self, name: str, *args: Any, **kwargs: Any) -> None:
+        raise self.refuse(f"the simulator does not support torch.cuda.{name}")
+
+
+def _constant(value: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return value

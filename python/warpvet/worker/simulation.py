@@ -1,0 +1,116 @@
+"""The candidate's launches on the simulator: the conditions that a probe asks for, and what the checks find."""
+
+import contextlib
+import dataclasses
+import weakref
+from collections.abc import Iterator
+
+import torch
+
+from warpvet import _native
+from warpvet.sim.results import Finding, Result
+from warpvet.sim.supervisor import Launch, Supervisor
+from warpvet.worker import Message
+from warpvet.worker.failures import KERNEL_FILE, Failed
+from warpvet.worker.heap import Heap
+from warpvet.worker.launches import Compiled, Launches, evidence_in
+
+# In warp-instructions. Sizes are chosen so that a call needs a small part of the first.
+_CALL_BUDGET = 100_000_000
+_WARP_BUDGET = 2**24
+
+_KINDS = {
+    "stray-access": "out-of-bounds",
+    "misaligned": "misaligned",
+    "race": "race",
+    "missing-wait": "race",
+    "deadlock": "deadlock",
+    "endless": "hang",
+    "tensor-memory": "tensor-memory",
+}
+# These are faults only if the results show them.
+_CLUES = ("unwritten", "lost-nan")
+
+
+class Simulation(Supervisor):
+    def __init__(self, launches: Launches, heap: Heap) -> None:
+        self._heap = heap
+        self._launches = launches
+        self._described: dict[tuple[str, int], Compiled] = {}
+        self._exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
+        self.begin({})
+        Supervisor.current = self
+
+    def begin(self, request: Message) -> None:
+        self._settings = {"seed": request.get("schedule", 0), "trace_nan": request.get("trace_nan", False)}
+        self._found: dict[str, dict[str, Message]] = {"faults": {}, "clues": {}}
+        # Kept here too, since the candidate may catch it and carry on.
+        self.failure: Failed | None = None
+        self.begin_call()
+
+    def begin_call(self) -> None:
+        self._spent = 0
+
+    def expose(self, tensor: torch.Tensor) -> None:
+        """The candidate has asked for its address, which a kernel may get as a number or in a table."""
+        self._exposed[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+
+    def report(self) -> Message:
+        return {name: list(found.values()) for name, found in self._found.items()} | {"instructions": self._spent}
+
+    def compiling(self) -> contextlib.AbstractContextManager[None]:
+        return self._simulating()
+
+    def launch(self, launch: Launch) -> Result:
+        if self.failure is not None:
+            raise self.failure
+        if not launch.is_generated:
+            if self._launches.is_muted:
+                return Result([], True, 0, set(), launch.ptx)
+            self._launches.record(self._describe(launch), launch.arguments)
+        budgets = {"budget": max(_CALL_BUDGET - self._spent, 0), "warp_budget": _WARP_BUDGET}
+        launch.settings = dataclasses.replace(launch.settings, poison=self._heap.poison, **budgets, **self._settings)
+        try:
+            with self._simulating():
+                result = launch.run(self._heap.poisoned, list(self._exposed.values()))
+        except _native.TooLong:
+            self._spent = 2 * _CALL_BUDGET
+            self.failure = Failed("too_long", f"the call needs over {_CALL_BUDGET:,} simulated instructions")
+            raise self.failure from None
+        # A sweep of an autotuner's configurations stands for as many calls.
+        self._spent += 0 if self._launches.sweeping else result.instructions
+        for finding in result.findings:
+            self._note(finding, launch.is_generated, result.finished)
+        if not result.finished:
+            self.failure = Failed("simulated", result.findings[0].message)
+            raise self.failure
+        return result
+
+    @contextlib.contextmanager
+    def _simulating(self) -> Iterator[None]:
+        try:
+            with self._launches.clock.paused():
+                yield
+        except _native.Unsupported as error:
+            raise self._launches.obstruct(str(error)) from None
+        except _native.Malformed as error:
+            raise self._launches.obstruct(f"the simulator cannot read the kernel's PTX: {error}") from None
+
+    def _note(self, finding: Finding, is_generated: bool, finished: bool) -> None:
+        if finding.severity == "departure" and is_generated:
+            return  # It is the compiler's doing.
+        is_clue = finding.kind in _CLUES and finished
+        if finding.kind in _CLUES and not finished:
+            return
+        kind = finding.kind if is_clue else _KINDS.get(finding.kind, "crash")
+        kind = "departure" if finding.severity == "departure" else kind
+        line = finding.line if finding.file.endswith(KERNEL_FILE) else 0
+        detail = finding.message.replace(f"{KERNEL_FILE}:", "line ")
+        self._found["clues" if is_clue else "faults"].setdefault(kind, {"kind": kind, "detail": detail, "line": line})
+
+    def _describe(self, launch: Launch) -> Compiled:
+        resources = {"name": launch.name, "shared_memory": launch.shared}
+        key = launch.ptx, launch.shared
+        if key not in self._described:
+            self._described[key] = Compiled([resources], evidence_in(launch.ptx))
+        return self._described[key]

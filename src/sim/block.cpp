@@ -1,0 +1,121 @@
+#include "sim/block.hpp"
+
+#include "core/random.hpp"
+#include "core/text.hpp"
+
+namespace warpvet::sim {
+namespace {
+
+constexpr u32 kFuel = 4096;
+
+u32 threads_of(const Launch& launch) { return launch.block.x * launch.block.y * launch.block.z; }
+u32 warps_of(const Launch& launch) { return (threads_of(launch) + kLanes - 1) / kLanes; }
+
+}  // namespace
+
+Block::Block(const Program& kernel, const Launch& request, GlobalMemory& memory, Reporter& findings, NanWatch& watch,
+             u32& now)
+    : program(kernel),
+      launch(request),
+      parameters(memory.parameters()),
+      reporter(findings),
+      nans(watch),
+      order(warps_of(request), now),
+      shared(findings, kernel.static_shared_bytes + static_cast<u32>(request.shared_bytes), kernel.shared_grain,
+             warps_of(request)),
+      tensor(findings, warps_of(request)),
+      barriers(*this),
+      mbarriers(*this),
+      warpgroups((warps_of(request) + Warpgroup::kWarps - 1) / Warpgroup::kWarps),
+      tensor_stores(warps_of(request)),
+      memory_(memory) {
+  warps.reserve(order.warps());
+  for (u32 index = 0; index < order.warps(); ++index) warps.emplace_back(*this, index);
+}
+
+void Block::start(u32 linear) {
+  number_ = linear + 1;
+  draws_ = 0;
+  order.reset();
+  shared.reset(launch.poison);
+  tensor.reset(launch.poison);
+  barriers.reset();
+  mbarriers.reset();
+  stalls.reset();
+  for (Warpgroup& group : warpgroups) group.arrived = group.finished = 0;
+  const auto dynamic = static_cast<u32>(launch.shared_bytes);
+  const Position position{.block_size = {launch.block.x, launch.block.y, launch.block.z},
+                          .block = coordinates(linear, launch.grid),
+                          .grid_size = {launch.grid.x, launch.grid.y, launch.grid.z},
+                          .linear_block = linear,
+                          .dynamic_shared = dynamic,
+                          .total_shared = dynamic + program.static_shared_bytes};
+  for (Warp& warp : warps) {
+    warp.reset(position, lanes_where([&](u32 lane) { return warp.index * kLanes + lane < threads_of(launch); }));
+  }
+}
+
+u64 Block::draw() { return launch.seed == 0 ? 0 : core::random_bits(core::scramble(launch.seed) + number_, draws_++); }
+
+Block::Progress Block::run_round() {
+  const u64 changes_before = changes;
+  const u64 executed_before = executed;
+  has_polled = false;
+  bool is_busy = false;
+  const u64 choice = draw();
+  const u64 count = warps.size();
+  for (u64 turn = 0; turn < count; ++turn) {
+    Warp& warp = warps[(choice / 8 + (choice % 2 == 0 ? turn : count - turn)) % count];
+    if (warp.live == 0) continue;
+    const u64 before = warp.executed;
+    is_busy = warp.take_turn(kFuel >> (draw() % 4 * 2)) || is_busy;
+    executed += warp.executed - before;
+    if (warp.executed > launch.warp_budget && warp.live != 0) {
+      warp.stop(Problem::endless, warp.live, core::cat("is still running after ", launch.warp_budget, " instructions"));
+    }
+  }
+  if (live_warps() == 0) {
+    finish();
+    return Progress::finished;
+  }
+  const bool is_stalled = changes == changes_before && !is_busy && (has_polled || executed == executed_before);
+  // Odd seeds also end work early, which is when a phase can be overrun.
+  const bool is_early = launch.seed % 2 == 1 && choice / 2 % 4 == 0;
+  // A warp may spin on ordinary loads, so work is not held back for ever.
+  const bool is_overdue = stalls.quiet_rounds() >= 32;
+  if ((is_stalled || is_early || is_overdue) && background.finish_one(draw())) ++changes;
+  if (changes != changes_before) {
+    stalls.reset();
+    return Progress::running;
+  }
+  stalls.note_quiet_round(*this);
+  return is_stalled ? Progress::stalled : Progress::running;
+}
+
+/// What nobody waited for still happens.
+void Block::finish() {
+  while (background.finish_one(0)) {
+  }
+  for (Warp& warp : warps) {
+    if (warp.bulk_copies.size() != 0) {
+      reporter.add_once(Problem::missing_wait, Severity::departure, warp.witness(0),
+                        "exits while a bulk copy may still be reading shared memory");
+    }
+    for (Groups* groups : {&warp.copies, &warp.bulk_copies, &tensor_stores[warp.index]})
+      groups->finish(kAllLanes, UINT64_MAX, warp.index);
+    warp.in_flight.finish_loads();
+  }
+  for (Warpgroup& group : warpgroups) group.finish(UINT64_MAX);
+  tensor.check_exit();
+}
+
+u32 Block::live_warps() const {
+  return static_cast<u32>(std::ranges::count_if(warps, [](const Warp& warp) { return warp.live != 0; }));
+}
+
+void Block::release_flag(const Warp& warp) {
+  if (program.blocks_interact) memory_.released[number_] = order.now();
+  order.release_flag(warp.index);
+}
+
+}  // namespace warpvet::sim

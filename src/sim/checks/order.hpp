@@ -1,0 +1,151 @@
+// Happens-before within a block, as vector clocks.
+//
+// An agent is a warp, or a stream of asynchronous work that ends in order. All share one count of time, which goes
+// up at every release. An access is stamped with its agent and the time, and is ordered before whoever has heard
+// from that agent at that time or later.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "sim/reporter.hpp"
+
+namespace warpvet::sim {
+
+inline constexpr u32 kMostAgents = 64;
+
+struct Clock {
+  std::array<u32, kMostAgents> heard{};
+
+  void join(const Clock& other) {
+    for (u32 agent = 0; agent < kMostAgents; ++agent) heard[agent] = std::max(heard[agent], other.heard[agent]);
+  }
+
+  void meet(const Clock& other) {
+    for (u32 agent = 0; agent < kMostAgents; ++agent) heard[agent] = std::min(heard[agent], other.heard[agent]);
+  }
+};
+
+struct Stamp {
+  u32 time = 0;
+  u32 block : 24 = 0;  ///< Zero for no access.
+  u32 agent : 8 = 0;
+  u32 op : 20 = 0;
+  u32 thread : 10 = 0;
+  u32 is_strong : 1 = 0;  ///< Atomic or volatile.
+  u32 is_silent : 1 = 0;  ///< A first write that left the bytes as they were.
+
+  Witness witness() const { return {block, thread, op}; }
+};
+
+inline constexpr u32 kMostOps = 1 << 20;
+inline constexpr u32 kMostBlocks = (1 << 24) - 1;
+
+/// An access that is being made, and what is ordered before it.
+struct Accessor {
+  Stamp stamp;
+  const Clock* seen = nullptr;
+  /// For the asynchronous proxy: the ordinary writes that a proxy fence has passed on to it.
+  const Clock* fenced = nullptr;
+  /// When its block last acquired from another.
+  u32 acquired = 0;
+  bool is_async = false;
+
+  bool follows(Stamp earlier) const {
+    return earlier.time <= seen->heard[earlier.agent] ||
+           (earlier.thread == stamp.thread && earlier.agent == stamp.agent && !is_async);
+  }
+};
+
+/// Asynchronous work may touch memory at any moment from its issue to its end. So it is checked against what was
+/// ordered before the issue, and stamped with the end.
+struct Issue {
+  Witness who;
+  Clock seen;
+  Clock fenced;
+  u32 acquired = 0;
+  bool uses_proxy = false;
+};
+
+class Order {
+ public:
+  enum class Stream : u8 { mbarrier, copies, warpgroup, tensor_core };
+
+  /// Blocks that run on one host thread share `now`.
+  Order(u32 warps, u32& now) : clocks_(warps), now_(now) {}
+
+  void reset() {
+    std::ranges::fill(clocks_, Clock{});
+    streams_.clear();
+    flags_ = fenced_ = {};
+    acquired_ = 0;
+  }
+
+  u32 warps() const { return static_cast<u32>(clocks_.size()); }
+  u32 now() const { return now_; }
+  const Clock& clock(u32 warp) const { return clocks_[warp]; }
+
+  /// Past the limit, streams share an agent, which can hide a race but never invents one.
+  u32 agent(Stream stream, u32 key) {
+    const std::pair wanted(stream, key);
+    auto found = std::ranges::find(streams_, wanted);
+    if (found == streams_.end()) found = streams_.insert(found, wanted);
+    return warps() + static_cast<u32>(found - streams_.begin()) % (kMostAgents - warps());
+  }
+
+  /// Whoever has `into` is now ordered after all that the agent has done.
+  void publish(u32 agent, Clock& into) { into.heard[agent] = tick(); }
+  void hear(u32 warp, u32 agent) { publish(agent, clocks_[warp]); }
+  void acquire(u32 warp, const Clock& from) { clocks_[warp].join(from); }
+
+  void release(u32 warp, Clock& into) {
+    into.join(clocks_[warp]);
+    publish(warp, into);
+  }
+
+  /// All atomics and flags are taken as one object, whatever their addresses.
+  void release_flag(u32 warp) { release(warp, flags_); }
+
+  void acquire_flag(u32 warp) {
+    acquire(warp, flags_);
+    acquired_ = tick();
+  }
+
+  void fence_proxy(u32 warp) { release(warp, fenced_); }
+
+  Accessor accessor(Witness who, bool is_strong = false) const {
+    const u32 warp = who.thread / kLanes;
+    return {.stamp = stamp(who, warp, is_strong), .seen = &clocks_[warp], .acquired = acquired_};
+  }
+
+  Issue issue(Witness who, bool uses_proxy) {
+    Issue issued{.who = who, .fenced = fenced_, .acquired = acquired_, .uses_proxy = uses_proxy};
+    release(who.thread / kLanes, issued.seen);
+    return issued;
+  }
+
+  Accessor ending(const Issue& issued, u32 agent, bool is_strong = false) const {
+    return {stamp(issued.who, agent, is_strong), &issued.seen, issued.uses_proxy ? &issued.fenced : nullptr,
+            issued.acquired, true};
+  }
+
+ private:
+  Stamp stamp(Witness who, u32 agent, bool is_strong) const {
+    return {
+        .time = now_, .block = who.block, .agent = agent, .op = who.op, .thread = who.thread, .is_strong = is_strong};
+  }
+
+  u32 tick() {
+    if (now_ == UINT32_MAX) throw TooLong("the launch synchronises more often than the simulator can count");
+    return now_++;
+  }
+
+  std::vector<Clock> clocks_;
+  std::vector<std::pair<Stream, u32>> streams_;
+  Clock flags_;
+  Clock fenced_;
+  u32 acquired_ = 0;
+  u32& now_;
+};
+
+}  // namespace warpvet::sim

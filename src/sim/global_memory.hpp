@@ -1,0 +1,143 @@
+// The buffers of a launch, which all blocks share.
+//
+// Most reads are of buffers that nothing writes, and those need no history. So a buffer has none until its first
+// write. If it has been read by then, the launch is undone and starts again, tracking that buffer from the start.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "sim/addresses.hpp"
+#include "sim/checks/races.hpp"
+
+namespace warpvet::sim {
+
+/// Unwinds a launch that must be undone and run again.
+struct Restart {};
+
+struct Region {
+  struct Page {
+    explicit Page(u32 grain) : shadow(grain) {}
+    ShadowPage shadow;
+    std::vector<std::byte> original;  ///< Empty until it is written.
+  };
+
+  struct Entry {
+    std::mutex lock;
+    std::unique_ptr<Page> page;
+  };
+
+  Region(const Buffer& source, u64 index, bool read_only)
+      : buffer(source),
+        base(buffer_base(index, source.data)),
+        is_read_only(read_only),
+        is_tracked(source.is_poisoned) {}
+
+  std::byte* bytes() const { return static_cast<std::byte*>(buffer.data); }
+  /// Pages are counted from the aligned address below the buffer, so that no aligned access straddles two.
+  u64 skew() const { return base % ShadowPage::kBytes; }
+
+  Buffer buffer;
+  u64 base;
+  bool is_read_only;
+  std::atomic<bool> is_tracked;
+  std::atomic<bool> was_read = false;
+  std::once_flag has_pages;
+  std::vector<Entry> pages;
+};
+
+class GlobalMemory {
+ public:
+  GlobalMemory(u32 grain, u8 poison) : grain_(grain), poison_(poison) {}
+
+  void add(const Buffer& buffer, bool is_read_only) { regions_.emplace_back(buffer, regions_.size(), is_read_only); }
+  const std::byte* parameters() const { return regions_.front().bytes(); }
+  /// Puts back all that was written, and forgets every access.
+  void undo();
+  /// Those that have been written.
+  std::vector<const Buffer*> outputs() const;
+
+  /// For each block, when it last released to the others.
+  std::vector<u32> released;
+
+ private:
+  friend class GlobalPort;
+
+  std::deque<Region> regions_;
+  u32 grain_;
+  u8 poison_;
+};
+
+/// One instruction's way into global memory. It holds the lock of the page that it last touched.
+class GlobalPort {
+ public:
+  struct Place {
+    Region* region;
+    u64 offset;
+  };
+
+  GlobalPort(GlobalMemory& memory, Reporter& reporter, u32 warps)
+      : memory_(memory), reporter_(reporter), races_(reporter, warps, &memory.released) {}
+
+  /// Stops the launch unless the bytes are in one buffer, and aligned.
+  Place find(u64 address, u32 bytes, u32 alignment, Witness who, bool writes);
+
+  /// True if the region's bytes can be read directly.
+  static bool skips_history(Region& region) {
+    if (region.is_tracked) return false;
+    if (!region.was_read) region.was_read = true;
+    return !region.is_tracked;
+  }
+
+  /// These take bytes within one aligned 16.
+  void read(const Accessor& who, Place place, u32 bytes, std::byte* to) {
+    Region& region = *place.region;
+    if (!skips_history(region)) {
+      const u64 at = place.offset + region.skew();
+      page(region, at).shadow.visit<false>(at % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32 count) {
+        const Location where{&region.buffer.name, place.offset + part};
+        if (region.buffer.is_poisoned && history.write.block == 0) check_poison(who, region, where, count);
+        races_.read(history, who, where);
+      });
+    }
+    std::memcpy(to, region.bytes() + place.offset, bytes);
+  }
+
+  /// True if it changed anything.
+  bool write(const Accessor& who, Place place, u32 bytes, const std::byte* from) {
+    Region& region = *place.region;
+    const u64 at = place.offset + region.skew();
+    if (!region.is_tracked) track(region);
+    Region::Page& target = page(region, at);
+    if (target.original.empty()) keep_original(region, at);
+    std::byte* to = region.bytes() + place.offset;
+    const bool changes = std::memcmp(to, from, bytes) != 0;
+    target.shadow.visit<true>(at % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32) {
+      races_.write(history, who, changes, {&region.buffer.name, place.offset + part});
+    });
+    std::memcpy(to, from, bytes);
+    return changes;
+  }
+
+ private:
+  Region::Page& page(Region& region, u64 at) {
+    if (&region != held_region_ || at / ShadowPage::kBytes != held_index_) hold(region, at / ShadowPage::kBytes);
+    return *held_page_;
+  }
+
+  void hold(Region& region, u64 index);
+  void keep_original(const Region& region, u64 at);
+  void check_poison(const Accessor& who, const Region& region, Location where, u32 bytes);
+  static void track(Region& region);
+
+  GlobalMemory& memory_;
+  Reporter& reporter_;
+  Races races_;
+  std::unique_lock<std::mutex> lock_;
+  Region* held_region_ = nullptr;
+  u64 held_index_ = 0;
+  Region::Page* held_page_ = nullptr;
+};
+
+}  // namespace warpvet::sim

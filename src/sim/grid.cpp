@@ -1,0 +1,257 @@
+#include "sim/grid.hpp"
+
+#include <sched.h>
+
+#include <numeric>
+#include <thread>
+
+#include "core/random.hpp"
+#include "core/text.hpp"
+#include "sim/block.hpp"
+#include "sim/math/rounding.hpp"
+
+namespace warpvet::sim {
+namespace {
+
+constexpr u32 kMultiprocessors = 132;
+/// Hardware starts blocks in order, and kernels that wait for an earlier block count on it. So a seed only shuffles
+/// as many as would start together.
+constexpr u32 kWave = 128;
+/// Starting threads costs about as much as this many instructions.
+constexpr u64 kWorthThreads = 30'000;
+constexpr u64 kWorthTracing = 2'000'000;
+constexpr u64 kPatience = 8;
+constexpr u64 kBetweenInterrupts = 1 << 21;
+
+unsigned available_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<unsigned>(CPU_COUNT(&cores)) : 1;
+}
+
+/// One try at the launch.
+class Attempt {
+ public:
+  Attempt(const Program& program, const Launch& launch, GlobalMemory& memory, NanWatch& nans)
+      : program_(program),
+        launch_(launch),
+        memory_(memory),
+        nans_(nans),
+        blocks_(launch.grid.x * launch.grid.y * launch.grid.z) {}
+
+  /// Empty if the launch must be undone and tried again, with as many threads as `threads` then says.
+  std::optional<Result> run(unsigned& threads) {
+    Worker first(*this, nans_);
+    std::deque<Worker> helpers;
+    {
+      std::vector<std::jthread> running;
+      first.work([&] {
+        const u64 expected = executed_ / next_ * (blocks_ - std::min<u64>(next_, blocks_));
+        while (expected > kWorthThreads * (running.size() + 1) && running.size() + 1 < threads) {
+          running.emplace_back([&helper = helpers.emplace_back(*this, std::nullopt)] { helper.work([] {}); });
+        }
+      });
+    }
+    if (first.error) std::rethrow_exception(first.error);
+    if (must_restart_) return std::nullopt;
+    // What the first block finds alone is the same in every run.
+    const auto is_eventful = [&](const Worker& worker) {
+      const auto is_news = [&](const Finding& finding) {
+        const auto known = std::span(first.reporter.findings()).first(first.found_in_first_block);
+        return std::ranges::none_of(known, [&](const Finding& other) {
+          return other.problem == finding.problem && other.severity == finding.severity &&
+                 other.ptx_line == finding.ptx_line;
+        });
+      };
+      return worker.has_stopped || std::ranges::any_of(worker.reporter.findings(), is_news);
+    };
+    if (!is_too_long_ && !helpers.empty() && (is_eventful(first) || std::ranges::any_of(helpers, is_eventful))) {
+      threads = 1;
+      return std::nullopt;
+    }
+    if (is_too_long_) throw TooLong(core::cat(program_.name, " needs over ", launch_.budget, " warp-instructions"));
+    Result result{first.reporter.findings(), !first.has_stopped, executed_, first.reporter.forms};
+    for (Worker& helper : helpers) result.forms.merge(helper.reporter.forms);
+    return result;
+  }
+
+ private:
+  struct Worker {
+    Worker(Attempt& owner, NanWatch& watch) : attempt(owner), reporter(owner.program_, owner.launch_), nans(watch) {}
+    Worker(Attempt& owner, std::nullopt_t) : Worker(owner, unread) {}
+
+    void work(const std::function<void()>& after_first_block) {
+      const RoundingScope defaults(Rounding::nearest);
+      try {
+        if (!admit()) return;
+        run_residents();
+        found_in_first_block = reporter.findings().size();
+        after_first_block();
+        while (admit()) run_residents();
+        return;
+      } catch (const Restart&) {
+        attempt.must_restart_ = true;
+      } catch (const TooLong&) {
+        attempt.is_too_long_ = true;
+      } catch (const Stopped&) {
+        has_stopped = true;
+      } catch (...) {
+        has_stopped = true;
+        error = std::current_exception();
+      }
+      attempt.is_over_ = true;
+    }
+
+    /// Starts the next block, if there is one.
+    bool admit() {
+      const u64 turn = attempt.next_++;
+      if (turn >= attempt.blocks_ || attempt.is_over_) return false;
+      if (residents == blocks.size()) {
+        blocks.push_back(
+            std::make_unique<Block>(attempt.program_, attempt.launch_, attempt.memory_, reporter, nans, now));
+      }
+      blocks[residents++]->start(block_for(static_cast<u32>(turn)));
+      return true;
+    }
+
+    u32 block_for(u32 turn) {
+      if (attempt.launch_.seed == 0) return turn;
+      const u32 first = turn / kWave * kWave;
+      if (wave.empty() || wave.front() / kWave != turn / kWave) {
+        wave.resize(std::min(kWave, attempt.blocks_ - first));
+        std::iota(wave.begin(), wave.end(), first);
+        std::ranges::sort(wave, {}, [&](u32 block) { return core::random_bits(attempt.launch_.seed, block); });
+      }
+      return wave[turn - first];
+    }
+
+    /// A block runs alone until it stalls. It may be waiting for another, which then joins it.
+    void run_residents() {
+      while (residents != 0 && !attempt.is_over_) {
+        bool has_changed = false;
+        for (std::size_t at = 0; at < residents;) {
+          Block& block = *blocks[at];
+          const u64 changes = block.changes;
+          const bool is_finished = run_until_stalled(block);
+          has_changed = has_changed || block.changes != changes;
+          if (is_finished) std::swap(blocks[at], blocks[--residents]);
+          at += is_finished ? 0 : 1;
+        }
+        const std::span waiting(blocks.data(), residents);
+        if (has_changed) {
+          for (const auto& block : waiting) block->stalls.reset();
+        } else if (!(attempt.program_.blocks_interact && residents < attempt.most_residents() && admit()) &&
+                   std::ranges::all_of(waiting, [](const auto& block) { return block->stalls.is_stuck(); })) {
+          report_deadlock(*waiting.front());
+        }
+      }
+    }
+
+    bool run_until_stalled(Block& block) {
+      while (!attempt.is_over_) {
+        const u64 before = block.executed;
+        const Block::Progress progress = block.run_round();
+        attempt.spend(block.executed - before);
+        if (&nans != &unread && before / kBetweenInterrupts != block.executed / kBetweenInterrupts &&
+            attempt.launch_.check_interrupt) {
+          attempt.launch_.check_interrupt();
+        }
+        if (progress == Block::Progress::finished) return true;
+        if (block.stalls.is_stuck() ||
+            (progress == Block::Progress::stalled && block.stalls.quiet_rounds() >= kPatience))
+          break;
+      }
+      return false;
+    }
+
+    Attempt& attempt;
+    Reporter reporter;
+    NanWatch unread;
+    NanWatch& nans;
+    std::vector<std::unique_ptr<Block>> blocks;
+    std::size_t residents = 0;
+    std::vector<u32> wave;
+    u32 now = 1;
+    std::size_t found_in_first_block = 0;
+    bool has_stopped = false;
+    std::exception_ptr error;
+  };
+
+  /// Gives up early on a launch whose first blocks show that it cannot end within the budget.
+  void spend(u64 instructions) {
+    const u64 spent = executed_ += instructions;
+    const double share = static_cast<double>(std::min<u64>(next_, blocks_)) / blocks_;
+    const auto budget = static_cast<double>(launch_.budget);
+    if (spent > launch_.budget || (spent > launch_.budget / 32 && static_cast<double>(spent) > 2 * budget * share))
+      throw TooLong("");
+  }
+
+  std::size_t most_residents() const {
+    const u64 threads = u64{launch_.block.x} * launch_.block.y * launch_.block.z;
+    const u64 shared = kSharedBase + program_.static_shared_bytes + launch_.shared_bytes;
+    return kMultiprocessors * std::min({u64{32}, 2048 / threads, (kMostSharedBytes + kSharedBase) / shared});
+  }
+
+  const Program& program_;
+  const Launch& launch_;
+  GlobalMemory& memory_;
+  NanWatch& nans_;
+  u32 blocks_;
+  std::atomic<u64> next_ = 0;
+  std::atomic<u64> executed_ = 0;
+  std::atomic<bool> is_over_ = false;
+  std::atomic<bool> must_restart_ = false;
+  std::atomic<bool> is_too_long_ = false;
+};
+
+Result run_to_end(const Program& program, const Launch& launch, GlobalMemory& memory, NanWatch& nans,
+                  unsigned threads) {
+  while (true) {
+    memory.undo();
+    try {
+      if (auto result = Attempt(program, launch, memory, nans).run(threads)) return std::move(*result);
+    } catch (...) {
+      memory.undo();
+      throw;
+    }
+  }
+}
+
+std::optional<Finding> find_lost_nan(const Program& program, const Launch& launch, GlobalMemory& memory,
+                                     const NanWatch& nans) {
+  Launch bounded = launch;
+  bounded.budget = 2 * kWorthTracing;
+  const auto culprit = trace_nan(nans.suspects, memory, [&](NanWatch& watch) {
+    try {
+      return run_to_end(program, bounded, memory, watch, 1).finished;
+    } catch (const TooLong&) {
+      return false;
+    } catch (const Unsupported&) {
+      return false;
+    }
+  });
+  NanWatch plain;
+  run_to_end(program, launch, memory, plain, 1);
+  if (!culprit) return std::nullopt;
+  Reporter reporter(program, launch);
+  reporter.add(Problem::lost_nan, Severity::note, *culprit, "drops a NaN that would otherwise reach the output");
+  return reporter.findings().front();
+}
+
+}  // namespace
+
+Result run_grid(const Program& program, const Launch& launch, GlobalMemory& memory) {
+  if (program.blocks_interact) memory.released.resize(std::size_t{launch.grid.x} * launch.grid.y * launch.grid.z + 1);
+  const unsigned threads = program.blocks_interact || launch.trace_nan ? 1
+                           : launch.threads != 0                       ? launch.threads
+                                                                       : available_cores();
+  NanWatch nans;
+  Result result = run_to_end(program, launch, memory, nans, threads);
+  if (launch.trace_nan && result.finished && !nans.suspects.empty() && result.instructions < kWorthTracing) {
+    if (auto finding = find_lost_nan(program, launch, memory, nans)) result.findings.push_back(std::move(*finding));
+  }
+  std::ranges::stable_sort(result.findings, {},
+                           [](const Finding& finding) { return std::pair(finding.severity, finding.problem); });
+  return result;
+}
+
+}  // namespace warpvet::sim

@@ -1,0 +1,12 @@
+// Runs the blocks of a launch.
+#pragma once
+
+#include "sim/global_memory.hpp"
+
+namespace warpvet::sim {
+
+/// The same seed gives the same result on any number of host threads: blocks that interact run on one, and a launch
+/// on several in which any fault shows is undone and run again on one.
+Result run_grid(const Program& program, const Launch& launch, GlobalMemory& memory);
+
+}  // namespace warpvet::sim

@@ -1,0 +1,159 @@
+#include "sim/isa/access.hpp"
+
+#include "core/text.hpp"
+
+namespace warpvet::sim::isa {
+namespace {
+
+template <bool kWrites>
+using Data = std::conditional_t<kWrites, const std::byte*, std::byte*>;
+
+template <u32 kBytes, bool kWrites>
+void in_shared(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
+  SharedMemory& shared = warp.block.shared;
+  const std::byte* last = nullptr;
+  u32 last_address = 0;
+  bool changes = false;
+  for_lanes(lanes, [&](u32 lane) {
+    const auto address = static_cast<u32>(addresses[lane]);
+    who.stamp.thread = warp.index * kLanes + lane;
+    if constexpr (kWrites) {
+      changes |= shared.write(who, address, kBytes, data + std::size_t{lane} * kBytes);
+    } else {
+      // A broadcast is checked once.
+      if (last == nullptr || address != last_address) last = shared.read(who, address, kBytes);
+      last_address = address;
+      std::memcpy(data + std::size_t{lane} * kBytes, last, kBytes);
+    }
+  });
+  warp.block.changes += changes ? 1 : 0;
+}
+
+template <u32 kBytes, bool kWrites>
+void in_global(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
+  GlobalPort port = warp.block.global();
+  bool changes = false;
+  while (lanes != 0) {
+    const u32 first = first_lane(lanes);
+    const auto [region, offset] = port.find(addresses[first], kBytes, kBytes, warp.witness(first), kWrites);
+    const u64 base = addresses[first] - offset;
+    const u64 last = region->buffer.size - kBytes;
+    const Mask alike = lanes & lanes_where([&](u32 lane) {
+                         return (addresses[lane] - base <= last) & (addresses[lane] % kBytes == 0);
+                       });
+    lanes &= ~alike;
+    if constexpr (!kWrites) {
+      if (GlobalPort::skips_history(*region)) {
+        const std::byte* bytes = region->bytes();
+        for_lanes(alike, [&](u32 lane) {
+          std::memcpy(data + std::size_t{lane} * kBytes, bytes + (addresses[lane] - base), kBytes);
+        });
+        continue;
+      }
+    }
+    for_lanes(alike, [&, region = region](u32 lane) {
+      who.stamp.thread = warp.index * kLanes + lane;
+      if constexpr (kWrites) {
+        changes |= port.write(who, {region, addresses[lane] - base}, kBytes, data + std::size_t{lane} * kBytes);
+      } else {
+        port.read(who, {region, addresses[lane] - base}, kBytes, data + std::size_t{lane} * kBytes);
+      }
+    });
+  }
+  warp.block.changes += changes ? 1 : 0;
+}
+
+[[noreturn, gnu::noinline]] void refuse_local(const Warp& warp, u32 lane, u32 offset, u32 bytes) {
+  const u32 size = warp.block.program.local_bytes;
+  const bool is_inside = u64{offset} + bytes <= size;
+  warp.stop(is_inside ? Problem::misaligned : Problem::stray_access, kLaneBit[lane],
+            core::cat("accesses ", bytes, " bytes at byte ", static_cast<s32>(offset), " of local memory, which ",
+                      is_inside ? "is misaligned" : core::cat("has ", size, " bytes")));
+}
+
+template <u32 kBytes, bool kWrites>
+void in_local(Warp& warp, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
+  const u64 size = warp.block.program.local_bytes;
+  for_lanes(lanes, [&](u32 lane) {
+    const auto offset = static_cast<u32>(addresses[lane]);
+    if (u64{offset} + kBytes > size || offset % kBytes != 0) refuse_local(warp, lane, offset, kBytes);
+    std::byte* own = &warp.local[lane * size + offset];
+    if constexpr (kWrites) {
+      std::memcpy(own, data + std::size_t{lane} * kBytes, kBytes);
+    } else {
+      std::memcpy(data + std::size_t{lane} * kBytes, own, kBytes);
+    }
+  });
+}
+
+template <u32 kBytes, bool kWrites>
+void in_any(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
+  vectorised([&] {
+    const auto in_space = [&](Space space) {
+      if (access.space != Space::generic) return access.space == space ? lanes : 0;
+      return lanes & lanes_where([&](u32 lane) { return space_of(addresses[lane]) == space; });
+    };
+    const Accessor who = warp.block.order.accessor(warp.witness(0), access.is_strong);
+    if (const Mask some = in_space(Space::shared); some != 0)
+      in_shared<kBytes, kWrites>(warp, who, some, addresses, data);
+    if (const Mask some = in_space(Space::global); some != 0)
+      in_global<kBytes, kWrites>(warp, who, some, addresses, data);
+    if (const Mask some = in_space(Space::local); some != 0) in_local<kBytes, kWrites>(warp, some, addresses, data);
+  });
+}
+
+template <bool kWrites>
+void transfer(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
+  constexpr std::array kBySize = {in_any<1, kWrites>, in_any<2, kWrites>, in_any<4, kWrites>, in_any<8, kWrites>,
+                                  in_any<16, kWrites>};
+  kBySize[std::countr_zero(access.bytes)](warp, access, lanes, addresses, data);
+}
+
+}  // namespace
+
+void read(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, std::byte* data) {
+  transfer<false>(warp, access, lanes, addresses, data);
+}
+
+void write(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, const std::byte* data) {
+  transfer<true>(warp, access, lanes, addresses, data);
+}
+
+void note_write(Program& program, Access access) {
+  if (access.space == Space::shared || access.space == Space::generic)
+    program.shared_grain = std::min(program.shared_grain, access.bytes);
+  if (access.space == Space::global || access.space == Space::generic) {
+    program.global_grain = std::min(program.global_grain, access.bytes);
+    program.blocks_interact = program.blocks_interact || access.is_strong;
+  }
+}
+
+bool take_strength(Decoder& decoder) {
+  decoder.ignore({"weak", "cta", "cluster", "gpu", "sys"});
+  return decoder.choose({"volatile", "relaxed", "acquire", "release", "acq_rel"}) >= 0;
+}
+
+void ignore_cache_hints(Decoder& decoder) {
+  decoder.ignore({"ca",
+                  "cg",
+                  "cs",
+                  "lu",
+                  "cv",
+                  "wb",
+                  "wt",
+                  "nc",
+                  "L1::evict_normal",
+                  "L1::evict_unchanged",
+                  "L1::evict_first",
+                  "L1::evict_last",
+                  "L1::no_allocate",
+                  "L2::evict_normal",
+                  "L2::evict_first",
+                  "L2::evict_last",
+                  "L2::cache_hint",
+                  "L2::64B",
+                  "L2::128B",
+                  "L2::256B"});
+}
+
+}  // namespace warpvet::sim::isa

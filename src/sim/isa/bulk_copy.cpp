@@ -1,0 +1,234 @@
+// cp.async.bulk and cp.reduce.async.bulk, with and without a tensor map. Nothing moves until the copy ends.
+#include "core/text.hpp"
+#include "sim/isa/access.hpp"
+#include "sim/isa/reduction.hpp"
+#include "sim/layouts.hpp"
+#include "sim/tensor_map.hpp"
+
+namespace warpvet::sim::isa {
+namespace {
+
+using Element = TensorMap::Element;
+
+/// Sixteen bytes of shared memory, of which those from `first` up to `last` lie inside the tensor.
+struct Part {
+  u32 shared;
+  u64 global;
+  u32 first = 0;
+  u32 last = kPiece;
+};
+
+struct Plan {
+  std::vector<Part> parts;
+  Piece fill{};
+  Type type;
+  bool rounds_to_tf32 = false;
+};
+
+Type type_of(const TensorMap& map) {
+  const auto element = static_cast<Element>(map.element);
+  const u32 width = map.element_bytes() * 8;
+  if (element < Element::f16)
+    return {element == Element::s32 || element == Element::s64 ? Type::Kind::integer : Type::Kind::natural, width};
+  return {Type::Kind::real, width, 1,
+          element == Element::f16    ? kF16
+          : element == Element::bf16 ? kBF16
+          : width == 64              ? kF64
+                                     : kF32};
+}
+
+TensorMap read_map(Warp& warp, u32 lane, u64 address, std::size_t rank) {
+  TensorMap map;
+  const Witness who = warp.witness(lane);
+  GlobalPort port = warp.block.global();
+  const auto [region, offset] = port.find(address, sizeof map, 64, who, false);
+  for (u32 done = 0; done < sizeof map; done += kPiece) {
+    port.read(warp.block.order.accessor(who), {region, offset + done}, kPiece,
+              reinterpret_cast<std::byte*>(&map) + done);
+  }
+  const std::string flaw = map.last_dimension + 1 != rank ? "its rank is not the instruction's" : map.flaw();
+  if (!flaw.empty()) warp.stop(Problem::illegal, kLaneBit[lane], "uses a bad tensor map: " + flaw);
+  if (map.interleave != 0 || map.swizzle_atom != 0 ||
+      std::ranges::any_of(std::span(map.steps).first(rank), [](u32 step) { return step != 1; })) {
+    warp.block.reporter.unsupported(warp.op, "a tensor map with interleaving, element strides or a wide swizzle");
+  }
+  return map;
+}
+
+Plan plan_box(const TensorMap& map, const std::vector<s64>& corner, u32 shared) {
+  Plan plan{.type = type_of(map), .rounds_to_tf32 = static_cast<Element>(map.element) >= Element::tf32};
+  // The hardware's NaN is this pattern, whatever the type.
+  if (map.fills_nan != 0) plan.fill = std::bit_cast<Piece>(std::array<u64, 2>{0x7FF77FF77FF77FF7, 0x7FF77FF77FF77FF7});
+  const s64 element = map.element_bytes();
+  const u32 row_bytes = map.box[0] * map.element_bytes();
+  const u32 pitch = map.swizzle == 0 ? row_bytes : kPiece << map.swizzle;
+  u32 rows = 1;
+  for (u32 axis = 1; axis < corner.size(); ++axis) rows *= map.box[axis];
+  for (u32 row = 0; row < rows; ++row) {
+    u64 start = map.address;
+    bool is_inside = true;
+    for (u32 axis = 1, rest = row; axis < corner.size(); rest /= map.box[axis++]) {
+      const auto index = static_cast<u64>(corner[axis] + rest % map.box[axis]);
+      is_inside = is_inside && index < map.sizes[axis];
+      start += index * map.strides[axis - 1];
+    }
+    for (u32 done = 0; done < row_bytes; done += kPiece) {
+      const s64 along = corner[0] * element + done;
+      const auto within = [&](s64 edge) {
+        return is_inside ? static_cast<u32>(std::clamp<s64>(edge - along, 0, kPiece)) : 0;
+      };
+      plan.parts.push_back({swizzled(shared + row * pitch + done, kPiece << map.swizzle),
+                            start + static_cast<u64>(along), within(0), within(map.sizes[0] * element)});
+    }
+  }
+  return plan;
+}
+
+void round_to_tf32(Piece& piece) {
+  auto words = std::bit_cast<std::array<u32, 4>>(piece);
+  for (u32& word : words) word = static_cast<u32>(kTF32.encode(kF32.decode(word))) << 13;
+  piece = std::bit_cast<Piece>(words);
+}
+
+void finish_load(Block& block, const Plan& plan, const Issue& issue, u32 barrier) {
+  const u32 agent = block.order.agent(Order::Stream::mbarrier, barrier);
+  const Accessor who = block.order.ending(issue, agent);
+  GlobalPort port = block.global();
+  for (const Part& part : plan.parts) {
+    Piece piece = plan.fill;
+    if (const u32 count = part.last - part.first; part.first < part.last) {
+      port.read(who, port.find(part.global + part.first, count, 1, issue.who, false), count, &piece[part.first]);
+    }
+    if (plan.rounds_to_tf32) round_to_tf32(piece);
+    block.shared.write(who, part.shared, kPiece, piece.data());
+  }
+  block.order.publish(agent, block.mbarriers.find(barrier, issue.who).gathering);
+  block.mbarriers.expect_bytes(barrier, -std::ssize(plan.parts) * kPiece, issue.who);
+}
+
+void finish_store(Block& block, const Plan& plan, const Issue& issue, u32 agent,
+                  std::optional<Reduction::Operation> operation) {
+  const Accessor reader = block.order.ending(issue, agent);
+  const Accessor writer = block.order.ending(issue, agent, operation.has_value());
+  GlobalPort port = block.global();
+  for (const Part& part : plan.parts) {
+    if (part.first >= part.last) continue;
+    // The hardware stores whole pieces, even past the end of a row.
+    const u32 count = kPiece - part.first;
+    const std::byte* from = block.shared.read(reader, part.shared, kPiece) + part.first;
+    const GlobalPort::Place place = port.find(part.global + part.first, count, 1, issue.who, true);
+    Piece total;
+    if (operation) {
+      port.read(writer, place, count, total.data());
+      const u32 bytes = plan.type.width / 8;
+      for (u32 done = 0; done < count; done += bytes) {
+        std::array<u64, 2> values{};
+        std::memcpy(values.data(), &total[done], bytes);
+        std::memcpy(&values[1], from + done, bytes);
+        const u64 result = Reduction{*operation, plan.type}(values[0], values[1]);
+        std::memcpy(&total[done], &result, bytes);
+      }
+    }
+    port.write(writer, place, count, operation ? total.data() : from);
+  }
+  ++block.changes;
+}
+
+using Planner = std::function<Plan(Warp& warp, u32 lane)>;
+
+Planner plan_tensor(Decoder& decoder, bool loads) {
+  const auto rank = static_cast<std::size_t>(decoder.must_choose({"1d", "2d", "3d", "4d", "5d"})) + 1;
+  decoder.ignore({"tile"});
+  const Address map_address = decoder.address(loads ? 1 : 0);
+  const std::vector<ptx::Operand>& parts = decoder.operand(loads ? 1 : 0).parts;
+  if (parts.size() != 2 || parts[1].parts.size() != rank)
+    decoder.malformed("needs a tensor map and one coordinate for each dimension");
+  std::vector<Slot> coordinates;
+  for (const ptx::Operand& part : parts[1].parts) coordinates.push_back(decoder.in(part, kB32));
+  return [=, shared = decoder.address(loads ? 0 : 1)](Warp& warp, u32 lane) {
+    const TensorMap map = read_map(warp, lane, map_address.at(warp.registers, lane), rank);
+    std::vector<s64> corner;
+    for (const Slot slot : coordinates) corner.push_back(static_cast<s32>(warp.registers.get32(slot, lane)));
+    const u32 start = shared.shared(warp.registers, lane);
+    if (start % 128 != 0)
+      warp.stop(
+          Problem::misaligned, kLaneBit[lane],
+          core::cat("copies a box at byte ", start - kSharedBase, " of shared memory, which is not a multiple of 128"));
+    if (corner[0] * map.element_bytes() % kPiece != 0)
+      warp.stop(Problem::misaligned, kLaneBit[lane],
+                core::cat("copies a box from column ", corner[0], ", which is not at a multiple of 16 bytes"));
+    warp.block.reporter.forms.insert(core::cat("cp.async.bulk.tensor ", loads ? "load" : "store", " swizzle-",
+                                               map.swizzle == 0 ? 0 : kPiece << map.swizzle));
+    return plan_box(map, corner, start);
+  };
+}
+
+Planner plan_run(Decoder& decoder, bool loads, Type type) {
+  return [=, shared = decoder.address(loads ? 0 : 1), global = decoder.address(loads ? 1 : 0), size = decoder.in(2)](
+             Warp& warp, u32 lane) {
+    const u32 bytes = warp.registers.get32(size, lane);
+    const u64 start = global.at(warp.registers, lane);
+    if (bytes % kPiece != 0 || bytes > kMostSharedBytes)
+      warp.stop(Problem::illegal, kLaneBit[lane],
+                core::cat("copies ", bytes, " bytes, which is not a multiple of 16 that fits shared memory"));
+    if (bytes != 0) warp.block.global().find(start, bytes, kPiece, warp.witness(lane), !loads);
+    Plan plan{.type = type};
+    for (u32 done = 0; done < bytes; done += kPiece)
+      plan.parts.push_back({shared.shared(warp.registers, lane) + done, start + done});
+    return plan;
+  };
+}
+
+void start(Decoder& decoder) {
+  const auto operation = decoder.take("reduce") ? std::optional(Reduction::take_operation(decoder)) : std::nullopt;
+  const Space to = decoder.space();
+  const Space from = decoder.space();
+  const bool loads = decoder.must_choose({"mbarrier::complete_tx::bytes", "bulk_group"}) == 0;
+  if (to != (loads ? Space::shared : Space::global) || from != (loads ? Space::global : Space::shared) ||
+      (loads && operation))
+    decoder.unsupported();
+  if (decoder.has("im2col") || decoder.has("tile::gather4") || decoder.has("tile::scatter4")) decoder.unsupported();
+  decoder.ignore({"L2::cache_hint", "noftz", "cta_group::1"});
+  const bool has_map = decoder.take("tensor");
+  const Type type = operation && !has_map ? decoder.type() : kB32;
+  if (type.width < 16) decoder.unsupported();
+  const Planner planner = has_map ? plan_tensor(decoder, loads) : plan_run(decoder, loads, type);
+  note_write(decoder.program, {to, kPiece, operation.has_value()});
+  const Address barrier = loads ? decoder.address(has_map ? 2 : 3) : Address{};
+  decoder.emit_scalar([=](Warp& warp, Mask lanes) {
+    Block& block = warp.block;
+    for_lanes(lanes, [&](u32 lane) {
+      Plan plan = planner(warp, lane);
+      const Issue issue = block.order.issue(warp.witness(lane), true);
+      if (loads) {
+        const u32 address = barrier.shared(warp.registers, lane);
+        block.mbarriers.find(address, issue.who);
+        return block.background.add(std::nullopt,
+                                    [=, &block, plan = std::move(plan)] { finish_load(block, plan, issue, address); });
+      }
+      if (warp.bulk_copies.size() == kMostPending)
+        warp.bulk_copies.finish(kAllLanes, warp.bulk_copies.issued(), warp.index);
+      warp.bulk_copies.add(kLaneBit[lane], [=, &block, plan = std::move(plan)](Mask, u32 agent) {
+        finish_store(block, plan, issue, agent, operation);
+      });
+    });
+  });
+}
+
+}  // namespace
+
+void bulk_copy(Decoder& decoder) {
+  decoder.must_choose({"async"});
+  decoder.take("bulk");
+  if (decoder.take("prefetch"))
+    return decoder.ignore({"tensor", "1d", "2d", "3d", "4d", "5d", "L2", "global", "tile", "L2::cache_hint"});
+  if (decoder.take("commit_group"))
+    return decoder.emit_scalar([](Warp& warp, Mask lanes) { warp.bulk_copies.commit(lanes); });
+  if (!decoder.take("wait_group")) return start(decoder);
+  decoder.ignore({"read"});
+  decoder.emit_scalar([kept = static_cast<u32>(decoder.literal(0))](Warp& warp, Mask lanes) {
+    warp.bulk_copies.wait(lanes, kept, warp.index);
+  });
+}
+
+}  // namespace warpvet::sim::isa

@@ -1,0 +1,70 @@
+// Moves between registers, and addresses between spaces.
+#include "sim/isa/lanewise.hpp"
+
+namespace warpvet::sim::isa {
+namespace {
+
+template <class T>
+void pack(Decoder& decoder, Type type, u32 count) {
+  const u32 width = type.width / count;
+  decoder.emit([=, to = decoder.out(0, type), from = decoder.ins(1, {.width = width}, count)](Warp& warp, Mask lanes) {
+    Lanes<T> whole{};
+    for (u32 part = 0; part < count; ++part) {
+      const auto row = warp.registers.row<u32>(from[part]);
+      const auto kept = static_cast<u32>(low_bits(~u64{0}, width));
+      for (u32 lane = 0; lane < kLanes; ++lane) whole[lane] |= T{row[lane] & kept} << part * width;
+    }
+    warp.registers.set<T>(to, lanes, [&](u32 lane) { return whole[lane]; });
+  });
+}
+
+template <class T>
+void unpack(Decoder& decoder, Type type, u32 count) {
+  const u32 width = type.width / count;
+  decoder.emit([=, to = decoder.outs(0, {.width = width}, count), from = decoder.in(1, type)](Warp& warp, Mask lanes) {
+    Lanes<T> whole;
+    std::memcpy(whole.data(), warp.registers.row<T>(from).words, sizeof whole);
+    for (u32 part = 0; part < count; ++part) {
+      warp.registers.set<u32>(to[part], lanes,
+                              [&, shift = part * width](u32 lane) { return static_cast<u32>(whole[lane] >> shift); });
+    }
+  });
+}
+
+void copy(Decoder& decoder, Type type) {
+  if (type.is_predicate()) {
+    return decoder.emit_scalar([to = decoder.out(0, type), from = decoder.in(1, type)](Warp& warp, Mask lanes) {
+      warp.registers.set_predicate(to, lanes, warp.registers.predicate(from));
+    });
+  }
+  const auto count = static_cast<u32>(std::max(decoder.parts(0).size(), decoder.parts(1).size()));
+  if (count == 3 || count > 4) decoder.malformed("needs a vector of 2 or 4");
+  with_word(type, [&]<class T>(T) {
+    if (count > 1) return decoder.parts(0).size() > 1 ? unpack<T>(decoder, type, count) : pack<T>(decoder, type, count);
+    decoder.emit([to = decoder.out(0, type), from = decoder.in(1, type)](Warp& warp, Mask lanes) {
+      warp.registers.set<T>(to, lanes, [row = warp.registers.row<T>(from)](u32 lane) { return row[lane]; });
+    });
+  });
+}
+
+}  // namespace
+
+void move(Decoder& decoder) {
+  if (decoder.opcode() == "mov") {
+    if (decoder.has("v2") || decoder.has("v4")) decoder.unsupported();
+    return copy(decoder, decoder.type());
+  }
+  if (decoder.has("const") && decoder.opcode() == "isspacep") decoder.unsupported();
+  const Space space = decoder.space();
+  if (decoder.opcode() == "isspacep")
+    return lanewise<bool, u64>(decoder, [space](u64 address) { return space_of(address) == space; });
+  const Type type = decoder.type();
+  // A block is alone in its cluster, so mapa has only the one to name.
+  if (decoder.opcode() == "mapa") return slowly(decoder, type, {type, kB32}, [](Sources x) { return x[0]; });
+  if (type.width != 64) decoder.unsupported();
+  lanewise<u64, u64>(decoder, [shift = decoder.take("to") ? 0 - window_of(space) : window_of(space)](u64 address) {
+    return address + shift;
+  });
+}
+
+}  // namespace warpvet::sim::isa

@@ -1,0 +1,39 @@
+// The operands of the tensor-core instructions, gathered from registers and from shared memory.
+#pragma once
+
+#include "sim/block.hpp"
+#include "sim/isa/families.hpp"
+#include "sim/layouts.hpp"
+#include "sim/math/tensor_core.hpp"
+
+namespace warpvet::sim::isa {
+
+/// A warp holds this many rows of A and of the accumulator.
+inline constexpr u32 kWarpRows = 16;
+
+/// Takes the type of A or B.
+Format take_factor_format(Decoder& decoder);
+
+/// Puts in the one or two terms of a 32-bit word along K.
+void put_word(Factors& factors, Cell cell, u32 word);
+void gather(Factors& factors, const Registers& registers, const std::vector<Slot>& slots, Cell (*fragment)(u32, u32));
+
+/// A warp's rows of the accumulator, one after another.
+std::vector<float> gather_sums(const Registers& registers, const std::vector<Slot>& slots, Format format, u32 columns);
+void scatter_sums(Registers& registers, const std::vector<Slot>& slots, Format format, const std::vector<float>& sums);
+
+/// Some rows of M or N of a matrix in shared memory.
+struct SharedOperand {
+  SharedMatrix matrix;
+  bool is_mn_major;
+  Format format;
+  u32 first;
+  u32 rows;
+
+  /// Only checks the bounds.
+  Factors values(const SharedMemory& shared, Witness who, bool negate) const;
+  void note_read(SharedMemory& shared, const Accessor& who) const;
+  std::string form() const;
+};
+
+}  // namespace warpvet::sim::isa

@@ -1,0 +1,115 @@
+// wgmma. The four warps meet, and the last to come multiplies for all. Their shared operands count as being read
+// until one of them has waited.
+#include "core/text.hpp"
+#include "sim/isa/operands.hpp"
+
+namespace warpvet::sim::isa {
+namespace {
+
+constexpr u32 kWarps = Warpgroup::kWarps;
+
+struct Product {
+  Format accumulator, a_format, b_format;
+  u32 columns;
+  std::vector<Slot> d;
+  std::vector<Slot> a_words;  ///< Empty if A is in shared memory.
+  Slot a_descriptor, b_descriptor, accumulates;
+  bool negates_a, negates_b, a_is_mn_major, b_is_mn_major;
+};
+
+u32 agent_of(const Warp& warp) { return warp.block.order.agent(Order::Stream::warpgroup, warp.index / kWarps); }
+
+SharedMatrix matrix_of(const Warp& warp, Slot descriptor) {
+  return SharedMatrix::from_hopper(warp.registers.get(descriptor, 0));
+}
+
+void multiply(const Product& it, Warp& last, Warpgroup& group) {
+  Block& block = last.block;
+  const SharedOperand b{matrix_of(last, it.b_descriptor), it.b_is_mn_major, it.b_format, 0, it.columns};
+  const Factors right = b.values(block.shared, last.witness(0), it.negates_b);
+  std::vector<std::pair<SharedOperand, Issue>> reads{{b, block.order.issue(last.witness(0), true)}};
+  for (Warp& warp : std::span(block.warps).subspan(std::size_t{last.index} / kWarps * kWarps, kWarps)) {
+    const Issue issue = block.order.issue(warp.witness(0), true);
+    // Every warp reads all of B.
+    reads[0].second.seen.meet(issue.seen);
+    const auto from_registers = [&] {
+      Factors factors(it.a_format, kWarpRows);
+      gather(factors, warp.registers, it.a_words, a_fragment);
+      factors.decode(it.negates_a);
+      return factors;
+    };
+    if (it.a_words.empty())
+      reads.push_back({{matrix_of(warp, it.a_descriptor), it.a_is_mn_major, it.a_format,
+                        warp.index % kWarps * kWarpRows, kWarpRows},
+                       issue});
+    const Factors left =
+        it.a_words.empty() ? reads.back().first.values(block.shared, issue.who, it.negates_a) : from_registers();
+    std::vector<float> sums = warp.registers.predicate(it.accumulates) != 0
+                                  ? gather_sums(warp.registers, it.d, it.accumulator, it.columns)
+                                  : std::vector<float>(std::size_t{kWarpRows} * it.columns);
+    for (u32 row = 0; row < kWarpRows; ++row)
+      accumulate(left, row, right, &sums[std::size_t{row} * it.columns], it.accumulator);
+    scatter_sums(warp.registers, it.d, it.accumulator, sums);
+  }
+  group.pending.emplace_back([&block, agent = agent_of(last), reads = std::move(reads)] {
+    for (const auto& [operand, issue] : reads) operand.note_read(block.shared, block.order.ending(issue, agent));
+  });
+  if (group.pending.size() > kMostPending) group.finish(group.finished + 1);
+}
+
+Product decode_product(Decoder& decoder) {
+  const std::vector<u32> shape = decoder.numbers("mnk");
+  Product it{decoder.type().format, take_factor_format(decoder), take_factor_format(decoder), shape[1]};
+  if ((it.accumulator != kF32 && it.accumulator != kF16) || it.a_format != it.b_format ||
+      shape[0] != kWarps * kWarpRows || shape[2] != (it.a_format == kTF32 ? 8U : 16U) || it.columns % 8 != 0 ||
+      it.columns == 0 || it.columns > 256 || decoder.has("sp")) {
+    decoder.unsupported();
+  }
+  it.d = decoder.outs(0, kB32, it.columns / (it.accumulator == kF32 ? 2 : 4));
+  const bool a_is_shared = decoder.parts(1).size() == 1;
+  if (a_is_shared) it.a_descriptor = decoder.in(1, kB64);
+  if (!a_is_shared) it.a_words = decoder.ins(1, kB32, 4);
+  it.b_descriptor = decoder.in(2, kB64);
+  it.accumulates = decoder.in(3, kPredicate);
+  it.negates_a = decoder.literal(4) != 1;
+  it.negates_b = decoder.literal(5) != 1;
+  it.a_is_mn_major = it.a_format != kTF32 && a_is_shared && decoder.literal(6) != 0;
+  it.b_is_mn_major = it.a_format != kTF32 && decoder.literal(a_is_shared ? 7 : 6) != 0;
+  return it;
+}
+
+void issue(const Product& it, Warp& warp) {
+  Block& block = warp.block;
+  Warpgroup& group = block.warpgroups[warp.index / kWarps];
+  const u32 key = Barriers::kCount;
+  if (group.arrived != 0 && group.op != warp.op)
+    warp.stop(Problem::illegal, kAllLanes, "runs another wgmma than the rest of its warpgroup");
+  if (!warp.in_flight.is_fenced)
+    block.reporter.add_once(Problem::missing_fence, Severity::departure, warp.witness(0),
+                            "runs a wgmma with no wgmma.fence before it");
+  warp.in_flight.issue_product(warp);
+  group.op = warp.op;
+  if (++group.arrived < kWarps) return warp.wait(Strand::State::barrier, key);
+  group.arrived = 0;
+  multiply(it, warp, group);
+  for (u32 member = 0; member < kWarps; ++member) block.warps[warp.index / kWarps * kWarps + member].open_barrier(key);
+}
+
+}  // namespace
+
+void wgmma(Decoder& decoder) {
+  decoder.require_target("sm_90a");
+  decoder.ignore({"sync", "aligned"});
+  const int kind = decoder.must_choose({"fence", "commit_group", "wait_group", "mma_async"});
+  decoder.require_whole_warp();
+  if (kind == 0) return decoder.emit_scalar([](Warp& warp, Mask) { warp.in_flight.is_fenced = true; });
+  if (kind == 1) return decoder.emit_scalar([](Warp& warp, Mask) { warp.in_flight.commit_products(); });
+  if (kind == 3)
+    return decoder.emit_scalar([it = decode_product(decoder)](Warp& warp, Mask) { issue(it, warp); }, Flow::pausing);
+  decoder.emit_scalar([kept = static_cast<u32>(decoder.literal(0))](Warp& warp, Mask) {
+    warp.block.warpgroups[warp.index / kWarps].finish(warp.in_flight.wait_products(kept));
+    warp.block.order.hear(warp.index, agent_of(warp));
+  });
+}
+
+}  // namespace warpvet::sim::isa

@@ -1,0 +1,63 @@
+#include "sim/load/specials.hpp"
+
+#include <map>
+
+namespace warpvet::sim {
+namespace {
+
+using Value = u32 (*)(const Position&, u32 axis);
+
+constexpr u32 kMultiprocessors = 132;
+
+template <u32 kValue>
+u32 always(const Position&, u32) {
+  return kValue;
+}
+
+template <std::array<u32, 3> Position::* kField>
+u32 along(const Position& position, u32 axis) {
+  return (position.*kField)[axis];
+}
+
+Mask own_bit(const Position& position) { return kLaneBit[position.linear_thread % kLanes]; }
+
+}  // namespace
+
+std::optional<SpecialRegister> find_special(std::string_view name) {
+  // With no clusters, each block is a cluster of one.
+  static const std::map<std::string_view, Value> kValues = {
+      {"%tid", along<&Position::thread>},
+      {"%ntid", along<&Position::block_size>},
+      {"%ctaid", along<&Position::block>},
+      {"%nctaid", along<&Position::grid_size>},
+      {"%clusterid", along<&Position::block>},
+      {"%nclusterid", along<&Position::grid_size>},
+      {"%cluster_ctaid", always<0>},
+      {"%cluster_nctaid", always<1>},
+      {"%cluster_ctarank", always<0>},
+      {"%cluster_nctarank", always<1>},
+      {"%laneid", [](const Position& at, u32) { return at.linear_thread % kLanes; }},
+      {"%warpid", [](const Position& at, u32) { return at.linear_thread / kLanes; }},
+      {"%nwarpid", always<64>},
+      {"%smid", [](const Position& at, u32) { return at.linear_block % kMultiprocessors; }},
+      {"%nsmid", always<kMultiprocessors>},
+      {"%gridid", always<1>},
+      {"%lanemask_eq", [](const Position& at, u32) { return own_bit(at); }},
+      {"%lanemask_lt", [](const Position& at, u32) { return own_bit(at) - 1; }},
+      {"%lanemask_le", [](const Position& at, u32) { return own_bit(at) * 2 - 1; }},
+      {"%lanemask_gt", [](const Position& at, u32) { return ~(own_bit(at) * 2 - 1); }},
+      {"%lanemask_ge", [](const Position& at, u32) { return ~(own_bit(at) - 1); }},
+      {"%dynamic_smem_size", [](const Position& at, u32) { return at.dynamic_shared; }},
+      {"%total_smem_size", [](const Position& at, u32) { return at.total_shared; }},
+      {"WARP_SZ", always<kLanes>},
+  };
+  u32 axis = 0;
+  if (name.ends_with(".x") || name.ends_with(".y") || name.ends_with(".z")) {
+    axis = static_cast<u32>(name.back() - 'x');
+    name.remove_suffix(2);
+  }
+  const auto found = kValues.find(name);
+  return found == kValues.end() ? std::nullopt : std::optional(SpecialRegister{{}, found->second, axis});
+}
+
+}  // namespace warpvet::sim

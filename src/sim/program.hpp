@@ -1,0 +1,82 @@
+// A kernel, decoded once: its calls inlined, its registers given rows, each instruction a closure.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sim/lanes.hpp"
+
+namespace warpvet::sim {
+
+class Warp;
+
+enum class Flow : u8 {
+  plain,
+  branch,
+  exit,
+  pausing,     ///< It may make its lanes wait or yield.
+  collective,  ///< As pausing, and it runs only once all of `members` have reached it.
+};
+
+struct Op {
+  void (*run)(const void* closure, Warp& warp, Mask lanes) = nullptr;
+  const void* closure = nullptr;
+  Slot guard;
+  Slot members;
+  u32 target = 0;
+  Flow flow = Flow::plain;
+};
+
+/// What only the checks need to know of an op.
+struct Site {
+  std::string spelling;
+  std::string file;
+  int line = 0;
+  std::string inlined;  ///< "file:line", where the code came from another file.
+  int ptx_line = 0;
+  std::vector<u32> reads;  ///< Registers, by number.
+  std::vector<u32> writes;
+};
+
+struct Position {
+  std::array<u32, 3> thread, block_size, block, grid_size;
+  u32 linear_thread, linear_block, dynamic_shared, total_shared;
+};
+
+struct SpecialRegister {
+  Slot slot;
+  u32 (*value)(const Position& position, u32 axis);
+  u32 axis;
+};
+
+struct Parameter {
+  std::string name;
+  std::string type;
+  u32 offset = 0;
+  u32 bytes = 0;
+};
+
+struct Program {
+  std::string name;
+  std::vector<Op> ops;
+  std::vector<Site> sites;
+  std::vector<std::shared_ptr<const void>> closures;
+  std::vector<CacheLine> constants;
+  std::vector<SpecialRegister> specials;
+  std::vector<Parameter> parameters;
+  std::vector<u64> required_block;
+  u64 most_threads = 1024;
+  u32 register_count = 0;
+  u32 register_bytes = 0;
+  u32 parameter_bytes = 0;
+  u32 local_bytes = 0;
+  u32 static_shared_bytes = 0;
+  /// The narrowest write to each space, which is as finely as races need tracking.
+  u32 shared_grain = 16;
+  u32 global_grain = 16;
+  /// Atomics or flags in global memory make the order of blocks matter.
+  bool blocks_interact = false;
+};
+
+}  // namespace warpvet::sim
