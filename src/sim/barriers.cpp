@@ -7,6 +7,13 @@ namespace warpvet::sim {
 
 using core::cat;
 
+void Barriers::reset() {
+  for (Barrier& barrier : barriers_) {
+    if (barrier.arrived != 0 || barrier.votes.threads != 0) barrier = {};
+  }
+  exited_ = {};
+}
+
 Barriers::Barrier& Barriers::find(Warp& warp, u32 id, u32 threads) {
   if (id >= kCount || threads % kLanes != 0) {
     warp.stop(Problem::illegal, warp.live,
@@ -32,11 +39,8 @@ void Barriers::arrive(Warp& warp, u32 id, u32 threads) {
 
 void Barriers::reconsider(Warp& warp) {
   if (warp.live == 0) {
-    for (u32 id = 0; id < kCount; ++id) {
-      // A warp that has exited counts as arrived, so what it did is ordered before the barrier.
-      if (barriers_[id].expected == 0) block_.order.release(warp.index, barriers_[id].clock);
-      open_if_full(id);
-    }
+    block_.order.release(warp.index, exited_);
+    for (u32 id = 0; id < kCount; ++id) open_if_full(id);
     return;
   }
   const u32 id = warp.strands().front().key;
@@ -49,6 +53,8 @@ void Barriers::open_if_full(u32 id) {
   Barrier& barrier = barriers_[id];
   if (barrier.arrived == 0 || barrier.arrived < (barrier.expected != 0 ? barrier.expected : block_.live_warps()))
     return;
+  // A warp that has exited counts as arrived, so what it did is ordered before the barrier.
+  if (barrier.expected == 0) barrier.clock.join(exited_);
   for_lanes(barrier.waiting, [&](u32 warp) {
     block_.order.acquire(warp, barrier.clock);
     block_.warps[warp].open_barrier(id);

@@ -20,7 +20,7 @@ class Barriers {
   };
 
   explicit Barriers(Block& block) : block_(block) {}
-  void reset() { barriers_ = {}; }
+  void reset();
 
   /// The running op's lanes wait. With no count of threads, it is for all that have not exited.
   void wait(Warp& warp, u32 id, u32 threads, Tally votes);
@@ -45,6 +45,7 @@ class Barriers {
   Block& block_;
   std::array<Barrier, kCount> barriers_;
   std::array<Tally, 32> tallies_;
+  Clock exited_;
 };
 
 /// Its state is kept beside shared memory, since the ISA leaves the bytes opaque.

@@ -31,7 +31,7 @@ void GlobalMemory::undo() {
 std::vector<const Buffer*> GlobalMemory::outputs() const {
   std::vector<const Buffer*> found;
   for (const Region& region : regions_) {
-    if (region.is_tracked) found.push_back(&region.buffer);
+    if (region.tracking != Region::Tracking::none) found.push_back(&region.buffer);
   }
   return found;
 }
@@ -65,9 +65,15 @@ GlobalPort::Place GlobalPort::find(u64 address, u32 bytes, u32 alignment, Witnes
   return place;
 }
 
-void GlobalPort::track(Region& region) {
-  region.is_tracked = true;
-  if (region.was_read) throw Restart{};
+void GlobalPort::start_marking(Region& region) {
+  auto none = Region::Tracking::none;
+  region.tracking.compare_exchange_strong(none, Region::Tracking::marks);
+  if (region.was_read) restart(region);
+}
+
+void GlobalPort::restart(Region& region) {
+  region.tracking = Region::Tracking::histories;
+  throw Restart{};
 }
 
 void GlobalPort::hold(Region& region, u64 index) {
@@ -77,7 +83,7 @@ void GlobalPort::hold(Region& region, u64 index) {
   });
   Region::Entry& entry = region.pages[index];
   lock_ = std::unique_lock(entry.lock);
-  if (!entry.page) entry.page = std::make_unique<Region::Page>(memory_.grain_);
+  if (!entry.page) entry.page = std::make_unique<Region::Page>();
   held_region_ = &region;
   held_index_ = index;
   held_page_ = entry.page.get();

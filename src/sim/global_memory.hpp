@@ -1,7 +1,7 @@
 // The buffers of a launch, which all blocks share.
 //
-// Most reads are of buffers that nothing writes, and those need no history. So a buffer has none until its first
-// write. If it has been read by then, the launch is undone and starts again, tracking that buffer from the start.
+// A buffer that is only read needs no history, and nor does one whose bytes are written once and never read. So each
+// is tracked as little as will do. When that proves too little, the launch is undone and starts again with more.
 #pragma once
 
 #include <atomic>
@@ -17,10 +17,12 @@ namespace warpvet::sim {
 struct Restart {};
 
 struct Region {
+  enum class Tracking : u8 { none, marks, histories };
+
   struct Page {
-    explicit Page(u32 grain) : shadow(grain) {}
-    ShadowPage shadow;
     std::vector<std::byte> original;  ///< Empty until it is written.
+    std::array<u16, ShadowPage::kBytes / ShadowPage::kLine> marks{};  ///< A bit for each byte that is written.
+    std::unique_ptr<ShadowPage> shadow;
   };
 
   struct Entry {
@@ -32,7 +34,7 @@ struct Region {
       : buffer(source),
         base(buffer_base(index, source.data)),
         is_read_only(read_only),
-        is_tracked(source.is_poisoned) {}
+        tracking(source.is_poisoned ? Tracking::histories : Tracking::none) {}
 
   std::byte* bytes() const { return static_cast<std::byte*>(buffer.data); }
   /// Pages are counted from the aligned address below the buffer, so that no aligned access straddles two.
@@ -41,7 +43,7 @@ struct Region {
   Buffer buffer;
   u64 base;
   bool is_read_only;
-  std::atomic<bool> is_tracked;
+  std::atomic<Tracking> tracking;
   std::atomic<bool> was_read = false;
   std::once_flag has_pages;
   std::vector<Entry> pages;
@@ -85,9 +87,10 @@ class GlobalPort {
 
   /// True if the region's bytes can be read directly.
   static bool skips_history(Region& region) {
-    if (region.is_tracked) return false;
     if (!region.was_read) region.was_read = true;
-    return !region.is_tracked;
+    const Region::Tracking tracking = region.tracking;
+    if (tracking == Region::Tracking::marks) restart(region);
+    return tracking == Region::Tracking::none;
   }
 
   /// These take bytes within one aligned 16.
@@ -95,7 +98,7 @@ class GlobalPort {
     Region& region = *place.region;
     if (!skips_history(region)) {
       const u64 at = place.offset + region.skew();
-      page(region, at).shadow.visit<false>(at % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32 count) {
+      shadow(page(region, at)).visit<false>(at % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32 count) {
         const Location where{&region.buffer.name, place.offset + part};
         if (region.buffer.is_poisoned && history.write.block == 0) check_poison(who, region, where, count);
         races_.read(history, who, where);
@@ -108,12 +111,20 @@ class GlobalPort {
   bool write(const Accessor& who, Place place, u32 bytes, const std::byte* from) {
     Region& region = *place.region;
     const u64 at = place.offset + region.skew();
-    if (!region.is_tracked) track(region);
+    if (region.tracking == Region::Tracking::none) start_marking(region);
     Region::Page& target = page(region, at);
     if (target.original.empty()) keep_original(region, at);
     std::byte* to = region.bytes() + place.offset;
+    if (region.tracking == Region::Tracking::marks) {
+      u16& marks = target.marks[at % ShadowPage::kBytes / ShadowPage::kLine];
+      const u32 own = ((1U << bytes) - 1) << at % ShadowPage::kLine;
+      if ((marks & own) != 0) restart(region);
+      marks |= own;
+      std::memcpy(to, from, bytes);
+      return true;
+    }
     const bool changes = std::memcmp(to, from, bytes) != 0;
-    target.shadow.visit<true>(at % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32) {
+    shadow(target).visit<true>(at % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32) {
       races_.write(history, who, changes, {&region.buffer.name, place.offset + part});
     });
     std::memcpy(to, from, bytes);
@@ -126,10 +137,16 @@ class GlobalPort {
     return *held_page_;
   }
 
+  ShadowPage& shadow(Region::Page& page) const {
+    if (!page.shadow) page.shadow = std::make_unique<ShadowPage>(memory_.grain_);
+    return *page.shadow;
+  }
+
   void hold(Region& region, u64 index);
   void keep_original(const Region& region, u64 at);
   void check_poison(const Accessor& who, const Region& region, Location where, u32 bytes);
-  static void track(Region& region);
+  static void start_marking(Region& region);
+  [[noreturn]] static void restart(Region& region);
 
   GlobalMemory& memory_;
   Reporter& reporter_;

@@ -48,6 +48,7 @@ struct SpecialRegister {
   Slot slot;
   u32 (*value)(const Position& position, u32 axis);
   u32 axis;
+  bool is_per_thread;  ///< And then the same in every block.
 };
 
 struct Parameter {
@@ -69,6 +70,7 @@ struct Program {
   u64 most_threads = 1024;
   u32 register_count = 0;
   u32 register_bytes = 0;
+  u32 ordinary_register_bytes = 0;  ///< The special ones lie after them.
   u32 parameter_bytes = 0;
   u32 local_bytes = 0;
   u32 static_shared_bytes = 0;

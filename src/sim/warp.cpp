@@ -18,12 +18,14 @@ Warp::Warp(Block& owner, u32 number)
       local(std::size_t{owner.program.local_bytes} * kLanes) {}
 
 void Warp::reset(Position position, Mask lanes) {
-  std::ranges::fill(rows_, CacheLine{});
+  std::fill_n(rows_.begin(), block.program.ordinary_register_bytes / sizeof(CacheLine), CacheLine{});
   std::ranges::fill(local, std::byte{block.launch.poison});
-  for (u32 lane = 0; lane < kLanes; ++lane) {
-    position.linear_thread = index * kLanes + lane;
-    position.thread = coordinates(position.linear_thread, block.launch.block);
-    for (const SpecialRegister& special : block.program.specials) {
+  for (const SpecialRegister& special : block.program.specials) {
+    const u32 common = special.value(position, special.axis);
+    for (u32 lane = 0; !special.is_per_thread && lane < kLanes; ++lane) registers.put(special.slot, lane, common);
+    for (u32 lane = 0; special.is_per_thread && block_number_ == 0 && lane < kLanes; ++lane) {
+      position.linear_thread = index * kLanes + lane;
+      position.thread = coordinates(position.linear_thread, block.launch.block);
       registers.put(special.slot, lane, special.value(position, special.axis));
     }
   }
@@ -31,8 +33,7 @@ void Warp::reset(Position position, Mask lanes) {
   live = lanes;
   executed = 0;
   strands_.assign(1, {.lanes = lanes});
-  copies = bulk_copies = {};
-  in_flight = {};
+  in_flight.reset();
 }
 
 bool Warp::take_turn(u32 fuel) {

@@ -5,6 +5,13 @@
 
 namespace warpvet::sim {
 
+void InFlight::reset() {
+  marks_.clear();
+  commits_.clear();
+  issued_ = waited_ = 0;
+  is_fenced = false;
+}
+
 void InFlight::inspect(Warp& warp, Mask lanes) {
   const Site& site = warp.block.program.sites[warp.op];
   const bool is_move = site.spelling.starts_with("mov.");

@@ -16,6 +16,8 @@ class Warp;
 
 class InFlight {
  public:
+  /// For the next block. Its loads have been finished.
+  void reset();
   bool is_watching() const { return waited_ != issued_ || !loads_.empty(); }
   /// Before each instruction, while it is watching.
   void inspect(Warp& warp, Mask lanes);

@@ -24,15 +24,18 @@ void for_pieces(const SharedOperand& it, Visit visit) {
   }
 }
 
-/// The layout of one 16 x 8 tile of the accumulator, which repeats along N.
-const std::array<Lanes<Cell>, 4>& accumulator_tile() {
-  static const auto kTile = [] {
-    std::array<Lanes<Cell>, 4> tile;
-    for (u32 at = 0; at < 4 * kLanes; ++at)
-      tile[at / kLanes][at % kLanes] = accumulator_fragment(at % kLanes, at / kLanes);
-    return tile;
+/// The layout of one 16 x 8 tile of the accumulator, which repeats along N, as indices into rows of `columns`.
+std::array<Lanes<u32>, 4> accumulator_tile(std::size_t columns) {
+  static const auto kCells = [] {
+    std::array<Lanes<Cell>, 4> cells;
+    for (u32 at = 0; at < 4 * kLanes; ++at) cells[at / kLanes][at % kLanes] = accumulator_fragment(at % kLanes, at / kLanes);
+    return cells;
   }();
-  return kTile;
+  std::array<Lanes<u32>, 4> tile;
+  for (u32 element = 0; element < 4; ++element) {
+    std::ranges::transform(kCells[element], tile[element].begin(), [&](Cell cell) { return static_cast<u32>(cell.row * columns + cell.column); });
+  }
+  return tile;
 }
 
 }  // namespace
@@ -61,25 +64,24 @@ void gather(Factors& factors, const Registers& registers, const std::vector<Slot
 
 std::vector<float> gather_sums(const Registers& registers, const std::vector<Slot>& slots, Format format, u32 columns) {
   std::vector<float> sums(std::size_t{kWarpRows} * columns);
-  const bool is_packed = format == kF16;
+  const auto tile = accumulator_tile(columns);
   for (u32 element = 0; element < columns / 2; ++element) {
-    const auto row = registers.row<u32>(slots[is_packed ? element / 2 : element]);
-    const Lanes<Cell>& cells = accumulator_tile()[element % 4];
-    for (u32 lane = 0; lane < kLanes; ++lane) {
-      sums[cells[lane].row * columns + element / 4 * 8 + cells[lane].column] =
-          is_packed ? from_f16(row[lane] >> element % 2 * 16) : std::bit_cast<float>(row[lane]);
+    float* to = &sums[std::size_t{element} / 4 * 8];
+    const Lanes<u32>& places = tile[element % 4];
+    if (format == kF16) {
+      const auto row = registers.row<u32>(slots[element / 2]);
+      for (u32 lane = 0; lane < kLanes; ++lane) to[places[lane]] = from_f16(row[lane] >> element % 2 * 16);
+    } else {
+      const auto row = registers.row<float>(slots[element]);
+      for (u32 lane = 0; lane < kLanes; ++lane) to[places[lane]] = row[lane];
     }
   }
   return sums;
 }
 
 void scatter_sums(Registers& registers, const std::vector<Slot>& slots, Format format, const std::vector<float>& sums) {
-  const std::size_t columns = sums.size() / kWarpRows;
-  const auto& tile = accumulator_tile();
-  const auto sum = [&](u32 lane, u32 element) {
-    const Cell cell = tile[element % 4][lane];
-    return sums[cell.row * columns + element / 4 * 8 + cell.column];
-  };
+  const auto tile = accumulator_tile(sums.size() / kWarpRows);
+  const auto sum = [&, from = sums.data()](u32 lane, u32 element) { return from[tile[element % 4][lane] + element / 4 * 8]; };
   for (u32 word = 0; word < slots.size(); ++word) {
     if (format == kF16) {
       registers.set<u32>(slots[word], kAllLanes,
@@ -106,7 +108,7 @@ Factors SharedOperand::values(const SharedMemory& shared, Witness who, bool nega
 }
 
 void SharedOperand::note_read(SharedMemory& shared, const Accessor& who) const {
-  for_pieces(*this, [&](u32 address, u32, u32) { shared.read(who, address, kPiece); });
+  vectorised([&] { for_pieces(*this, [&](u32 address, u32, u32) { shared.read(who, address, kPiece); }); });
 }
 
 std::string SharedOperand::form() const {

@@ -91,6 +91,7 @@ void Decoder::finish() {
   if (rows_.bytes > kMostRegisterBytes)
     throw Unsupported("the simulator does not support a kernel with so many live registers");
   program.register_bytes = rows_.bytes;
+  program.ordinary_register_bytes = carry_.offset + kNarrowRow;
   program.register_count = static_cast<u32>(routine_.registers.size());
 }
 
@@ -308,11 +309,10 @@ Slot Decoder::new_row(Type type) {
 Slot Decoder::special(const std::string& name, Type type) {
   auto fixed = find_special(name);
   const bool is_clock = name.starts_with("%clock") || name.starts_with("%globaltimer");
-  if ((!fixed && !is_clock) || type.is_predicate()) unsupported("the register " + name.substr(0, 60));
+  if (!fixed || type.is_predicate()) unsupported("the register " + name.substr(0, 60));
   const auto [known, is_new] = specials_.try_emplace({name, type.width == 64});
-  if (is_new) known->second = new_row(type);
-  if (is_new && fixed) {
-    fixed->slot = known->second;
+  if (is_new) {
+    fixed->slot = known->second = new_row(type);
     program.specials.push_back(*fixed);
   }
   if (is_clock) {

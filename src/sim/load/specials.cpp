@@ -49,6 +49,12 @@ std::optional<SpecialRegister> find_special(std::string_view name) {
       {"%lanemask_ge", [](const Position& at, u32) { return ~(own_bit(at) - 1); }},
       {"%dynamic_smem_size", [](const Position& at, u32) { return at.dynamic_shared; }},
       {"%total_smem_size", [](const Position& at, u32) { return at.total_shared; }},
+      {"%clock", always<0>},
+{"%clock_hi", always<0>},
+{"%clock64", always<0>},
+{"%globaltimer", always<0>},
+{"%globaltimer_lo", always<0>},
+{"%globaltimer_hi", always<0>},
       {"WARP_SZ", always<kLanes>},
   };
   u32 axis = 0;
@@ -57,7 +63,8 @@ std::optional<SpecialRegister> find_special(std::string_view name) {
     name.remove_suffix(2);
   }
   const auto found = kValues.find(name);
-  return found == kValues.end() ? std::nullopt : std::optional(SpecialRegister{{}, found->second, axis});
+  if (found == kValues.end()) return std::nullopt;
+  return SpecialRegister{{}, found->second, axis, name == "%tid" || name == "%warpid" || name.starts_with("%lane")};
 }
 
 }  // namespace warpvet::sim

@@ -7,7 +7,7 @@
 
 namespace warpvet::sim {
 
-/// A register such as %tid.x whose value is fixed when a thread starts. Its slot is left for the caller to set.
+/// A register such as %tid.x and its value when a thread starts. Its slot is left for the caller to set.
 std::optional<SpecialRegister> find_special(std::string_view name);
 
 }  // namespace warpvet::sim

@@ -28,7 +28,6 @@ class Factors {
   std::vector<float> values;
   std::vector<s32> exponents;
   bool is_finite = true;
-  bool is_moderate = true;  ///< No product or scale can leave the range of a float.
 
  private:
   std::vector<u32> bits_;
