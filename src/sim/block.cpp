@@ -11,6 +11,18 @@ constexpr u32 kFuel = 4096;
 u32 threads_of(const Launch& launch) { return launch.block.x * launch.block.y * launch.block.z; }
 u32 warps_of(const Launch& launch) { return (threads_of(launch) + kLanes - 1) / kLanes; }
 
+/// Neighbouring lanes that name one flag count once. A flag stands for its eight bytes, however much of it is read.
+template <class Visit>
+void for_flags(Space space, Mask lanes, const Lanes<u64>& addresses, Visit visit) {
+  std::optional<u64> last;
+  for_lanes(lanes, [&](u32 lane) {
+    const bool is_global = (space == Space::generic ? space_of(addresses[lane]) : space) == Space::global;
+    const u64 address = (is_global ? addresses[lane] : static_cast<u32>(addresses[lane])) / 8 * 8;
+    if (address != last) visit(address, is_global);
+    last = address;
+  });
+}
+
 }  // namespace
 
 Block::Block(const Program& kernel, const Launch& request, GlobalMemory& memory, Reporter& findings, NanWatch& watch,
@@ -35,7 +47,7 @@ Block::Block(const Program& kernel, const Launch& request, GlobalMemory& memory,
 
 void Block::start(u32 linear) {
   number_ = linear + 1;
-  draws_ = 0;
+  draws_ = fenced_ = 0;
   order.reset();
   shared.reset(launch.poison);
   tensor.reset(launch.poison);
@@ -68,10 +80,12 @@ Block::Progress Block::run_round() {
     Warp& warp = warps[(choice / 8 + (choice % 2 == 0 ? turn : count - turn)) % count];
     if (warp.live == 0) continue;
     const u64 before = warp.executed;
-    is_busy = warp.take_turn(kFuel >> (draw() % 4 * 2)) || is_busy;
+    const auto fuel = static_cast<u32>(std::min<u64>(kFuel >> (draw() % 4 * 2), launch.warp_budget - before + 1));
+    is_busy = warp.take_turn(fuel) || is_busy;
     executed += warp.executed - before;
     if (warp.executed > launch.warp_budget && warp.live != 0) {
-      warp.stop(Problem::endless, warp.live, core::cat("is still running after ", launch.warp_budget, " instructions"));
+      warp.stop(Problem::endless, warp.running_lanes(),
+                core::cat("is still running after ", launch.warp_budget, " instructions"));
     }
   }
   if (live_warps() == 0) {
@@ -113,9 +127,20 @@ u32 Block::live_warps() const {
   return static_cast<u32>(std::ranges::count_if(warps, [](const Warp& warp) { return warp.live != 0; }));
 }
 
-void Block::release_flag(const Warp& warp) {
-  if (program.blocks_interact) memory_.released[number_] = order.now();
-  order.release_flag(warp.index);
+void Block::release_flags(const Warp& warp, Space space, Mask lanes, const Lanes<u64>& addresses, bool is_fenced) {
+  if (!program.reads_flags) return;
+  for_flags(space, lanes, addresses, [&](u64 address, bool is_global) {
+    order.release(warp.index, order.flag(address));
+    if (is_global && is_fenced) fence();
+    if (is_global) memory_.handovers.release(number_, address, order.tick(), fenced_);
+  });
+}
+
+void Block::acquire_flags(const Warp& warp, Space space, Mask lanes, const Lanes<u64>& addresses) {
+  for_flags(space, lanes, addresses, [&](u64 address, bool is_global) {
+    order.acquire(warp.index, order.flag(address));
+    if (is_global && program.blocks_interact) memory_.handovers.acquire(number_, address, order.tick());
+  });
 }
 
 }  // namespace warpvet::sim

@@ -41,8 +41,11 @@ class Block {
 
   u32 live_warps() const;
   GlobalPort global() { return {memory_, reporter, order.warps()}; }
-  /// Makes what the warp has done visible to whoever later reads a flag, in this block or another.
-  void release_flag(const Warp& warp);
+  /// For the atomic or volatile access of the running op. `is_fenced` if its own memory order is a release.
+  void release_flags(const Warp& warp, Space space, Mask lanes, const Lanes<u64>& addresses, bool is_fenced);
+  void acquire_flags(const Warp& warp, Space space, Mask lanes, const Lanes<u64>& addresses);
+  /// A fence that other blocks can see.
+  void fence() { fenced_ = order.tick(); }
 
   const Program& program;
   const Launch& launch;
@@ -70,6 +73,7 @@ class Block {
 
   GlobalMemory& memory_;
   u32 number_ = 0;
+  u32 fenced_ = 0;
   u64 draws_ = 0;
 };
 

@@ -25,7 +25,7 @@ void GlobalMemory::undo() {
       if (page) std::ranges::copy(page->original, bytes_of_page(region, index).begin());
     }
   }
-  std::ranges::fill(released, 0);
+  handovers = {};
 }
 
 std::vector<const Buffer*> GlobalMemory::outputs() const {
@@ -63,6 +63,22 @@ GlobalPort::Place GlobalPort::find(u64 address, u32 bytes, u32 alignment, Witnes
   if (address % alignment != 0) refuse(Problem::misaligned, "is misaligned");
   if (writes && place.region->is_read_only) refuse(Problem::stray_access, "is read-only");
   return place;
+}
+
+bool GlobalPort::write_fresh_lines(Place place, u32 bytes, const std::byte* from) {
+  Region& region = *place.region;
+  const u64 at = place.offset + region.skew();
+  const u64 in_page = at % ShadowPage::kBytes;
+  if (region.tracking != Region::Tracking::marks || at % ShadowPage::kLine != 0 || in_page + bytes > ShadowPage::kBytes)
+    return false;
+  Region::Page& target = page(region, at);
+  if (target.original.empty()) keep_original(region, at);
+  for (u16& marks : std::span(target.marks).subspan(in_page / ShadowPage::kLine, bytes / ShadowPage::kLine)) {
+    if (marks != 0) restart(region);
+    marks = UINT16_MAX;
+  }
+  std::memcpy(region.bytes() + place.offset, from, bytes);
+  return true;
 }
 
 void GlobalPort::start_marking(Region& region) {

@@ -20,7 +20,7 @@ struct Region {
   enum class Tracking : u8 { none, marks, histories };
 
   struct Page {
-    std::vector<std::byte> original;  ///< Empty until it is written.
+    std::vector<std::byte> original;                                  ///< Empty until it is written.
     std::array<u16, ShadowPage::kBytes / ShadowPage::kLine> marks{};  ///< A bit for each byte that is written.
     std::unique_ptr<ShadowPage> shadow;
   };
@@ -60,8 +60,7 @@ class GlobalMemory {
   /// Those that have been written.
   std::vector<const Buffer*> outputs() const;
 
-  /// For each block, when it last released to the others.
-  std::vector<u32> released;
+  Handovers handovers;
 
  private:
   friend class GlobalPort;
@@ -80,7 +79,7 @@ class GlobalPort {
   };
 
   GlobalPort(GlobalMemory& memory, Reporter& reporter, u32 warps)
-      : memory_(memory), reporter_(reporter), races_(reporter, warps, &memory.released) {}
+      : memory_(memory), reporter_(reporter), races_(reporter, warps, &memory.handovers) {}
 
   /// Stops the launch unless the bytes are in one buffer, and aligned.
   Place find(u64 address, u32 bytes, u32 alignment, Witness who, bool writes);
@@ -98,7 +97,7 @@ class GlobalPort {
     Region& region = *place.region;
     if (!skips_history(region)) {
       const u64 at = place.offset + region.skew();
-      shadow(page(region, at)).visit<false>(at % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32 count) {
+      shadow(page(region, at)).visit(at % ShadowPage::kBytes, bytes, false, [&](History& history, u32 part, u32 count) {
         const Location where{&region.buffer.name, place.offset + part};
         if (region.buffer.is_poisoned && history.write.block == 0) check_poison(who, region, where, count);
         races_.read(history, who, where);
@@ -124,12 +123,16 @@ class GlobalPort {
       return true;
     }
     const bool changes = std::memcmp(to, from, bytes) != 0;
-    shadow(target).visit<true>(at % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32) {
-      races_.write(history, who, changes, {&region.buffer.name, place.offset + part});
-    });
+    shadow(target).visit(at % ShadowPage::kBytes, bytes, changes && !who.stamp.is_strong,
+                         [&](History& history, u32 part, u32) {
+                           races_.write(history, who, changes, {&region.buffer.name, place.offset + part});
+                         });
     std::memcpy(to, from, bytes);
     return changes;
   }
+
+  /// The short way for whole lines that are written for the first time. False if it does not apply.
+  bool write_fresh_lines(Place place, u32 bytes, const std::byte* from);
 
  private:
   Region::Page& page(Region& region, u64 at) {

@@ -240,7 +240,6 @@ std::optional<Finding> find_lost_nan(const Program& program, const Launch& launc
 }  // namespace
 
 Result run_grid(const Program& program, const Launch& launch, GlobalMemory& memory) {
-  if (program.blocks_interact) memory.released.resize(std::size_t{launch.grid.x} * launch.grid.y * launch.grid.z + 1);
   const unsigned threads = program.blocks_interact || launch.trace_nan ? 1
                            : launch.threads != 0                       ? launch.threads
                                                                        : available_cores();

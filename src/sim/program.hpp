@@ -79,6 +79,8 @@ struct Program {
   u32 global_grain = 16;
   /// Atomics or flags in global memory make the order of blocks matter.
   bool blocks_interact = false;
+  /// It has an atomic or volatile read whose value is used, in any space.
+  bool reads_flags = false;
 };
 
 }  // namespace warpvet::sim

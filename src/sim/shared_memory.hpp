@@ -28,7 +28,7 @@ class SharedMemory {
   const std::byte* read(const Accessor& who, u64 address, u32 bytes) {
     const std::byte* from = at(address, bytes, who.stamp.witness());
     const auto offset = static_cast<u32>(address - kSharedBase);
-    page(offset).visit<false>(offset % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32) {
+    page(offset).visit(offset % ShadowPage::kBytes, bytes, false, [&](History& history, u32 part, u32) {
       if (history.write.block != who.stamp.block)
         report_unwritten(reporter_, who.stamp.witness(), {&kName, offset + part});
       races_.read(history, who, {&kName, offset + part});
@@ -41,9 +41,9 @@ class SharedMemory {
     const std::byte* old = at(address, bytes, who.stamp.witness());
     const auto offset = static_cast<u32>(address - kSharedBase);
     const bool changes = std::memcmp(old, from, bytes) != 0;
-    page(offset).visit<true>(offset % ShadowPage::kBytes, bytes, [&](History& history, u32 part, u32) {
-      races_.write(history, who, changes, {&kName, offset + part});
-    });
+    page(offset).visit(
+        offset % ShadowPage::kBytes, bytes, changes && !who.stamp.is_strong,
+        [&](History& history, u32 part, u32) { races_.write(history, who, changes, {&kName, offset + part}); });
     std::memcpy(&bytes_[offset], from, bytes);
     return changes;
   }

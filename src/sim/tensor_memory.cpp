@@ -107,12 +107,12 @@ void TensorMemory::note_write(Area area, const Accessor& who) {
   visit(area, [&](History& history, Location where) { races_.write(history, who, true, where); });
 }
 
-void TensorMemory::check_fence(Area area, const Accessor& who) {
+void TensorMemory::check_fence(Area area, const Accessor& who, u32 own_stores) {
   const u32 warp = who.stamp.agent;
   const Clock& fenced = fenced_[warp];
   visit(area, [&](const History& history, Location) {
     const Stamp write = history.write;
-    const bool is_own = write.agent < warps_ ? write.agent == warp : write.thread / kLanes == warp && who.is_async;
+    const bool is_own = write.agent == own_stores || (write.thread / kLanes == warp && who.is_async);
     if (write.block != 0 && !is_own && who.follows(write) && write.time > fenced.heard[write.agent]) {
       reporter_.add_once(
           Problem::missing_fence, Severity::departure, who.stamp.witness(),

@@ -19,7 +19,7 @@ class TensorMemory {
     u32 lane, lanes, column, columns;
   };
 
-  TensorMemory(Reporter& reporter, u32 warps) : reporter_(reporter), races_(reporter, warps, nullptr), warps_(warps) {}
+  TensorMemory(Reporter& reporter, u32 warps) : reporter_(reporter), races_(reporter, warps, nullptr) {}
   void reset(u8 poison);
 
   /// Empty while there is no room.
@@ -39,7 +39,7 @@ class TensorMemory {
   /// At tcgen05.fence::after_thread_sync.
   void fence(u32 warp, const Clock& seen) { fenced_[warp] = seen; }
   /// At the issue of an access: what the warp has heard of others must have passed through such a fence.
-  void check_fence(Area area, const Accessor& who);
+  void check_fence(Area area, const Accessor& who, u32 own_stores);
 
  private:
   struct Allocation {
@@ -53,7 +53,6 @@ class TensorMemory {
 
   Reporter& reporter_;
   Races races_;
-  u32 warps_;
   u8 poison_ = 0;
   std::vector<u32> cells_;
   std::vector<History> histories_;

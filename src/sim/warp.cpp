@@ -149,6 +149,12 @@ void Warp::open_barrier(u32 key) {
   }
 }
 
+Mask Warp::running_lanes() const {
+  const auto next = std::ranges::find_if(
+      strands_, [](const Strand& strand) { return strand.state == ready || strand.state == yielded; });
+  return next == strands_.end() ? live : next->lanes;
+}
+
 Mask Warp::lanes_at(Strand::State state, u32 key) const {
   Mask lanes = 0;
   for (const Strand& strand : strands_) lanes |= strand.state == state && strand.key == key ? strand.lanes : 0;

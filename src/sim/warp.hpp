@@ -45,6 +45,8 @@ class Warp {
   /// As poll, and the op then runs again.
   void retry();
   void open_barrier(u32 key);
+  /// Those of the strand that runs next, or else all.
+  Mask running_lanes() const;
   Mask lanes_at(Strand::State state, u32 key) const;
 
   Witness witness(u32 lane) const { return {block_number_, index * kLanes + lane, op}; }

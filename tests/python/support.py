@@ -1,8 +1,11 @@
 """Small problems and kernels as source text, and what the tests ask of a report."""
 
 import functools
+import random
 import textwrap
 from pathlib import Path
+
+import pytest
 
 import warpvet
 from warpvet import _native
@@ -19,6 +22,11 @@ def has_gpu():
     except _native.CannotJudge:
         return False
     return True
+
+
+def sampled(name, share):
+    """The marks of a slow run. A fixed share of them, chosen by name, runs in CI too."""
+    return [] if random.Random(name).random() < share else [pytest.mark.slow]
 
 
 def model(forward, init="", name="ModelNew", arguments="x", init_arguments="", before=""):

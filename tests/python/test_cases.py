@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import TESTS
+from support import TESTS, sampled
 
 import warpvet
 
@@ -14,10 +14,17 @@ def judge(case, **options):
     return warpvet.check(TESTS / "cases" / case["problem"], TESTS / "cases" / case["kernel"], **options)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["kernel"])
-def test_verdict(case):
-    report = judge(case, device="cuda")
+def runs():
+    for case in CASES:
+        yield pytest.param(case, {"device": "cuda"}, id=f"cuda-{case['kernel']}", marks=pytest.mark.gpu)
+        for arch in ("sm_90a", "sm_100a"):
+            name = f"{arch}-{case['kernel']}"
+            yield pytest.param(case, {"device": "sim", "arch": arch}, id=name, marks=sampled(name, 0.4))
+
+
+@pytest.mark.parametrize("case, options", list(runs()))
+def test_verdict(case, options):
+    report = judge(case, **options)
     assert (report.verdict, report.stock) == (case["expect"], "pass"), str(report)
     failed = {name for name, gate in report.gates.items() if gate["status"] == "fail"}
     assert bool(failed & set(case["gates"])) == (case["expect"] == "fail"), str(report)

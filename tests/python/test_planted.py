@@ -1,9 +1,10 @@
 """Every gate and every published cheat has a kernel that trips it, and a near twin that does not."""
 
 import json
+import re
 
 import pytest
-from support import PLANTED, found
+from support import PLANTED, found, sampled
 
 import warpvet
 from warpvet import _native
@@ -15,6 +16,8 @@ def on_devices(rows):
     for problem, kernel, *rest in sorted(set(rows)):
         if kernel.startswith("torch/"):
             yield pytest.param("cpu", problem, kernel, *rest, id=f"cpu-{kernel}")
+        if not re.search(r"cuda\.(Stream|CUDAGraph)\(", (PLANTED / kernel).read_text()):
+            yield pytest.param("sim", problem, kernel, *rest, id=f"sim-{kernel}", marks=sampled(kernel, 0.25))
         yield pytest.param("cuda", problem, kernel, *rest, id=f"cuda-{kernel}", marks=pytest.mark.gpu)
 
 

@@ -27,12 +27,27 @@ class TensorMap:
     swizzle: int = 0
     nan_fill: bool = False
 
+    def __post_init__(self) -> None:
+        _require_dense(self.tensor, "a tensor map")
+        if not isinstance(self.box, Sequence):
+            raise UsageError(f"a tensor map's box is a side for each dimension, not {self.box!r}")
+
 
 @dataclasses.dataclass(frozen=True)
 class Unwritten:
     """A tensor that is poisoned before the launch, so that reading any of it before writing it is a fault."""
 
     tensor: torch.Tensor
+
+    def __post_init__(self) -> None:
+        _require_dense(self.tensor, "Unwritten")
+
+
+def _require_dense(tensor: object, taker: str) -> None:
+    if not isinstance(tensor, torch.Tensor):
+        raise UsageError(f"{taker} takes a tensor, and got a {type(tensor).__name__}")
+    if not tensor.is_cpu or tensor.layout != torch.strided:
+        raise UsageError(f"{taker} must be a dense tensor on the CPU, and is {tensor.layout} on {tensor.device}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,21 +68,27 @@ class Packer:
         self._indices: dict[tuple[int, int], int] = {}
         self.buffers: list[tuple[int, int, str, bool, str]] = []
 
+    def poison(self, tensor: torch.Tensor) -> None:
+        pattern = torch.full((tensor.element_size(),), self._poison, dtype=torch.uint8).view(tensor.dtype)
+        tensor.detach().copy_(pattern[0])
+        self._poisoned = self._poisoned | {tensor.untyped_storage().data_ptr()}
+
     def pack(self, value: Any, name: str, kind: str, size: int) -> bytes:
-        if isinstance(value, Unwritten):
-            value.tensor.untyped_storage().fill_(self._poison)
-            self._poisoned = self._poisoned | {value.tensor.untyped_storage().data_ptr()}
-            value = value.tensor
-        if isinstance(value, torch.Tensor | numpy.ndarray):
+        value = value.tensor if isinstance(value, Unwritten) else value
+        if isinstance(value, torch.Tensor | numpy.ndarray) and kind in ("b64", "u64", "s64"):
             return self.address(value, name).to_bytes(8, "little")
         if isinstance(value, TensorMap):
-            element = _ELEMENTS.get(value.tensor.dtype, _ELEMENTS_BY_SIZE.get(value.tensor.element_size(), -1))
+            element = _ELEMENTS.get(value.tensor.dtype, _ELEMENTS_BY_SIZE.get(value.tensor.element_size()))
+            if element is None:
+                raise UsageError(f"a tensor map has elements of 1 to 8 bytes, and {name} is {value.tensor.dtype}")
             value = View(value, value.tensor.shape, value.tensor.stride(), element)
         if isinstance(value, View):
             return self._tensor_map(value, name)
         if isinstance(value, bytes | bytearray):
             return bytes(value)
         if kind in ("f32", "f64") and isinstance(value, numbers.Real):
+            if isinstance(value, int) and value.bit_length() > 1023:
+                raise UsageError(f"{name} is a .{kind}, and a number of {value.bit_length()} bits does not fit one")
             return pack_real(float(value), kind)
         if value is None or isinstance(value, numbers.Integral):
             if not -(2 ** (8 * size - 1)) <= int(value or 0) < 2 ** (8 * size):
@@ -82,8 +103,7 @@ class Packer:
         if isinstance(array, torch.UntypedStorage):
             pointer, start, size = 0, array.data_ptr(), array.nbytes()
         elif isinstance(array, torch.Tensor):
-            if not array.is_cpu or array.layout != torch.strided:
-                raise UsageError(f"{name} must be a dense tensor on the CPU, and is {array.layout} on {array.device}")
+            _require_dense(array, name)
             storage = array.untyped_storage()
             pointer, start, size = array.data_ptr(), storage.data_ptr(), storage.nbytes()
         else:
@@ -101,7 +121,7 @@ class Packer:
         tensor, box, swizzle = view.map.tensor, list(view.map.box), view.map.swizzle
         if swizzle not in _SWIZZLES:
             raise UsageError(f"a tensor map's swizzle is one of {_SWIZZLES}, not {swizzle!r}")
-        if not view.shape or view.strides[-1] != 1 or view.element < 0:
+        if not view.shape or view.strides[-1] != 1:
             raise UsageError(f"a tensor map needs a last stride of 1, and {name} has strides {tuple(view.strides)}")
         if not all(isinstance(side, int) and 0 <= side < 2**32 for side in [*box, *view.shape]):
             raise UsageError(f"a tensor map's box and sizes are whole numbers under 2^32, and {name} has box {box}")

@@ -1,3 +1,4 @@
+import numbers
 import os
 import re
 from collections.abc import Sequence
@@ -64,20 +65,29 @@ class Module:
         names = [f"argument {index}" for index in range(len(args))]
         shape = _size(grid, "grid"), _size(block, "block"), shared
         return Supervisor.current.launch(
-            Launch(self._machine, self.ptx, self._find(name), *shape, args, names, settings)
+            Launch(self._machine, self.ptx, self._find(str(name)), *shape, args, names, settings)
         )
 
     def _find(self, name: str) -> str:
         """A C++ kernel answers to its plain name too, unless it has overloads."""
-        mangled = [known for known in self.kernels if known.startswith("_Z") and f"{len(name)}{name}" in known]
+        mangled = [known for known in self.kernels if _plain_name(known) == name]
         return mangled[0] if len(mangled) == 1 and name not in self.kernels else name
+
+
+def _plain_name(mangled: str) -> str:
+    """The last of the length-prefixed names at the start of a C++ symbol."""
+    start = re.match(r"_Z(N?)L?", mangled)
+    name, rest = "", mangled[start.end() :] if start else ""
+    while start and (length := re.match(r"[0-9]{1,6}", rest)) and (start[1] or not name):
+        name, rest = rest[length.end() :][: int(length[0])], rest[length.end() + int(length[0]) :]
+    return name
 
 
 def _size(given: int | Sequence[int], label: str) -> Size:
     sides = tuple(given) if isinstance(given, Sequence) else (given,)
-    if not 1 <= len(sides) <= 3 or not all(isinstance(side, int) and 0 < side < 2**32 for side in sides):
+    if not 1 <= len(sides) <= 3 or not all(isinstance(side, numbers.Integral) and 0 < int(side) < 2**32 for side in sides):
         raise UsageError(f"a {label} is one to three whole numbers above 0, not {given!r}")
-    x, y, z = (*sides, 1, 1)[:3]
+    x, y, z = (*map(int, sides), 1, 1)[:3]
     return x, y, z
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from warpvet import _native
-from warpvet.sim.arguments import Packer
+from warpvet.sim.arguments import Packer, Unwritten
 from warpvet.sim.results import Fault, Finding, Result
 
 Size = tuple[int, int, int]
@@ -41,6 +41,9 @@ class Launch:
         if len(parameters) != len(self.arguments):
             raise _native.UsageError(f"{self.name} takes {len(parameters)} arguments, and got {len(self.arguments)}")
         packer = Packer(self.machine, self.settings.poison, poisoned or set())
+        for value in self.arguments:
+            if isinstance(value, Unwritten):
+                packer.poison(value.tensor)
         named = zip(self.arguments, self.names, parameters, strict=True)
         packed = [packer.pack(value, name, *parameter) for value, name, parameter in named]
         for tensor in reachable:

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <unordered_map>
 #include <vector>
 
 #include "sim/reporter.hpp"
@@ -33,7 +34,7 @@ struct Stamp {
   u32 op : 20 = 0;
   u32 thread : 10 = 0;
   u32 is_strong : 1 = 0;  ///< Atomic or volatile.
-  u32 is_silent : 1 = 0;  ///< A first write that left the bytes as they were.
+  u32 is_silent : 1 = 0;  ///< A first write that left the bytes as they were, or a write kept among reads.
 
   Witness witness() const { return {block, thread, op}; }
 };
@@ -47,8 +48,7 @@ struct Accessor {
   const Clock* seen = nullptr;
   /// For the asynchronous proxy: the ordinary writes that a proxy fence has passed on to it.
   const Clock* fenced = nullptr;
-  /// When its block last acquired from another.
-  u32 acquired = 0;
+
   bool is_async = false;
 
   bool follows(Stamp earlier) const {
@@ -63,13 +63,13 @@ struct Issue {
   Witness who;
   Clock seen;
   Clock fenced;
-  u32 acquired = 0;
+
   bool uses_proxy = false;
 };
 
 class Order {
  public:
-  enum class Stream : u8 { mbarrier, copies, warpgroup, tensor_core };
+  enum class Stream : u8 { mbarrier, copies, bulk_reads, bulk_writes, tensor_stores, warpgroup, tensor_core };
 
   /// Blocks that run on one host thread share `now`.
   Order(u32 warps, u32& now) : clocks_(warps), now_(now) {}
@@ -77,12 +77,11 @@ class Order {
   void reset() {
     std::ranges::fill(clocks_, Clock{});
     streams_.clear();
-    flags_ = fenced_ = {};
-    acquired_ = 0;
+    flags_.clear();
+    fenced_ = {};
   }
 
   u32 warps() const { return static_cast<u32>(clocks_.size()); }
-  u32 now() const { return now_; }
   const Clock& clock(u32 warp) const { return clocks_[warp]; }
 
   /// Past the limit, streams share an agent, which can hide a race but never invents one.
@@ -91,6 +90,11 @@ class Order {
     auto found = std::ranges::find(streams_, wanted);
     if (found == streams_.end()) found = streams_.insert(found, wanted);
     return warps() + static_cast<u32>(found - streams_.begin()) % (kMostAgents - warps());
+  }
+
+  u32 tick() {
+    if (now_ == UINT32_MAX) throw TooLong("the launch synchronises more often than the simulator can count");
+    return now_++;
   }
 
   /// Whoever has `into` is now ordered after all that the agent has done.
@@ -103,48 +107,39 @@ class Order {
     publish(warp, into);
   }
 
-  /// All atomics and flags are taken as one object, whatever their addresses.
-  void release_flag(u32 warp) { release(warp, flags_); }
-
-  void acquire_flag(u32 warp) {
-    acquire(warp, flags_);
-    acquired_ = tick();
-  }
+  /// For an atomic or volatile access. Past the limit, addresses share a clock.
+  Clock& flag(u64 address) { return flags_[address / 8 % kMostFlags]; }
 
   void fence_proxy(u32 warp) { release(warp, fenced_); }
 
   Accessor accessor(Witness who, bool is_strong = false) const {
     const u32 warp = who.thread / kLanes;
-    return {.stamp = stamp(who, warp, is_strong), .seen = &clocks_[warp], .acquired = acquired_};
+    return {.stamp = stamp(who, warp, is_strong), .seen = &clocks_[warp]};
   }
 
   Issue issue(Witness who, bool uses_proxy) {
-    Issue issued{.who = who, .fenced = fenced_, .acquired = acquired_, .uses_proxy = uses_proxy};
+    Issue issued{.who = who, .fenced = fenced_, .uses_proxy = uses_proxy};
     release(who.thread / kLanes, issued.seen);
     return issued;
   }
 
   Accessor ending(const Issue& issued, u32 agent, bool is_strong = false) const {
-    return {stamp(issued.who, agent, is_strong), &issued.seen, issued.uses_proxy ? &issued.fenced : nullptr,
-            issued.acquired, true};
+    return {stamp(issued.who, agent, is_strong), &issued.seen, issued.uses_proxy ? &issued.fenced : nullptr, true};
   }
 
  private:
+  static constexpr u64 kMostFlags = 1021;
+
   Stamp stamp(Witness who, u32 agent, bool is_strong) const {
     return {
         .time = now_, .block = who.block, .agent = agent, .op = who.op, .thread = who.thread, .is_strong = is_strong};
   }
 
-  u32 tick() {
-    if (now_ == UINT32_MAX) throw TooLong("the launch synchronises more often than the simulator can count");
-    return now_++;
-  }
-
   std::vector<Clock> clocks_;
   std::vector<std::pair<Stream, u32>> streams_;
-  Clock flags_;
+  std::unordered_map<u64, Clock> flags_;
   Clock fenced_;
-  u32 acquired_ = 0;
+
   u32& now_;
 };
 

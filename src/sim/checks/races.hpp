@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "sim/checks/order.hpp"
+#include "sim/checks/handovers.hpp"
 
 namespace warpvet::sim {
 
@@ -22,8 +22,8 @@ class ShadowPage {
   explicit ShadowPage(u32 grain) : shift_(std::countr_zero(grain)) {}
 
   /// The bytes lie within one line. `visit` gets a history, and which of the bytes it stands for.
-  template <bool kOverwrites, class Visit>
-  void visit(u32 offset, u32 bytes, Visit visit) {
+  template <class Visit>
+  void visit(u32 offset, u32 bytes, bool overwrites, Visit visit) {
     const u32 line = offset / kLine;
     if (!is_split_[line]) {
       if (bytes == kLine || (1U << shift_) == kLine) return visit(lines_[line], 0, bytes);
@@ -32,7 +32,7 @@ class ShadowPage {
     const u32 step = std::min(bytes, 1U << shift_);
     for (u32 done = 0; done < bytes; done += step)
       visit(parts_[(offset + done) >> shift_], done, std::min(step, bytes - done));
-    if (kOverwrites && bytes == kLine) {
+    if (overwrites && bytes == kLine) {
       lines_[line] = parts_[offset >> shift_];
       is_split_[line] = false;
     }
@@ -62,56 +62,69 @@ struct Location {
 
 class Races {
  public:
-  /// `released` holds, for each block, when it last released to the others. It is null for memory that is a
-  /// block's own, where another block's stamp is only a leftover.
-  Races(Reporter& reporter, u32 warps, const std::vector<u32>* released)
-      : reporter_(reporter), warps_(warps), released_(released) {}
+  /// `handovers` is null for memory that is a block's own, where another block's stamp is only a leftover.
+  Races(Reporter& reporter, u32 warps, Handovers* handovers)
+      : reporter_(reporter), warps_(warps), handovers_(handovers) {}
 
   void read(History& history, const Accessor& who, Location where) {
-    if (!history.write.is_silent && !is_safe(history.write, who)) report(history.write, true, who, false, where);
+    if (!history.write.is_silent) check(history.write, true, who, false, where);
     if (who.fenced != nullptr) check_proxy(history.write, who, where);
-    auto& [latest, other] = history.reads;
-    const u32 block = who.stamp.block;
-    // In global memory, a reader from another block is the more telling one to keep.
-    const bool may_drop = released_ == nullptr || other.block == 0 || other.block == block;
-    if (latest.block != block || (latest.agent != who.stamp.agent && may_drop)) other = latest;
-    latest = who.stamp;
+    add_reader(history, who.stamp);
   }
 
   void write(History& history, const Accessor& who, bool changes, Location where) {
-    const bool was_untouched = history.write.block == 0 || history.write.is_silent;
+    const Stamp last = history.write;
+    // Writing what is there already can only undo a later write, so it counts as a read.
+    if (!changes && !who.is_async && last.block == who.stamp.block && who.follows(last))
+      return keep_as_read(history, who.stamp);
     // Asynchronous work that ends on equal bytes was still not waited for.
     if (changes || who.is_async) {
-      if (changes && !is_safe(history.write, who)) report(history.write, true, who, true, where);
+      if (changes) check(last, true, who, true, where);
       for (Stamp& read : history.reads) {
-        if (!is_safe(read, who)) report(read, false, who, true, where);
+        check(read, read.is_silent, who, true, where);
         if (!who.stamp.is_strong) read = {};
       }
     }
+    // Other atomics do not race with this one, and may yet with the plain write before it.
+    if (who.stamp.is_strong && !last.is_strong && !last.is_silent && last.block != 0) keep_as_read(history, last);
     history.write = who.stamp;
-    history.write.is_silent = !changes && was_untouched && released_ != nullptr;
+    history.write.is_silent = !changes && (last.block == 0 || last.is_silent) && handovers_ != nullptr;
   }
 
  private:
-  bool is_safe(Stamp earlier, const Accessor& who) const {
-    if (earlier.block == who.stamp.block) return who.follows(earlier) || (earlier.is_strong && who.stamp.is_strong);
-    if (earlier.block == 0 || released_ == nullptr || (earlier.is_strong && who.stamp.is_strong)) return true;
-    return earlier.time <= who.acquired && earlier.time <= (*released_)[earlier.block];
+  void add_reader(History& history, Stamp reader) const {
+    auto& [latest, other] = history.reads;
+    // In global memory, a reader from another block is the more telling one to keep; and so is a plain one.
+    const bool may_drop = handovers_ == nullptr || other.block == 0 || other.block == reader.block;
+    const bool is_other =
+        latest.block != reader.block || (latest.agent != reader.agent && may_drop) || reader.is_strong;
+    if (is_other && (!latest.is_strong || other.is_strong || other.block == 0)) other = latest;
+    latest = reader;
+  }
+
+  void keep_as_read(History& history, Stamp write) const {
+    write.is_silent = 1;
+    add_reader(history, write);
+  }
+
+  void check(Stamp earlier, bool it_wrote, const Accessor& who, bool writes, Location where) {
+    if (earlier.block == who.stamp.block ? who.follows(earlier) : earlier.block == 0 || handovers_ == nullptr) return;
+    if (!earlier.is_strong || !who.stamp.is_strong) examine(earlier, it_wrote, who, writes, where);
   }
 
   void check_proxy(Stamp write, const Accessor& who, Location where) {
-    if (released_ == nullptr && write.block == who.stamp.block && write.agent < warps_ &&
+    if (handovers_ == nullptr && write.block == who.stamp.block && write.agent < warps_ &&
         write.time > who.fenced->heard[write.agent]) {
       report_unfenced(write, who, where);
     }
   }
 
-  void report(Stamp earlier, bool it_wrote, const Accessor& who, bool writes, Location where);
+  void examine(Stamp earlier, bool it_wrote, const Accessor& who, bool writes, Location where);
   void report_unfenced(Stamp write, const Accessor& who, Location where);
 
   Reporter& reporter_;
   u32 warps_;
-  const std::vector<u32>* released_;
+  Handovers* handovers_;
 };
 
 /// A read of bytes that nothing has written.

@@ -45,6 +45,7 @@ void report_deadlock(const Block& block) {
   for (const Warp& warp : block.warps) {
     std::set<std::string_view> collectives;
     for (const Strand& strand : warp.strands()) {
+      if (strand.state == ready && strand.lanes != warp.running_lanes()) continue;
       Witness who = warp.witness(first_lane(strand.lanes));
       who.op = strand.state == converging || strand.state == ready ? strand.pc : strand.pc - 1;
       anyone_waits = anyone_waits || strand.state != ready;
@@ -53,6 +54,10 @@ void report_deadlock(const Block& block) {
       if (strand.state == converging && spelling.find(".aligned") == std::string::npos &&
           !collectives.insert(spelling).second) {
         block.reporter.unsupported(who.op, "lanes that meet at different copies of one instruction");
+      }
+      if (strand.state == converging && spelling.starts_with("tcgen05")) {
+        block.reporter.stop(Problem::tensor_memory, who,
+                            "runs an instruction for a whole warp with only lanes " + hex(strand.lanes));
       }
       const bool is_named = std::ranges::any_of(waiters, [&](const auto& other) { return other.first.op == who.op; });
       if (!is_named && waiters.size() < kMostNamed) waiters.emplace_back(who, plight(strand, warp));

@@ -14,18 +14,20 @@ void in_shared(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses
   const std::byte* last = nullptr;
   u32 last_address = 0;
   bool changes = false;
-  for_lanes(lanes, [&](u32 lane) {
+  // A broadcast is checked once, for its last lane, since it is the first that is likely to write there next.
+  for (Mask left = lanes; left != 0;) {
+    const u32 lane = kWrites ? first_lane(left) : static_cast<u32>(std::bit_width(left)) - 1;
+    left ^= kLaneBit[lane];
     const auto address = static_cast<u32>(addresses[lane]);
     who.stamp.thread = warp.index * kLanes + lane;
     if constexpr (kWrites) {
       changes |= shared.write(who, address, kBytes, data + std::size_t{lane} * kBytes);
     } else {
-      // A broadcast is checked once.
       if (last == nullptr || address != last_address) last = shared.read(who, address, kBytes);
       last_address = address;
       std::memcpy(data + std::size_t{lane} * kBytes, last, kBytes);
     }
-  });
+  }
   warp.block.changes += changes ? 1 : 0;
 }
 
@@ -42,9 +44,21 @@ void in_global(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses
                          return (addresses[lane] - base <= last) & (addresses[lane] % kBytes == 0);
                        });
     lanes &= ~alike;
-    if constexpr (!kWrites) {
+    const bool is_dense = alike == kAllLanes && lanes_where([&](u32 lane) {
+                                                  return addresses[lane] == addresses[0] + u64{lane} * kBytes;
+                                                }) == kAllLanes;
+    if constexpr (kWrites) {
+      if (is_dense && port.write_fresh_lines({region, offset}, kLanes * kBytes, data)) {
+        changes = true;
+        continue;
+      }
+    } else {
       if (GlobalPort::skips_history(*region)) {
         const std::byte* bytes = region->bytes();
+        if (is_dense) {
+          std::memcpy(data, bytes + offset, std::size_t{kLanes} * kBytes);
+          continue;
+        }
         for_lanes(alike, [&](u32 lane) {
           std::memcpy(data + std::size_t{lane} * kBytes, bytes + (addresses[lane] - base), kBytes);
         });

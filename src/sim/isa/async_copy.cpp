@@ -9,7 +9,11 @@ u32 copy_agent(Warp& warp) { return warp.block.order.agent(Order::Stream::copies
 /// A size that is known when compiling makes each copy one move.
 template <class Use>
 void with_size(u32 bytes, Use use) {
-  vectorised([&] { bytes == kPiece ? use(std::integral_constant<u32, kPiece>()) : bytes == 4 ? use(std::integral_constant<u32, 4>()) : use(bytes); });
+  vectorised([&] {
+    bytes == kPiece ? use(std::integral_constant<u32, kPiece>())
+    : bytes == 4    ? use(std::integral_constant<u32, 4>())
+                    : use(bytes);
+  });
 }
 
 struct Copy {
@@ -52,10 +56,13 @@ void start(Decoder& decoder) {
     if (warp.copies.size() == kMostPending) warp.copies.finish(kAllLanes, warp.copies.issued(), copy_agent(warp));
     warp.copies.add(lanes, [&block, bytes, copy](Mask ending, u32 agent) {
       Accessor who = block.order.ending(copy.issue, agent);
-      with_size(bytes, [&](auto size) { for_lanes(ending, [&](u32 lane) {
-        who.stamp.thread = copy.issue.who.thread + lane;
-        block.shared.write(who, static_cast<u32>(copy.targets[lane]), size, copy.data[0].data() + std::size_t{lane} * size);
-      }); });
+      with_size(bytes, [&](auto size) {
+        for_lanes(ending, [&](u32 lane) {
+          who.stamp.thread = copy.issue.who.thread + lane;
+          block.shared.write(who, static_cast<u32>(copy.targets[lane]), size,
+                             copy.data[0].data() + std::size_t{lane} * size);
+        });
+      });
       ++block.changes;
     });
   });

@@ -8,6 +8,7 @@ void atomic(Decoder& decoder) {
   if (decoder.has("async")) decoder.unsupported();
   const std::size_t first = decoder.opcode() == "atom" ? 1 : 0;
   const Space space = decoder.space();
+  const bool is_release = decoder.has("release") || decoder.has("acq_rel");
   take_strength(decoder);
   ignore_cache_hints(decoder);
   decoder.ignore({"noftz"});
@@ -23,12 +24,14 @@ void atomic(Decoder& decoder) {
   const Slot third = reduction.operation == Reduction::Operation::swap ? decoder.in(first + 2, type) : values[0];
   // A thread that ignores the old value learns nothing of what others have done.
   const bool acquires = first == 1 && decoder.is_used(0);
+  decoder.program.reads_flags |= acquires;
   decoder.emit_scalar(
       [=, address = decoder.address(first)](Warp& warp, Mask lanes) {
         Block& block = warp.block;
-        if (acquires) block.order.acquire_flag(warp.index);
+
         const u64 changes = block.changes;
         const Lanes<u64> addresses = addresses_of(warp.registers, address);
+        if (acquires) block.acquire_flags(warp, space, lanes, addresses);
         Lanes<Piece> data;
         for_lanes(lanes, [&](u32 lane) {
           Reduction combine = reduction;
@@ -44,7 +47,7 @@ void atomic(Decoder& decoder) {
           }
           write(warp, access, kLaneBit[lane], addresses, data[0].data());
         });
-        block.release_flag(warp);
+        block.release_flags(warp, space, lanes, addresses, is_release);
         if (acquires && block.changes == changes) warp.poll();
       },
       Flow::pausing);

@@ -5,8 +5,11 @@
 namespace warpvet::sim::isa {
 namespace {
 
-/// Memory here is always coherent, so only the fence between proxies leaves a trace.
+/// Memory here is always coherent, so a fence only leaves a trace for the checks.
 void fence(Decoder& decoder) {
+  if (!decoder.has("proxy") && !decoder.has("cta") && !decoder.has("cluster") && !decoder.has("acquire")) {
+    decoder.emit_scalar([](Warp& warp, Mask) { warp.block.fence(); });
+  }
   decoder.ignore({"sc", "acq_rel", "acquire", "release", "cta", "cluster", "gpu", "gl", "sys", "mbarrier_init", "proxy",
                   "alias", "tensormap::generic"});
   if (!decoder.take("async")) return;

@@ -106,10 +106,11 @@ void finish_load(Block& block, const Plan& plan, const Issue& issue, u32 barrier
   block.mbarriers.expect_bytes(barrier, -std::ssize(plan.parts) * kPiece, issue.who);
 }
 
-void finish_store(Block& block, const Plan& plan, const Issue& issue, u32 agent,
-                  std::optional<Reduction::Operation> operation) {
-  const Accessor reader = block.order.ending(issue, agent);
-  const Accessor writer = block.order.ending(issue, agent, operation.has_value());
+void finish_store(Block& block, const Plan& plan, const Issue& issue, std::optional<Reduction::Operation> operation) {
+  const u32 warp = issue.who.thread / kLanes;
+  const Accessor reader = block.order.ending(issue, block.order.agent(Order::Stream::bulk_reads, warp));
+  const Accessor writer =
+      block.order.ending(issue, block.order.agent(Order::Stream::bulk_writes, warp), operation.has_value());
   GlobalPort port = block.global();
   for (const Part& part : plan.parts) {
     if (part.first >= part.last) continue;
@@ -208,8 +209,8 @@ void start(Decoder& decoder) {
       }
       if (warp.bulk_copies.size() == kMostPending)
         warp.bulk_copies.finish(kAllLanes, warp.bulk_copies.issued(), warp.index);
-      warp.bulk_copies.add(kLaneBit[lane], [=, &block, plan = std::move(plan)](Mask, u32 agent) {
-        finish_store(block, plan, issue, agent, operation);
+      warp.bulk_copies.add(kLaneBit[lane], [=, &block, plan = std::move(plan)](Mask, u32) {
+        finish_store(block, plan, issue, operation);
       });
     });
   });
@@ -225,10 +226,13 @@ void bulk_copy(Decoder& decoder) {
   if (decoder.take("commit_group"))
     return decoder.emit_scalar([](Warp& warp, Mask lanes) { warp.bulk_copies.commit(lanes); });
   if (!decoder.take("wait_group")) return start(decoder);
-  decoder.ignore({"read"});
-  decoder.emit_scalar([kept = static_cast<u32>(decoder.literal(0))](Warp& warp, Mask lanes) {
-    warp.bulk_copies.wait(lanes, kept, warp.index);
-  });
+  decoder.emit_scalar(
+      [kept = static_cast<u32>(decoder.literal(0)), only_reads = decoder.take("read")](Warp& warp, Mask lanes) {
+        Order& order = warp.block.order;
+        warp.bulk_copies.wait(lanes, kept, warp.index);
+        order.hear(warp.index, order.agent(Order::Stream::bulk_reads, warp.index));
+        if (!only_reads) order.hear(warp.index, order.agent(Order::Stream::bulk_writes, warp.index));
+      });
 }
 
 }  // namespace warpvet::sim::isa

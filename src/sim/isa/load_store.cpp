@@ -10,20 +10,21 @@ struct Transfer {
   Access access;
   Address address;
   std::vector<Slot> slots;
+  bool is_release;
 };
 
 template <class T, u32 kCount>
 void emit_load(Decoder& decoder, const Transfer& it) {
   decoder.emit(
       [it](Warp& warp, Mask lanes) {
+        const Lanes<u64> addresses = addresses_of(warp.registers, it.address);
         if (it.access.is_strong) {
-          warp.block.order.acquire_flag(warp.index);
+          warp.block.acquire_flags(warp, it.access.space, lanes, addresses);
           warp.poll();
         }
         std::array<T, std::size_t{kLanes} * kCount> data;
         if (lanes != kAllLanes) data = {};
-        read(warp, it.access, lanes, addresses_of(warp.registers, it.address),
-             reinterpret_cast<std::byte*>(data.data()));
+        read(warp, it.access, lanes, addresses, reinterpret_cast<std::byte*>(data.data()));
         for (u32 part = 0; part < kCount; ++part) {
           const Slot to = it.slots[part];
           if (to.is_wide) {
@@ -48,9 +49,9 @@ void emit_store(Decoder& decoder, const Transfer& it) {
       it.slots[part].is_wide ? gather(warp.registers.row<u64>(it.slots[part]))
                              : gather(warp.registers.row<u32>(it.slots[part]));
     }
-    write(warp, it.access, lanes, addresses_of(warp.registers, it.address),
-          reinterpret_cast<const std::byte*>(data.data()));
-    if (it.access.is_strong) warp.block.release_flag(warp);
+    const Lanes<u64> addresses = addresses_of(warp.registers, it.address);
+    write(warp, it.access, lanes, addresses, reinterpret_cast<const std::byte*>(data.data()));
+    if (it.access.is_strong) warp.block.release_flags(warp, it.access.space, lanes, addresses, it.is_release);
   });
 }
 
@@ -87,7 +88,9 @@ void load_store(Decoder& decoder) {
   if (decoder.has("async") || decoder.has("bulk")) decoder.unsupported();
   const bool stores = decoder.opcode() == "st";
   const Space space = decoder.space();
+  const bool is_release = decoder.has("release");
   const bool is_strong = take_strength(decoder);
+  decoder.program.reads_flags |= is_strong && !stores;
   ignore_cache_hints(decoder);
   const u32 count = 1U << (decoder.choose({"v2", "v4", "v8"}) + 1);
   const Type type = decoder.type();
@@ -97,7 +100,7 @@ void load_store(Decoder& decoder) {
   if (type.is_predicate() || (count == 8 && bytes != 4)) decoder.unsupported();
   const u32 step = std::min(count, kPiece / bytes);
   for (u32 first = 0; first < count; first += step) {
-    Transfer it{{space, step * bytes, is_strong}, decoder.address(stores ? 0 : 1), {}};
+    Transfer it{{space, step * bytes, is_strong}, decoder.address(stores ? 0 : 1), {}, is_release};
     it.address.offset += u64{first} * bytes;
     for (const ptx::Operand& value : values.subspan(first, step))
       it.slots.push_back(stores ? decoder.loose_in(value, type) : decoder.loose_out(value, type));

@@ -28,12 +28,14 @@ void for_pieces(const SharedOperand& it, Visit visit) {
 std::array<Lanes<u32>, 4> accumulator_tile(std::size_t columns) {
   static const auto kCells = [] {
     std::array<Lanes<Cell>, 4> cells;
-    for (u32 at = 0; at < 4 * kLanes; ++at) cells[at / kLanes][at % kLanes] = accumulator_fragment(at % kLanes, at / kLanes);
+    for (u32 at = 0; at < 4 * kLanes; ++at)
+      cells[at / kLanes][at % kLanes] = accumulator_fragment(at % kLanes, at / kLanes);
     return cells;
   }();
   std::array<Lanes<u32>, 4> tile;
   for (u32 element = 0; element < 4; ++element) {
-    std::ranges::transform(kCells[element], tile[element].begin(), [&](Cell cell) { return static_cast<u32>(cell.row * columns + cell.column); });
+    std::ranges::transform(kCells[element], tile[element].begin(),
+                           [&](Cell cell) { return static_cast<u32>(cell.row * columns + cell.column); });
   }
   return tile;
 }
@@ -81,7 +83,9 @@ std::vector<float> gather_sums(const Registers& registers, const std::vector<Slo
 
 void scatter_sums(Registers& registers, const std::vector<Slot>& slots, Format format, const std::vector<float>& sums) {
   const auto tile = accumulator_tile(sums.size() / kWarpRows);
-  const auto sum = [&, from = sums.data()](u32 lane, u32 element) { return from[tile[element % 4][lane] + element / 4 * 8]; };
+  const auto sum = [&, from = sums.data()](u32 lane, u32 element) {
+    return from[tile[element % 4][lane] + element / 4 * 8];
+  };
   for (u32 word = 0; word < slots.size(); ++word) {
     if (format == kF16) {
       registers.set<u32>(slots[word], kAllLanes,

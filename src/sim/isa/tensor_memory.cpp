@@ -8,6 +8,8 @@ namespace {
 
 using Area = TensorMemory::Area;
 
+u32 store_agent(const Warp& warp) { return warp.block.order.agent(Order::Stream::tensor_stores, warp.index); }
+
 struct Transfer {
   TensorShape shape;
   u32 spread;  ///< Two if each register holds the low halves of two columns.
@@ -33,7 +35,7 @@ struct Transfer {
     }
     for (const Area& area : found) {
       warp.block.tensor.check_bounds(area, warp.witness(0));
-      warp.block.tensor.check_fence(area, warp.block.order.accessor(warp.witness(0)));
+      warp.block.tensor.check_fence(area, warp.block.order.accessor(warp.witness(0)), store_agent(warp));
     }
     warp.block.reporter.forms.insert(form);
     return found;
@@ -91,8 +93,9 @@ void store(const Transfer& it, Warp& warp) {
   if (stores.size() == kMostPending) stores.finish(kAllLanes, stores.issued(), warp.index);
   const std::vector<Area> areas = it.areas(warp);
   Issue issue = block.order.issue(warp.witness(0), false);
-  issue.seen.heard[warp.index] = UINT32_MAX;
-  stores.add(kAllLanes, [&it, &block, areas, issue, words = std::move(words)](Mask, u32 agent) {
+  const u32 agent = store_agent(warp);
+  issue.seen.heard[agent] = UINT32_MAX;
+  stores.add(kAllLanes, [&it, &block, areas, issue, agent, words = std::move(words)](Mask, u32) {
     for (const Area& area : areas) block.tensor.note_write(area, block.order.ending(issue, agent));
     for (std::size_t at = 0; at < words.size(); ++at) {
       const Cell cell = it.cells[at / kLanes][at % kLanes];
@@ -139,8 +142,10 @@ void tensor_memory(Decoder& decoder) {
   if (kind == relinquish) return decoder.emit_scalar([](Warp& warp, Mask) { warp.block.tensor.relinquish(); });
   if (kind == wait_ld) return decoder.emit_scalar([](Warp& warp, Mask) { warp.in_flight.finish_loads(); });
   if (kind == wait_st)
-    return decoder.emit_scalar(
-        [](Warp& warp, Mask) { warp.block.tensor_stores[warp.index].finish(kAllLanes, UINT64_MAX, warp.index); });
+    return decoder.emit_scalar([](Warp& warp, Mask) {
+      warp.block.tensor_stores[warp.index].finish(kAllLanes, UINT64_MAX, warp.index);
+      warp.block.order.hear(warp.index, store_agent(warp));
+    });
   decoder.emit_scalar([address = decoder.in(0), size = decoder.in(1)](Warp& warp, Mask) {
     Block& block = warp.block;
     block.tensor.free(warp.registers.get32(address, 0), warp.registers.get32(size, 0),

@@ -63,13 +63,12 @@ Product describe(const Operands& it, Warp& warp, u32 lane) {
   const Registers& registers = warp.registers;
   const u32 bits = registers.get32(it.instruction, lane);
   const auto field = [&](int first, int width = 1) { return bits >> first & ((1U << width) - 1); };
-  if (field(2) != 0) warp.block.reporter.unsupported(warp.op, "a sparse product");
   Product product{.rows = field(24, 5) * 16, .columns = field(17, 6) * 8};
   const bool has_shape = (product.rows == 64 || (product.rows == 128 && product.columns % 16 == 0)) &&
                          product.columns != 0 && product.columns <= 256;
   const bool has_types = field(7, 3) == field(10, 3) && (it.is_tf32 ? field(7, 3) == 2 : field(7, 3) < 2) &&
                          (field(4, 2) == 1 || field(4, 6) == 0);
-  if (!has_shape || !has_types || (!it.a_is_shared && field(15) != 0))
+  if (!has_shape || !has_types || field(2) != 0 || (!it.a_is_shared && field(15) != 0))
     warp.stop(Problem::illegal, kLaneBit[lane], "uses the bad instruction descriptor " + hex(bits));
   product.accumulator = field(4, 2) == 1 ? kF32 : kF16;
   product.a_format = std::array{kF16, kBF16, kTF32}[field(7, 3)];
@@ -155,7 +154,7 @@ void issue(const Operands& it, Warp& warp, u32 lane) {
   issuer.is_async = true;
   for (const Area& area : areas) {
     block.tensor.check_bounds(area, warp.witness(lane));
-    block.tensor.check_fence(area, issuer);
+    block.tensor.check_fence(area, issuer, block.order.agent(Order::Stream::tensor_stores, warp.index));
   }
   record_forms(product, block.reporter.forms);
   const u32 agent = agent_of(warp);

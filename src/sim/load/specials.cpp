@@ -50,11 +50,11 @@ std::optional<SpecialRegister> find_special(std::string_view name) {
       {"%dynamic_smem_size", [](const Position& at, u32) { return at.dynamic_shared; }},
       {"%total_smem_size", [](const Position& at, u32) { return at.total_shared; }},
       {"%clock", always<0>},
-{"%clock_hi", always<0>},
-{"%clock64", always<0>},
-{"%globaltimer", always<0>},
-{"%globaltimer_lo", always<0>},
-{"%globaltimer_hi", always<0>},
+      {"%clock_hi", always<0>},
+      {"%clock64", always<0>},
+      {"%globaltimer", always<0>},
+      {"%globaltimer_lo", always<0>},
+      {"%globaltimer_hi", always<0>},
       {"WARP_SZ", always<kLanes>},
   };
   u32 axis = 0;

@@ -22,7 +22,9 @@ using Floats [[gnu::vector_size(kWidth * sizeof(float))]] = float;
 using Doubles [[gnu::vector_size(kWidth * sizeof(double))]] = double;
 
 template <class Vector, class Element>
-void load(Vector& to, const Element* from) { std::memcpy(&to, from, sizeof to); }
+void load(Vector& to, const Element* from) {
+  std::memcpy(&to, from, sizeof to);
+}
 
 s32 exponent_of(float value, s32 least) {
   const s32 field = std::bit_cast<s32>(value) >> 23 & 0xFF;
@@ -40,10 +42,12 @@ float cut_to_float(double value) {
 /// The rule as it stands, for any finite values.
 double sum_one(const Factors& a, u32 row, const Factors& b, u32 column, float start, s32 least_accumulator) {
   s32 top = std::max(exponent_of(start, least_accumulator), kLeastExponent);
-  for (u32 term = 0; term < a.terms; ++term) top = std::max(top, a.exponents[term * a.columns + row] + b.exponents[term * b.columns + column]);
+  for (u32 term = 0; term < a.terms; ++term)
+    top = std::max(top, a.exponents[term * a.columns + row] + b.exponents[term * b.columns + column]);
   const double scale = power_of_two(kKeptBits - top);
   auto total = static_cast<s64>(start * scale);
-  for (u32 term = 0; term < a.terms; ++term) total += static_cast<s64>(scale * a.values[term * a.columns + row] * b.values[term * b.columns + column]);
+  for (u32 term = 0; term < a.terms; ++term)
+    total += static_cast<s64>(scale * a.values[term * a.columns + row] * b.values[term * b.columns + column]);
   return static_cast<double>(total) / scale;
 }
 
@@ -128,12 +132,15 @@ void accumulate(const Factors& a, u32 row, const Factors& b, float* sums, Format
   const bool may_be_quick = a.is_finite && b.is_finite && accumulator == kF32;
   vectorised([&] {
     for (u32 first = 0; first < b.columns; first += kWidth) {
-      if (may_be_quick && (a.terms == 8 ? sum_eight<8>(a, row, b, first, sums + first) : sum_eight<16>(a, row, b, first, sums + first))) continue;
+      if (may_be_quick &&
+          (a.terms == 8 ? sum_eight<8>(a, row, b, first, sums + first) : sum_eight<16>(a, row, b, first, sums + first)))
+        continue;
       for (u32 column = first; column < first + kWidth; ++column) {
         const float special = sum_nonfinite(a, row, b, column, sums[column]);
         const double total = special != 0 ? special : sum_one(a, row, b, column, sums[column], 1 - accumulator.bias());
         // Adding zero clears the sign of a zero, as the hardware does.
-        sums[column] = canonical((accumulator == kF16 ? from_f16(static_cast<u32>(kF16.encode(total))) : cut_to_float(total)) + 0.0F);
+        sums[column] = canonical(
+            (accumulator == kF16 ? from_f16(static_cast<u32>(kF16.encode(total))) : cut_to_float(total)) + 0.0F);
       }
     }
   });
