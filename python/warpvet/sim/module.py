@@ -85,7 +85,9 @@ def _plain_name(mangled: str) -> str:
 
 def _size(given: int | Sequence[int], label: str) -> Size:
     sides = tuple(given) if isinstance(given, Sequence) else (given,)
-    if not 1 <= len(sides) <= 3 or not all(isinstance(side, numbers.Integral) and 0 < int(side) < 2**32 for side in sides):
+    if not 1 <= len(sides) <= 3 or not all(
+        isinstance(side, numbers.Integral) and 0 < int(side) < 2**32 for side in sides
+    ):
         raise UsageError(f"a {label} is one to three whole numbers above 0, not {given!r}")
     x, y, z = (*map(int, sides), 1, 1)[:3]
     return x, y, z

@@ -28,7 +28,9 @@ from warpvet.worker.results import Exporter
 from warpvet.worker.simulation import Simulation
 from warpvet.worker.tamper import TamperWatch
 
-_NO_DRIVER = r"no NVIDIA driver|No CUDA GPUs|not compiled with CUDA|libcuda\.so|CUDA driver|SimpleNamespace.*attribute"
+_NO_DRIVER = (
+    r"no NVIDIA driver|No CUDA GPUs|not compiled with CUDA|libcuda\.so|CUDA driver|(SimpleNamespace|_Stream).*attribute"
+)
 
 
 class Candidate:

@@ -55,7 +55,7 @@ def _making_on_cpu(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Stream:
-    """The only one. Every launch has ended when it returns."""
+    """The only one, and every event on it. Each launch has ended when it returns."""
 
     cuda_stream = stream_id = 0
     device = _GPU
@@ -65,6 +65,9 @@ class _Stream:
 
     def query(self) -> bool:
         return True
+
+    def elapsed_time(self, end: Any) -> float:
+        return 1.0
 
     synchronize = wait_stream = wait_event = record = wait = record_event = __init__
 
