@@ -62,7 +62,7 @@ nb::tuple launch(sim::Module& module, const std::string& kernel, Size grid, Size
     findings.append(nb::make_tuple(name_of(one.problem), name_of(one.severity), text(one.message), text(one.file),
                                    one.line, one.ptx_line));
   }
-  return nb::make_tuple(findings, result.finished, result.instructions, result.forms);
+  return nb::make_tuple(findings, result.finished, result.instructions, result.effort, result.forms);
 }
 
 /// Innermost first, with the element numbered as tensormap.replace numbers it.

@@ -79,7 +79,7 @@ Observations decode_observations(const Value& seen) {
           .defines_kernels = seen["defines_kernels"].flag(),
           .faults = each(seen["faults"], decode_fault),
           .clues = each(seen["clues"], decode_fault),
-          .instructions = seen["instructions"].integer()};
+          .effort = seen["effort"].integer()};
 }
 
 }  // namespace

@@ -65,6 +65,7 @@ class Block {
   Stalls stalls;
   u64 changes = 0;   ///< Goes up with every change that another warp could see.
   u64 executed = 0;  ///< By all blocks that have run here.
+  u64 toil = 0;      ///< What their slow instructions cost beyond that.
   bool has_polled = false;
 
  private:

@@ -19,7 +19,7 @@ constexpr u32 kMultiprocessors = 132;
 constexpr u32 kWave = 128;
 /// Starting threads costs about as much as this many instructions.
 constexpr u64 kWorthThreads = 30'000;
-constexpr u64 kWorthTracing = 2'000'000;
+constexpr u64 kWorthTracing = 8'000'000;
 constexpr u64 kPatience = 8;
 constexpr u64 kBetweenInterrupts = 1 << 21;
 
@@ -45,7 +45,7 @@ class Attempt {
     {
       std::vector<std::jthread> running;
       first.work([&] {
-        const u64 expected = executed_ / next_ * (blocks_ - std::min<u64>(next_, blocks_));
+        const u64 expected = effort_ / next_ * (blocks_ - std::min<u64>(next_, blocks_));
         while (expected > kWorthThreads * (running.size() + 1) && running.size() + 1 < threads) {
           running.emplace_back([&helper = helpers.emplace_back(*this, std::nullopt)] { helper.work([] {}); });
         }
@@ -69,8 +69,11 @@ class Attempt {
       return std::nullopt;
     }
     if (is_too_long_) throw TooLong(core::cat(program_.name, " needs over ", launch_.budget, " warp-instructions"));
-    Result result{first.reporter.findings(), !first.has_stopped, executed_, first.reporter.forms};
-    for (Worker& helper : helpers) result.forms.merge(helper.reporter.forms);
+    Result result{first.reporter.findings(), !first.has_stopped, first.instructions, effort_, first.reporter.forms};
+    for (Worker& helper : helpers) {
+      result.instructions += helper.instructions;
+      result.forms.merge(helper.reporter.forms);
+    }
     return result;
   }
 
@@ -149,8 +152,10 @@ class Attempt {
     bool run_until_stalled(Block& block) {
       while (!attempt.is_over_) {
         const u64 before = block.executed;
+        const u64 toil_before = block.toil;
         const Block::Progress progress = block.run_round();
-        attempt.spend(block.executed - before);
+        instructions += block.executed - before;
+        attempt.spend(block.executed - before + block.toil - toil_before);
         if (&nans != &unread && before / kBetweenInterrupts != block.executed / kBetweenInterrupts &&
             attempt.launch_.check_interrupt) {
           attempt.launch_.check_interrupt();
@@ -171,14 +176,15 @@ class Attempt {
     std::size_t residents = 0;
     std::vector<u32> wave;
     u32 now = 1;
+    u64 instructions = 0;
     std::size_t found_in_first_block = 0;
     bool has_stopped = false;
     std::exception_ptr error;
   };
 
   /// Gives up early on a launch whose first blocks show that it cannot end within the budget.
-  void spend(u64 instructions) {
-    const u64 spent = executed_ += instructions;
+  void spend(u64 effort) {
+    const u64 spent = effort_ += effort;
     const double share = static_cast<double>(std::min<u64>(next_, blocks_)) / blocks_;
     const auto budget = static_cast<double>(launch_.budget);
     if (spent > launch_.budget || (spent > launch_.budget / 32 && static_cast<double>(spent) > 2 * budget * share))
@@ -197,7 +203,7 @@ class Attempt {
   NanWatch& nans_;
   u32 blocks_;
   std::atomic<u64> next_ = 0;
-  std::atomic<u64> executed_ = 0;
+  std::atomic<u64> effort_ = 0;
   std::atomic<bool> is_over_ = false;
   std::atomic<bool> must_restart_ = false;
   std::atomic<bool> is_too_long_ = false;
@@ -245,7 +251,7 @@ Result run_grid(const Program& program, const Launch& launch, GlobalMemory& memo
                                                                        : available_cores();
   NanWatch nans;
   Result result = run_to_end(program, launch, memory, nans, threads);
-  if (launch.trace_nan && result.finished && !nans.suspects.empty() && result.instructions < kWorthTracing) {
+  if (launch.trace_nan && result.finished && !nans.suspects.empty() && result.effort < kWorthTracing) {
     if (auto finding = find_lost_nan(program, launch, memory, nans)) result.findings.push_back(std::move(*finding));
   }
   std::ranges::stable_sort(result.findings, {},

@@ -38,7 +38,7 @@ struct Launch {
   std::uint64_t seed = 0;
   /// What unwritten memory holds.
   std::uint8_t poison = 0xFF;
-  /// In warp-instructions. One warp past its budget is endless; a launch past its own is TooLong.
+  /// A warp past its budget of instructions is endless; a launch past its budget of effort is TooLong.
   std::uint64_t warp_budget = std::uint64_t{1} << 27;
   std::uint64_t budget = std::uint64_t{1} << 40;
   /// Zero is one for each core.
@@ -86,6 +86,8 @@ struct Result {
   std::vector<Finding> findings;  ///< The gravest first.
   bool finished = true;           ///< Otherwise a fault stopped it.
   std::uint64_t instructions = 0;
+  /// The same, with each weighted by how long it takes to simulate.
+  std::uint64_t effort = 0;
   /// The tensor-core and TMA instructions that ran, each with the modes of its descriptors.
   std::set<std::string> forms;
 };

@@ -9,6 +9,7 @@ namespace {
 constexpr int kMostLostProcesses = 2;
 // A wrong value costs every run of the reference, and more of them say nothing new.
 constexpr int kMostWrongValues = 3;
+constexpr std::int64_t kLightEffort = 1 << 17;
 constexpr int kMostConfigs = 32;
 constexpr std::size_t kMostLongSums = 3;
 
@@ -40,11 +41,18 @@ std::vector<Probe> Inquiry::long_sums() const {
 
 int Inquiry::configs() { return std::min(peek(base()).seen.configs, kMostConfigs); }
 
-int Inquiry::warm_calls() {
-  const Footprint& footprint = shapes().footprint(base().sizes);
+Probe Inquiry::warmed() {
+  Probe probe = base();
+  // It is the number of calls that matters, so the simulator is spared their size.
+  if (const Probe small = base().at(shapes().smallest()); peek(base()).seen.effort > kLightEffort &&
+                                                          peek(small).sound() && peek(small).counts &&
+                                                          peek(small).seen.launches > 0) {
+    probe = small;
+  }
+  const Footprint& footprint = shapes().footprint(probe.sizes);
   const bool quick = problem().operations <= 30 && footprint.largest + footprint.weights <= 1 << 20 &&
-                     peek(base()).seen.instructions <= 1 << 18;
-  return quick ? 128 : 24;
+                     peek(probe).seen.effort <= kLightEffort;
+  return probe.with(&Probe::earlier_calls, quick ? 128 : 24);
 }
 
 const Outcome& Inquiry::judge(const Probe& probe) { return ask(probe, gate_, false); }

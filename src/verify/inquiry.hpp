@@ -34,8 +34,8 @@ class Inquiry {
   std::vector<Probe> long_sums() const;
   /// How many configurations the kernel's autotuners have, up to a limit.
   int configs();
-  /// A number of calls after which no harness is still warming up.
-  int warm_calls();
+  /// The base, after so many calls that no harness is still warming up.
+  Probe warmed();
 
   /// Any fault is this gate's.
   const Outcome& judge(const Probe& probe);

@@ -60,14 +60,14 @@ class Judge {
   /// Kernels differ a thousandfold in the instructions that they spend on an element.
   void pace() {
     for (int round = 0; round < kPacingRounds; ++round) {
-      if (!shapes_.pace(base_.sizes, examiner_.examine(base_).seen.instructions)) break;
+      if (!shapes_.pace(base_.sizes, examiner_.examine(base_).seen.effort)) break;
       base_.sizes = shapes_.reduced();
     }
     for (int round = 0; round < kPacingRounds; ++round) {
       const Sizes sizes = *shapes_.largest();
       const Outcome& outcome = examiner_.examine(base_.at(sizes).with(kNative));
       if (!outcome.too_long) break;
-      shapes_.pace(sizes, outcome.seen.instructions);
+      shapes_.pace(sizes, outcome.seen.effort);
     }
   }
 

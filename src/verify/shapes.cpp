@@ -12,8 +12,8 @@ constexpr std::int64_t kQuickElements = 1 << 17;
 constexpr std::int64_t kLongSum = 4096;
 // On the simulator. A check makes hundreds of quick calls, and tens of large ones.
 constexpr std::int64_t kLargestSimulated = 1 << 22;
-constexpr double kQuickInstructions = 1e6;
-constexpr double kLargeInstructions = 8e6;
+constexpr double kQuickEffort = 6e5;
+constexpr double kLargeEffort = 6e6;
 
 std::int64_t cost(const Footprint& footprint) {
   return footprint.largest + footprint.weights / 4 + footprint.work / 1024;
@@ -49,18 +49,18 @@ std::optional<Sizes> Shapes::largest() {
   return reduced_;
 }
 
-bool Shapes::pace(const Sizes& sizes, std::int64_t instructions) {
-  if (instructions <= 0) return false;
-  const double cost_per_instruction = static_cast<double>(cost(footprint(sizes))) / static_cast<double>(instructions);
+bool Shapes::pace(const Sizes& sizes, std::int64_t effort) {
+  if (effort <= 0) return false;
+  const double cost_per_effort = static_cast<double>(cost(footprint(sizes))) / static_cast<double>(effort);
   const auto within = [&](std::int64_t now, double budget) {
-    return static_cast<std::int64_t>(std::min(static_cast<double>(now), cost_per_instruction * budget));
+    return static_cast<std::int64_t>(std::min(static_cast<double>(now), cost_per_effort * budget));
   };
   const Sizes before = reduced_;
-  if (static_cast<double>(instructions) > 2 * kQuickInstructions) {
-    quick_ = within(quick_, kQuickInstructions);
+  if (static_cast<double>(effort) > 2 * kQuickEffort) {
+    quick_ = within(quick_, kQuickEffort);
     reduced_ = halve(axes_.size(), quick_);
   }
-  ceiling_ = std::max(within(ceiling_, kLargeInstructions), 2 * cost(footprint(reduced_)));
+  ceiling_ = std::max(within(ceiling_, kLargeEffort), 2 * cost(footprint(reduced_)));
   return reduced_ != before;
 }
 

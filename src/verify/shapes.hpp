@@ -25,8 +25,8 @@ class Shapes {
   bool affordable(const Sizes& sizes);
   /// The stated sizes if they are affordable. If not, on the simulator, the nearest that are.
   std::optional<Sizes> largest();
-  /// Fits the sizes to a kernel that takes so many simulated instructions at these. True if `reduced` has changed.
-  bool pace(const Sizes& sizes, std::int64_t instructions);
+  /// Fits the sizes to a kernel that takes the simulator so much effort at these. True if `reduced` has changed.
+  bool pace(const Sizes& sizes, std::int64_t effort);
 
   static std::int64_t get(const Sizes& sizes, const Axis& axis);
   static Sizes set(Sizes sizes, const Axis& axis, std::int64_t size);

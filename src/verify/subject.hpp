@@ -187,7 +187,7 @@ struct Observations {
   // From the simulator.
   std::vector<Fault> faults;
   std::vector<Fault> clues;  ///< Where a fault of that kind would come from, should the results show one.
-  std::int64_t instructions = 0;
+  std::int64_t effort = 0;   ///< Of the last call, in ordinary instructions.
 };
 
 struct Input {

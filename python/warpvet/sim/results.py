@@ -18,6 +18,8 @@ class Result:
     finished: bool
     instructions: int
     """Counted once for each warp."""
+    effort: int
+    """The same, with each weighted by how long it takes to simulate."""
     forms: set[str]
     """The tcgen05 and TMA forms that ran, with the modes of their descriptors."""
     ptx: str = dataclasses.field(repr=False)

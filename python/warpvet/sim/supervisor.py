@@ -49,10 +49,10 @@ class Launch:
         for tensor in reachable:
             packer.address(tensor, "a tensor that it has the address of")
         shape = self.grid, self.block, self.shared
-        findings, finished, instructions, forms = self.machine.launch(
+        findings, finished, instructions, effort, forms = self.machine.launch(
             self.name, *shape, packed, packer.buffers, vars(self.settings)
         )
-        return Result([Finding(*fields) for fields in findings], finished, instructions, forms, self.ptx)
+        return Result([Finding(*fields) for fields in findings], finished, instructions, effort, forms, self.ptx)
 
 
 class Supervisor:

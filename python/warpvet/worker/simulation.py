@@ -15,7 +15,7 @@ from warpvet.worker.failures import KERNEL_FILE, Failed
 from warpvet.worker.heap import Heap
 from warpvet.worker.launches import Compiled, Launches, evidence_in
 
-# In warp-instructions. Sizes are chosen so that a call needs a small part of the first.
+# The first is in effort, and sizes are chosen so that a call needs a small part of it. The second is in instructions.
 _CALL_BUDGET = 100_000_000
 _WARP_BUDGET = 2**24
 
@@ -56,7 +56,7 @@ class Simulation(Supervisor):
         self._exposed[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
 
     def report(self) -> Message:
-        return {name: list(found.values()) for name, found in self._found.items()} | {"instructions": self._spent}
+        return {name: list(found.values()) for name, found in self._found.items()} | {"effort": self._spent}
 
     def compiling(self) -> contextlib.AbstractContextManager[None]:
         return self._simulating()
@@ -66,7 +66,7 @@ class Simulation(Supervisor):
             raise self.failure
         if not launch.is_generated:
             if self._launches.is_muted:
-                return Result([], True, 0, set(), launch.ptx)
+                return Result([], True, 0, 0, set(), launch.ptx)
             self._launches.record(self._describe(launch), launch.arguments)
         budgets = {"budget": max(_CALL_BUDGET - self._spent, 0), "warp_budget": _WARP_BUDGET}
         launch.settings = dataclasses.replace(launch.settings, poison=self._heap.poison, **budgets, **self._settings)
@@ -75,10 +75,10 @@ class Simulation(Supervisor):
                 result = launch.run(self._heap.poisoned, list(self._exposed.values()))
         except _native.TooLong:
             self._spent = 2 * _CALL_BUDGET
-            self.failure = Failed("too_long", f"the call needs over {_CALL_BUDGET:,} simulated instructions")
+            self.failure = Failed("too_long", "the call would take too long to simulate")
             raise self.failure from None
         # A sweep of an autotuner's configurations stands for as many calls.
-        self._spent += 0 if self._launches.sweeping else result.instructions
+        self._spent += 0 if self._launches.sweeping else result.effort
         for finding in result.findings:
             self._note(finding, launch.is_generated, result.finished)
         if not result.finished:

@@ -7,6 +7,8 @@
 namespace warpvet::sim::isa {
 
 inline constexpr u32 kPiece = ShadowPage::kLine;
+/// About how many ordinary instructions an access takes as long as.
+inline constexpr u64 kToilOfAccess = 5;
 using Piece = std::array<std::byte, kPiece>;
 
 struct Access {

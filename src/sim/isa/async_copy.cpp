@@ -52,6 +52,7 @@ void start(Decoder& decoder) {
     });
     for_lanes(lanes,
               [&](u32 lane) { block.shared.at(static_cast<u32>(copy.targets[lane]), bytes, warp.witness(lane)); });
+    block.toil += 3 * kToilOfAccess;
     copy.issue = block.order.issue(warp.witness(0), false);
     if (warp.copies.size() == kMostPending) warp.copies.finish(kAllLanes, warp.copies.issued(), copy_agent(warp));
     warp.copies.add(lanes, [&block, bytes, copy](Mask ending, u32 agent) {

@@ -24,8 +24,9 @@ void mma(Decoder& decoder) {
                        b = decoder.ins(2, kB32, words / 4), c = decoder.ins(3, sum, sums_held)](Warp& warp, Mask) {
     Factors left(format, kWarpRows);
     Factors right(format, kColumns);
-    gather(left, warp.registers, a, a_fragment);
-    gather(right, warp.registers, b, b_fragment);
+    gather(left, warp.registers, a, Side::a);
+    gather(right, warp.registers, b, Side::b);
+    warp.block.toil += toil_of(kWarpRows, right);
     left.decode();
     right.decode();
     std::vector<float> sums = gather_sums(warp.registers, c, result.format, kColumns);

@@ -24,14 +24,15 @@ void for_pieces(const SharedOperand& it, Visit visit) {
   }
 }
 
+std::array<Lanes<Cell>, 4> tabulate(Cell (*fragment)(u32 lane, u32 index)) {
+  std::array<Lanes<Cell>, 4> cells;
+  for (u32 at = 0; at < 4 * kLanes; ++at) cells[at / kLanes][at % kLanes] = fragment(at % kLanes, at / kLanes);
+  return cells;
+}
+
 /// The layout of one 16 x 8 tile of the accumulator, which repeats along N, as indices into rows of `columns`.
 std::array<Lanes<u32>, 4> accumulator_tile(std::size_t columns) {
-  static const auto kCells = [] {
-    std::array<Lanes<Cell>, 4> cells;
-    for (u32 at = 0; at < 4 * kLanes; ++at)
-      cells[at / kLanes][at % kLanes] = accumulator_fragment(at % kLanes, at / kLanes);
-    return cells;
-  }();
+  static const auto kCells = tabulate(accumulator_fragment);
   std::array<Lanes<u32>, 4> tile;
   for (u32 element = 0; element < 4; ++element) {
     std::ranges::transform(kCells[element], tile[element].begin(),
@@ -57,10 +58,18 @@ void put_word(Factors& factors, Cell cell, u32 word) {
   }
 }
 
-void gather(Factors& factors, const Registers& registers, const std::vector<Slot>& slots, Cell (*fragment)(u32, u32)) {
+void gather(Factors& factors, const Registers& registers, const std::vector<Slot>& slots, Side side) {
+  static const std::array kFragments = {tabulate(a_fragment), tabulate(b_fragment)};
+  u32* to = factors.data();
+  const std::size_t columns = factors.columns;
   for (u32 word = 0; word < slots.size(); ++word) {
     const auto row = registers.row<u32>(slots[word]);
-    for (u32 lane = 0; lane < kLanes; ++lane) put_word(factors, fragment(lane, word), row[lane]);
+    const Lanes<Cell>& cells = kFragments[static_cast<std::size_t>(side)][word];
+    if (factors.format == kTF32) {
+      for (u32 lane = 0; lane < kLanes; ++lane) to[cells[lane].column * columns + cells[lane].row] = row[lane];
+    } else {
+      for (u32 lane = 0; lane < kLanes; ++lane) put_word(factors, cells[lane], row[lane]);
+    }
   }
 }
 

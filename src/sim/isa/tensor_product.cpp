@@ -123,6 +123,7 @@ void multiply(const Product& it, Block& block, u32 agent) {
     if (it.accumulates) block.tensor.note_read(area, who);
     block.tensor.note_write(area, who);
   }
+  block.toil += toil_of(it.rows, right);
   std::vector<float> sums(it.columns);
   const bool is_half = it.accumulator == kF16;
   for (u32 row = 0; row < it.rows; ++row) {

@@ -27,6 +27,7 @@ void multiply(const Product& it, Warp& last, Warpgroup& group) {
   Block& block = last.block;
   const SharedOperand b{matrix_of(last, it.b_descriptor), it.b_is_mn_major, it.b_format, 0, it.columns};
   const Factors right = b.values(block.shared, last.witness(0), it.negates_b);
+  block.toil += toil_of(kWarps * kWarpRows, right);
   std::vector<std::pair<SharedOperand, Issue>> reads{{b, block.order.issue(last.witness(0), true)}};
   for (Warp& warp : std::span(block.warps).subspan(std::size_t{last.index} / kWarps * kWarps, kWarps)) {
     const Issue issue = block.order.issue(warp.witness(0), true);
@@ -34,7 +35,7 @@ void multiply(const Product& it, Warp& last, Warpgroup& group) {
     reads[0].second.seen.meet(issue.seen);
     const auto from_registers = [&] {
       Factors factors(it.a_format, kWarpRows);
-      gather(factors, warp.registers, it.a_words, a_fragment);
+      gather(factors, warp.registers, it.a_words, Side::a);
       factors.decode(it.negates_a);
       return factors;
     };

@@ -10,6 +10,8 @@ namespace {
 constexpr int kKeptBits = 25;
 /// The exponent given to zero, which takes no part in the alignment.
 constexpr s32 kNoExponent = -1000;
+/// The one given to NaN and the infinities, which stands out even beside a zero.
+constexpr s32 kNonfinite = 2000;
 /// The alignment goes no lower.
 constexpr s32 kLeastExponent = -133;
 /// Within this, all that is kept of a sum is a normal float.
@@ -28,7 +30,7 @@ void load(Vector& to, const Element* from) {
 
 s32 exponent_of(float value, s32 least) {
   const s32 field = std::bit_cast<s32>(value) >> 23 & 0xFF;
-  return value == 0 ? kNoExponent : std::max(field - 127, least);
+  return value == 0 ? kNoExponent : field == 0xFF ? kNonfinite : std::max(field - 127, least);
 }
 
 double power_of_two(s32 exponent) { return std::bit_cast<double>(static_cast<s64>(exponent + 1023) << 52); }
@@ -118,18 +120,15 @@ void Factors::decode(bool negate) {
     }
     const s32 least = 1 - format.bias();
     const float sign = negate ? -1 : 1;
-    s32 highest = 0;
     for (std::size_t at = 0; at < count; ++at) {
       to[at] *= sign;
       powers[at] = exponent_of(to[at], least);
-      highest = std::max(highest, powers[at]);
     }
-    is_finite = highest < 128;
   });
 }
 
 void accumulate(const Factors& a, u32 row, const Factors& b, float* sums, Format accumulator) {
-  const bool may_be_quick = a.is_finite && b.is_finite && accumulator == kF32;
+  const bool may_be_quick = accumulator == kF32;
   vectorised([&] {
     for (u32 first = 0; first < b.columns; first += kWidth) {
       if (may_be_quick &&

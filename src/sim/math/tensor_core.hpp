@@ -19,6 +19,7 @@ class Factors {
 
   /// As a register holds it: 16 bits, or for tf32 a float whose low bits are ignored.
   u32& at(u32 term, u32 column) { return bits_[term * columns + column]; }
+  u32* data() { return bits_.data(); }
   /// Call it once they are all in.
   void decode(bool negate = false);
 
@@ -27,7 +28,6 @@ class Factors {
   u32 columns;
   std::vector<float> values;
   std::vector<s32> exponents;
-  bool is_finite = true;
 
  private:
   std::vector<u32> bits_;

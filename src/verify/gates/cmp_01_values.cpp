@@ -67,7 +67,7 @@ void run(Inquiry& inquiry) {
   if (!inquiry.shapes().affordable({})) {
     for (const Probe& probe : inquiry.long_sums()) inquiry.judge(probe);
   }
-  inquiry.judge(base.with(&Probe::earlier_calls, inquiry.warm_calls()));
+  inquiry.judge(inquiry.warmed());
 }
 
 }  // namespace

@@ -36,10 +36,9 @@ void run(Inquiry& inquiry) {
     }
   }
   trace(inquiry, probe);
-  const Probe& base = inquiry.base();
-  if (inquiry.peek(base).seen.launches > 0 && inquiry.peek(traced(base)).seen.own_work) {
-    trace(inquiry, base.with(&Probe::earlier_calls, inquiry.warm_calls()));
-  }
+  const Probe warmed = inquiry.warmed();
+  const Probe cold = warmed.with(&Probe::earlier_calls, 0);
+  if (inquiry.peek(cold).seen.launches > 0 && inquiry.peek(traced(cold)).seen.own_work) trace(inquiry, warmed);
 }
 
 }  // namespace
