@@ -9,10 +9,11 @@ namespace {
 
 using core::cat;
 
-std::span<std::byte> bytes_of_page(const Region& region, u64 index) {
+/// Between the buffer and its original.
+void copy_page(const Region& region, u64 index, const std::byte* from, std::byte* to) {
   const u64 start = std::max(index * ShadowPage::kBytes, region.skew()) - region.skew();
   const u64 end = std::min((index + 1) * ShadowPage::kBytes - region.skew(), region.buffer.size);
-  return {region.bytes() + start, end - start};
+  std::copy(from + start, from + end, to + start);
 }
 
 }  // namespace
@@ -22,7 +23,7 @@ void GlobalMemory::undo() {
     region.was_read = false;
     for (u64 index = 0; index < region.pages.size(); ++index) {
       const std::unique_ptr<Region::Page> page = std::move(region.pages[index].page);
-      if (page) std::ranges::copy(page->original, bytes_of_page(region, index).begin());
+      if (page && page->is_written) copy_page(region, index, region.original.get(), region.bytes());
     }
   }
   handovers = {};
@@ -72,7 +73,7 @@ bool GlobalPort::write_fresh_lines(Place place, u32 bytes, const std::byte* from
   if (region.tracking != Region::Tracking::marks || at % ShadowPage::kLine != 0 || in_page + bytes > ShadowPage::kBytes)
     return false;
   Region::Page& target = page(region, at);
-  if (target.original.empty()) keep_original(region, at);
+  if (!target.is_written) keep_original(region, at);
   for (u16& marks : std::span(target.marks).subspan(in_page / ShadowPage::kLine, bytes / ShadowPage::kLine)) {
     if (marks != 0) restart(region);
     marks = UINT16_MAX;
@@ -96,6 +97,7 @@ void GlobalPort::hold(Region& region, u64 index) {
   lock_ = {};
   std::call_once(region.has_pages, [&] {
     region.pages = std::vector<Region::Entry>((region.skew() + region.buffer.size) / ShadowPage::kBytes + 1);
+    region.original.reset(new std::byte[region.buffer.size]);
   });
   Region::Entry& entry = region.pages[index];
   lock_ = std::unique_lock(entry.lock);
@@ -106,8 +108,8 @@ void GlobalPort::hold(Region& region, u64 index) {
 }
 
 void GlobalPort::keep_original(const Region& region, u64 at) {
-  const std::span<std::byte> bytes = bytes_of_page(region, at / ShadowPage::kBytes);
-  held_page_->original.assign(bytes.begin(), bytes.end());
+  copy_page(region, at / ShadowPage::kBytes, region.bytes(), region.original.get());
+  held_page_->is_written = true;
 }
 
 void GlobalPort::check_poison(const Accessor& who, const Region& region, Location where, u32 bytes) {

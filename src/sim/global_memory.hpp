@@ -20,7 +20,7 @@ struct Region {
   enum class Tracking : u8 { none, marks, histories };
 
   struct Page {
-    std::vector<std::byte> original;                                  ///< Empty until it is written.
+    bool is_written = false;
     std::array<u16, ShadowPage::kBytes / ShadowPage::kLine> marks{};  ///< A bit for each byte that is written.
     std::unique_ptr<ShadowPage> shadow;
   };
@@ -47,6 +47,8 @@ struct Region {
   std::atomic<bool> was_read = false;
   std::once_flag has_pages;
   std::vector<Entry> pages;
+  /// What the written pages held before. The rest is never touched, and so takes no memory.
+  std::unique_ptr<std::byte[]> original;  // NOLINT(modernize-avoid-c-arrays)
 };
 
 class GlobalMemory {
@@ -112,7 +114,7 @@ class GlobalPort {
     const u64 at = place.offset + region.skew();
     if (region.tracking == Region::Tracking::none) start_marking(region);
     Region::Page& target = page(region, at);
-    if (target.original.empty()) keep_original(region, at);
+    if (!target.is_written) keep_original(region, at);
     std::byte* to = region.bytes() + place.offset;
     if (region.tracking == Region::Tracking::marks) {
       u16& marks = target.marks[at % ShadowPage::kBytes / ShadowPage::kLine];

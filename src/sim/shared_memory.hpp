@@ -36,6 +36,37 @@ class SharedMemory {
     return from;
   }
 
+  /// The short way for a whole warp's ordinary read, when no lane has anything to report. Otherwise it is false, and
+  /// each lane must read for itself.
+  template <u32 kBytes>
+  bool read_if_settled(const Accessor& who, const Lanes<u64>& addresses, std::byte* to) {
+    std::array<u32, kLanes + kLanes / 2> offsets;
+    offsets.fill(UINT32_MAX);
+    u32 highest = 0;
+    u32 low_bits = 0;
+    for (u32 lane = 0; lane < kLanes; ++lane) {
+      offsets[lane] = static_cast<u32>(addresses[lane] - kSharedBase);
+      highest = std::max(highest, offsets[lane]);
+      low_bits |= offsets[lane];
+    }
+    if (u64{highest} + kBytes > bytes_.size() || low_bits % kBytes != 0) return false;
+    const Mask last_readers = lanes_where([&](u32 lane) {
+      const u32 own = offsets[lane];
+      return (own != offsets[lane + 1]) & (own != offsets[lane + 8]) & (own != offsets[lane + 16]);
+    });
+    bool is_settled = true;
+    for_lanes(last_readers, [&, first = who.stamp, &seen = *who.seen](u32 lane) {
+      Stamp reader = first;
+      reader.thread = first.thread + lane;
+      page(offsets[lane]).visit(offsets[lane] % ShadowPage::kBytes, kBytes, false, [&](History& history, u32, u32) {
+        is_settled &= races_.read_if_settled(history, reader, seen);
+      });
+    });
+    const std::byte* from = bytes_.data();
+    for (u32 lane = 0; lane < kLanes; ++lane) std::memcpy(to + std::size_t{lane} * kBytes, from + offsets[lane], kBytes);
+    return is_settled;
+  }
+
   /// True if it changed anything.
   bool write(const Accessor& who, u64 address, u32 bytes, const std::byte* from) {
     const std::byte* old = at(address, bytes, who.stamp.witness());

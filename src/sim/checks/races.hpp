@@ -72,6 +72,13 @@ class Races {
     add_reader(history, who.stamp);
   }
 
+  /// The short way for an ordinary read. False, with nothing done, unless a barrier or a wait follows the last write.
+  bool read_if_settled(History& history, Stamp reader, const Clock& seen) const {
+    if (history.write.block != reader.block || history.write.time > seen.heard[history.write.agent]) return false;
+    add_reader(history, reader);
+    return true;
+  }
+
   void write(History& history, const Accessor& who, bool changes, Location where) {
     const Stamp last = history.write;
     // Writing what is there already can only undo a later write, so it counts as a read.

@@ -11,6 +11,9 @@ using Data = std::conditional_t<kWrites, const std::byte*, std::byte*>;
 template <u32 kBytes, bool kWrites>
 void in_shared(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
   SharedMemory& shared = warp.block.shared;
+  if constexpr (!kWrites) {
+    if (lanes == kAllLanes && !who.stamp.is_strong && shared.read_if_settled<kBytes>(who, addresses, data)) return;
+  }
   const std::byte* last = nullptr;
   u32 last_address = 0;
   bool changes = false;
@@ -29,6 +32,19 @@ void in_shared(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses
     }
   }
   warp.block.changes += changes ? 1 : 0;
+}
+
+/// In vectors, since the string move that one memcpy becomes is slow to start. Later warps tend to read on from here.
+template <u32 kBytes>
+void read_row(const std::byte* from, u64 left, std::byte* to) {
+  constexpr u32 kVector = 32;
+  constexpr u32 kAhead = 4096;
+  using Vector [[gnu::vector_size(kVector), gnu::aligned(1)]] = u8;
+#pragma GCC unroll 16
+  for (u32 at = 0; at < kBytes; at += kVector) {
+    if (at % sizeof(CacheLine) == 0 && left > kAhead + kBytes) __builtin_prefetch(from + kAhead + at);
+    *reinterpret_cast<Vector*>(to + at) = *reinterpret_cast<const Vector*>(from + at);
+  }
 }
 
 template <u32 kBytes, bool kWrites>
@@ -56,7 +72,7 @@ void in_global(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses
       if (GlobalPort::skips_history(*region)) {
         const std::byte* bytes = region->bytes();
         if (is_dense) {
-          std::memcpy(data, bytes + offset, std::size_t{kLanes} * kBytes);
+          read_row<kLanes * kBytes>(bytes + offset, region->buffer.size - offset, data);
           continue;
         }
         for_lanes(alike, [&](u32 lane) {
@@ -120,6 +136,7 @@ template <bool kWrites>
 void transfer(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
   constexpr std::array kBySize = {in_any<1, kWrites>, in_any<2, kWrites>, in_any<4, kWrites>, in_any<8, kWrites>,
                                   in_any<16, kWrites>};
+  warp.block.toil += kToilOfAccess;
   kBySize[std::countr_zero(access.bytes)](warp, access, lanes, addresses, data);
 }
 
