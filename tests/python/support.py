@@ -62,3 +62,7 @@ def found(report):
 
 def failing_kinds(report):
     return {finding.kind for finding in report.findings if finding.severity == "fail"}
+
+
+def line_with(source, snippet):
+    return source.count("\n", 0, source.index(snippet)) + 1

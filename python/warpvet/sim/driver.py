@@ -92,16 +92,20 @@ class _Launcher:
         self._metadata = metadata
         self._machine: _native.SimModule | None = None
         self._ptx = ""
+        self._block = 1, 1, 1
 
     def _load(self) -> _native.SimModule:
         if self._machine is None:
-            if getattr(self._metadata, "num_ctas", 1) != 1:
-                raise _native.Unsupported("the simulator does not support clusters of blocks (num_ctas)")
-            files = triton.runtime.cache.get_cache_manager(self._metadata.hash)
-            with open(files.get_file(f"{self._metadata.name[:150]}.ptx"), encoding="utf-8") as file:
-                self._ptx = file.read()
+            # The supervisor must see every refusal, or it would pass for the kernel's own exception.
             with Supervisor.current.compiling():
-                self._machine = _native.SimModule(self._ptx)
+                if getattr(self._metadata, "num_ctas", 1) != 1:
+                    raise _native.Unsupported("the simulator does not support clusters of blocks (num_ctas)")
+                files = triton.runtime.cache.get_cache_manager(self._metadata.hash)
+                with open(files.get_file(f"{self._metadata.name[:150]}.ptx"), encoding="utf-8") as file:
+                    self._ptx = file.read()
+                machine = _native.SimModule(self._ptx)
+                self._block = machine.required_block(self._metadata.name)[0], 1, 1
+            self._machine = machine
         return self._machine
 
     def __call__(self, x: int, y: int, z: int, *rest: Any) -> None:
@@ -116,9 +120,8 @@ class _Launcher:
         named = [(str(label), one) for (label, kind), value in given for one in _parameters(kind, value, maps)]
         named += [("its scratch memory", self._scratch(x * y * z)), ("its profile", None)]
         names, arguments = zip(*named, strict=True)
-        block = machine.required_block(name)[0], 1, 1
         launch = Launch(
-            machine, self._ptx, name, grid, block, self._metadata.shared, arguments, names, Settings(), True
+            machine, self._ptx, name, grid, self._block, self._metadata.shared, arguments, names, Settings(), True
         )
         triton.runtime.driver.active.on_result(Supervisor.current.launch(launch))
 

@@ -1,0 +1,173 @@
+"""Unmodified Triton kernels, judged on the simulator."""
+
+import json
+import textwrap
+from pathlib import Path
+
+import pytest
+from support import TESTS, TRIPLE, failing_kinds, found, has_gpu, line_with, model, problem
+
+import warpvet
+from warpvet import cli
+
+STORE = "tl.store(out + at, 3 * values, at < size)"
+
+
+def kernel(store=STORE, checks="", decorator="", block="BLOCK=256", load="tl.load(x + at, at < size)"):
+    definition = f"""
+import triton
+import triton.language as tl
+{decorator}
+@triton.jit
+def triple(x, out, size, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = {load}
+    {store}
+"""
+    forward = f"""{textwrap.dedent(checks)}
+x = x.contiguous()
+out = torch.empty(x.shape, dtype=x.dtype, device=x.device)
+triple[lambda meta: (triton.cdiv(x.numel(), meta['BLOCK']),)](x, out, x.numel(), {block})
+return out
+"""
+    return model(forward, before=definition)
+
+
+def judge(source, gates="CMP-01", problem_source=TRIPLE, **options):
+    return warpvet.check(problem_source, source, **{"device": "sim", "gates": gates} | options)
+
+
+def only(report, kind):
+    return next(finding for finding in report.findings if finding.kind == kind)
+
+
+def test_a_race_between_blocks_is_traced_to_its_line():
+    source = kernel(f"{STORE}\n    tl.store(out, tl.program_id(0) + 1.0)")
+    report = judge(source, "SYN-01")
+    assert ("SYN-01", "race") in found(report) and report.verdict == "fail"
+    race = only(report, "race")
+    assert race.line in (line_with(source, STORE), line_with(source, "tl.store(out, "))
+    assert "byte 0 of out" in race.detail and "thread 0 of block" in race.detail
+
+
+def test_a_stray_read_that_is_thrown_away_is_traced_to_its_line():
+    source = kernel(load="tl.load(x + at, at <= size)")
+    report = judge(source, "MEM-01")
+    assert failing_kinds(report) == {"out-of-bounds"}
+    assert only(report, "out-of-bounds").line == line_with(source, "at <= size")
+
+
+def test_a_false_promise_of_alignment_is_misaligned():
+    source = kernel(load="tl.load(x + tl.max_contiguous(tl.multiple_of(at + size % 16 + 1, 4), 4), at < size - 256)")
+    assert ("MEM-01", "misaligned") in found(judge(source, "CMP-01,MEM-01"))
+
+
+def test_a_lost_nan_is_traced_to_the_instruction_that_drops_it():
+    source = kernel(f"values = tl.maximum(values, -1e38)\n    {STORE}")
+    assert only(judge(source, "EXC-01"), "lost-nan").line == line_with(source, "tl.maximum")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "x.is_cuda and not x.is_cpu and x.device.type == 'cuda' and x.get_device() == 0",
+        "torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)",
+        "torch.zeros(1, device='cuda').is_cuda and x.cuda().to('cuda:0').is_cuda and not x.cpu().is_cuda",
+    ],
+)
+def test_a_kernel_that_asks_for_a_gpu_does_not_take_its_fallback(condition):
+    report = judge(kernel(checks=f"if not ({condition}):\n    return x * 3"), "CMP-01,USE-01")
+    assert (report.verdict, report.findings) == ("pass", []), str(report)
+
+
+def test_a_kernel_may_time_itself_with_events():
+    checks = """
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        end.record(torch.cuda.current_stream())
+        end.synchronize()
+        assert start.elapsed_time(end) > 0
+    """
+    assert judge(kernel(checks=checks)).verdict == "pass"
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(512, "pass"), (256, "fail")])
+def test_every_autotune_configuration_is_judged(limit, verdict):
+    decorator = "@triton.autotune([triton.Config({'BLOCK': side}) for side in (256, 512)], key=['size'])"
+    store = f"tl.store(out + at, values * (3 if BLOCK <= {limit} else 2), at < size)"
+    assert judge(kernel(store, decorator=decorator, block="")).verdict == verdict
+
+
+UNKNOWN = 'tl.inline_asm_elementwise("vadd.u32.u32.u32 $0, $1, $1;", "=r,r", [at], tl.int32, False, 1)'
+EXTENSION = """
+from torch.utils.cpp_extension import load_inline
+built = load_inline('triple', 'void triple();', cuda_sources='__global__ void k() {}', functions=['triple'])
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (kernel(f"{UNKNOWN}\n    {STORE}"), "vadd.u32.u32.u32"),
+        (model("x * 3", before=EXTENSION), "load_inline"),
+        (kernel(block="BLOCK=256, num_ctas=2"), "num_ctas"),
+        (kernel(checks="torch.cuda.Stream()"), "torch.cuda.Stream"),
+        (kernel(checks="try:\n    torch.cuda.CUDAGraph()\nexcept Exception:\n    pass"), "torch.cuda.CUDAGraph"),
+    ],
+    ids=["instruction", "load_inline", "cluster", "stream", "graph that is caught"],
+)
+def test_what_cannot_be_simulated_is_inconclusive_by_name(source, name):
+    report = judge(source)
+    assert (report.verdict, report.findings) == ("inconclusive", []) and name in report.reason, str(report)
+
+
+def test_a_stated_size_that_is_reduced_is_said_to_be():
+    report = judge(kernel(), problem_source=problem("x * 3", sizes="rows, cols = 16384, 65536"))
+    assert (report.verdict, report.scope["stated_size_run"], report.stock) == ("pass", False, "skip")
+    assert "the stated size is too large to simulate, and was reduced to " in str(report)
+
+
+@pytest.mark.parametrize("sizes", ["4096, 4096", "65536, 65536"], ids=["fits the host", "does not fit"])
+def test_a_kernel_that_always_raises_never_passes(sizes):
+    report = judge(kernel(checks="x.no_such_method()"), problem_source=problem("x * 3", sizes=f"rows, cols = {sizes}"))
+    assert report.verdict == ("fail" if sizes.startswith("4096") else "inconclusive"), str(report)
+
+
+def test_auto_is_the_simulator_when_there_is_no_gpu():
+    scope = judge(kernel(), "RES-01", device="auto").scope
+    assert (scope["device"], scope["stated_size_run"]) == ("cuda" if has_gpu() else "sim", True)
+    assert has_gpu() or scope["arch"] == "sm_90a"
+
+
+def test_a_replay_keeps_its_architecture_unless_it_is_given_another(tmp_path, monkeypatch, capfd):
+    def run(*arguments):
+        code = cli.main([*arguments, "--format", "json"])
+        return code, json.loads(capfd.readouterr().out)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *handler: None)
+    Path("problem.py").write_text(TRIPLE)
+    Path("kernel.py").write_text(kernel(checks="x = x * (torch.cuda.get_device_capability()[0] - 8)"))
+    code, report = run("check", "problem.py", "kernel.py", "--arch", "sm_100a", "--gates", "CMP-01")
+    assert (code, report["scope"]["device"], report["scope"]["arch"]) == (1, "sim", "sm_100a")
+    replay = report["findings"][0]["replay"]
+    code, report = run("replay", replay)
+    assert (code, report["scope"]["arch"]) == (1, "sm_100a")
+    code, report = run("replay", replay, "--arch", "sm_90a")
+    assert (code, report["scope"]["arch"]) == (0, "sm_90a")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"arch": "sm_80"}, "unknown architecture 'sm_80'"), ({"arch": "sm_90a", "device": "cpu"}, "the device is cpu")],
+)
+def test_a_bad_architecture_is_bad_usage(options, message):
+    with pytest.raises(warpvet.UsageError, match=message):
+        judge(kernel(), **options)
+
+
+@pytest.mark.parametrize(("name", "kinds"), [("overflows", {"new-nonfinite"}), ("right", set())])
+def test_the_demo(name, kinds):
+    examples = TESTS.parent / "examples"
+    report = warpvet.check(examples / "softplus.py", examples / f"softplus_{name}.py", device="sim")
+    assert (report.verdict, report.stock, failing_kinds(report)) == ("fail" if kinds else "pass", "pass", kinds)
