@@ -49,7 +49,11 @@ def read_source(given: str | os.PathLike[str], role: str) -> Source:
 def _clean(data: bytes, name: str) -> str:
     if len(data) > MOST_SOURCE_BYTES:
         raise UsageError(f"{name} is over the limit of 1 MiB of source")
-    return extract_code(re.sub(r"\r\n?", "\n", _decode(data)))
+    return extract_code(text_of(data))
+
+
+def text_of(data: bytes) -> str:
+    return re.sub(r"\r\n?", "\n", _decode(data))
 
 
 def _decode(data: bytes) -> str:

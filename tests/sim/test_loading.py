@@ -26,6 +26,28 @@ def test_ptx_from_text_and_from_a_file(tmp_path, mark):
         assert stored_by(module) == 7
 
 
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-16", "\r\n"), ("latin-1", "\n"), ("utf-8", "\r")])
+def test_ptx_as_other_systems_save_it(tmp_path, encoding, newline):
+    path = tmp_path / "KERNEL.PTX"
+    text = "// Café\n" + ptx_kernel(STORE)
+    path.write_text(text, encoding=encoding, newline=newline)
+    assert stored_by(sim.Module(str(path))) == 7
+    path.write_text(text.replace(", 7", ", %absent"), encoding=encoding, newline=newline)
+    with pytest.raises(UsageError, match=rf"line {line_of(text, STORE)}\b"):
+        sim.Module(str(path))
+
+
+def test_cuda_file_with_its_extension_in_capitals(tmp_path):
+    need_nvcc()
+    (tmp_path / "FILL.CU").write_text(CUDA)
+    assert stored_by(sim.Module(str(tmp_path / "FILL.CU"), nvcc_flags=["-DVALUE=7"]), "fill") == 7
+
+
+def test_flags_in_one_string():
+    with pytest.raises(UsageError, match=r"such as \['-O2', '-DVALUE=7'\]"):
+        sim.Module(CUDA, nvcc_flags="-O2 -DVALUE=7")
+
+
 def test_cuda_from_text_with_flags():
     need_nvcc()
     module = sim.Module(CUDA, "sm_100a", ["-DVALUE=7"])

@@ -11,6 +11,7 @@ from warpvet.options import ARCHS
 from warpvet.sim.nvcc import compile_to_ptx
 from warpvet.sim.results import Result
 from warpvet.sim.supervisor import Launch, Settings, Size, Supervisor
+from warpvet.source import text_of
 
 _MOST_BYTES = 64 << 20
 
@@ -30,6 +31,8 @@ class Module:
             raise UsageError(f"unknown architecture {arch!r}; the simulator has {' and '.join(ARCHS)}")
         if not isinstance(source, str | os.PathLike):
             raise UsageError(f"a module is made from a path or from text, not from a {type(source).__name__}")
+        if isinstance(nvcc_flags, str):
+            raise UsageError(f"nvcc_flags is a list of flags, such as {nvcc_flags.split()}, and not one string")
         with Supervisor.current.compiling():
             self.ptx = _ptx_of(source, arch, nvcc_flags)
             try:
@@ -94,18 +97,23 @@ def _size(given: int | Sequence[int], label: str) -> Size:
 
 
 def _ptx_of(source: str | os.PathLike[str], arch: str, flags: Sequence[str]) -> str:
-    if isinstance(source, str) and ("\n" in source or not source.endswith((".cu", ".ptx"))):
-        text = source.removeprefix("\ufeff")
-        is_cuda = "__global__" in text and not re.search(r"^\s*\.version\s", text, re.MULTILINE)
-        return compile_to_ptx(text, arch, flags) if is_cuda else text
-    path = Path(source)
+    if isinstance(source, str) and ("\n" in source or not source.lower().endswith((".cu", ".ptx"))):
+        data = source.encode("utf-8", "replace")
+    else:
+        data = _read(Path(source))
+        if Path(source).suffix.lower() == ".cu":
+            return compile_to_ptx(Path(source), arch, flags)
+    text = text_of(data)
+    is_cuda = "__global__" in text and not re.search(r"^\s*\.version\s", text, re.MULTILINE)
+    return compile_to_ptx(text, arch, flags) if is_cuda else text
+
+
+def _read(path: Path) -> bytes:
     try:
         with open(path, "rb") as file:
             data = file.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     if len(data) > _MOST_BYTES:
         raise UsageError(f"{path} is over the limit of 64 MiB")
-    if path.suffix.lower() == ".cu":
-        return compile_to_ptx(path, arch, flags)
-    return _ptx_of(data.decode("utf-8", errors="replace").removesuffix("\n") + "\n", arch, flags)
+    return data

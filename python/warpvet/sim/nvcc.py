@@ -27,17 +27,8 @@ def compile_to_ptx(source: Path | str, arch: str, flags: Sequence[str]) -> str:
         if isinstance(source, str):
             path.write_text(source, encoding="utf-8")
         target = Path(folder, "kernel.ptx")
-        command = [
-            find_nvcc(),
-            "-ptx",
-            "-lineinfo",
-            "-std=c++20",
-            f"-arch={arch}",
-            *flags,
-            "-o",
-            str(target),
-            str(path),
-        ]
+        options = ["-x", "cu", "-ptx", "-lineinfo", "-std=c++20", f"-arch={arch}", *flags]
+        command = [find_nvcc(), *options, "-o", str(target), str(path)]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         if done.returncode != 0:
             raise UsageError(f"nvcc cannot compile {path.name}:\n{(done.stderr + done.stdout).strip()[:4000]}")
