@@ -6,7 +6,8 @@ TOOLS := torch==2.11.* triton==3.6.* scikit-build-core nanobind cmake ninja pyte
 # The calibration compiles against CuTe, and needs none of this package's Python.
 HEADERS := nvidia-cutlass==4.2.0.0
 INSTALLED := .venv/installed
-SOURCES := $(shell find src tests/cpp cmake -type f) CMakeLists.txt pyproject.toml
+SOURCES := $(shell find $(wildcard src include tests/cpp cmake) -type f) CMakeLists.txt pyproject.toml
+ALL_CPP = $(shell find $(wildcard src include tests examples) -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 HOST_CPP = $(shell $(BIN)/python -c "import json; print(*(u['file'] for u in json.load(open('build/compile_commands.json')) \
            if u['file'].startswith(('$(CURDIR)/src/', '$(CURDIR)/tests/'))))")
 
@@ -27,8 +28,8 @@ $(INSTALLED): .venv/tools $(SOURCES)
 
 # The first kernel is wrong, so its exit status is 1.
 demo: build
-	$(BIN)/warpvet check examples/softplus.py examples/softplus_overflows.py --allow no-kernel; test $$? -eq 1
-	$(BIN)/warpvet check examples/softplus.py examples/softplus_right.py --allow no-kernel
+	$(BIN)/warpvet check examples/softplus.py examples/softplus_overflows.py --device sim; test $$? -eq 1
+	$(BIN)/warpvet check examples/softplus.py examples/softplus_right.py --device sim
 
 test-cpp: build
 	$(BIN)/cmake --build build --target warpvet_tests
@@ -41,20 +42,32 @@ test-full: test-cpp
 	$(BIN)/pytest -n 2
 
 # Needs clang with libFuzzer.
-fuzz:
-	mkdir -p build/fuzz/corpus && cp tests/fuzz/sample.ptx build/fuzz/corpus
-	clang++ -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Isrc \
-	    tests/fuzz/ptx_parser.cpp src/ptx/*.cpp -o build/fuzz/ptx_parser
-	cd build/fuzz && ./ptx_parser -max_total_time=60 corpus
+FUZZ_CXX := clang++ -std=c++20 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+            -fno-strict-aliasing -Isrc
+FUZZ_OBJECTS := $(patsubst %.cpp,build/fuzz/%.o,tests/fuzz/ptx_module.cpp $(shell find src/core src/ptx src/sim -name '*.cpp'))
+FUZZ_SECONDS ?= 60
+-include $(FUZZ_OBJECTS:.o=.d)
+
+build/fuzz/%.o: %.cpp
+	@mkdir -p $(@D)
+	$(FUZZ_CXX) -MMD -MP -c $< -o $@
+
+build/fuzz/ptx_module: $(FUZZ_OBJECTS)
+	@$(FUZZ_CXX) $^ -o $@
+
+fuzz: .venv/tools build/fuzz/ptx_module
+	mkdir -p build/fuzz/corpus && cp tests/fuzz/*.ptx build/fuzz/corpus
+	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus
+	cd build/fuzz && ./ptx_module -max_total_time=$(FUZZ_SECONDS) -max_len=16384 corpus
 
 lint: build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	find src tests/cpp tests/fuzz -name '*.[ch]pp' -o -name '*.cu' | xargs $(BIN)/clang-format --dry-run --Werror
+	@$(BIN)/clang-format --dry-run --Werror $(ALL_CPP)
 	echo $(HOST_CPP) | xargs -n 4 -P "$$(nproc)" $(BIN)/clang-tidy -p build --quiet
 
 format: .venv/tools
 	$(BIN)/ruff check --select I --fix --quiet .
 	$(BIN)/ruff format --quiet .
-	find src tests/cpp tests/fuzz -name '*.[ch]pp' -o -name '*.cu' | xargs $(BIN)/clang-format -i
+	@$(BIN)/clang-format -i $(ALL_CPP)

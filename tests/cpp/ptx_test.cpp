@@ -17,9 +17,13 @@ std::string read(const char* path) {
   return text.str();
 }
 
+std::vector<Instruction> body_of(const std::string& text) {
+  return parse(".version 8.8\n.target sm_90a\n.entry k() {\n.reg .b32 %r<2>;\n" + text + "\n}").functions.at(0).body;
+}
+
 std::string error_in(const std::string& body) {
   try {
-    parse(".version 8.8\n.target sm_90a\n.entry k() {\n.reg .b32 %r<2>;\n" + body + "\n}");
+    body_of(body);
   } catch (const ParseError& error) {
     return error.what();
   }
@@ -62,6 +66,29 @@ TEST(Ptx, EachBlockHasItsOwnRegistersAndLabels) {
   EXPECT_EQ(body.at(7).operands.at(0).index, 6);
   EXPECT_TRUE(body[5].guard.value().negated);
   EXPECT_NE(body[5].guard.value().index, body[6].guard.value().index);
+}
+
+TEST(Ptx, AnIndexedBranchHasTheLabelsOfItsList) {
+  const std::string list = "list: .branchtargets last, first;\n";
+  const std::vector<Operand> operands =
+      body_of("first: ret;\n" + list + "brx.idx %r0, list;\nlast: ret;").at(1).operands;
+  ASSERT_EQ(operands.size(), 3);
+  EXPECT_EQ(operands[0].kind, Kind::reg);
+  EXPECT_EQ(std::tuple(operands[1].kind, operands[1].index, operands[2].index), std::tuple(Kind::label, 2, 0));
+  EXPECT_EQ(error_in("first:\n" + list + "brx.idx %r0, list;"), "line 7: there is no label 'last'");
+  EXPECT_TRUE(error_in("brx.idx %r0, list;").starts_with("line 5: "));
+}
+
+TEST(Ptx, InlinedCodeKnowsItsCaller) {
+  const std::vector<Instruction> body = body_of(
+      ".loc 1 10 0\nret;\n"
+      ".loc 2 70 0, function_name $L__name, inlined_at 1 11 5\nret;\n"
+      ".loc 2 80 0 // library.py:80:4 @[ own.py:12:7 @[ own.py:30:8 ] ]\nret;\n"
+      ".loc 1 13 0\nret;");
+  std::vector<std::array<int, 4>> places;
+  for (const Instruction& one : body)
+    places.push_back({one.source.file, one.source.line, one.caller.file, one.caller.line});
+  EXPECT_EQ(places, (decltype(places){{1, 10, 1, 10}, {2, 70, 1, 11}, {2, 80, 1, 12}, {1, 13, 1, 13}}));
 }
 
 TEST(Ptx, ErrorsNameTheirLine) {
