@@ -1,0 +1,150 @@
+// Pieces of matrices across a warp's registers, laid out as every tensor core since sm_80 takes them.
+#pragma once
+
+#include "recurrence/chunked/member.cuh"
+
+namespace warpvet::recurrence::chunked {
+
+inline constexpr int kBlocks = kChunk / kBand;
+
+/// 16 x 16 in fp32. Bit 0 of an element's index counts one column, bit 1 eight rows, and bit 2 eight columns.
+struct Square {
+  float at[8];
+
+  WARPVET_DEVICE float& operator[](int element) { return at[element]; }
+  WARPVET_DEVICE float operator[](int element) const { return at[element]; }
+
+  WARPVET_DEVICE static int row(int element) { return lane() / 4 + (element & 2) * 4; }
+  WARPVET_DEVICE static int column(int element) { return lane() % 4 * 2 + (element & 1) + (element & 4) * 2; }
+
+  template <class Value>
+  WARPVET_DEVICE static Square of(Value value) {
+    Square square;
+    WARPVET_UNROLLED(int element = 0; element < 8; ++element) square[element] = value(element);
+    return square;
+  }
+
+  WARPVET_DEVICE static Square filled(float value) {
+    return of([&](int) { return value; });
+  }
+
+  /// Each column holds one of sixteen values.
+  WARPVET_DEVICE static Square by_column(const float* values) {
+    const float2 left = *reinterpret_cast<const float2*>(values + column(0));
+    const float2 right = *reinterpret_cast<const float2*>(values + column(4));
+    return {{left.x, left.y, left.x, left.y, right.x, right.y, right.x, right.y}};
+  }
+
+  WARPVET_DEVICE static Square by_row(const float* values) {
+    return of([&](int element) { return values[row(element)]; });
+  }
+};
+
+WARPVET_DEVICE Square operator+(const Square& a, const Square& b) {
+  return Square::of([&](int at) { return a[at] + b[at]; });
+}
+WARPVET_DEVICE Square operator-(const Square& a, const Square& b) {
+  return Square::of([&](int at) { return a[at] - b[at]; });
+}
+WARPVET_DEVICE Square operator-(const Square& a) {
+  return Square::of([&](int at) { return -a[at]; });
+}
+WARPVET_DEVICE Square operator*(const Square& a, const Square& b) {
+  return Square::of([&](int at) { return a[at] * b[at]; });
+}
+WARPVET_DEVICE void operator+=(Square& a, const Square& b) { a = a + b; }
+WARPVET_DEVICE void operator-=(Square& a, const Square& b) { a = a - b; }
+WARPVET_DEVICE void operator*=(Square& a, const Square& b) { a = a * b; }
+
+/// A Square in 16 bits, two elements to a word.
+struct alignas(16) Packed {
+  u32 word[4];
+};
+
+WARPVET_DEVICE Packed pack(const Square& square) {
+  Packed packed;
+  WARPVET_UNROLLED(int at = 0; at < 4; ++at) packed.word[at] = pack(square[2 * at], square[2 * at + 1]);
+  return packed;
+}
+
+WARPVET_DEVICE Square unpack(const Packed& packed) {
+  return Square::of([&](int at) { return at % 2 == 0 ? unpack(packed.word[at / 2]).x : unpack(packed.word[at / 2]).y; });
+}
+
+/// 16 x 64: one warp's band of a product.
+template <class Block>
+struct Strip {
+  Block block[kBlocks];
+
+  WARPVET_DEVICE Block& operator[](int index) { return block[index]; }
+  WARPVET_DEVICE const Block& operator[](int index) const { return block[index]; }
+};
+
+template <class Make>
+WARPVET_DEVICE auto strip_of(Make make) {
+  Strip<decltype(make(0))> strip;
+  WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) strip[block] = make(block);
+  return strip;
+}
+
+WARPVET_DEVICE Strip<Packed> pack(const Strip<Square>& strip) {
+  return strip_of([&](int block) { return pack(strip[block]); });
+}
+
+/// The sixteen values of a chunk that belong to a block, as columns.
+WARPVET_DEVICE Square columns(const float* values, int block) { return Square::by_column(values + kBand * block); }
+
+WARPVET_DEVICE void scale_columns(Strip<Square>& strip, const float* factors) {
+  WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) strip[block] *= columns(factors, block);
+}
+
+/// sum + left right^T, by this warp alone.
+WARPVET_DEVICE Square multiply(const Packed& left, const Packed& right, Square sum = {}) {
+  WARPVET_UNROLLED(int half = 0; half < 2; ++half) {
+    float* to = sum.at + 4 * half;
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." WARPVET_TYPE "." WARPVET_TYPE
+                 ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+f"(to[0]), "+f"(to[1]), "+f"(to[2]), "+f"(to[3])
+                 : "r"(left.word[0]), "r"(left.word[1]), "r"(left.word[2]), "r"(left.word[3]), "r"(right.word[half]),
+                   "r"(right.word[2 + half]));
+  }
+  return sum;
+}
+
+WARPVET_DEVICE float from_lane_xor(float value, int mask) { return __shfl_xor_sync(kAllLanes, value, mask); }
+
+/// Over aligned groups of `kLanes` lanes.
+template <int kLanes>
+WARPVET_DEVICE float sum_of_lanes(float value) {
+  WARPVET_UNROLLED(int mask = 1; mask < kLanes; mask *= 2) value += from_lane_xor(value, mask);
+  return value;
+}
+
+/// The sum over the earlier lanes of a group, and over all. A later lane's value never touches the first.
+template <int kLanes>
+WARPVET_DEVICE float2 sum_before_and_total(float value) {
+  float before = 0;
+  WARPVET_UNROLLED(int mask = 1; mask < kLanes; mask *= 2) {
+    const float other = from_lane_xor(value, mask);
+    if ((lane() & mask) != 0) before += other;
+    value += other;
+  }
+  return {before, value};
+}
+
+/// Stores the sum of each of the sixteen columns.
+WARPVET_DEVICE void store_column_sums(float* sums, const Square& square) {
+  const bool takes_right = (lane() & 16) != 0;
+  const bool takes_odd = (lane() & 8) != 0;
+  // Each exchange halves the columns that a lane still answers for.
+  const auto exchange = [](float first, float second, bool takes_second, int mask) {
+    return (takes_second ? second : first) + from_lane_xor(takes_second ? first : second, mask);
+  };
+  const float even = exchange(square[0] + square[2], square[4] + square[6], takes_right, 16);
+  const float odd = exchange(square[1] + square[3], square[5] + square[7], takes_right, 16);
+  float sum = exchange(even, odd, takes_odd, 8);
+  sum += from_lane_xor(sum, 4);
+  if ((lane() & 4) == 0) sums[Square::column(4 * takes_right + takes_odd)] = sum;
+}
+
+}  // namespace warpvet::recurrence::chunked

@@ -1,0 +1,48 @@
+// Which member, and which 16-bit type, these kernels are compiled for. The build makes an image for each.
+#pragma once
+
+#include "recurrence/chunked/job.hpp"
+#include "recurrence/device/shared_memory.cuh"
+
+#define WARPVET_QUOTED(text) #text
+#define WARPVET_EXPANDED(text) WARPVET_QUOTED(text)
+/// As PTX names it.
+#define WARPVET_TYPE WARPVET_EXPANDED(WARPVET_DTYPE)
+
+namespace warpvet::recurrence::chunked {
+
+inline constexpr Gate kGate = Gate::WARPVET_GATE;
+inline constexpr Erase kErase = Erase::WARPVET_ERASE;
+inline constexpr core::DType kDType = core::DType::WARPVET_DTYPE;
+
+inline constexpr bool kDecays = kGate != Gate::none;
+inline constexpr bool kErases = kErase != Erase::none;
+inline constexpr float kLog2E = 1.4426950408889634F;
+
+/// An element of either 16-bit type.
+using Half = std::uint16_t;
+
+WARPVET_DEVICE u32 pack(float low, float high) {
+  u32 word;
+  asm("cvt.rn." WARPVET_TYPE "x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+}
+
+WARPVET_DEVICE float2 unpack(u32 word) {
+  if constexpr (kDType == core::DType::bf16) return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
+  float2 pair;
+  asm("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+      : "=f"(pair.x), "=f"(pair.y)
+      : "r"(word));
+  return pair;
+}
+
+WARPVET_DEVICE float power_of_two(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
+WARPVET_DEVICE Mbarrier mbarrier(const Job& job, int index) { return {shared_address(job.places.barriers + 8 * index)}; }
+
+}  // namespace warpvet::recurrence::chunked

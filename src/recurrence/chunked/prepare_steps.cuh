@@ -1,0 +1,126 @@
+// The steps of `prepare`, for four warps with a band of sixteen tokens each.
+#pragma once
+
+#include "recurrence/chunked/channel_pairs.cuh"
+#include "recurrence/chunked/pairs.cuh"
+
+namespace warpvet::recurrence::chunked {
+
+inline constexpr int kPreparingThreads = 32 * kBlocks;
+
+/// One warp takes the scalar gates and betas, two tokens to a lane.
+WARPVET_DEVICE void gather_scalars(const Job& job, const Chunk& chunk) {
+  auto& factors = shared<Factors>(job.places.record);
+  const auto scalar = [&](const Rows& rows, int token) {
+    return token < chunk.rows ? *rows.at<float>(chunk.batch, chunk.first + token, chunk.head) : 0.0F;
+  };
+  const int token = 2 * lane();
+  if constexpr (kErase == Erase::scalar) {
+    factors.beta[token] = scalar(job.problem.in.b, token);
+    factors.beta[token + 1] = scalar(job.problem.in.b, token + 1);
+  }
+  if constexpr (kGate == Gate::scalar) {
+    // Below this the decay is zero in fp32 all the same, and the sum would swallow the gates that follow.
+    constexpr float kLeast = -150;
+    const auto gate = [&](int at) {
+      const float g = scalar(job.problem.in.g, at) * kLog2E;
+      return g < kLeast ? kLeast : g;
+    };
+    const float first = gate(token);
+    const float second = gate(token + 1);
+    const float through_first = sum_before_and_total<32>(first + second).x + first;
+    factors.log2_decay[token] = through_first;
+    factors.log2_decay[token + 1] = through_first + second;
+  }
+}
+
+/// A thread takes one row of q or of k.
+WARPVET_DEVICE void measure_norms(const Job& job) {
+  const bool is_key = threadIdx.x >= kChunk;
+  const int token = threadIdx.x % kChunk;
+  float norm = 1;
+  if (job.problem.normalises) {
+    const auto tile = tile_at<Swizzled>(is_key ? job.places.k : job.places.q);
+    Square squares{};
+#pragma unroll 4
+    for (int channel = 0; channel < job.problem.key_size; channel += 8) {
+      const Square values = unpack(shared<Packed>(tile.at(token, channel)));
+      squares += values * values;
+    }
+    float sum = kNormEpsilon;
+    WARPVET_UNROLLED(int at = 0; at < 8; ++at) sum += squares[at];
+    norm = rsqrtf(sum);
+  }
+  auto& factors = shared<Factors>(job.places.record);
+  (is_key ? factors.key_norm : factors.query_norm)[token] = norm;
+}
+
+WARPVET_DEVICE void record_factors(const Job& job, const Chunk& chunk) {
+  const int token = threadIdx.x;
+  if (token >= kChunk) return;
+  const auto& from = shared<Factors>(job.places.record);
+  auto& to = *reinterpret_cast<Factors*>(job.record_of(chunk));
+  float since = 1;
+  float until = 1;
+  if constexpr (kGate == Gate::scalar) {
+    since = power_of_two(from.log2_decay[token]);
+    // Taken from the last real token, whose sum the padding repeats only to within a rounding.
+    until = power_of_two(from.log2_decay[chunk.rows - 1] - from.log2_decay[token]);
+    }
+  // What the member does not use is written too, since the record is copied whole.
+  const float through = kGate == Gate::scalar ? power_of_two(from.log2_decay[chunk.rows - 1]) : 1.0F;
+  for (int key = token + (kGate == Gate::channel ? job.problem.key_size : 0); key < kMostKeys; key += kChunk)
+    to.decay[key] = through;
+  to.log2_decay[token] = kGate == Gate::scalar ? from.log2_decay[token] : 0.0F;
+  to.beta[token] = kErase == Erase::scalar ? from.beta[token] : 1.0F;
+  to.query_norm[token] = from.query_norm[token];
+  to.key_norm[token] = from.key_norm[token];
+  to.reading[token] = job.problem.scale * from.query_norm[token] * since;
+  to.erasing[token] = from.key_norm[token] * since;
+  to.writing[token] = from.key_norm[token] * until;
+}
+
+/// Forward substitution in fp32, a column to a thread. It needs no bound on L, where a series in L would.
+WARPVET_DEVICE void record_inverse(const Erasures& erasures, char* tile) {
+  const int own = threadIdx.x;
+  float column[kChunk];
+  WARPVET_UNROLLED(int i = 0; i < kChunk; ++i) column[i] = i == own ? 1.0F : 0.0F;
+  WARPVET_UNROLLED(int j = 0; j < kChunk - 1; ++j) {
+    WARPVET_UNROLLED(int first = (j + 1) / 4 * 4; first < kChunk; first += 4) {
+      const auto four = reinterpret_cast<const float4&>(erasures.column[j][first]);
+      const float below[] = {four.x, four.y, four.z, four.w};
+      WARPVET_UNROLLED(int i = first; i < first + 4; ++i) {
+        if (i > j) column[i] = fmaf(-below[i - first], column[j], column[i]);
+      }
+    }
+  }
+  WARPVET_UNROLLED(int first = 0; first < kChunk; first += 8) {
+    reinterpret_cast<Packed&>(tile[Blocked::within(own, first)]) =
+        pack(Square::of([&](int at) { return column[first + at]; }));
+  }
+}
+
+/// Everything that follows the products. The scalars and norms have been gathered, by any of the threads.
+WARPVET_DEVICE void record_chunk(const Job& job, const Chunk& chunk, int band, const PairSums& sums) {
+  sync_first(kPreparingThreads);
+  record_factors(job, chunk);
+  const auto& factors = shared<Factors>(job.places.record);
+  const Square reading = Square::by_row(factors.query_norm + kBand * band) * Square::filled(job.problem.scale);
+  store_blocked(job.record_of(chunk) + job.record.pairs, band,
+                pack(weigh_pairs(sums.reading, band, reading, factors, Diagonal::kept)));
+  if constexpr (kErases) {
+    Square erasing = Square::by_row(factors.key_norm + kBand * band);
+    if constexpr (kErase == Erase::scalar) erasing *= Square::by_row(factors.beta + kBand * band);
+    const Strip<Square> lower = weigh_pairs(sums.erasing, band, erasing, factors, Diagonal::dropped);
+    auto& erasures = shared<Erasures>(job.places.erasures);
+    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+      WARPVET_UNROLLED(int at = 0; at < 8; ++at) {
+        erasures.column[kBand * block + Square::column(at)][kBand * band + Square::row(at)] = lower[block][at];
+      }
+    }
+    sync_first(kPreparingThreads);
+    if (threadIdx.x < kChunk) record_inverse(erasures, job.record_of(chunk) + job.record.inverse);
+  }
+}
+
+}  // namespace warpvet::recurrence::chunked

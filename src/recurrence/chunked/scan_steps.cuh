@@ -1,0 +1,190 @@
+// The steps of the two scans. A warp holds a band of sixteen value channels as rows: S^T, U^T, O^T and their gradients.
+#pragma once
+
+#include <type_traits>
+
+#include "recurrence/chunked/loader.cuh"
+#include "recurrence/chunked/writer.cuh"
+
+namespace warpvet::recurrence::chunked {
+
+/// What a block scans: some slabs of one head's values, along one sequence.
+struct Course {
+  int sequence, head, first_slab, chunks;
+
+  WARPVET_DEVICE explicit Course(const Job& job) {
+    const int parts = job.problem.value_size / kSlab / job.slabs;
+    first_slab = blockIdx.x % parts * job.slabs;
+    head = blockIdx.x / parts % job.problem.heads;
+    sequence = blockIdx.x / parts / job.problem.heads;
+    chunks = (job.problem.span(sequence).length + kChunk - 1) / kChunk;
+  }
+
+  template <Direction kDirection>
+  WARPVET_DEVICE Chunk chunk(const Job& job, int step) const {
+    return job.chunk(sequence, head, kDirection == Direction::forward ? step : chunks - 1 - step);
+  }
+};
+
+/// A place in the ring of stages, and the chunk's tiles there.
+class Stage {
+ public:
+  /// A gate on each channel has decayed tiles in the record. The others use q and k as they came.
+  using Keys = std::conditional_t<kGate == Gate::channel, Blocked, Swizzled>;
+
+  WARPVET_DEVICE explicit Stage(const Job& job) : job_(job) {}
+
+  WARPVET_DEVICE static void init_ring(const Job& job, int loading_warps, int releases) {
+    for (Stage stage(job); stage.round_ == 0; stage.advance()) {
+      stage.filled().init(loading_warps);
+      stage.emptied().init(releases);
+    }
+  }
+
+  WARPVET_DEVICE void advance() {
+    if (++index_ < job_.places.stages) return;
+    index_ = 0;
+    ++round_;
+  }
+
+  template <Direction kDirection>
+  WARPVET_DEVICE void fill(const Course& course, int step, int thread, int threads) const {
+    const Chunk chunk = course.chunk<kDirection>(job_, step);
+    const Loader loader(job_, chunk, filled(), thread, threads);
+    const auto values = [&](int place, const TensorMap& map, const Rows& rows) {
+      loader.slabs(base() + place, map, rows, chunk.head, course.first_slab, job_.slabs);
+    };
+    emptied().wait(round_ - 1);
+    loader.bytes(record(), job_.record_of(chunk), job_.record.bytes);
+    if constexpr (kGate != Gate::channel) loader.queries_and_keys(base());
+    if constexpr (kDirection == Direction::forward) {
+      values(job_.places.v, job_.v, job_.problem.in.v);
+      if constexpr (kErase == Erase::channel) values(job_.places.w, job_.w, job_.problem.in.w);
+    } else {
+      values(job_.places.d_o, job_.d_o, job_.out.o);
+    }
+    loader.finish();
+  }
+
+  WARPVET_DEVICE void wait_until_filled() const { filled().wait(round_); }
+
+  /// Once for each warp that works on the stage.
+  WARPVET_DEVICE void release() const { emptied().arrive_as_warp(); }
+
+  WARPVET_DEVICE const Factors& factors() const { return shared<Factors>(record()); }
+  WARPVET_DEVICE Blocked pairs() const { return tile_at<Blocked>(record() + job_.record.pairs); }
+  WARPVET_DEVICE Blocked inverse() const { return tile_at<Blocked>(record() + job_.record.inverse); }
+  WARPVET_DEVICE Keys reading() const { return keys(job_.record.reading, job_.places.q); }
+  WARPVET_DEVICE Keys erasing() const { return keys(job_.record.erasing, job_.places.k); }
+  WARPVET_DEVICE Keys writing() const { return keys(job_.record.writing, job_.places.k); }
+  WARPVET_DEVICE Swizzled v() const { return tile_at<Swizzled>(base() + job_.places.v); }
+  WARPVET_DEVICE Swizzled w() const { return tile_at<Swizzled>(base() + job_.places.w); }
+  WARPVET_DEVICE Swizzled d_o() const { return tile_at<Swizzled>(base() + job_.places.d_o); }
+
+ private:
+  WARPVET_DEVICE int base() const { return index_ * job_.places.stage_bytes; }
+  WARPVET_DEVICE int record() const { return base() + job_.places.record; }
+  WARPVET_DEVICE Mbarrier filled() const { return mbarrier(job_, index_); }
+  WARPVET_DEVICE Mbarrier emptied() const { return mbarrier(job_, kMostStages + index_); }
+  WARPVET_DEVICE Keys keys(int in_record, int in_stage) const {
+    return tile_at<Keys>(kGate == Gate::channel ? record() + in_record : base() + in_stage);
+  }
+
+  const Job& job_;
+  int index_ = 0;
+  int round_ = 0;
+};
+
+template <Direction kDirection>
+WARPVET_DEVICE void fill_stages(const Job& job, const Course& course, int thread, int threads) {
+  Stage stage(job);
+  for (int step = 0; step < course.chunks; ++step, stage.advance()) stage.fill<kDirection>(course, step, thread, threads);
+}
+
+/// One warp's share of a course. A state goes a slab of keys at a time.
+class ValueBand {
+ public:
+  WARPVET_DEVICE ValueBand(const Job& job, const Course& course, int band) : job_(job), course_(course), band_(band) {}
+
+  WARPVET_DEVICE Strip<Square> read_state(const float* states, int slab) const {
+    if (states == nullptr) return {};
+    return strip_of([&](int block) { return Square::of([&](int at) { return states[place(slab, block, at)]; }); });
+  }
+
+  WARPVET_DEVICE void write_state(float* states, int slab, const Strip<Square>& state) {
+    if (states == nullptr) return;
+    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+      WARPVET_UNROLLED(int at = 0; at < 8; ++at) writer_.store(states + place(slab, block, at), state[block][at]);
+    }
+  }
+
+  /// For the gradients: a tile of 64 values by K for each slab of values.
+  WARPVET_DEVICE void keep_state(char* states, const Chunk& chunk, int slab, const Strip<Packed>& state) const {
+    if (states == nullptr) return;
+    const int tile = value_slab() * (job_.problem.key_size / kSlab) + slab;
+    store_blocked(states + chunk.index * job_.state_bytes() + tile * kSlabBytes, band_ % kBlocks, state);
+  }
+
+  WARPVET_DEVICE void keep_update(const Chunk& chunk, const Strip<Packed>& update) const {
+    if (job_.updates == nullptr) return;
+    store_blocked(job_.updates + chunk.index * job_.update_bytes() + value_slab() * kSlabBytes, band_ % kBlocks, update);
+  }
+
+  WARPVET_DEVICE Strip<Packed> load(Swizzled tile) const { return load_band(tile, band_); }
+
+  /// Y = w * v - (e * E) S, from the product of the state and the erasing tile.
+  WARPVET_DEVICE Strip<Packed> residual(const Stage& stage, const Strip<Square>& recalled) const {
+    const Factors& factors = stage.factors();
+    return strip_of([&](int block) {
+      const Square v = unpack(load_transposed(stage.v(), block, band_));
+      const Square known = recalled[block] * columns(factors.erasing, block);
+      if constexpr (kErase == Erase::scalar) return pack((v - known) * columns(factors.beta, block));
+      return pack(v * unpack(load_transposed(stage.w(), block, band_)) - known);
+    });
+  }
+
+  WARPVET_DEVICE void write(const Strip<Square>& result, const Rows& rows, const Chunk& chunk) {
+    writer_.store_band(result, tile_at<Swizzled>(job_.places.result), band_, rows, chunk, kSlab * course_.first_slab);
+  }
+
+  WARPVET_DEVICE void report() const { writer_.report(job_, course_.sequence, course_.head); }
+
+ private:
+  WARPVET_DEVICE int value_slab() const { return course_.first_slab + band_ / kBlocks; }
+
+  WARPVET_DEVICE std::int64_t place(int slab, int block, int element) const {
+    return job_.problem.state_index(course_.sequence, course_.head, kSlab * slab + kBand * block + Square::column(element),
+                                    kSlab * course_.first_slab + kBand * band_ + Square::row(element));
+  }
+
+  const Job& job_;
+  const Course& course_;
+  int band_;
+  Writer writer_;
+};
+
+WARPVET_DEVICE void decay_state(Strip<Square>& state, int slab, const Factors& factors) {
+  if constexpr (kGate == Gate::channel) scale_columns(state, factors.decay + kSlab * slab);
+  if constexpr (kGate == Gate::scalar) {
+    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) state[block] *= Square::filled(factors.decay[0]);
+  }
+}
+
+WARPVET_DEVICE Strip<Packed> scaled(const Strip<Square>& strip, const float* factors) {
+  return strip_of([&](int block) { return pack(strip[block] * columns(factors, block)); });
+}
+
+WARPVET_DEVICE Strip<Packed> scaled(const Strip<Packed>& strip, const float* factors) {
+  return strip_of([&](int block) { return pack(unpack(strip[block]) * columns(factors, block)); });
+}
+
+/// What multiplies the erasing tile in dS, from dY.
+WARPVET_DEVICE Strip<Packed> erased_gradient(const Strip<Square>& d_y, const Factors& factors) {
+  return strip_of([&](int block) {
+    Square factor = -columns(factors.erasing, block);
+    if constexpr (kErase == Erase::scalar) factor *= columns(factors.beta, block);
+    return pack(d_y[block] * factor);
+  });
+}
+
+}  // namespace warpvet::recurrence::chunked
