@@ -19,6 +19,13 @@ struct Shared {
   static constexpr Major major = major_;
   static constexpr bool in_tensor_memory = false;
   using Atom = Atom_;
+  using Order = Step<_1, _2>;
+};
+
+// Atoms follow one another along K, so that groups of eight rows are not adjacent.
+template <class Operand>
+struct AlongK : Operand {
+  using Order = Step<_2, _1>;
 };
 
 // clang-format off
@@ -61,7 +68,8 @@ __device__ auto matrix(T* data) {
 // Ordinary stores, so that no copy engine can undo a wrong swizzle.
 template <class Operand, int rows, int K, class T>
 __device__ auto stage(T* storage, const T* source) {
-  auto tile = make_tensor(make_smem_ptr(storage), tile_to_shape(typename Operand::Atom{}, Shape<Int<rows>, Int<K>>{}));
+  auto layout = tile_to_shape(typename Operand::Atom{}, Shape<Int<rows>, Int<K>>{}, typename Operand::Order{});
+  auto tile = make_tensor(make_smem_ptr(storage), layout);
 #pragma unroll 1
   for (int i = threadIdx.x; i < rows * K; i += threads) tile(i / K, i % K) = source[i];
   return tile;
@@ -156,13 +164,13 @@ using f32 = float;
 #define GEMM(name, T, Sum, ...) \
   extern "C" __global__ void name(const T* a, const T* b, Sum* d) { multiply<T, Sum, __VA_ARGS__>(a, b, d); }
 
-GEMM(k_plain, f16, f32, 128, 32, 64, K0<f16>, K0<f16>, LD(32dp32b8x))
+GEMM(k_plain, f16, f32, 128, 32, 64, K0<f16>, AlongK<K0<f16>>, LD(32dp32b8x))
 GEMM(k_32_mn_64, bf16, f32, 128, 64, 64, K32<bf16>, Mn64<bf16>, LD(16dp64b4x))
 GEMM(k_64_mn_32, f16, f32, 128, 48, 64, K64<f16>, Mn32<f16>, LD(16dp128b2x))
 GEMM(k_128_mn_128, bf16, f32, 128, 128, 64, K128<bf16>, Mn128<bf16>, LD(16dp256b4x))
 GEMM(mn_plain, f16, f32, 128, 32, 32, Mn0<f16>, Mn0<f16>, LD(16dp32b8x))
 GEMM(mn_128_k_32, f16, f32, 128, 16, 32, Mn128<f16>, K32<f16>, LD(32dp32b1x), ScaleIn::Neg)
-GEMM(m64_mn_32_k_128, bf16, f32, 64, 24, 128, Mn32<bf16>, K128<bf16>, LD(16dp256b1x))
+GEMM(m64_mn_32_k_128, bf16, f32, 64, 24, 128, Mn32<bf16>, AlongK<K128<bf16>>, LD(16dp256b1x))
 GEMM(m64_mn_64_k_64, f16, f32, 64, 32, 64, Mn64<f16>, K64<f16>, LD(16dp32b16x), ScaleIn::One, ScaleIn::Neg)
 GEMM(tf32_k, tf32, f32, 128, 32, 32, K128<tf32>, K0<tf32>, LD(16dp128b4x))
 GEMM(tf32_mn, tf32, f32, 128, 64, 16, Mn128By32<tf32>, Mn128By32<tf32>, LD(32dp32b32x))
