@@ -23,8 +23,8 @@ class ChannelPairs {
 #pragma unroll 1
     for (int step = 0; step < job_.problem.key_size / kBand; ++step) add_channels(step);
     WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
-      if (block == band_) sums_.reading[block] = own_reading_;
-      if (block == band_) sums_.erasing[block] = own_erasing_;
+      sums_.reading[block] = choose(block == band_, own_reading_, sums_.reading[block]);
+      sums_.erasing[block] = choose(block == band_, own_erasing_, sums_.erasing[block]);
     }
     return sums_;
   }

@@ -56,6 +56,15 @@ WARPVET_DEVICE void operator+=(Square& a, const Square& b) { a = a + b; }
 WARPVET_DEVICE void operator-=(Square& a, const Square& b) { a = a - b; }
 WARPVET_DEVICE void operator*=(Square& a, const Square& b) { a = a * b; }
 
+/// Element by element, or the compiler may index a Strip at run time, and so move it to local memory.
+WARPVET_DEVICE Square choose(bool takes_first, const Square& first, const Square& second) {
+  return Square::of([&](int at) {
+    float chosen;
+    asm("{ .reg .pred p; setp.ne.b32 p, %3, 0; selp.f32 %0, %1, %2, p; }" : "=f"(chosen) : "f"(first[at]), "f"(second[at]), "r"(int{takes_first}));
+    return chosen;
+  });
+}
+
 /// A Square in 16 bits, two elements to a word.
 struct alignas(16) Packed {
   u32 word[4];

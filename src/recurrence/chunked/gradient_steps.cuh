@@ -85,9 +85,7 @@ WARPVET_DEVICE void store_pair_gradients(const Job& job, const Factors& factors,
                 pack(weigh_pairs(product, band, row, factors, diagonal)));
   if (!kDecays || is_erasing) return;
   Square own{};
-  WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
-    if (block == band) own = product[block];
-  }
+  WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) own = choose(block == band, product[block], own);
   own *= row * columns(factors.key_norm, band);
   WARPVET_UNROLLED(int at = 0; at < 8; ++at) {
     if (Square::row(at) == Square::column(at))

@@ -133,13 +133,13 @@ class ValueBand {
   WARPVET_DEVICE Strip<Packed> load(Swizzled tile) const { return load_band(tile, band_); }
 
   /// Y = w * v - (e * E) S, from the product of the state and the erasing tile.
-  WARPVET_DEVICE Strip<Packed> residual(const Stage& stage, const Strip<Square>& recalled) const {
+  WARPVET_DEVICE Strip<Square> residual(const Stage& stage, const Strip<Square>& recalled) const {
     const Factors& factors = stage.factors();
     return strip_of([&](int block) {
       const Square v = unpack(load_transposed(stage.v(), block, band_));
       const Square known = recalled[block] * columns(factors.erasing, block);
-      if constexpr (kErase == Erase::scalar) return pack((v - known) * columns(factors.beta, block));
-      return pack(v * unpack(load_transposed(stage.w(), block, band_)) - known);
+      if constexpr (kErase == Erase::scalar) return (v - known) * columns(factors.beta, block);
+      return v * unpack(load_transposed(stage.w(), block, band_)) - known;
     });
   }
 
@@ -178,6 +178,13 @@ WARPVET_DEVICE Strip<Packed> scaled(const Strip<Packed>& strip, const float* fac
   return strip_of([&](int block) { return pack(unpack(strip[block]) * columns(factors, block)); });
 }
 
+/// db on each channel comes through the most roundings. So there, what T multiplies goes in as two 16-bit parts.
+inline constexpr bool kSolvesInTwoParts = kErase == Erase::channel;
+
+WARPVET_DEVICE Strip<Packed> rounded_off(const Strip<Square>& strip) {
+  return strip_of([&](int block) { return pack(strip[block] - unpack(pack(strip[block]))); });
+}
+
 /// What multiplies the erasing tile in dS, from dY.
 WARPVET_DEVICE Strip<Packed> erased_gradient(const Strip<Square>& d_y, const Factors& factors) {
   return strip_of([&](int block) {
@@ -188,3 +195,15 @@ WARPVET_DEVICE Strip<Packed> erased_gradient(const Strip<Square>& d_y, const Fac
 }
 
 }  // namespace warpvet::recurrence::chunked
+
+#define WARPVET_SCAN_KERNEL(scan, direction, keys) \
+  extern "C" __global__ __launch_bounds__(384, 1) void direction##_scan_##keys(const __grid_constant__ Job job) { \
+    scan<Direction::direction, keys / kSlab>(job); \
+  }
+
+/// The four entries that the host launches. A block has at most eight warps that scan, and four that help.
+#define WARPVET_SCAN_KERNELS(scan) \
+  WARPVET_SCAN_KERNEL(scan, forward, 64) \
+  WARPVET_SCAN_KERNEL(scan, forward, 128) \
+  WARPVET_SCAN_KERNEL(scan, reverse, 64) \
+  WARPVET_SCAN_KERNEL(scan, reverse, 128)

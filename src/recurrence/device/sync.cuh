@@ -17,6 +17,13 @@ WARPVET_DEVICE int lane() { return threadIdx.x % 32; }
 /// The shuffle tells the compiler that all lanes agree.
 WARPVET_DEVICE int warp_index() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
 
+/// True in one lane. The compiler then knows that the branch has no others to wait for.
+WARPVET_DEVICE bool is_elected() {
+  int elected;
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xFFFFFFFF; selp.b32 %0, 1, 0, one; }" : "=r"(elected));
+  return elected != 0;
+}
+
 /// Among the first `threads` of the block.
 WARPVET_DEVICE void sync_first(int threads) { asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory"); }
 

@@ -25,6 +25,18 @@ WARPVET_DEVICE void add_to_state(Strip<Square> (&state)[kSlabs], const Strip<Pac
   WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) product(state[slab], true, values, keys.slab(slab).rows());
 }
 
+/// Starts to multiply by the inverse, in place.
+template <class Inverse>
+WARPVET_DEVICE void solve(Strip<Square>& values, const Inverse& inverse) {
+  Strip<Packed> high = pack(values);
+  Strip<Packed> low = kSolvesInTwoParts ? rounded_off(values) : high;
+  if constexpr (kSolvesInTwoParts) pin(low);
+  begin(high, values);
+  product(values, false, high, inverse);
+  if constexpr (kSolvesInTwoParts) product(values, true, low, inverse);
+  commit();
+}
+
 template <int kSlabs>
 WARPVET_DEVICE void forward_step(const Job& job, ValueBand& band, const Chunk& chunk, const Stage& stage,
                                  Strip<Square> (&state)[kSlabs], Strip<Packed> (&entering)[kSlabs]) {
@@ -40,10 +52,8 @@ WARPVET_DEVICE void forward_step(const Job& job, ValueBand& band, const Chunk& c
   Strip<Packed> update;
   Strip<Packed> written;
   if constexpr (kErases) {
-    Strip<Packed> residual = band.residual(stage, u);
-    begin(residual, u);
-    product(u, false, residual, stage.inverse().rows());
-    commit();
+    u = band.residual(stage, u);
+    solve(u, stage.inverse().rows());
     scale_columns(o, factors.reading);
     await(u);
     update = pack(u);
@@ -84,10 +94,7 @@ WARPVET_DEVICE void reverse_step(const Job& job, ValueBand& band, const Chunk& c
   commit();
   await<1>(d_y);
   if constexpr (kErases) {
-    Strip<Packed> d_u = pack(d_y);
-    begin(d_u, d_y);
-    product(d_y, false, d_u, stage.inverse().columns());
-    commit();
+    solve(d_y, stage.inverse().columns());
     await(d_y, state);
     Strip<Packed> erased = erased_gradient(d_y, factors);
     begin(erased, state);
@@ -139,17 +146,6 @@ WARPVET_DEVICE void scan(const Job& job) {
   }
 }
 
-#define WARPVET_SCAN(direction, keys)                                                     \
-  extern "C" __global__ __launch_bounds__(3 * kWarpgroup, 1) void direction##_scan_##keys( \
-      const __grid_constant__ Job job) {                                                  \
-    scan<Direction::direction, keys / kSlab>(job);                                        \
-  }
-
-WARPVET_SCAN(forward, 64)
-WARPVET_SCAN(forward, 128)
-WARPVET_SCAN(reverse, 64)
-WARPVET_SCAN(reverse, 128)
-
-#undef WARPVET_SCAN
+WARPVET_SCAN_KERNELS(scan)
 
 }  // namespace warpvet::recurrence::sm90

@@ -1,12 +1,21 @@
-// The steps of `prepare`, for four warps with a band of sixteen tokens each.
+// prepare: a block for each chunk and head.
+//
+//   A_ij = scale sum_d q_id k_jd D_ijd (i >= j)      L_ij = sum_d e_id k_jd D_ijd (i > j)      T = (I + L)^-1
+//
+// Warps:  four, with sixteen tokens i each. The last also gathers the scalars, and the first two invert.
+// Shared: q | k | g | b | Factors | L^T | two BlockExchanges, as far as the member has them.
+// Global: writes the chunk's Record.
 #pragma once
 
 #include "recurrence/chunked/channel_pairs.cuh"
+#include "recurrence/chunked/loader.cuh"
 #include "recurrence/chunked/pairs.cuh"
 
 namespace warpvet::recurrence::chunked {
 
 inline constexpr int kPreparingThreads = 32 * kBlocks;
+/// On a multiprocessor, where one loads while another works.
+inline constexpr int kPreparingBlocks = kGate == Gate::channel ? 2 : 4;
 
 /// One warp takes the scalar gates and betas, two tokens to a lane.
 WARPVET_DEVICE void gather_scalars(const Job& job, const Chunk& chunk) {
@@ -121,6 +130,24 @@ WARPVET_DEVICE void record_chunk(const Job& job, const Chunk& chunk, int band, c
     sync_first(kPreparingThreads);
     if (threadIdx.x < kChunk) record_inverse(erasures, job.record_of(chunk) + job.record.inverse);
   }
+}
+
+/// `undecayed_pairs` gives q k^T and k k^T, for a gate that has no channels.
+template <class Products>
+WARPVET_DEVICE void prepare_chunk(const Job& job, Products undecayed_pairs) {
+  const Chunk chunk = job.chunk(blockIdx.x);
+  if (chunk.rows <= 0) return;
+  const int band = warp_index();
+  const Mbarrier filled = mbarrier(job, 0);
+  if (threadIdx.x == 0) filled.init(kBlocks);
+  __syncthreads();
+  const Loader loader(job, chunk, filled, threadIdx.x, kPreparingThreads);
+  loader.key_side();
+  loader.finish();
+  if (band == kBlocks - 1) gather_scalars(job, chunk);
+  filled.wait(0);
+  measure_norms(job);
+  record_chunk(job, chunk, band, kGate == Gate::channel ? ChannelPairs(job, chunk, band).sum() : undecayed_pairs());
 }
 
 }  // namespace warpvet::recurrence::chunked

@@ -1,0 +1,236 @@
+// forward_scan and reverse_scan: a block for each sequence and head, or for each slab of V when those are few.
+//
+//   forward   U = T (w*v - (e*E) S)              O = (q*E) S + A U        S' = E_last*S + (k*R)^T U
+//   reverse   dY = T^T (A^T dO + (k*R) dS')      dS = E_last*dS' + (q*E)^T dO - (e*E)^T dY
+//
+// All of it is transposed: V lies on the lanes, and every left operand is in tensor memory.
+//
+// Warps:  one for each band of V, which turns sums into the next operands; one that issues the products; three that
+//         load, stages ahead. The first two take turns, and a result goes out while the state's product runs:
+//
+//           forward  bands     S        Y            U          O
+//                    products    k S  q S    T Y       A U  k^T U
+//           reverse  bands     dS, dO            dU       dY      dY out
+//                    products    k dS  A^T dO  q^T dO  T^T dU  e^T dY
+//
+// Shared: a ring of stages, each q | k | v | w | Record, or with dO for v and w. Then a tile that O or dY leaves by.
+// Tensor memory: as in ScanColumns.
+// Global: writes O, and S^T and U^T for each chunk; in reverse, dY in the place of dv, and dS'^T for each chunk.
+#pragma once
+
+#include "recurrence/chunked/scan_steps.cuh"
+#include "recurrence/sm100/tcgen05.cuh"
+
+namespace warpvet::recurrence::sm100 {
+
+struct ScanColumns {
+  // Sums.
+  static constexpr u32 kState = 0;
+  static constexpr u32 kFromState = kState + 2 * kSumColumns;  ///< q S, or k dS'
+  static constexpr u32 kFromPairs = kFromState + kSumColumns;  ///< A U, or A^T dO
+  static constexpr u32 kSolved = kFromPairs + kSumColumns;     ///< k S and then U, or dY
+  // Operands.
+  static constexpr u32 kEntering = kSolved + kSumColumns;           ///< S, or dS'
+  static constexpr u32 kUnsolved = kEntering + 2 * kOperandColumns;  ///< Y, or dU, in two parts
+  static constexpr u32 kValues = kUnsolved + 2 * kOperandColumns;   ///< U; or dO, and then dY for the state
+  static constexpr u32 kWritten = kValues + kOperandColumns;        ///< U or dO, for the state
+  static constexpr u32 kEnd = kWritten + kOperandColumns;
+  static_assert(kEnd <= kTensorColumns);
+};
+
+struct Turns {
+  Handover operands, sums, state;
+
+  WARPVET_DEVICE explicit Turns(const Job& job)
+      : operands(job, 2 * kMostStages), sums(job, 2 * kMostStages + 1), state(job, 2 * kMostStages + 2) {}
+};
+
+template <int kSlabs>
+struct ScanProducts : ScanColumns {
+  TensorCore core;
+  Turns turns;
+
+  WARPVET_DEVICE void forward(const Stage& stage) {
+    turns.operands.wait();
+    if constexpr (kErases) {
+      from_state(kSolved, stage.erasing());
+      turns.sums.signal_after_products();
+    }
+    from_state(kFromState, stage.reading());
+    if constexpr (kErases) solve(stage.inverse().rows());
+    core.product(kFromPairs, false, kValues, stage.pairs().columns());
+    turns.sums.signal_after_products();
+    add_to_state(kWritten, stage.writing());
+    turns.state.signal_after_products();
+  }
+
+  WARPVET_DEVICE void reverse(const Stage& stage) {
+    turns.operands.wait();
+    from_state(kFromState, stage.writing());
+    core.product(kFromPairs, false, kValues, stage.pairs().rows());
+    turns.sums.signal_after_products();
+    add_to_state(kWritten, stage.reading());
+    if constexpr (kErases) {
+      solve(stage.inverse().columns());
+      add_to_state(kValues, stage.erasing());
+    }
+    turns.state.signal_after_products();
+  }
+
+  WARPVET_DEVICE void from_state(u32 sums, Stage::Keys keys) const {
+    WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+      core.product(sums, slab > 0, kEntering + slab * kOperandColumns, keys.slab(slab).columns());
+    }
+  }
+
+  WARPVET_DEVICE void add_to_state(u32 values, Stage::Keys keys) const {
+    core.product(kState, true, values, keys.rows(), kSlabs * kSlab);
+  }
+
+  /// Returns when the bands have made operands of the solution.
+  template <class Inverse>
+  WARPVET_DEVICE void solve(const Inverse& inverse) {
+    turns.operands.wait();
+    core.product(kSolved, false, kUnsolved, inverse);
+    if constexpr (kSolvesInTwoParts) core.product(kSolved, true, kUnsolved + kOperandColumns, inverse);
+    turns.sums.signal_after_products();
+    turns.operands.wait();
+  }
+};
+
+template <int kSlabs>
+struct ScanBand : ScanColumns {
+  const Job& job;
+  Lanes lanes;
+  ValueBand band;
+  Turns turns;
+
+  WARPVET_DEVICE void forward(const Chunk& chunk, const Stage& stage) {
+    const Factors& factors = stage.factors();
+    if constexpr (kErases) {
+      take_turn();
+      const Strip<Square> u = solve(band.residual(stage, lanes.load(kSolved)));
+      lanes.store(kValues, pack(u));
+      lanes.store(kWritten, scaled(u, factors.writing));
+      turns.operands.signal_as_warp();
+      band.keep_update(chunk, pack(u));
+      turns.sums.wait_as_warp();
+    } else {
+      offer(stage.v(), factors.writing);
+    }
+    band.write(joined(factors.reading), job.out.o, chunk);
+  }
+
+  WARPVET_DEVICE void reverse(const Chunk& chunk, const Stage& stage) {
+    const Factors& factors = stage.factors();
+    offer(stage.d_o(), factors.reading);
+    Strip<Square> d_y = joined(factors.writing);
+    if constexpr (kErases) {
+      d_y = solve(d_y);
+      lanes.store(kValues, erased_gradient(d_y, factors));
+      turns.operands.signal_as_warp();
+    }
+    band.write(d_y, job.d_in.v, chunk);
+  }
+
+  WARPVET_DEVICE void enter(const Chunk& chunk, const Stage& stage, char* kept) const {
+    WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+      Strip<Square> state = lanes.load(kState + slab * kSumColumns);
+      const Strip<Packed> entering = pack(state);
+      lanes.store(kEntering + slab * kOperandColumns, entering);
+      decay_state(state, slab, stage.factors());
+      if constexpr (kDecays) lanes.store(kState + slab * kSumColumns, state);
+      band.keep_state(kept, chunk, slab, entering);
+    }
+  }
+
+  WARPVET_DEVICE void take_turn() {
+    turns.operands.signal_as_warp();
+    turns.sums.wait_as_warp();
+  }
+
+  WARPVET_DEVICE void offer(Swizzled tile, const float* factors_for_state) {
+    const Strip<Packed> values = band.load(tile);
+    lanes.store(kValues, values);
+    lanes.store(kWritten, scaled(values, factors_for_state));
+    take_turn();
+  }
+
+  WARPVET_DEVICE Strip<Square> solve(const Strip<Square>& values) {
+    lanes.store(kUnsolved, pack(values));
+    if constexpr (kSolvesInTwoParts) lanes.store(kUnsolved + kOperandColumns, rounded_off(values));
+    take_turn();
+    return lanes.load(kSolved);
+  }
+
+  WARPVET_DEVICE Strip<Square> joined(const float* factors_for_state) const {
+    const Strip<Square> from_state = lanes.load(kFromState);
+    const Strip<Square> from_pairs = lanes.load(kFromPairs);
+    return strip_of([&](int block) { return from_state[block] * columns(factors_for_state, block) + from_pairs[block]; });
+  }
+};
+
+template <Direction kDirection, int kSlabs>
+WARPVET_DEVICE void issue_products(const Job& job, const Course& course, u32 memory) {
+  ScanProducts<kSlabs> products{{}, TensorCore(memory, job.slabs), Turns(job)};
+  Stage stage(job);
+  for (int step = 0; step < course.chunks; ++step, stage.advance()) {
+    stage.wait_until_filled();
+    if constexpr (kDirection == Direction::forward) products.forward(stage);
+    if constexpr (kDirection == Direction::reverse) products.reverse(stage);
+  }
+}
+
+template <Direction kDirection, int kSlabs>
+WARPVET_DEVICE void scan_band(const Job& job, const Course& course, const Lanes& lanes) {
+  constexpr bool kIsForward = kDirection == Direction::forward;
+  ScanBand<kSlabs> it{{}, job, lanes, ValueBand(job, course, lanes.band), Turns(job)};
+  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+    lanes.store(ScanColumns::kState + slab * kSumColumns,
+                it.band.read_state(kIsForward ? job.problem.in.initial_state : job.out.final_state, slab));
+  }
+  wait_for_stores();
+  Stage stage(job);
+  for (int step = 0; step < course.chunks; ++step, stage.advance()) {
+    const Chunk chunk = course.chunk<kDirection>(job, step);
+    stage.wait_until_filled();
+    __syncwarp();
+    it.enter(chunk, stage, kIsForward ? job.states : job.d_states);
+    if constexpr (kIsForward) it.forward(chunk, stage);
+    if constexpr (!kIsForward) it.reverse(chunk, stage);
+    it.turns.state.wait_as_warp();
+    stage.release();
+  }
+  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+    it.band.write_state(kIsForward ? job.out.final_state : job.d_in.initial_state, slab,
+                        lanes.load(ScanColumns::kState + slab * kSumColumns));
+  }
+  it.band.report();
+}
+
+template <Direction kDirection, int kSlabs>
+WARPVET_DEVICE void scan(const Job& job) {
+  const int warp = warp_index();
+  const int bands = kBlocks * job.slabs;
+  if (threadIdx.x == 0) {
+    Stage::init_ring(job, kLoadingWarps, bands);
+    const Turns turns(job);
+    turns.operands.init(bands);
+    turns.sums.init(1);
+    turns.state.init(1);
+  }
+  const TensorMemory<kTensorColumns> memory(job);
+  const Course course(job);
+  if (warp < bands) {
+    scan_band<kDirection, kSlabs>(job, course, Lanes(memory.address, warp, job.slabs));
+    memory.free(bands);
+  } else if (warp > bands) {
+    fill_stages<kDirection>(job, course, threadIdx.x - 32 * (bands + 1), 32 * kLoadingWarps);
+  } else if (is_elected()) {
+    issue_products<kDirection, kSlabs>(job, course, memory.address);
+  }
+}
+
+WARPVET_SCAN_KERNELS(scan)
+
+}  // namespace warpvet::recurrence::sm100
