@@ -22,7 +22,7 @@ class ChannelPairs {
   WARPVET_DEVICE PairSums sum() {
 #pragma unroll 1
     for (int step = 0; step < job_.problem.key_size / kBand; ++step) add_channels(step);
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       sums_.reading[block] = choose(block == band_, own_reading_, sums_.reading[block]);
       sums_.erasing[block] = choose(block == band_, own_erasing_, sums_.erasing[block]);
     }
@@ -37,11 +37,11 @@ class ChannelPairs {
     const Square k = unpack(raw_k);
     const Square e = kErase == Erase::channel ? k * unpack(load(tile_at<Swizzled>(job_.places.b), band_, step)) : k;
     const Square undecayed = multiply(raw_q, raw_k);
-    WARPVET_UNROLLED(int at = 0; at < 8; ++at) {
+    WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
       if (Square::row(at) == Square::column(at)) own_reading_[at] += undecayed[at];
     }
     Decay<Tokens::as_rows> decay(gates(step));
-    WARPVET_UNROLLED(int level = 0; level < kLevels; ++level) {
+    WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
       const Square factor = decay.to_middle(level);
       const Packed keys = pack(k * factor);
       add_level(own_reading_, multiply(pack(q * factor), keys), level);
@@ -57,7 +57,7 @@ class ChannelPairs {
     reinterpret_cast<Packed&>(exchange.keys[band_][lane()]) = pack(k);
     store_first_row(exchange.decay[band_], total);
     sync_first(32 * kBlocks);
-    WARPVET_UNROLLED(int block = kBlocks - 1; block >= 0; --block) {
+    WARPVET_UNROLLED (int block = kBlocks - 1; block >= 0; --block) {
       const Square across = Square::by_column(exchange.decay[block]);
       if (block > band_) {
         k *= across;
@@ -79,8 +79,9 @@ class ChannelPairs {
   WARPVET_DEVICE Square gates(int step) const {
     const auto tile = tile_at<Swizzled>(job_.places.g);
     Square g;
-    WARPVET_UNROLLED(int at = 0; at < 8; at += 2) {
-      const auto pair = shared<float2>(tile.byte(kBand * band_ + Square::row(at), 4 * (kBand * step + Square::column(at))));
+    WARPVET_UNROLLED (int at = 0; at < 8; at += 2) {
+      const auto pair =
+          shared<float2>(tile.byte(kBand * band_ + Square::row(at), 4 * (kBand * step + Square::column(at))));
       g[at] = pair.x;
       g[at + 1] = pair.y;
     }
@@ -88,7 +89,7 @@ class ChannelPairs {
   }
 
   WARPVET_DEVICE static void add_level(Square& sum, const Square& product, int level) {
-    WARPVET_UNROLLED(int at = 0; at < 8; ++at) {
+    WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
       if (meets_at(level, at)) sum[at] += product[at];
     }
   }

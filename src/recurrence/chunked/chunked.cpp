@@ -86,7 +86,8 @@ class Launches {
 
   void launch(const std::string& kernel, std::int64_t blocks, unsigned threads, const Places& places) {
     job.places = places;
-    queue_.launch({image_, kernel, {static_cast<unsigned>(blocks)}, threads, static_cast<std::size_t>(places.bytes)}, job);
+    queue_.launch({image_, kernel, {static_cast<unsigned>(blocks)}, threads, static_cast<std::size_t>(places.bytes)},
+                  job);
   }
 
   const Architecture& architecture_;

@@ -20,7 +20,7 @@ WARPVET_DEVICE bool meets_at(int level, int element) {
 }
 
 WARPVET_DEVICE Packed pairs_at(int level, Packed pairs) {
-  WARPVET_UNROLLED(int at = 0; at < 4; ++at) {
+  WARPVET_UNROLLED (int at = 0; at < 4; ++at) {
     pairs.word[at] &= (meets_at(level, 2 * at) ? 0xFFFFU : 0) | (meets_at(level, 2 * at + 1) ? 0xFFFF0000U : 0);
   }
   return pairs;
@@ -48,7 +48,7 @@ struct Decay {
   /// Joins the two halves of that level.
   WARPVET_DEVICE void widen(int level) {
     Square other;
-    WARPVET_UNROLLED(int at = 0; at < 8; ++at) {
+    WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
       if (element_bit(level) != 0) {
         other[at] = total[at ^ element_bit(level)];
       } else {
@@ -56,7 +56,7 @@ struct Decay {
         other[at] = shares_span ? other[at - 1] : from_lane_xor(total[at], lane_bit(level));
       }
     }
-    WARPVET_UNROLLED(int at = 0; at < 8; ++at) {
+    WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
       if (is_late(level, at)) since[at] *= other[at];
       if (!is_late(level, at)) until[at] *= other[at];
     }

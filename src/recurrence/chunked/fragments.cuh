@@ -20,7 +20,7 @@ struct Square {
   template <class Value>
   WARPVET_DEVICE static Square of(Value value) {
     Square square;
-    WARPVET_UNROLLED(int element = 0; element < 8; ++element) square[element] = value(element);
+    WARPVET_UNROLLED (int element = 0; element < 8; ++element) square[element] = value(element);
     return square;
   }
 
@@ -60,7 +60,9 @@ WARPVET_DEVICE void operator*=(Square& a, const Square& b) { a = a * b; }
 WARPVET_DEVICE Square choose(bool takes_first, const Square& first, const Square& second) {
   return Square::of([&](int at) {
     float chosen;
-    asm("{ .reg .pred p; setp.ne.b32 p, %3, 0; selp.f32 %0, %1, %2, p; }" : "=f"(chosen) : "f"(first[at]), "f"(second[at]), "r"(int{takes_first}));
+    asm("{ .reg .pred p; setp.ne.b32 p, %3, 0; selp.f32 %0, %1, %2, p; }"
+        : "=f"(chosen)
+        : "f"(first[at]), "f"(second[at]), "r"(int{takes_first}));
     return chosen;
   });
 }
@@ -72,12 +74,13 @@ struct alignas(16) Packed {
 
 WARPVET_DEVICE Packed pack(const Square& square) {
   Packed packed;
-  WARPVET_UNROLLED(int at = 0; at < 4; ++at) packed.word[at] = pack(square[2 * at], square[2 * at + 1]);
+  WARPVET_UNROLLED (int at = 0; at < 4; ++at) packed.word[at] = pack(square[2 * at], square[2 * at + 1]);
   return packed;
 }
 
 WARPVET_DEVICE Square unpack(const Packed& packed) {
-  return Square::of([&](int at) { return at % 2 == 0 ? unpack(packed.word[at / 2]).x : unpack(packed.word[at / 2]).y; });
+  return Square::of(
+      [&](int at) { return at % 2 == 0 ? unpack(packed.word[at / 2]).x : unpack(packed.word[at / 2]).y; });
 }
 
 /// 16 x 64: one warp's band of a product.
@@ -92,7 +95,7 @@ struct Strip {
 template <class Make>
 WARPVET_DEVICE auto strip_of(Make make) {
   Strip<decltype(make(0))> strip;
-  WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) strip[block] = make(block);
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) strip[block] = make(block);
   return strip;
 }
 
@@ -104,12 +107,12 @@ WARPVET_DEVICE Strip<Packed> pack(const Strip<Square>& strip) {
 WARPVET_DEVICE Square columns(const float* values, int block) { return Square::by_column(values + kBand * block); }
 
 WARPVET_DEVICE void scale_columns(Strip<Square>& strip, const float* factors) {
-  WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) strip[block] *= columns(factors, block);
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) strip[block] *= columns(factors, block);
 }
 
 /// sum + left right^T, by this warp alone.
 WARPVET_DEVICE Square multiply(const Packed& left, const Packed& right, Square sum = {}) {
-  WARPVET_UNROLLED(int half = 0; half < 2; ++half) {
+  WARPVET_UNROLLED (int half = 0; half < 2; ++half) {
     float* to = sum.at + 4 * half;
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." WARPVET_TYPE "." WARPVET_TYPE
                  ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
@@ -125,7 +128,7 @@ WARPVET_DEVICE float from_lane_xor(float value, int mask) { return __shfl_xor_sy
 /// Over aligned groups of `kLanes` lanes.
 template <int kLanes>
 WARPVET_DEVICE float sum_of_lanes(float value) {
-  WARPVET_UNROLLED(int mask = 1; mask < kLanes; mask *= 2) value += from_lane_xor(value, mask);
+  WARPVET_UNROLLED (int mask = 1; mask < kLanes; mask *= 2) value += from_lane_xor(value, mask);
   return value;
 }
 
@@ -133,7 +136,7 @@ WARPVET_DEVICE float sum_of_lanes(float value) {
 template <int kLanes>
 WARPVET_DEVICE float2 sum_before_and_total(float value) {
   float before = 0;
-  WARPVET_UNROLLED(int mask = 1; mask < kLanes; mask *= 2) {
+  WARPVET_UNROLLED (int mask = 1; mask < kLanes; mask *= 2) {
     const float other = from_lane_xor(value, mask);
     if ((lane() & mask) != 0) before += other;
     value += other;

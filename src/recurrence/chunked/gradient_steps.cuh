@@ -85,9 +85,9 @@ WARPVET_DEVICE void store_pair_gradients(const Job& job, const Factors& factors,
                 pack(weigh_pairs(product, band, row, factors, diagonal)));
   if (!kDecays || is_erasing) return;
   Square own{};
-  WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) own = choose(block == band, product[block], own);
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) own = choose(block == band, product[block], own);
   own *= row * columns(factors.key_norm, band);
-  WARPVET_UNROLLED(int at = 0; at < 8; ++at) {
+  WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
     if (Square::row(at) == Square::column(at))
       shared<TokenSums>(job.places.token_sums).diagonal[kBand * band + Square::row(at)] = own[at];
   }
@@ -99,7 +99,7 @@ WARPVET_DEVICE float2 state_overlap(const Job& job, int band) {
   Square product{};
 #pragma unroll 1
   for (int slab = 0; slab < job.problem.value_size / kSlab; ++slab) {
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       product = multiply(load_transposed(state_tile(job, job.places.state, slab), block, band),
                          load_transposed(state_tile(job, job.places.d_state, slab), block, band), product);
     }
@@ -114,7 +114,7 @@ WARPVET_DEVICE void sum_bands(const Job& job, const Chunk& chunk, const Factors&
   const int bands = job.problem.key_size / kBand;
   const auto total = [&](const auto& shares, int token) {
     float sum = 0;
-    WARPVET_UNROLLED(int band = 0; band < kMostBands; ++band) sum += band < bands ? shares[band][token] : 0.0F;
+    WARPVET_UNROLLED (int band = 0; band < kMostBands; ++band) sum += band < bands ? shares[band][token] : 0.0F;
     return sum;
   };
   const auto write = [&](const Rows& rows, int token, float value) {
@@ -152,7 +152,7 @@ WARPVET_DEVICE void write_key_gradients(const Job& job, const Rounds& round, int
   const auto write = [&](Strip<Square>& gradient, int place, const float* along_itself, const Rows& rows) {
     const auto tile = tile_at<Swizzled>(place);
     if (normalises) {
-      WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+      WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
         gradient[block] -= unpack(load_transposed(tile, block, band)) * columns(along_itself, block);
       }
     }

@@ -31,9 +31,9 @@ struct Factors {
   float log2_decay[kChunk];  ///< G / ln 2, for a scalar gate.
   float beta[kChunk];
   // The next three include E, E and R for a scalar gate.
-  float reading[kChunk];  ///< scale / |q|
-  float erasing[kChunk];  ///< 1 / |k|
-  float writing[kChunk];  ///< 1 / |k|
+  float reading[kChunk];   ///< scale / |q|
+  float erasing[kChunk];   ///< 1 / |k|
+  float writing[kChunk];   ///< 1 / |k|
   float decay[kMostKeys];  ///< E_last: one, or one for each channel.
 };
 

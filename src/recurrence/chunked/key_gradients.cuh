@@ -33,7 +33,7 @@ class KeyBand {
     Square decay_so_far = Square::filled(1);
     Square first_gate{};
     Square gate_so_far{};
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       dq_[block] *= columns(factors_.reading, block);
       if constexpr (kErases) de_[block] *= -columns(factors_.erasing, block);
       const Square step = finish_block(block, decay_so_far, first_gate);
@@ -68,18 +68,18 @@ class KeyBand {
   /// c gets the later blocks by Horner's rule, and lacks only the decay to the end of its own.
   WARPVET_DEVICE void add_later_blocks() {
     scale_columns(c_, factors_.writing);
-    WARPVET_UNROLLED(int later = kBlocks - 1; later >= (kHasLevels ? 1 : 0); --later) {
+    WARPVET_UNROLLED (int later = kBlocks - 1; later >= (kHasLevels ? 1 : 0); --later) {
       Inputs in = inputs(later);
       if constexpr (kHasLevels) {
         Decay<Tokens::as_columns> decay(gates(later));
-        WARPVET_UNROLLED(int level = 0; level < kLevels; ++level) decay.widen(level);
+        WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) decay.widen(level);
         in.q *= decay.since;
         in.e *= decay.since;
-        WARPVET_UNROLLED(int block = 0; block < later; ++block) c_[block] *= decay.total;
+        WARPVET_UNROLLED (int block = 0; block < later; ++block) c_[block] *= decay.total;
       }
       const Packed q = kHasLevels ? pack(in.q) : raw(job_.places.q, later);
       const Packed e = pack(in.e);
-      WARPVET_UNROLLED(int block = 0; block < (kHasLevels ? later : later + 1); ++block) {
+      WARPVET_UNROLLED (int block = 0; block < (kHasLevels ? later : later + 1); ++block) {
         c_[block] = multiply(q, load_transposed(m(), later, block), c_[block]);
         if constexpr (kErases) c_[block] = multiply(e, load_transposed(n(), later, block), c_[block]);
       }
@@ -131,7 +131,7 @@ class KeyBand {
   }
 
   WARPVET_DEVICE void add_earlier_blocks(int block) {
-    WARPVET_UNROLLED(int earlier = 0; earlier < (kHasLevels ? block : block + 1); ++earlier) {
+    WARPVET_UNROLLED (int earlier = 0; earlier < (kHasLevels ? block : block + 1); ++earlier) {
       if constexpr (kHasLevels) {
         dq_[block] *= by_row(totals_[earlier]);
         if constexpr (kErases) de_[block] *= by_row(totals_[earlier]);
@@ -147,7 +147,7 @@ class KeyBand {
     const Packed n_rows = kErases ? load(n(), block, block) : Packed{};
     const Packed n_columns = kErases ? load_transposed(n(), block, block) : Packed{};
     Inner inner{};
-    WARPVET_UNROLLED(int level = 0; level < kLevels; ++level) {
+    WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
       const Square factor = decay.to_middle(level);
       const Packed q = pack(in.q * factor);
       const Packed k = pack(in.k * factor);
@@ -172,7 +172,7 @@ class KeyBand {
   /// The sum of the steps before each token.
   WARPVET_DEVICE static Square running_sum(const Square& step, Square& so_far) {
     Square before;
-    WARPVET_UNROLLED(int at = 0; at < 8; at += 2) {
+    WARPVET_UNROLLED (int at = 0; at < 8; at += 2) {
       const float2 lanes = sum_before_and_total<4>(step[at] + step[at + 1]);
       before[at] = so_far[at & 2] + lanes.x;
       before[at + 1] = before[at] + step[at];
@@ -183,12 +183,14 @@ class KeyBand {
 
   WARPVET_DEVICE void write_gates(float2 first, Writer& writer) const {
     const Rows& rows = job_.d_in.g;
-    float* corner = rows.at<float>(chunk_.batch, chunk_.first + Square::column(0), chunk_.head) + kBand * band_ + Square::row(0);
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+    float* corner =
+        rows.at<float>(chunk_.batch, chunk_.first + Square::column(0), chunk_.head) + kBand * band_ + Square::row(0);
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       const Square d_g = de_[block] + by_row(first);
-      WARPVET_UNROLLED(int at = 0; at < 8; ++at) {
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
         const int further = kBand * block + at % 2 + at / 4 * 8;
-        if (Square::column(0) + further < chunk_.rows) writer.store(corner + further * rows.token_stride + (at & 2) * 4, d_g[at]);
+        if (Square::column(0) + further < chunk_.rows)
+          writer.store(corner + further * rows.token_stride + (at & 2) * 4, d_g[at]);
       }
     }
   }

@@ -43,6 +43,8 @@ WARPVET_DEVICE float power_of_two(float exponent) {
   return power;
 }
 
-WARPVET_DEVICE Mbarrier mbarrier(const Job& job, int index) { return {shared_address(job.places.barriers + 8 * index)}; }
+WARPVET_DEVICE Mbarrier mbarrier(const Job& job, int index) {
+  return {shared_address(job.places.barriers + 8 * index)};
+}
 
 }  // namespace warpvet::recurrence::chunked

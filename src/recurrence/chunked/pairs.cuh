@@ -8,8 +8,8 @@ namespace warpvet::recurrence::chunked {
 enum class Diagonal : std::uint8_t { dropped, kept };
 
 /// Multiplies pair (i, j) by row_i / |k_j|, and by D_ij for a scalar gate. Pairs above the diagonal become zero.
-WARPVET_DEVICE Strip<Square> weigh_pairs(const Strip<Square>& pairs, int band, const Square& row, const Factors& factors,
-                                         Diagonal diagonal) {
+WARPVET_DEVICE Strip<Square> weigh_pairs(const Strip<Square>& pairs, int band, const Square& row,
+                                         const Factors& factors, Diagonal diagonal) {
   return strip_of([&](int block) {
     Square weighed = pairs[block] * row * columns(factors.key_norm, block);
     if constexpr (kGate == Gate::scalar) {

@@ -57,7 +57,7 @@ WARPVET_DEVICE void measure_norms(const Job& job) {
       squares += values * values;
     }
     float sum = kNormEpsilon;
-    WARPVET_UNROLLED(int at = 0; at < 8; ++at) sum += squares[at];
+    WARPVET_UNROLLED (int at = 0; at < 8; ++at) sum += squares[at];
     norm = rsqrtf(sum);
   }
   auto& factors = shared<Factors>(job.places.record);
@@ -75,7 +75,7 @@ WARPVET_DEVICE void record_factors(const Job& job, const Chunk& chunk) {
     since = power_of_two(from.log2_decay[token]);
     // Taken from the last real token, whose sum the padding repeats only to within a rounding.
     until = power_of_two(from.log2_decay[chunk.rows - 1] - from.log2_decay[token]);
-    }
+  }
   // What the member does not use is written too, since the record is copied whole.
   const float through = kGate == Gate::scalar ? power_of_two(from.log2_decay[chunk.rows - 1]) : 1.0F;
   for (int key = token + (kGate == Gate::channel ? job.problem.key_size : 0); key < kMostKeys; key += kChunk)
@@ -93,17 +93,17 @@ WARPVET_DEVICE void record_factors(const Job& job, const Chunk& chunk) {
 WARPVET_DEVICE void record_inverse(const Erasures& erasures, char* tile) {
   const int own = threadIdx.x;
   float column[kChunk];
-  WARPVET_UNROLLED(int i = 0; i < kChunk; ++i) column[i] = i == own ? 1.0F : 0.0F;
-  WARPVET_UNROLLED(int j = 0; j < kChunk - 1; ++j) {
-    WARPVET_UNROLLED(int first = (j + 1) / 4 * 4; first < kChunk; first += 4) {
+  WARPVET_UNROLLED (int i = 0; i < kChunk; ++i) column[i] = i == own ? 1.0F : 0.0F;
+  WARPVET_UNROLLED (int j = 0; j < kChunk - 1; ++j) {
+    WARPVET_UNROLLED (int first = (j + 1) / 4 * 4; first < kChunk; first += 4) {
       const auto four = reinterpret_cast<const float4&>(erasures.column[j][first]);
       const float below[] = {four.x, four.y, four.z, four.w};
-      WARPVET_UNROLLED(int i = first; i < first + 4; ++i) {
+      WARPVET_UNROLLED (int i = first; i < first + 4; ++i) {
         if (i > j) column[i] = fmaf(-below[i - first], column[j], column[i]);
       }
     }
   }
-  WARPVET_UNROLLED(int first = 0; first < kChunk; first += 8) {
+  WARPVET_UNROLLED (int first = 0; first < kChunk; first += 8) {
     reinterpret_cast<Packed&>(tile[Blocked::within(own, first)]) =
         pack(Square::of([&](int at) { return column[first + at]; }));
   }
@@ -122,8 +122,8 @@ WARPVET_DEVICE void record_chunk(const Job& job, const Chunk& chunk, int band, c
     if constexpr (kErase == Erase::scalar) erasing *= Square::by_row(factors.beta + kBand * band);
     const Strip<Square> lower = weigh_pairs(sums.erasing, band, erasing, factors, Diagonal::dropped);
     auto& erasures = shared<Erasures>(job.places.erasures);
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
-      WARPVET_UNROLLED(int at = 0; at < 8; ++at) {
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
         erasures.column[kBand * block + Square::column(at)][kBand * band + Square::row(at)] = lower[block][at];
       }
     }

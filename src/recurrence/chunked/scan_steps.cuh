@@ -98,7 +98,8 @@ class Stage {
 template <Direction kDirection>
 WARPVET_DEVICE void fill_stages(const Job& job, const Course& course, int thread, int threads) {
   Stage stage(job);
-  for (int step = 0; step < course.chunks; ++step, stage.advance()) stage.fill<kDirection>(course, step, thread, threads);
+  for (int step = 0; step < course.chunks; ++step, stage.advance())
+    stage.fill<kDirection>(course, step, thread, threads);
 }
 
 /// One warp's share of a course. A state goes a slab of keys at a time.
@@ -113,8 +114,8 @@ class ValueBand {
 
   WARPVET_DEVICE void write_state(float* states, int slab, const Strip<Square>& state) {
     if (states == nullptr) return;
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
-      WARPVET_UNROLLED(int at = 0; at < 8; ++at) writer_.store(states + place(slab, block, at), state[block][at]);
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at) writer_.store(states + place(slab, block, at), state[block][at]);
     }
   }
 
@@ -127,7 +128,8 @@ class ValueBand {
 
   WARPVET_DEVICE void keep_update(const Chunk& chunk, const Strip<Packed>& update) const {
     if (job_.updates == nullptr) return;
-    store_blocked(job_.updates + chunk.index * job_.update_bytes() + value_slab() * kSlabBytes, band_ % kBlocks, update);
+    store_blocked(job_.updates + chunk.index * job_.update_bytes() + value_slab() * kSlabBytes, band_ % kBlocks,
+                  update);
   }
 
   WARPVET_DEVICE Strip<Packed> load(Swizzled tile) const { return load_band(tile, band_); }
@@ -153,7 +155,8 @@ class ValueBand {
   WARPVET_DEVICE int value_slab() const { return course_.first_slab + band_ / kBlocks; }
 
   WARPVET_DEVICE std::int64_t place(int slab, int block, int element) const {
-    return job_.problem.state_index(course_.sequence, course_.head, kSlab * slab + kBand * block + Square::column(element),
+    return job_.problem.state_index(course_.sequence, course_.head,
+                                    kSlab * slab + kBand * block + Square::column(element),
                                     kSlab * course_.first_slab + kBand * band_ + Square::row(element));
   }
 
@@ -166,7 +169,7 @@ class ValueBand {
 WARPVET_DEVICE void decay_state(Strip<Square>& state, int slab, const Factors& factors) {
   if constexpr (kGate == Gate::channel) scale_columns(state, factors.decay + kSlab * slab);
   if constexpr (kGate == Gate::scalar) {
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) state[block] *= Square::filled(factors.decay[0]);
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) state[block] *= Square::filled(factors.decay[0]);
   }
 }
 
@@ -196,14 +199,14 @@ WARPVET_DEVICE Strip<Packed> erased_gradient(const Strip<Square>& d_y, const Fac
 
 }  // namespace warpvet::recurrence::chunked
 
-#define WARPVET_SCAN_KERNEL(scan, direction, keys) \
+#define WARPVET_SCAN_KERNEL(scan, direction, keys)                                                                \
   extern "C" __global__ __launch_bounds__(384, 1) void direction##_scan_##keys(const __grid_constant__ Job job) { \
-    scan<Direction::direction, keys / kSlab>(job); \
+    scan<Direction::direction, keys / kSlab>(job);                                                                \
   }
 
 /// The four entries that the host launches. A block has at most eight warps that scan, and four that help.
-#define WARPVET_SCAN_KERNELS(scan) \
-  WARPVET_SCAN_KERNEL(scan, forward, 64) \
+#define WARPVET_SCAN_KERNELS(scan)        \
+  WARPVET_SCAN_KERNEL(scan, forward, 64)  \
   WARPVET_SCAN_KERNEL(scan, forward, 128) \
-  WARPVET_SCAN_KERNEL(scan, reverse, 64) \
+  WARPVET_SCAN_KERNEL(scan, reverse, 64)  \
   WARPVET_SCAN_KERNEL(scan, reverse, 128)

@@ -58,19 +58,19 @@ WARPVET_DEVICE Tile tile_at(int offset) {
 /// Into a Blocked tile in any memory. Rows and columns count blocks of sixteen, here and below.
 WARPVET_DEVICE void store_blocked(char* tile, int row, int column, const Packed& packed) {
   char* corner = tile + Blocked::within(kBand * row, kBand * column) + 4 * lane();
-  WARPVET_UNROLLED(int at = 0; at < 4; ++at) {
+  WARPVET_UNROLLED (int at = 0; at < 4; ++at) {
     *reinterpret_cast<u32*>(corner + Blocked::within(at % 2 * 8, at / 2 * 8)) = packed.word[at];
   }
 }
 
 WARPVET_DEVICE void store_blocked(char* tile, int row, const Strip<Packed>& strip) {
-  WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) store_blocked(tile, row, block, strip[block]);
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) store_blocked(tile, row, block, strip[block]);
 }
 
 template <class Tile>
 WARPVET_DEVICE Packed load(Tile tile, int row, int column) {
-  const u32 from = shared_address(tile.at(lane() % 16, kBand * column + lane() / 16 * 8)) + tile.at(kBand * row, 0) -
-                   tile.offset;
+  const u32 from =
+      shared_address(tile.at(lane() % 16, kBand * column + lane() / 16 * 8)) + tile.at(kBand * row, 0) - tile.offset;
   Packed packed;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(packed.word[0]), "=r"(packed.word[1]), "=r"(packed.word[2]), "=r"(packed.word[3])

@@ -28,11 +28,11 @@ WARPVET_DEVICE void write_value_gradients(const Job& job, const Chunk& chunk, co
   for (int first = threadIdx.x; first < pieces; first += kBatch * threads) {
     Packed v[kBatch];
     Packed w[kBatch];
-    WARPVET_UNROLLED(int at = 0; at < kBatch; ++at) {
+    WARPVET_UNROLLED (int at = 0; at < kBatch; ++at) {
       v[at] = read(job.problem.in.v, first + at * threads);
       if constexpr (kErase == Erase::channel) w[at] = read(job.problem.in.w, first + at * threads);
     }
-    WARPVET_UNROLLED(int at = 0; at < kBatch; ++at) {
+    WARPVET_UNROLLED (int at = 0; at < kBatch; ++at) {
       const int piece = first + at * threads;
       if (piece >= pieces) break;
       const int token = token_of(piece);
@@ -44,7 +44,8 @@ WARPVET_DEVICE void write_value_gradients(const Job& job, const Chunk& chunk, co
       } else {
         write(job.d_in.v, piece, d_y * Square::filled(factors.beta[token]));
         const float sum = sum_of_lanes<8>(d_w[0] + d_w[1] + d_w[2] + d_w[3] + d_w[4] + d_w[5] + d_w[6] + d_w[7]);
-        if (lane() % 8 == 0) shared<TokenSums>(job.places.token_sums).beta_by_value[channel_of(piece) / kSlab][token] = sum;
+        if (lane() % 8 == 0)
+          shared<TokenSums>(job.places.token_sums).beta_by_value[channel_of(piece) / kSlab][token] = sum;
       }
     }
   }

@@ -14,7 +14,7 @@ class Writer {
 
   WARPVET_DEVICE void store(Half* to, uint4 piece) {
     const u32 words[] = {piece.x, piece.y, piece.z, piece.w};
-    WARPVET_UNROLLED(int at = 0; at < 4; ++at) {
+    WARPVET_UNROLLED (int at = 0; at < 4; ++at) {
       asm("fma.rn." WARPVET_TYPE "x2 %0, %1, %2, %0;" : "+r"(half_witnesses_) : "r"(words[at]), "r"(0));
     }
     *reinterpret_cast<uint4*>(to) = piece;
@@ -27,7 +27,7 @@ class Writer {
     const int row = (lane() & 6) + lane() / 8 % 2 + lane() / 16 * 8;
     const int column = kBand * band + lane() % 2 * 8;
     Half* to = rows.at<Half>(chunk.batch, chunk.first + row, chunk.head) + first + column;
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       const uint4 piece = shared<uint4>(tile.at(row, column) + block * kBand * 128);
       if (row + kBand * block < chunk.rows) store(to + block * kBand * rows.token_stride, piece);
     }
@@ -37,7 +37,7 @@ class Writer {
   WARPVET_DEVICE void store_band(const Strip<Square>& strip, Swizzled tile, int band, const Rows& rows,
                                  const Chunk& chunk, int first = 0) {
     __syncwarp();
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) store_transposed(tile, block, band, pack(strip[block]));
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) store_transposed(tile, block, band, pack(strip[block]));
     copy_band(tile, band, rows, chunk, first);
   }
 

@@ -30,10 +30,10 @@ struct ScanColumns {
   static constexpr u32 kFromPairs = kFromState + kSumColumns;  ///< A U, or A^T dO
   static constexpr u32 kSolved = kFromPairs + kSumColumns;     ///< k S and then U, or dY
   // Operands.
-  static constexpr u32 kEntering = kSolved + kSumColumns;           ///< S, or dS'
+  static constexpr u32 kEntering = kSolved + kSumColumns;            ///< S, or dS'
   static constexpr u32 kUnsolved = kEntering + 2 * kOperandColumns;  ///< Y, or dU, in two parts
-  static constexpr u32 kValues = kUnsolved + 2 * kOperandColumns;   ///< U; or dO, and then dY for the state
-  static constexpr u32 kWritten = kValues + kOperandColumns;        ///< U or dO, for the state
+  static constexpr u32 kValues = kUnsolved + 2 * kOperandColumns;    ///< U; or dO, and then dY for the state
+  static constexpr u32 kWritten = kValues + kOperandColumns;         ///< U or dO, for the state
   static constexpr u32 kEnd = kWritten + kOperandColumns;
   static_assert(kEnd <= kTensorColumns);
 };
@@ -78,7 +78,7 @@ struct ScanProducts : ScanColumns {
   }
 
   WARPVET_DEVICE void from_state(u32 sums, Stage::Keys keys) const {
-    WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+    WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
       core.product(sums, slab > 0, kEntering + slab * kOperandColumns, keys.slab(slab).columns());
     }
   }
@@ -134,7 +134,7 @@ struct ScanBand : ScanColumns {
   }
 
   WARPVET_DEVICE void enter(const Chunk& chunk, const Stage& stage, char* kept) const {
-    WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+    WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
       Strip<Square> state = lanes.load(kState + slab * kSumColumns);
       const Strip<Packed> entering = pack(state);
       lanes.store(kEntering + slab * kOperandColumns, entering);
@@ -166,7 +166,8 @@ struct ScanBand : ScanColumns {
   WARPVET_DEVICE Strip<Square> joined(const float* factors_for_state) const {
     const Strip<Square> from_state = lanes.load(kFromState);
     const Strip<Square> from_pairs = lanes.load(kFromPairs);
-    return strip_of([&](int block) { return from_state[block] * columns(factors_for_state, block) + from_pairs[block]; });
+    return strip_of(
+        [&](int block) { return from_state[block] * columns(factors_for_state, block) + from_pairs[block]; });
   }
 };
 
@@ -185,7 +186,7 @@ template <Direction kDirection, int kSlabs>
 WARPVET_DEVICE void scan_band(const Job& job, const Course& course, const Lanes& lanes) {
   constexpr bool kIsForward = kDirection == Direction::forward;
   ScanBand<kSlabs> it{{}, job, lanes, ValueBand(job, course, lanes.band), Turns(job)};
-  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+  WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
     lanes.store(ScanColumns::kState + slab * kSumColumns,
                 it.band.read_state(kIsForward ? job.problem.in.initial_state : job.out.final_state, slab));
   }
@@ -201,7 +202,7 @@ WARPVET_DEVICE void scan_band(const Job& job, const Course& course, const Lanes&
     it.turns.state.wait_as_warp();
     stage.release();
   }
-  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+  WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
     it.band.write_state(kIsForward ? job.out.final_state : job.d_in.initial_state, slab,
                         lanes.load(ScanColumns::kState + slab * kSumColumns));
   }

@@ -28,8 +28,10 @@ struct TensorMemory {
 
   WARPVET_DEVICE explicit TensorMemory(const Job& job) {
     if (warp_index() == 0) {
-      asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], %1;" ::"r"(mbarrier(job, kMailbox).address), "n"(kColumns)
-                   : "memory");
+      asm volatile(
+          "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], %1;" ::"r"(mbarrier(job, kMailbox).address),
+          "n"(kColumns)
+          : "memory");
       asm volatile("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;" ::: "memory");
     }
     fence_before_sync();
@@ -46,8 +48,6 @@ struct TensorMemory {
     if (warp_index() == 0)
       asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(address), "n"(kColumns) : "memory");
   }
-
- 
 };
 
 /// A warp's band of the rows of a product. A warp reaches only its quarter of the lanes, so with two slabs the warps w
@@ -57,12 +57,14 @@ class Lanes {
   WARPVET_DEVICE Lanes(u32 memory, int warp, int slabs)
       : band(warp % 4 * slabs + warp / 4), corner_(memory + (warp % 4 * 32 + warp / 4 * kBand << 16)) {}
 
-#define WARPVET_EIGHT(kind, it) kind(it[0]), kind(it[1]), kind(it[2]), kind(it[3]), kind(it[4]), kind(it[5]), kind(it[6]), kind(it[7])
+#define WARPVET_EIGHT(kind, it) \
+  kind(it[0]), kind(it[1]), kind(it[2]), kind(it[3]), kind(it[4]), kind(it[5]), kind(it[6]), kind(it[7])
 #define WARPVET_SUMS(kind, it) \
   WARPVET_EIGHT(kind, it[0]), WARPVET_EIGHT(kind, it[1]), WARPVET_EIGHT(kind, it[2]), WARPVET_EIGHT(kind, it[3])
 #define WARPVET_WORDS(it) "r"(it.word[0]), "r"(it.word[1]), "r"(it.word[2]), "r"(it.word[3])
 #define WARPVET_FIRST_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
-#define WARPVET_FIRST_32 WARPVET_FIRST_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define WARPVET_FIRST_32 \
+  WARPVET_FIRST_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 
   WARPVET_DEVICE Strip<Square> load(u32 column) const {
     Strip<Square> sums;
@@ -142,17 +144,20 @@ class TensorCore {
   "{ .reg .pred adds; setp.ne.b32 adds, %4, 0; tcgen05.mma.cta_group::1.kind::f16 [%0], " left ", %2, %3, adds; }"
 
   template <bool kRightRows>
-  WARPVET_DEVICE void product(u32 sums, bool adds, u32 left, const Operand<kRightRows>& right, u32 columns = kChunk) const {
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+  WARPVET_DEVICE void product(u32 sums, bool adds, u32 left, const Operand<kRightRows>& right,
+                              u32 columns = kChunk) const {
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       asm volatile(WARPVET_MMA("[%1]")::"r"(memory_ + sums), "r"(memory_ + left + block * kOperandColumns / kBlocks),
-                   "l"(descriptor(right[block])), "r"(instruction(false, kRightRows, columns)), "r"(int{adds || block > 0})
+                   "l"(descriptor(right[block])), "r"(instruction(false, kRightRows, columns)),
+                   "r"(int{adds || block > 0})
                    : "memory");
     }
   }
 
   template <bool kLeftRows, bool kRightRows>
-  WARPVET_DEVICE void product(u32 sums, bool adds, const Operand<kLeftRows>& left, const Operand<kRightRows>& right) const {
-    WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) {
+  WARPVET_DEVICE void product(u32 sums, bool adds, const Operand<kLeftRows>& left,
+                              const Operand<kRightRows>& right) const {
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       asm volatile(WARPVET_MMA("%1")::"r"(memory_ + sums), "l"(descriptor(left[block])), "l"(descriptor(right[block])),
                    "r"(instruction(kLeftRows, kRightRows, kChunk)), "r"(int{adds || block > 0})
                    : "memory");

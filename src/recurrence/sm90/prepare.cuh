@@ -20,8 +20,8 @@ WARPVET_DEVICE PairSums undecayed_pairs(const Job& job) {
   return sums;
 }
 
-extern "C" __global__ __launch_bounds__(kPreparingThreads, kPreparingBlocks) void prepare(
-    const __grid_constant__ Job job) {
+extern "C" __global__ __launch_bounds__(kPreparingThreads,
+                                        kPreparingBlocks) void prepare(const __grid_constant__ Job job) {
   prepare_chunk(job, [&] { return undecayed_pairs(job); });
 }
 

@@ -17,12 +17,13 @@ namespace warpvet::recurrence::sm90 {
 
 template <int kSlabs>
 WARPVET_DEVICE void state_product(Strip<Square>& sums, const Strip<Packed> (&state)[kSlabs], Stage::Keys keys) {
-  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) product(sums, slab > 0, state[slab], keys.slab(slab).columns());
+  WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab)
+    product(sums, slab > 0, state[slab], keys.slab(slab).columns());
 }
 
 template <int kSlabs>
 WARPVET_DEVICE void add_to_state(Strip<Square> (&state)[kSlabs], const Strip<Packed>& values, Stage::Keys keys) {
-  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) product(state[slab], true, values, keys.slab(slab).rows());
+  WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) product(state[slab], true, values, keys.slab(slab).rows());
 }
 
 /// Starts to multiply by the inverse, in place.
@@ -47,7 +48,7 @@ WARPVET_DEVICE void forward_step(const Job& job, ValueBand& band, const Chunk& c
   if constexpr (kErases) state_product(u, entering, stage.erasing());
   state_product(o, entering, stage.reading());
   commit();
-  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) band.keep_state(job.states, chunk, slab, entering[slab]);
+  WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) band.keep_state(job.states, chunk, slab, entering[slab]);
   await(o, u);
   Strip<Packed> update;
   Strip<Packed> written;
@@ -82,7 +83,7 @@ WARPVET_DEVICE void reverse_step(const Job& job, ValueBand& band, const Chunk& c
   begin(entering, d_y, state);
   state_product(d_y, entering, stage.writing());
   commit();
-  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) band.keep_state(job.d_states, chunk, slab, entering[slab]);
+  WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) band.keep_state(job.d_states, chunk, slab, entering[slab]);
   Strip<Packed> d_o = band.load(stage.d_o());
   Strip<Packed> read = scaled(d_o, factors.reading);
   await(d_y);
@@ -110,21 +111,21 @@ WARPVET_DEVICE void scan_band(const Job& job, const Course& course, int index) {
   constexpr bool kIsForward = kDirection == Direction::forward;
   ValueBand band(job, course, index);
   Strip<Square> state[kSlabs];
-  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+  WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
     state[slab] = band.read_state(kIsForward ? job.problem.in.initial_state : job.out.final_state, slab);
   }
   Stage stage(job);
   for (int step = 0; step < course.chunks; ++step, stage.advance()) {
     const Chunk chunk = course.chunk<kDirection>(job, step);
     Strip<Packed> entering[kSlabs];
-    WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) entering[slab] = pack(state[slab]);
+    WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) entering[slab] = pack(state[slab]);
     stage.wait_until_filled();
-    WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) decay_state(state[slab], slab, stage.factors());
+    WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) decay_state(state[slab], slab, stage.factors());
     if constexpr (kIsForward) forward_step(job, band, chunk, stage, state, entering);
     if constexpr (!kIsForward) reverse_step(job, band, chunk, stage, state, entering);
     stage.release();
   }
-  WARPVET_UNROLLED(int slab = 0; slab < kSlabs; ++slab) {
+  WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
     band.write_state(kIsForward ? job.out.final_state : job.d_in.initial_state, slab, state[slab]);
   }
   band.report();

@@ -10,7 +10,9 @@ constexpr chunked::Architecture kHopper{.name = "sm90", .scan_helpers = 128, .gr
 }  // namespace
 
 bool supports(const Problem& problem) { return chunked::supports(problem); }
-std::size_t saved_bytes(const Problem& problem, bool for_backward) { return chunked::saved_bytes(problem, for_backward); }
+std::size_t saved_bytes(const Problem& problem, bool for_backward) {
+  return chunked::saved_bytes(problem, for_backward);
+}
 std::size_t scratch_bytes(const Problem& problem) { return chunked::scratch_bytes(problem); }
 
 void forward(Queue& queue, const Problem& problem, const Outputs& out, void* saved, bool for_backward, int* spoiled) {

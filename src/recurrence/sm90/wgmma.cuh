@@ -16,16 +16,16 @@ WARPVET_DEVICE u64 descriptor(const Operand<kTermsAreRows>& operand) {
 
 /// Holds the compiler's reads and writes of these registers on their side of a fence or a wait.
 WARPVET_DEVICE void pin(Strip<Square>& sums) {
-  WARPVET_UNROLLED(int at = 0; at < 8 * kBlocks; ++at) asm volatile("" : "+f"(sums[at / 8][at % 8])::"memory");
+  WARPVET_UNROLLED (int at = 0; at < 8 * kBlocks; ++at) asm volatile("" : "+f"(sums[at / 8][at % 8])::"memory");
 }
 
 WARPVET_DEVICE void pin(Strip<Packed>& operand) {
-  WARPVET_UNROLLED(int at = 0; at < 4 * kBlocks; ++at) asm volatile("" : "+r"(operand[at / 4].word[at % 4])::"memory");
+  WARPVET_UNROLLED (int at = 0; at < 4 * kBlocks; ++at) asm volatile("" : "+r"(operand[at / 4].word[at % 4])::"memory");
 }
 
 template <class T, int kCount>
 WARPVET_DEVICE void pin(T (&strips)[kCount]) {
-  WARPVET_UNROLLED(int at = 0; at < kCount; ++at) pin(strips[at]);
+  WARPVET_UNROLLED (int at = 0; at < kCount; ++at) pin(strips[at]);
 }
 
 /// Opens a batch of products. It is given the registers that they read.
@@ -47,9 +47,9 @@ WARPVET_DEVICE void await(Strips&... sums) {
 #define WARPVET_SQUARE(it) \
   "+f"(it[0]), "+f"(it[1]), "+f"(it[2]), "+f"(it[3]), "+f"(it[4]), "+f"(it[5]), "+f"(it[6]), "+f"(it[7])
 #define WARPVET_SUMS(it) WARPVET_SQUARE(it[0]), WARPVET_SQUARE(it[1]), WARPVET_SQUARE(it[2]), WARPVET_SQUARE(it[3])
-#define WARPVET_WGMMA                                                                                       \
-  "{ .reg .pred adds; setp.ne.b32 adds, %32, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32." WARPVET_TYPE   \
-  "." WARPVET_TYPE                                                                                          \
+#define WARPVET_WGMMA                                                                                      \
+  "{ .reg .pred adds; setp.ne.b32 adds, %32, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32." WARPVET_TYPE  \
+  "." WARPVET_TYPE                                                                                         \
   " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
   "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
 
@@ -79,7 +79,7 @@ WARPVET_DEVICE void wgmma(Strip<Square>& sums, bool adds, const Operand<kLeftRow
 /// sums = left right, or sums += if it `adds`. Each side gives its terms sixteen at a time.
 template <class Left, class Right>
 WARPVET_DEVICE void product(Strip<Square>& sums, bool adds, const Left& left, const Right& right) {
-  WARPVET_UNROLLED(int block = 0; block < kBlocks; ++block) wgmma(sums, adds || block > 0, left[block], right[block]);
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) wgmma(sums, adds || block > 0, left[block], right[block]);
 }
 
 }  // namespace warpvet::recurrence::sm90
