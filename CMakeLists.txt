@@ -16,10 +16,20 @@ set(warpvet_warnings -Wall -Wextra -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized> $<$<BOOL:${WARPVET_TESTS}>:-Werror>)
 
 find_package(Threads REQUIRED)
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
-find_package(nanobind CONFIG REQUIRED)
+if(SKBUILD)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+  find_package(nanobind CONFIG REQUIRED)
+elseif(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 if(WARPVET_GPU)
   include(cmake/FindNvcc.cmake)
+endif()
+
+# Plain CMake builds the C++ library alone. The rest needs Python, and pip builds it.
+add_subdirectory(src/recurrence)
+if(NOT SKBUILD)
+  return()
 endif()
 
 function(warpvet_library name)
@@ -45,6 +55,7 @@ nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 target_compile_options(_native PRIVATE ${warpvet_warnings})
 target_link_libraries(_native PRIVATE warpvet_runner warpvet_gpu warpvet_sim)
 install(TARGETS _native LIBRARY DESTINATION warpvet)
+add_subdirectory(src/bindings/recurrence)
 
 if(WARPVET_TESTS)
   add_subdirectory(tests/cpp)

@@ -10,7 +10,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(warpvet_tests ${sources})
 target_compile_options(warpvet_tests PRIVATE ${warpvet_warnings} -O1)
-target_link_libraries(warpvet_tests PRIVATE warpvet_runner warpvet_sim GTest::gtest_main)
+target_link_libraries(warpvet_tests PRIVATE warpvet_runner warpvet_sim warpvet_recurrence GTest::gtest_main)
 target_compile_definitions(warpvet_tests PRIVATE WARPVET_SAMPLE_PTX="${PROJECT_SOURCE_DIR}/tests/fuzz/sample.ptx")
 
 if(WARPVET_NVCC)

@@ -18,13 +18,6 @@ std::int64_t count_chunks(const Problem& problem) {
   return tokens == 0 ? 0 : slots * problem.heads;
 }
 
-std::string image_of(const Architecture& architecture, const Problem& problem) {
-  constexpr std::array kKinds = {"none", "scalar", "channel"};
-  return core::cat(architecture.name, "_", kKinds.at(static_cast<std::size_t>(problem.gate)), "_",
-                   kKinds.at(static_cast<std::size_t>(problem.erase)), "_",
-                   problem.dtype == core::DType::bf16 ? "bf16" : "f16");
-}
-
 Job sized_job(const Problem& problem) {
   return {.problem = problem, .record = record_for(problem), .chunks = count_chunks(problem)};
 }
@@ -33,7 +26,10 @@ Job sized_job(const Problem& problem) {
 class Launches {
  public:
   Launches(const Architecture& architecture, Queue& queue, const Problem& problem, char* saved, bool has_states)
-      : job(sized_job(problem)), architecture_(architecture), queue_(queue), image_(image_of(architecture, problem)) {
+      : job(sized_job(problem)),
+        architecture_(architecture),
+        queue_(queue),
+        image_(image_name(architecture, problem.gate, problem.erase, problem.dtype)) {
     job.records = saved;
     if (has_states) job.states = job.records + job.chunks * job.record.bytes;
     if (has_states && problem.erase != Erase::none) job.updates = job.states + job.chunks * job.state_bytes();
@@ -96,6 +92,17 @@ class Launches {
 };
 
 }  // namespace
+
+const Architecture* architecture_for(int capability) {
+  const auto* found = std::ranges::find(kArchitectures, capability, &Architecture::capability);
+  return found == kArchitectures.end() ? nullptr : found;
+}
+
+std::string image_name(const Architecture& architecture, Gate gate, Erase erase, core::DType dtype) {
+  constexpr std::array kKinds = {"none", "scalar", "channel"};
+  return core::cat(architecture.name, "_", kKinds.at(static_cast<std::size_t>(gate)), "_",
+                   kKinds.at(static_cast<std::size_t>(erase)), "_", dtype == core::DType::bf16 ? "bf16" : "f16");
+}
 
 bool supports(const Problem& problem) {
   const auto fits = [](int size) { return size == kSlab || size == 2 * kSlab; };

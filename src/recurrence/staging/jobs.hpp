@@ -1,0 +1,90 @@
+// The arguments of the small kernels that run before and after the main ones. Compiled for the host and for the GPU.
+#pragma once
+
+#include "recurrence/activation.hpp"
+#include "recurrence/problem.hpp"
+#include "recurrence/view.hpp"
+
+namespace warpvet::recurrence::staging {
+
+inline constexpr int kThreads = 256;
+/// A thread of a transfer takes one channel of this many tokens, which are a slab.
+inline constexpr int kSlabTokens = 32;
+/// Six inputs, dO and two states.
+inline constexpr int kMostTransfers = 9;
+
+/// What happens to each number on its way.
+struct Change {
+  Activation<float> activation;
+  bool is_gate = false;  ///< The activation takes its rate and bias from A_log and dt_bias.
+  bool divides = false;  ///< By its row's denominator.
+  /// If there is one, the numbers are gradients, and go back through the activation of this input.
+  View raw;
+
+  WARPVET_PORTABLE bool is_none() const { return activation.curve == Curve::identity && !divides; }
+};
+
+/// to = change(from), and zero in rows that belong to no sequence.
+struct Transfer {
+  View from;  ///< If absent, the rows of the sequences are left as they are.
+  View to;
+  Change change;
+  int batches, tokens, heads, channels;  ///< Of `to`.
+  int group;                             ///< This many heads of `from` are summed for each of `to`.
+  bool is_state;                         ///< Its rows are not tokens, so offsets do not apply.
+  unsigned end_block;                    ///< Its blocks follow those of the transfer before it.
+
+  WARPVET_PORTABLE int batch_slabs() const { return (tokens + kSlabTokens - 1) / kSlabTokens; }
+  WARPVET_PORTABLE std::int64_t threads() const { return std::int64_t{batches} * batch_slabs() * heads * channels; }
+};
+
+/// One thread's share of the gradients of A_log and dt_bias.
+struct alignas(8) GateShare {
+  float a_log, dt_bias;
+};
+
+/// The work of the one block that follows the transfers'.
+struct Chores {
+  View table;    ///< The caller's cu_seqlens, which may be wrong.
+  int* offsets;  ///< Where it goes, made safe; or null.
+  int tokens;
+  const int* earlier_flags;  ///< Null for zeros.
+  int* flags;                ///< Or null.
+  int flag_count;
+
+  WARPVET_PORTABLE bool any() const { return offsets != nullptr || flags != nullptr; }
+};
+
+struct TransferJob {
+  Transfer transfers[kMostTransfers];
+  int count;
+  int sequences;
+  const int* offsets;  ///< Null if every row is to be taken.
+  View a_log, dt_bias;
+  const float* denominators;  ///< [batch, token, head]
+  GateShare* gate_shares;     ///< [slab, head, channel], or null.
+  Chores chores;
+};
+
+struct GateSumJob {
+  const GateShare* shares;
+  std::int64_t slabs;
+  int heads, channels;
+  View d_a_log, d_dt_bias;
+};
+
+inline constexpr int kKeySumWarps = 16;
+
+/// Linear attention's denominators, or their backward.
+struct KeySumJob {
+  Problem problem;
+  float* denominators;  ///< [batch, token, head]
+  View initial_sum;
+  View final_sum;  ///< Written by the forward. The backward reads its gradient here.
+  // The rest are the backward's.
+  View d_initial_sum;
+  Rows d_q, d_k;
+  float* d_denominators;
+};
+
+}  // namespace warpvet::recurrence::staging
