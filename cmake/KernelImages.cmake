@@ -1,12 +1,12 @@
 include_guard()
 
-# warpvet_kernel_image(NAME SOURCE ARCH sm_90a [CODE sm_90a ...] [DEFINES A=1 ...] [OPTIONS nvcc-flag ...])
+# warpvet_kernel_image(NAME SOURCE ARCH sm_90a [CODE sm_90a ...] [DEFINES A=1 ...])
 #
 # Compiles SOURCE to images/NAME.ptx in the build folder, and assembles that very PTX to images/NAME.fatbin, so the
 # simulator runs what ships. CODE lists what the fat binary holds, by default ARCH's machine code alone.
-# The target warpvet_image_NAME builds both.
+# The target warpvet_image_NAME builds both, and the PTX as images/NAME.zip.
 function(warpvet_kernel_image name source)
-  cmake_parse_arguments(PARSE_ARGV 2 image "" ARCH "CODE;DEFINES;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 2 image "" ARCH "CODE;DEFINES")
   cmake_path(ABSOLUTE_PATH source)
   set(stem "${PROJECT_BINARY_DIR}/images/${name}")
   set(shorten "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ShortenPaths.cmake")
@@ -20,14 +20,15 @@ function(warpvet_kernel_image name source)
   add_custom_command(
     OUTPUT "${stem}.ptx"
     COMMAND "${WARPVET_NVCC}" -ptx -lineinfo -std=c++20 -O3 -arch=${virtual} "-I${PROJECT_SOURCE_DIR}/src"
-            ${image_DEFINES} ${image_OPTIONS} -MD -MF "${stem}.d" -o "${stem}.ptx" "${source}"
+            ${image_DEFINES} -MD -MF "${stem}.d" -o "${stem}.ptx" "${source}"
     COMMAND "${CMAKE_COMMAND}" "-DPTX=${stem}.ptx" "-DROOT=${PROJECT_SOURCE_DIR}" -P "${shorten}"
     DEPENDS "${source}" "${shorten}"
     DEPFILE "${stem}.d"
     VERBATIM)
   add_custom_command(
-    OUTPUT "${stem}.fatbin"
-    COMMAND "${WARPVET_NVCC}" -fatbin ${image_CODE} ${image_OPTIONS} -o "${name}.fatbin" "${name}.ptx"
+    OUTPUT "${stem}.fatbin" "${stem}.zip"
+    COMMAND "${WARPVET_NVCC}" -fatbin -Xfatbin=-compress-all ${image_CODE} -o "${name}.fatbin" "${name}.ptx"
+    COMMAND "${CMAKE_COMMAND}" -E tar cf "${name}.zip" --format=zip "${name}.ptx"
     WORKING_DIRECTORY "${PROJECT_BINARY_DIR}/images"
     DEPENDS "${stem}.ptx"
     VERBATIM)

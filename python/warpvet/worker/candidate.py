@@ -46,6 +46,7 @@ class Candidate:
         simulation = Simulation(launches, heap)
         if device.pretence is not None:
             device.pretence.refuse, device.pretence.on_address = launches.obstruct, simulation.expose
+            os.environ["WARPVET_BACKEND"] = f"sim:{device.info['arch']}"
         watchers = Autotuning(launches), TamperWatch(), Exporter(device)
         self._tools = Instruments(device, heap, launches, simulation, *watchers)
 

@@ -112,6 +112,8 @@ class BoundCall {
   std::optional<Dispatch> dispatch_;
 };
 
+nb::bytes bytes_of(std::string_view data) { return nb::bytes(data.data(), data.size()); }
+
 void raise_usage_error(const std::exception_ptr& error, void* type) {
   try {
     std::rethrow_exception(error);
@@ -139,11 +141,8 @@ void bind(nb::module_& module) {
       .def("backward", &BoundCall::backward);
   module.def("check_offsets",
              [](const Described& table, std::int64_t tokens) { read_offsets(tensor_of(table).value(), tokens); });
-  module.def("ptx", ptx);
-  module.def("machine_code", [](std::string_view image) {
-    const std::string_view code = machine_code(image);
-    return nb::bytes(code.data(), code.size());
-  });
+  module.def("zipped_ptx", [](std::string_view image) { return bytes_of(zipped_ptx(image)); });
+  module.def("machine_code", [](std::string_view image) { return bytes_of(machine_code(image)); });
   module.def("describe_card", [](int ordinal) {
     const Card card = cuda::describe(ordinal);
     return std::pair(card.capability, card.identity);

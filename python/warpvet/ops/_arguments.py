@@ -1,0 +1,119 @@
+"""Turns the arguments of any of the fourteen functions into a call of the one operator. torch.compile traces this."""
+
+import numbers
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from warpvet._native import UsageError
+from warpvet.ops import _backends, _operators
+from warpvet.ops._call import Inputs, Settings, check_offsets
+
+Results = tuple[Tensor, Any]
+
+_UNSUPPORTED = ("cp_context", "gv", "head_first", "out", "return_intermediate_states", "reverse")
+_OTHER_TENSORS = ("gk", "g_gamma", "cu_seqlens", "cu_seqlens_cpu")
+_WITHOUT_GATE = {"gated_delta_rule": "delta_rule", "gla": "linear_attn", "simple_gla": "linear_attn"}
+
+
+def by_chunk(member: str, q: Tensor, k: Tensor, v: Tensor, /, **others: Any) -> Results:
+    return _run(member, {**others, "q": q, "k": k, "v": v}, token_by_token=False)
+
+
+def by_token(member: str, q: Tensor, k: Tensor, v: Tensor, /, **others: Any) -> Results:
+    return _run(member, {**others, "q": q, "k": k, "v": v}, token_by_token=True)
+
+
+def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
+    """Keyword arguments that mean nothing here are ignored, since model libraries pass on their own."""
+    if given.get("normalize") and isinstance(given["initial_state"], tuple | list):
+        given["initial_state"], given["initial_key_sum"] = _pair(given["initial_state"])
+    _check_types(given)
+    member = _fill_in_gates(member, given)
+    _fill_in_activation(given)
+    home = given["q"].device
+    backend = _backends.choose(home.type, home.index, _backends.forced())
+    inputs, cu_seqlens = Inputs(*[given.get(name) for name in Inputs._fields]), given["cu_seqlens"]
+    if torch.is_autocast_enabled(home.type) and given["q"].dtype != torch.float64:
+        narrow = torch.get_autocast_dtype(home.type)
+        inputs = Inputs(*[given[name].to(narrow) for name in ("q", "k", "v")], *inputs[3:])
+    if given.get("cu_seqlens_cpu") is not None and given["q"].ndim > 1 and not torch.compiler.is_compiling():
+        check_offsets(given["cu_seqlens_cpu"], given["q"].shape[1])
+    settings = Settings(
+        member=member,
+        backend=backend,
+        scale=given["scale"],
+        lower_bound=given.get("lower_bound"),
+        l2norm=bool(given.get("use_qk_l2norm_in_kernel")),
+        activate_gate=bool(given.get("use_gate_in_kernel")),
+        sigmoid_beta=bool(given.get("use_beta_sigmoid_in_kernel")),
+        double_beta=bool(given.get("allow_neg_eigval")),
+        normalize=bool(given.get("normalize")),
+        state_v_first=bool(given.get("state_v_first") or given.get("transpose_state_layout")),
+        token_by_token=token_by_token,
+        for_backward=torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in inputs),
+        keeps_state=bool(given["output_final_state"]),
+    )
+    tensors = [*inputs, cu_seqlens]
+    if _backends.is_on_host(backend):
+        tensors = [None if one is None else one.cpu() for one in tensors]
+    o, state, key_sum, _ = _operators.forward(*tensors, *settings)
+    state = state.to(home) if settings.keeps_state else None
+    return o.to(home), (state, key_sum.to(home)) if settings.normalize else state
+
+
+def _pair(state: Any) -> Any:
+    if len(state) != 2:
+        raise UsageError(f"initial_state must be a state and a sum of keys, and has {len(state)} parts")
+    return state
+
+
+def _check_types(given: dict[str, Any]) -> None:
+    for name in _UNSUPPORTED:
+        if given.get(name) is not None and given[name] is not False:
+            raise UsageError(f"warpvet.ops does not support the argument {name}")
+    for name in (*Inputs._fields, *_OTHER_TENSORS):
+        value = given.get(name)
+        if value is None and name not in ("q", "k", "v"):
+            continue
+        if not isinstance(value, Tensor):
+            raise UsageError(f"{name} must be a tensor, and is a {type(value).__name__}")
+        if value.layout != torch.strided:
+            raise UsageError(f"{name} must be a dense tensor, and is {value.layout}")
+        expected = torch.device("cpu") if name == "cu_seqlens_cpu" else given["q"].device
+        if value.device != expected:
+            raise UsageError(f"{name} must be on {expected}, and is on {value.device}")
+    for name in ("scale", "lower_bound"):
+        if not (given.get(name) is None or isinstance(given[name], numbers.Real)):
+            raise UsageError(f"{name} must be a number or None, and is a {type(given[name]).__name__}")
+
+
+def _fill_in_gates(member: str, given: dict[str, Any]) -> str:
+    """Some functions let a gate be left out or come in another form, which can make them another member."""
+    v = given["v"]
+    forms = [name for name in ("g", "gk", "g_gamma") if given.get(name) is not None]
+    if len(forms) > 1:
+        raise UsageError(f"there must be one gate, and there are {' and '.join(forms)}")
+    if forms == ["gk"]:
+        given["g"] = given["gk"]
+        member = "kda" if member == "gated_delta_rule" else member
+    elif forms == ["g_gamma"]:
+        if v.ndim == 4 and given["g_gamma"].shape != v.shape[2:3]:
+            raise UsageError(f"g_gamma must have shape [HV] = [{v.shape[2]}], and has {list(given['g_gamma'].shape)}")
+        given["g"] = given["g_gamma"].expand(v.shape[:3]) if v.ndim == 4 else None
+    elif not forms:
+        member = _WITHOUT_GATE.get(member, member)
+    if member in ("kda", "gated_delta_rule", "delta_rule") and given.get("beta") is None:
+        given["beta"] = v.new_ones((), dtype=torch.float32).expand(v.shape[:3])
+    return member
+
+
+def _fill_in_activation(given: dict[str, Any]) -> None:
+    """Models pass the gate's parameters in several shapes, and also when the kernel is not to use them."""
+    is_on = bool(given.get("use_gate_in_kernel"))
+    for name in ("A_log", "dt_bias"):
+        given[name] = given[name].reshape(-1) if is_on and given.get(name) is not None else None
+    given["lower_bound"] = given.get("lower_bound") if is_on else None
+    if is_on and given["A_log"] is None and given["lower_bound"] is None:
+        raise UsageError("use_gate_in_kernel needs A_log or lower_bound, and got neither")

@@ -1,0 +1,65 @@
+"""Chooses where a call runs. The choice is a string, so that a compiled graph and a backward keep their forward's."""
+
+import functools
+import os
+
+import torch
+
+from warpvet import _recurrence
+from warpvet._native import UsageError
+from warpvet._recurrence import Chunking
+
+CAPABILITIES = {"sm_90a": 90, "sm_100a": 100}
+NAMES = ("cpu", "portable", *CAPABILITIES, *(f"sim:{arch}" for arch in CAPABILITIES))
+
+# Only the self-test's process changes it.
+when_forced = Chunking.allowed
+
+
+def forced() -> str:
+    return os.environ.get("WARPVET_BACKEND", "")
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def choose(device_type: str, ordinal: int | None, name: str) -> str:
+    """`name` is the forced back end's, or empty. The result is "cpu", or "cuda|sim CAPABILITY CHUNKING"."""
+    if name and name not in NAMES:
+        raise UsageError(f"WARPVET_BACKEND must be one of {', '.join(NAMES)}, and is {name!r}")
+    if name == "cpu" or (not name and device_type in ("cpu", "meta")):
+        return "cpu"
+    if name.startswith("sim:"):
+        return f"sim {CAPABILITIES[name.removeprefix('sim:')]} {when_forced.name}"
+    if device_type != "cuda":
+        expected = f"a CUDA device for WARPVET_BACKEND={name}" if name else "the CPU or a CUDA device"
+        raise UsageError(f"the tensors must be on {expected}, and are on {device_type}")
+    return _for_gpu(ordinal, name)
+
+
+@functools.cache
+def _for_gpu(ordinal: int, name: str) -> str:
+    capability, identity = _recurrence.describe_card(ordinal)
+    return f"cuda {capability} {chunking_for(capability, identity, name).name}"
+
+
+def chunking_for(capability: int, identity: str, name: str) -> Chunking:
+    if not name:
+        return Chunking.unproven if _recurrence.awaits_self_test(capability, identity) else Chunking.allowed
+    if name == "portable":
+        return Chunking.off
+    if CAPABILITIES[name] != capability:
+        raise UsageError(
+            f"WARPVET_BACKEND={name} needs compute capability {CAPABILITIES[name] / 10}, and the GPU has {capability / 10}"
+        )
+    return when_forced
+
+
+def is_on_host(backend: str) -> bool:
+    return not backend.startswith("cuda")
+
+
+@functools.cache
+def target_of(backend: str) -> tuple[int | None, Chunking]:
+    if backend == "cpu":
+        return None, Chunking.off
+    _, capability, chunking = backend.split()
+    return int(capability), Chunking[chunking]

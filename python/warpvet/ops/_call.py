@@ -1,0 +1,75 @@
+"""One call, as the C++ library takes it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from warpvet import _recurrence
+from warpvet._native import UsageError
+from warpvet.ops import _backends
+
+Described = tuple[int, int, Sequence[int], Sequence[int]] | None
+
+# In the order of warpvet::ops::DType.
+_DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.int32)
+_NUMBERS = {dtype: number for number, dtype in enumerate(_DTYPES)}
+
+
+class Inputs(NamedTuple):
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    g: Tensor | None
+    beta: Tensor | None
+    b: Tensor | None
+    w: Tensor | None
+    A_log: Tensor | None
+    dt_bias: Tensor | None
+    initial_state: Tensor | None
+    initial_key_sum: Tensor | None
+
+
+class Settings(NamedTuple):
+    member: str
+    backend: str
+    scale: float | None
+    lower_bound: float | None
+    l2norm: bool
+    activate_gate: bool
+    sigmoid_beta: bool
+    double_beta: bool
+    normalize: bool
+    state_v_first: bool
+    token_by_token: bool
+    for_backward: bool
+    keeps_state: bool
+
+
+def number_of(dtype: torch.dtype, name: str) -> int:
+    if dtype not in _NUMBERS:
+        expected = "int32 or int64" if name == "cu_seqlens" else "bfloat16, float16, float32 or float64"
+        raise UsageError(f"{name} must be {expected}, and is {str(dtype).removeprefix('torch.')}")
+    return _NUMBERS[dtype]
+
+
+def describe(tensor: Tensor | None, name: str = "a result") -> Described:
+    if tensor is None:
+        return None
+    return tensor.data_ptr(), number_of(tensor.dtype, name), tensor.shape, tensor.stride()
+
+
+def check_offsets(table: Tensor, tokens: int) -> None:
+    _recurrence.check_offsets(describe(table, "cu_seqlens"), tokens)
+
+
+def bind(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> _recurrence.Call:
+    """Raises UsageError unless the arguments fit together."""
+    described = [describe(tensor, name) for name, tensor in zip(Inputs._fields, inputs, strict=True)]
+    target = _backends.target_of(settings.backend)
+    call = _recurrence.Call(described, describe(cu_seqlens, "cu_seqlens"), settings, *target)
+    # Reading a GPU's table would wait for it. There a kernel makes it safe instead.
+    if cu_seqlens is not None and cu_seqlens.is_cpu:
+        check_offsets(cu_seqlens, inputs.q.shape[1])
+    return call

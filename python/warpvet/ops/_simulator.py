@@ -1,0 +1,55 @@
+"""Runs the shipped PTX on the simulator. src/bindings/recurrence/simulator_queue.cpp calls these methods."""
+
+import functools
+import io
+import zipfile
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from warpvet import _native, _recurrence
+from warpvet.ops._places import Place
+from warpvet.sim import driver
+from warpvet.sim.supervisor import Launch, Settings, Size, Supervisor
+
+# As tensormap.replace numbers them.
+_ELEMENTS = {"float16": 6, "float32": 7, "bfloat16": 10}
+_SWIZZLE_128 = 3
+
+
+@functools.lru_cache(maxsize=8)
+def load(image: str) -> tuple[_native.SimModule, str]:
+    zipped = _recurrence.zipped_ptx(image)
+    if not zipped:
+        raise _native.Unsupported("this warpvet was built without nvcc, so it has no PTX to simulate")
+    ptx = zipfile.ZipFile(io.BytesIO(zipped)).read(f"{image}.ptx").decode()
+    return _native.SimModule(ptx), ptx
+
+
+class Simulator(Place):
+    """A kernel's one argument holds the host's addresses. It may touch `tensors`, and what is made here."""
+
+    def __init__(self, capability: int, tensors: dict[str, Tensor | None]) -> None:
+        super().__init__(torch.device("cpu"))
+        self.multiprocessors = driver.MULTIPROCESSORS[f"sm_{capability}a"]
+        self._reached = {name: tensor for name, tensor in tensors.items() if tensor is not None and tensor.numel()}
+
+    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+        """It holds NaN, so that a use of what no kernel wrote shows in the results."""
+        tensor = super().empty(shape, dtype)
+        if tensor.numel():
+            tensor.untyped_storage().fill_(Settings.poison)
+            self._reached[f"a result or workspace of shape {list(shape)}, number {len(self._reached)}"] = tensor
+        return tensor
+
+    def map(self, address: int, dtype: str, sizes: list[int], strides: list[int], box: list[int]) -> bytes:
+        return _native.tensor_map(address, sizes, strides, box, _ELEMENTS[dtype], _SWIZZLE_128, False)
+
+    def launch(self, image: str, kernel: str, grid: Size, threads: int, shared: int, argument: bytes) -> None:
+        with Supervisor.current.compiling():
+            machine, ptx = load(image)
+        shape = grid, (threads, 1, 1), shared
+        Supervisor.current.launch(
+            Launch(machine, ptx, kernel, *shape, [argument], ["the job"], Settings(), reached=self._reached)
+        )

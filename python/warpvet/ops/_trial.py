@@ -1,0 +1,90 @@
+"""The child process of `warpvet selftest`. It prints a line of JSON for the device, and two for each case."""
+
+import dataclasses
+import itertools
+import json
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from warpvet import _recurrence
+from warpvet.ops import _backends, _samples
+
+_HEAD_SIZES = ((128, 128), (64, 128), (128, 64), (64, 64))
+_HALVES = (torch.bfloat16, torch.float16)
+_OFFSETS = (0, 70, 70, 263)
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    member: str
+    dtype: torch.dtype
+    keys: int
+    values: int
+    heads: int = 2
+    prefix: str = "chunk"
+
+    def __str__(self) -> str:
+        dtype = str(self.dtype).removeprefix("torch.")
+        return f"{self.prefix}_{self.member}, {dtype}, {self.heads} x {self.keys} x {self.values}"
+
+
+def _cases(multiprocessors: int) -> Iterator[Case]:
+    """Every kernel on a GPU. Elsewhere time is short, so the members share out the dtypes and sizes."""
+    if not multiprocessors:
+        for index, member in enumerate(_samples.GATES):
+            yield Case(member, _HALVES[index % 2], *_HEAD_SIZES[index % 4], heads=1)
+        return
+    for member in _samples.GATES:
+        yield from (Case(member, dtype, *sizes) for dtype, sizes in itertools.product(_HALVES, _HEAD_SIZES))
+        # With more heads than fit at once, a block takes all of V, and several chunks.
+        yield from (Case(member, torch.bfloat16, keys, 128, multiprocessors // 4) for keys in (64, 128))
+        yield Case(member, torch.bfloat16, 128, 128, prefix="fused_recurrent")
+
+
+def _run(case: Case, device: str) -> dict[str, Any]:
+    shape = 1, _OFFSETS[-1], case.heads, case.keys, case.values
+    inputs = _samples.sample(case.member, shape, case.dtype, states=len(_OFFSETS) - 1, device=device)
+    function = _samples.function_of(case.member, case.prefix)
+    options: dict[str, Any] = {"cu_seqlens": torch.tensor(_OFFSETS, device=device)}
+    first = _samples.results(function, inputs, **options) if device != "cpu" else None
+    started = time.perf_counter()
+    found = _samples.results(function, inputs, **options)
+    seconds = time.perf_counter() - started
+    errors = _samples.errors(found, _samples.truth(function, inputs, **options))
+    worst = max(errors, key=errors.__getitem__)
+    fault = "" if errors[worst] <= _samples.bound(case.member) else f"over {_samples.bound(case.member):.0e}"
+    if first is not None and not fault and not all(torch.equal(first[name], found[name]) for name in found):
+        fault = "two runs differ"
+    return {"error": errors[worst], "tensor": worst, "seconds": seconds, "fault": fault}
+
+
+def _say(**message: Any) -> None:
+    print(json.dumps(message), flush=True)
+
+
+def main(wanted: str, arch: str) -> None:
+    device, multiprocessors, card = "cpu", 0, None
+    if wanted.startswith("cuda") or (wanted == "auto" and not arch and torch.cuda.is_available()):
+        ordinal = int(wanted.partition(":")[2] or 0)
+        device, card = f"cuda:{ordinal}", _recurrence.describe_card(ordinal)
+        multiprocessors = torch.cuda.get_device_properties(ordinal).multi_processor_count
+        name = next((arch for arch, needed in _backends.CAPABILITIES.items() if needed == card[0]), "portable")
+    elif wanted == "cpu":
+        name = "cpu"
+    else:
+        name, card = f"sim:{arch or 'sm_90a'}", (_backends.CAPABILITIES[arch or "sm_90a"], "the simulator")
+    _say(backend=name, card=card)
+    _backends.when_forced = _recurrence.Chunking.on_trial
+    with _samples.backend(name):
+        for case in _cases(multiprocessors):
+            _say(case=str(case))
+            _say(**_run(case, device))
+    _say(finished=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
