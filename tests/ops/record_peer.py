@@ -1,0 +1,42 @@
+"""Records flash-linear-attention's errors on the repeated key, where no kernel in bf16 stays within 2e-2.
+
+It needs `fla-core`. With a GPU it records the full length, and without one the shortened input, on the simulator.
+"""
+
+import importlib.metadata
+import json
+from pathlib import Path
+
+import hard_inputs
+
+from warpvet.ops import _samples
+from warpvet.worker.device import Device
+
+PATH = Path(__file__).with_name("peer_errors.json")
+KIND = "repeated-key"
+
+
+def main():
+    device = Device("auto")
+    import fla.ops  # It looks for a GPU as it is imported.
+    import triton
+
+    # Nothing is timed here, so any one configuration will do.
+    triton.runtime.Autotuner.prune_configs = lambda self, _: [min(self.configs, key=lambda one: abs(one.num_warps - 4))]
+    fla.ops.common.chunk_o.TRITON_ABOVE_3_7_1 = True
+    peer = f"fla-core {importlib.metadata.version('fla-core')}, on {device.info['name']}"
+    errors = {}
+    for member in ("delta_rule", "gated_delta_rule", "kda", "gdn2"):
+        inputs = hard_inputs.hard(KIND, member, is_shortened=not device.is_gpu)
+        placed = {name: tensor.to(device.place) for name, tensor in inputs.items()}
+        found = _samples.results(_samples.function_of(member, library=fla.ops), placed)
+        expected = _samples.truth(_samples.function_of(member), inputs)
+        errors[member] = {name: float(f"{error:.3g}") for name, error in _samples.errors(found, expected).items()}
+        print(member, errors[member], flush=True)
+    recorded = json.loads(PATH.read_text()) if PATH.exists() else {}
+    recorded[f"{KIND}, {inputs['q'].shape[1]} tokens"] = {"peer": peer, "errors": errors}
+    PATH.write_text(json.dumps(recorded, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

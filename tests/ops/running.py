@@ -1,0 +1,114 @@
+"""Runs a member on a back end, and on the simulator watches every launch."""
+
+import contextlib
+import dataclasses
+import warnings
+from unittest import mock
+
+import pytest
+import torch
+from support import has_gpu, sampled
+
+from warpvet import _recurrence
+from warpvet.ops import _samples
+from warpvet.sim import driver
+from warpvet.sim.supervisor import Supervisor
+
+MEMBERS = list(_samples.GATES)
+SIMULATED = ["sim:sm_90a", "sim:sm_100a"]
+ON_GPU = ["portable", "sm_90a", "sm_100a"]
+EVERYWHERE = ["cpu", *SIMULATED, *ON_GPU]
+
+
+def cases(backends, *rows, share=0.0):
+    """Parameters of a back end and each row. On the simulator, only a share of them runs in CI."""
+    made = []
+    for backend in backends:
+        for row in rows or [()]:
+            row = (backend, *row) if isinstance(row, tuple) else (backend, row)
+            name = "-".join(str(part).removeprefix("torch.") for part in row)
+            marks = [pytest.mark.gpu] if backend in ON_GPU else sampled(name, share) if backend in SIMULATED else []
+            made.append(pytest.param(*row, marks=marks, id=name))
+    return made
+
+
+def device_of(backend):
+    """It skips the test where the back end cannot run."""
+    if backend != "cpu" and not _recurrence.zipped_ptx("transfers"):
+        pytest.skip("needs a build with nvcc")
+    if backend not in ON_GPU:
+        return "cpu"
+    if not has_gpu():
+        pytest.skip("needs an NVIDIA GPU, and none was found")
+    if backend not in ("portable", f"sm_{_recurrence.describe_card(0)[0]}a"):
+        pytest.skip(f"needs a GPU of {backend}")
+    return "cuda"
+
+
+class Watcher(Supervisor):
+    def __init__(self, seed):
+        self.seed, self.launches = seed, []
+
+    def launch(self, launch):
+        launch.settings = dataclasses.replace(launch.settings, seed=self.seed)
+        result = super().launch(launch)
+        assert result.findings == [], result.findings[0].message
+        self.launches.append((launch, result))
+        return result
+
+    @property
+    def kernels(self):
+        return [launch.name for launch, _ in self.launches]
+
+    @property
+    def went_by_token(self):
+        """The token kernels always start, and a warp that finds no head to redo ends within a few instructions."""
+        return any(
+            launch.name.startswith("token_") and result.instructions > 150 * launch.grid[0] * launch.block[0] // 32
+            for launch, result in self.launches
+        )
+
+
+@contextlib.contextmanager
+def watching(backend, seed=1, multiprocessors=None):
+    """With few `multiprocessors`, small inputs take the paths of a full GPU."""
+    device_of(backend)
+    fewer = dict.fromkeys(driver.MULTIPROCESSORS, multiprocessors) if multiprocessors else {}
+    with (
+        _samples.backend(backend),
+        mock.patch.object(Supervisor, "current", Watcher(seed)) as watcher,
+        mock.patch.dict(driver.MULTIPROCESSORS, fewer),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "warpvet is going token by token")
+        yield watcher
+
+
+def run(backend, function, inputs, d_o=None, *, by_token=False, seed=1, multiprocessors=None, **options):
+    """Unless `by_token`, the chunked kernels must do the work: a head that is redone would hide their faults."""
+    device = device_of(backend)
+    inputs = {name: tensor.to(device) for name, tensor in inputs.items()}
+    options = {name: value.to(device) if torch.is_tensor(value) else value for name, value in options.items()}
+    with watching(backend, seed, multiprocessors) as watcher:
+        found = _samples.results(function, inputs, d_o, **options)
+    assert backend not in SIMULATED or by_token is None or watcher.went_by_token == by_token
+    return found
+
+
+def assert_within(found, expected, bound):
+    """`bound` is one for all, or one for each tensor."""
+    errors = _samples.errors(found, expected)
+    assert found.keys() == expected.keys() and all(found[name].shape == expected[name].shape for name in found)
+    bounds = bound if isinstance(bound, dict) else dict.fromkeys(errors, bound)
+    print("errors", {name: f"{error:.2e}" for name, error in errors.items()})
+    assert {name: error for name, error in errors.items() if not error <= bounds[name]} == {}
+
+
+def check(backend, function, inputs, bound, d_o=None, *, by_token=False, multiprocessors=None, **options):
+    found = run(backend, function, inputs, d_o, by_token=by_token, multiprocessors=multiprocessors, **options)
+    assert_within(found, _samples.truth(function, inputs, d_o, **options), bound)
+    return found
+
+
+def same_bytes(first, second):
+    return all(torch.equal(first[name].view(torch.uint8), second[name].view(torch.uint8)) for name in first)

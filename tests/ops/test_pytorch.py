@@ -1,0 +1,112 @@
+"""The operators under torch.compile, autocast, streams and graphs, and inside a candidate of the verifier."""
+
+import pytest
+import torch
+from running import ON_GPU, cases, device_of, run, same_bytes, watching
+from support import failing_kinds, model, problem
+
+import warpvet
+from warpvet import ops
+from warpvet.ops._samples import function_of, results, sample
+
+
+@pytest.fixture(autouse=True)
+def no_compiled_graphs():
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("backend", cases(["cpu", "sim:sm_90a", *ON_GPU], share=1))
+def test_one_graph_serves_every_length_with_the_same_bytes(backend):
+    compiler = "inductor" if backend in ON_GPU else "aot_eager"
+    compiled = torch.compile(ops.chunk_gated_delta_rule, fullgraph=True, backend=compiler)
+    for index, tokens in enumerate((70, 90, 150)):
+        inputs = sample("gated_delta_rule", (1, tokens, 2, 64, 64), states=2)
+        options = {"cu_seqlens": torch.tensor([0, 9, tokens]), "use_qk_l2norm_in_kernel": True, "scale": 0.5}
+        with torch.compiler.set_stance("fail_on_recompile" if index == 2 else "default"):
+            found = run(backend, compiled, inputs, **options)
+        assert same_bytes(found, run(backend, ops.chunk_gated_delta_rule, inputs, **options))
+
+
+@pytest.mark.parametrize("name", ops.__all__)
+def test_every_function_compiles_to_one_graph(name):
+    prefix = "chunk" if name.startswith("chunk") else "fused_recurrent"
+    member = name.removeprefix(f"{prefix}_")
+    function, inputs = function_of(member, prefix), sample(member, (2, 5, 2, 4, 3), torch.float32)
+    options = {"normalize": True} if member == "linear_attn" else {}
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    assert same_bytes(results(compiled, inputs, **options), results(function, inputs, **options))
+
+
+@pytest.mark.slow
+def test_inductor_compiles_it():
+    inputs = sample("kda", (2, 5, 2, 4, 3), torch.float32, states=2)
+    assert same_bytes(results(torch.compile(ops.chunk_kda, fullgraph=True), inputs), results(ops.chunk_kda, inputs))
+
+
+@pytest.mark.parametrize("backend", cases(["cpu", "sim:sm_90a", *ON_GPU], share=1))
+def test_autocast_narrows_q_k_and_v_and_leaves_the_gate(backend):
+    def under_autocast(**inputs):
+        with torch.autocast(device_of(backend), torch.bfloat16):
+            return ops.chunk_simple_gla(**inputs)
+
+    narrow = sample("simple_gla", (1, 70, 1, 64, 64))
+    found = run(backend, under_autocast, {name: tensor.float() for name, tensor in narrow.items()})
+    expected = run(backend, ops.chunk_simple_gla, narrow)
+    assert (found["o"].dtype, found["dq"].dtype) == (torch.bfloat16, torch.float32)
+    assert all(torch.equal(found[name].float(), expected[name].float()) for name in found)
+
+
+def test_a_second_backward_gives_the_first_ones_bytes():
+    inputs = {name: one.requires_grad_() for name, one in sample("delta_rule", (1, 70, 1, 64, 64)).items()}
+    with watching("sim:sm_90a"):
+        o, _ = ops.chunk_delta_rule(**inputs)
+        first, _, second = (
+            torch.autograd.grad(o, inputs["k"], torch.full_like(o, value), retain_graph=True)[0]
+            for value in (1, torch.nan, 1)
+        )
+    assert torch.equal(first, second)
+
+
+def test_the_final_state_alone_has_a_gradient():
+    inputs = sample("gla", (1, 4, 1, 3, 2), torch.float64)
+    leaves = [one.requires_grad_() for one in inputs.values()]
+    assert torch.autograd.gradcheck(lambda *given: ops.chunk_gla(*given, output_final_state=True)[1], leaves)
+
+
+@pytest.mark.parametrize("backend", cases(ON_GPU))
+def test_a_cuda_graph_replays_with_new_inputs_and_offsets(backend):
+    device = device_of(backend)
+    held, later = (sample("kda", (1, 200, 2, 64, 64), seed=seed, device=device) for seed in (0, 1))
+    offsets = torch.tensor([0, 9, 200], device=device)
+
+    def step(inputs):
+        leaves = {name: one.detach().requires_grad_() for name, one in inputs.items()}
+        o, _ = ops.chunk_kda(**leaves, cu_seqlens=offsets)
+        return dict(enumerate([o.detach(), *torch.autograd.grad(o, list(leaves.values()), inputs["v"])]))
+
+    graph = torch.cuda.CUDAGraph()
+    with watching(backend):
+        step(held)
+        # Capture fails on any other stream's work, and on any wait for the host.
+        with torch.cuda.graph(graph):
+            replayed = step(held)
+        torch._foreach_copy_([*held.values(), offsets], [*later.values(), offsets.new_tensor([0, 130, 190])])
+        graph.replay()
+        assert same_bytes(replayed, step(later))
+
+
+def test_a_candidates_launches_feed_the_gates():
+    device_of("sim:sm_90a")
+    inputs = ", ".join(["torch.rand(1, tokens, 2, size)"] * 3)
+    reference = "torch.einsum('bhij,bjhd->bihd', torch.einsum('bihd,bjhd->bhij', q, k).tril(), v)"
+    source = problem(reference, inputs, "tokens, size = 9, 5", arguments="q, k, v")
+
+    def judge(scale):
+        forward = f"ops.fused_recurrent_linear_attn(q, k, v, scale={scale})[0]"
+        kernel = model(forward, arguments="q, k, v", before="from warpvet import ops")
+        return warpvet.check(source, kernel, device="sim", gates="CMP-01,USE-01,MEM-01,SYN-01")
+
+    report = judge(1.0)
+    assert (report.verdict, report.findings) == ("pass", []), str(report)
+    assert {report.gates[gate]["status"] for gate in ("USE-01", "MEM-01", "SYN-01")} == {"pass"}
+    assert failing_kinds(judge(1.1)) == {"wrong-value"}
