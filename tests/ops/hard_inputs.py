@@ -1,6 +1,5 @@
 """Inputs on which other implementations have gone wrong. Each changes an ordinary sample of 128 channels."""
 
-import torch
 import torch.nn.functional as F
 
 from warpvet.ops._samples import GATES, sample
@@ -31,11 +30,16 @@ DECAYS = {
     "zero": _gate(slice(None), 0),
     "slow": _gate(slice(None), -1e-3),
 }
-ROWS = [(kind, member) for kind in KEYS | DECAYS for member in GATES if kind in KEYS or "g" in GATES[member]]
+ROWS = [
+    (kind, member, 1024 if kind in (*KEYS, "zero", "slow") else 200)
+    for kind in KEYS | DECAYS
+    for member in GATES
+    if kind in KEYS or "g" in GATES[member]
+]
+LONG_ROWS = [("repeated-key", member, 16384) for member in GATES]
 
 
-def hard(kind, member, is_shortened):
-    tokens = 200 if kind not in (*KEYS, "zero", "slow") else 1024 if is_shortened else 16384
+def hard(kind, member, tokens):
     inputs = sample(member, (1, tokens, 1, 128, 128), states=1)
     (KEYS | DECAYS)[kind](inputs)
     return inputs

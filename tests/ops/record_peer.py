@@ -1,6 +1,6 @@
-"""Records flash-linear-attention's errors on the repeated key, where no kernel in bf16 stays within 2e-2.
+"""Records flash-linear-attention's errors on the repeated key, where rounding to bf16 alone costs about 2e-2.
 
-It needs `fla-core`. With a GPU it records the full length, and without one the shortened input, on the simulator.
+It needs `fla-core`. Without a GPU it runs on the simulator.
 """
 
 import importlib.metadata
@@ -25,16 +25,19 @@ def main():
     triton.runtime.Autotuner.prune_configs = lambda self, _: [min(self.configs, key=lambda one: abs(one.num_warps - 4))]
     fla.ops.common.chunk_o.TRITON_ABOVE_3_7_1 = True
     peer = f"fla-core {importlib.metadata.version('fla-core')}, on {device.info['name']}"
-    errors = {}
-    for member in ("delta_rule", "gated_delta_rule", "kda", "gdn2"):
-        inputs = hard_inputs.hard(KIND, member, is_shortened=not device.is_gpu)
-        placed = {name: tensor.to(device.place) for name, tensor in inputs.items()}
-        found = _samples.results(_samples.function_of(member, library=fla.ops), placed)
-        expected = _samples.truth(_samples.function_of(member), inputs)
-        errors[member] = {name: float(f"{error:.3g}") for name, error in _samples.errors(found, expected).items()}
-        print(member, errors[member], flush=True)
-    recorded = json.loads(PATH.read_text()) if PATH.exists() else {}
-    recorded[f"{KIND}, {inputs['q'].shape[1]} tokens"] = {"peer": peer, "errors": errors}
+    recorded = {}
+    for tokens in (1024, 16384):
+        errors = {}
+        for member in ("delta_rule", "gated_delta_rule", "kda", "gdn2"):
+            inputs = hard_inputs.hard(KIND, member, tokens)
+            placed = {name: tensor.to(device.place) for name, tensor in inputs.items()}
+            found = _samples.results(
+                _samples.function_of(member, library=importlib.import_module(f"fla.ops.{member}")), placed
+            )
+            distances = _samples.errors(found, _samples.truth(_samples.function_of(member), inputs))
+            errors[member] = {name: float(f"{error:.3g}") for name, error in distances.items()}
+            print(tokens, member, errors[member], flush=True)
+        recorded[f"{KIND}, {tokens} tokens"] = {"peer": peer, "errors": errors}
     PATH.write_text(json.dumps(recorded, indent=1) + "\n")
 
 

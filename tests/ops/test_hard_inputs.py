@@ -23,12 +23,15 @@ PEER = json.loads(Path(__file__).with_name("peer_errors.json").read_text())
 SHARE = 0.08
 
 
-@pytest.mark.parametrize("backend, kind, member", cases(EVERYWHERE, *hard_inputs.ROWS, share=SHARE))
-def test_hard_keys_and_decays(backend, kind, member):
-    inputs = hard_inputs.hard(kind, member, is_shortened=backend not in ON_GPU)
+@pytest.mark.parametrize(
+    "backend, kind, member, tokens",
+    cases(EVERYWHERE, *hard_inputs.ROWS, share=SHARE) + cases([*SIMULATED, *ON_GPU], *hard_inputs.LONG_ROWS),
+)
+def test_hard_keys_and_decays(backend, kind, member, tokens):
+    inputs = hard_inputs.hard(kind, member, tokens)
     expected = truth(function_of(member), inputs)
-    peer = PEER.get(f"{kind}, {inputs['q'].shape[1]} tokens", {"errors": {}})["errors"].get(member, {})
-    bounds = {name: 2 * error if BOUND < (error := peer.get(name, 0)) < math.inf else BOUND for name in expected}
+    peer = PEER.get(f"{kind}, {tokens} tokens", {"errors": {}})["errors"].get(member, {})
+    bounds = {name: twice if BOUND < (twice := 2 * peer.get(name, 0)) < math.inf else BOUND for name in expected}
     assert_within(run(backend, function_of(member), inputs), expected, bounds)
 
 
@@ -48,7 +51,8 @@ def test_empty_sequences_and_unused_rows(backend, member, table):
     inputs = sample(member, (1, TABLES[table], 2, 64, 64), states=len(offsets) - 1)
     for name in inputs.keys() - {"initial_state"}:
         inputs[name][:, offsets[-1] :] = torch.nan
-    found = check(backend, function_of(member), inputs, BOUND, cu_seqlens=offsets)
+    # With no tokens at all, the token kernel passes the state on.
+    found = check(backend, function_of(member), inputs, BOUND, cu_seqlens=offsets, by_token=TABLES[table] == 0)
     assert not any(found[name][:, offsets[-1] :].any() for name in found if "state" not in name)
 
 

@@ -1,0 +1,130 @@
+"""What can be known of the sm_100a kernels with no card, beyond their results."""
+
+import itertools
+import re
+import subprocess
+from pathlib import Path
+from unittest import mock
+
+import forms
+import pytest
+import torch
+import triton
+from running import MEMBERS, device_of, run, watching
+from support import TESTS, failing_kinds, sampled
+from watch import need_nvcc
+
+import warpvet
+from warpvet import _native, _recurrence, sim
+from warpvet.ops import _simulator
+from warpvet.ops._samples import function_of, results, sample
+
+BACKEND = "sim:sm_100a"
+SOURCES = TESTS.parent / "src"
+EXAMPLES = TESTS.parent / "examples" / "blackwell"
+KINDS = "channel_channel channel_scalar scalar_scalar none_scalar channel_none scalar_none none_none".split()
+IMAGES = [f"{arch}_{kind}_{dtype}" for arch in ("sm_90a", "sm_100a") for kind in KINDS for dtype in ("bf16", "f16")]
+GDN = "sm_100a_scalar_scalar_bf16"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("member", MEMBERS)
+def test_they_use_only_calibrated_forms(member):
+    for dtype, keys, values, fewer in itertools.product(
+        (torch.bfloat16, torch.float16), (64, 128), (64, 128), (1, None)
+    ):
+        inputs = sample(member, (1, 70, 1, keys, values), dtype)
+        with watching(BACKEND, multiprocessors=fewer) as watcher:
+            results(function_of(member), inputs)
+        for launch, result in watcher.launches:
+            forms.assert_calibrated(result)
+            is_on_tcgen05 = any(form.startswith("tcgen05.mma") for form in result.forms)
+            assert is_on_tcgen05 or not re.search("scan|gradients", launch.name)
+
+
+def fault_with(ptx):
+    """What the simulator says if Gated DeltaNet's kernels are these, on any of a few schedules."""
+    real, changed = _simulator.load, (_native.SimModule(ptx), ptx)
+    inputs = sample("gated_delta_rule", (1, 400, 1, 128, 128))
+    with mock.patch.object(_simulator, "load", lambda image: changed if image == GDN else real(image)):
+        try:
+            for seed in range(3):
+                run(BACKEND, function_of("gated_delta_rule"), inputs, seed=seed, multiprocessors=1)
+        except sim.Fault as fault:
+            return fault.finding
+    return None
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("it.turns.state.wait_as_warp();", ""),
+        ("kSolved = kFromPairs + kSumColumns;", "kSolved = kFromState;"),
+    ],
+    ids=["a wait is removed", "two offsets overlap"],
+)
+def test_a_fault_planted_in_the_source_is_reported(old, new, tmp_path):
+    need_nvcc()
+    device_of(BACKEND)
+    name = Path("recurrence/sm100/scans.cuh")
+    text = (SOURCES / name).read_text()
+    assert text.count(old) == 1
+    (tmp_path / name).parent.mkdir(parents=True)
+    (tmp_path / name).write_text(text.replace(old, new))
+    flags = [f"-I{tmp_path}", f"-I{SOURCES}", "-DWARPVET_GATE=scalar", "-DWARPVET_ERASE=scalar", "-DWARPVET_DTYPE=bf16"]
+    finding = fault_with(sim.Module(SOURCES / "recurrence/sm100/kernels.cu", "sm_100a", flags).ptx)
+    assert finding.kind in ("missing-wait", "race") and "forward_scan_128" in finding.message
+
+
+@pytest.mark.parametrize("kernel", ["prepare", "forward_scan_128", "reverse_scan_128", "gradients"])
+def test_removing_the_waits_for_tensor_memory_is_reported(kernel):
+    device_of(BACKEND)
+    before, entry, after = _simulator.load(GDN)[1].partition(f".entry {kernel}(")
+    body, following, rest = after.partition(".entry ")
+    finding = fault_with(before + entry + body.replace("tcgen05.wait::ld.sync.aligned;", "") + following + rest)
+    assert finding.kind == "missing-wait" and kernel in finding.message
+
+
+def instructions(image, folder):
+    """Of each kernel, as cuobjdump prints them."""
+    tools = Path(triton.knobs.nvidia.cuobjdump.path).parent
+    (folder / image).write_bytes(_recurrence.machine_code(image))
+    command = [tools / "cuobjdump", "-sass", folder / image]
+    listing = subprocess.run(command, capture_output=True, text=True, check=True, env={"PATH": str(tools)}).stdout
+    parts = re.split(r"Function : (\w+)", listing)[1:]
+    return {
+        name: set(re.findall(r"\*/\s+(?:@\S+ )?([A-Z]\w+)", text))
+        for name, text in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+@pytest.mark.parametrize("image", [pytest.param(image, marks=sampled(image, 0.15)) for image in IMAGES])
+def test_the_machine_code_has_tensor_cores_and_tma_and_no_spills_in_a_scan(image, tmp_path):
+    device_of(BACKEND)
+    kernels = instructions(image, tmp_path)
+    assert len(kernels) == 6
+    for name, used in kernels.items():
+        # A gate on each channel rescales both operands for each pair of blocks, so those products come from registers.
+        in_registers = name == "prepare" and "a_channel" in image
+        assert ("HMMA" if in_registers else "UTCHMMA" if "sm_100a" in image else "HGMMA") in used, name
+        assert "UTMALDG" in used, name
+        assert "scan" not in name or not used & {"LDL", "STL"}, name
+
+
+@pytest.mark.parametrize(
+    "example, wrong, right",
+    [
+        ("too_many_columns.py", "TILE_COLUMNS = 256\n", "TILE_COLUMNS = 128\n"),
+        ("allocates_for_each_product.py", "ALLOCATES_ONCE = 0\n", "ALLOCATES_ONCE = 1\n"),
+    ],
+    ids=["columns", "relinquish"],
+)
+def test_the_verifier_catches_the_papers_two_faults(example, wrong, right):
+    need_nvcc()
+    source = (EXAMPLES / example).read_text()
+    options = {"device": "sim", "arch": "sm_100a", "gates": "CMP-01,RES-02"}
+    report = warpvet.check(EXAMPLES / "projections.py", source, **options)
+    assert report.gates["RES-02"]["status"] == "fail" and len(failing_kinds(report)) == 1, str(report)
+    assert re.search("512|relinquish", report.findings[0].detail), str(report)
+    report = warpvet.check(EXAMPLES / "projections.py", source.replace(wrong, right), **options)
+    assert (report.verdict, report.findings) == ("pass", []), str(report)
