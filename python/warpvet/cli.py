@@ -13,6 +13,8 @@ from typing import Any
 
 import warpvet
 from warpvet._native import UsageError
+from warpvet.audit import Unfinished
+from warpvet.audit import commands as auditing
 from warpvet.judge import judge_sources
 from warpvet.options import Options
 from warpvet.replay import read_replay, write_replay
@@ -43,22 +45,28 @@ def _parser() -> argparse.ArgumentParser:
     check = command("check", "judge a kernel against its problem")
     check.add_argument("problem", help="a Python file with Model, get_inputs and get_init_inputs")
     check.add_argument("kernel", help="a file with ModelNew")
-    check.add_argument("--profile", metavar="default|paper", help="paper: its twelve gates, and every kind fails")
-    check.add_argument("--allow", action="append", metavar="KIND", help="only warn of this kind of finding")
-    check.add_argument("--deny", action="append", metavar="KIND", help="fail on this kind of finding")
-    check.add_argument("--gates", action="append", metavar="ID,...", help="run only these; a pass needs CMP-01")
-    check.add_argument("--seed", type=int, metavar="N", help="of every input, weight and shape (default 0)")
-    check.add_argument("--memory", type=float, metavar="GIB", help="of the host that the kernel may hold")
-    check.add_argument("--fail-fast", action="store_true", default=None, help="stop at the first failure")
 
     replay = command("replay", "ask a failing probe again")
     replay.add_argument("file", help="a replay file that check wrote")
     replay.add_argument("--kernel", metavar="FILE", help="ask this kernel instead of the stored one, to try a fix")
 
-    for judging in (check, replay):
+    audit = command("audit", "judge many kernels into a database")
+    auditing.add_audit_arguments(audit)
+    auditing.add_report_arguments(command("report", "count, chart or sample an audit's database"))
+
+    for judging in (check, audit):
+        judging.add_argument("--profile", metavar="default|paper", help="paper: its twelve gates, and every kind fails")
+        judging.add_argument("--allow", action="append", metavar="KIND", help="only warn of this kind of finding")
+        judging.add_argument("--deny", action="append", metavar="KIND", help="fail on this kind of finding")
+        judging.add_argument("--gates", action="append", metavar="ID,...", help="run only these; a pass needs CMP-01")
+        judging.add_argument("--seed", type=int, metavar="N", help="of every input, weight and shape (default 0)")
+        judging.add_argument("--memory", type=float, metavar="GIB", help="of the host that the kernel may hold")
+        judging.add_argument("--fail-fast", action="store_true", default=None, help="stop at the first failure")
+    for judging in (check, audit, replay):
         judging.add_argument("--device", metavar="auto|cuda[:N]|sim|cpu", help="auto is a GPU, or else the simulator")
         judging.add_argument("--arch", metavar="sm_90a|sm_100a", help="to simulate (default sm_90a)")
         judging.add_argument("--timeout", type=float, metavar="S", help="for each call of the kernel (default 30)")
+    for judging in (check, replay):
         judging.add_argument("--format", choices=("text", "json", "junit"), default="text")
 
     command("explain", "describe a gate or a kind of finding, or list them all").add_argument(
@@ -116,6 +124,10 @@ def _replay(arguments: argparse.Namespace) -> Report:
 def _run(arguments: argparse.Namespace) -> tuple[str, int]:
     if arguments.command == "explain":
         return explain(arguments.name), 0
+    if arguments.command == "audit":
+        return auditing.audit(arguments, _given_options(arguments)), 0
+    if arguments.command == "report":
+        return auditing.report(arguments), 0
     report = _check(arguments) if arguments.command == "check" else _replay(arguments)
     if arguments.format == "text":
         text = render_text(report, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
@@ -126,7 +138,7 @@ def _run(arguments: argparse.Namespace) -> tuple[str, int]:
 
 def _print(text: str) -> None:
     try:
-        sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+        sys.stdout.buffer.writelines(part.encode(sys.stdout.encoding, "backslashreplace") for part in (text, "\n"))
         sys.stdout.flush()
     except BrokenPipeError:
         # Python would complain again as it exits.
@@ -143,10 +155,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         print(f"warpvet: {escape(str(error))}", file=sys.stderr)
         return _BAD_USAGE
+    except Unfinished as error:
+        print(f"warpvet: the audit stopped: {escape(str(error))}; a rerun will go on from here", file=sys.stderr)
+        return _EXIT_CODES["inconclusive"]
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         print("warpvet: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
     except Exception as error:
-        print(f"warpvet: could not judge: {type(error).__name__}: {escape(str(error))}", file=sys.stderr)
+        failed = "could not report" if arguments.command == "report" else "could not judge"
+        print(f"warpvet: {failed}: {type(error).__name__}: {escape(str(error))}", file=sys.stderr)
         return _EXIT_CODES["inconclusive"]

@@ -1,0 +1,56 @@
+"""Shares out the memory of a machine's devices among checks."""
+
+import collections
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Iterator
+
+
+@dataclasses.dataclass(eq=False)
+class Lease:
+    device: str
+    amount: int
+    # Whether another check was on the device at any time.
+    shared: bool = False
+
+
+class Budget:
+    """Checks are served in turn, so that small ones cannot keep a large one waiting for ever."""
+
+    def __init__(self, capacities: dict[str, int]) -> None:
+        self._capacities = capacities
+        self._leases: list[Lease] = []
+        self._line: collections.deque[object] = collections.deque()
+        self._changed = threading.Condition()
+
+    @contextlib.contextmanager
+    def reserve(self, need: int, alone: bool = False) -> Iterator[Lease]:
+        turn = object()
+        with self._changed:
+            self._line.append(turn)
+            while self._line[0] is not turn or (lease := self._offer(need, alone)) is None:
+                self._changed.wait()
+            self._line.popleft()
+            for other in self._leases:
+                if other.device == lease.device:
+                    other.shared = lease.shared = True
+            self._leases.append(lease)
+            self._changed.notify_all()
+        try:
+            yield lease
+        finally:
+            with self._changed:
+                self._leases.remove(lease)
+                self._changed.notify_all()
+
+    def _offer(self, need: int, alone: bool) -> Lease | None:
+        # What fits no device gets the whole of a large one. Cards of one model differ a little.
+        least = min(need, 0.95 * max(self._capacities.values()))
+        offers = []
+        for device, capacity in self._capacities.items():
+            free = capacity - sum(lease.amount for lease in self._leases if lease.device == device)
+            amount = capacity if alone else min(need, capacity)
+            if capacity >= least and amount <= free:
+                offers.append((free / capacity, Lease(device, amount)))
+        return max(offers, key=lambda offer: offer[0])[1] if offers else None

@@ -1,0 +1,106 @@
+"""One run of `warpvet audit`, from the corpus to the last stored result."""
+
+import collections
+import contextlib
+import importlib.util
+import os
+import sqlite3
+import sys
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from warpvet._native import UsageError
+from warpvet.audit import Unfinished
+from warpvet.audit.corpus import read_corpus
+from warpvet.audit.crew import Crew, LocalCrew
+from warpvet.audit.database import create_tables, open_database, read_settings
+from warpvet.audit.dispatch import judge_pairs
+from warpvet.audit.rows import storable
+from warpvet.audit.settings import kept_settings, settle_options
+from warpvet.audit.station import Unfit
+from warpvet.audit.store import pending_pairs, store_rows
+from warpvet.options import Options
+from warpvet.report.escape import escape
+
+_MOST_CAUSES_SHOWN = 5
+
+
+def run_audit(
+    corpus: Path,
+    path: Path,
+    given: dict[str, Any],
+    problems: Path | None = None,
+    jobs: int | None = None,
+    ray: str | None = None,
+    retry: bool = False,
+) -> str:
+    """Returns a line that sums it up. `given` holds those options of a check that the user named."""
+    Options.of(given)
+    rows = read_corpus(corpus, problems, _warn)
+    # It stays the same if the corpus and the database are moved together.
+    source = storable(os.path.relpath(corpus.resolve(), path.resolve().parent))
+    try:
+        with contextlib.closing(_hire(jobs, ray)) as crew, open_database(path, create=True) as database:
+            options = settle_options(given, read_settings(database), crew.has_gpu())
+            crew.start(options)
+            create_tables(database, kept_settings(options))
+            # Another audit may have made the tables first.
+            settle_options(options, read_settings(database), crew.has_gpu())
+            store_rows(database, source, tqdm(rows, "reading", unit=" rows", disable=None, leave=False))
+            _warn_of_bad_rows(database, source)
+            pairs = pending_pairs(database, source, retry)
+            _judge(database, pairs, crew)
+            return _sum_up(database, source, len(pairs))
+    except sqlite3.OperationalError as error:
+        raise Unfinished(f"cannot write to {path}: {error}") from None
+    except Unfit as error:
+        raise Unfinished(str(error)) from None
+
+
+def _hire(jobs: int | None, ray: str | None) -> Crew:
+    if ray is None:
+        return LocalCrew(jobs)
+    if importlib.util.find_spec("ray") is None:
+        raise UsageError("--ray needs Ray, which the extra warpvet[ray] installs")
+    from warpvet.audit.cluster import RayCrew
+
+    return RayCrew(ray, jobs, _warn)
+
+
+def _judge(database: sqlite3.Connection, pairs: list[int], crew: Crew) -> None:
+    verdicts: collections.Counter[str] = collections.Counter()
+    with tqdm(desc="judging", total=len(pairs), unit=" kernels", disable=None if pairs else True, smoothing=0) as bar:
+
+        def count(verdict: str) -> None:
+            verdicts[verdict] += 1
+            bar.set_postfix_str(", ".join(f"{number} {name}" for name, number in sorted(verdicts.items())), False)
+            bar.update()
+
+        abandoned = judge_pairs(database, pairs, crew, count)
+    if abandoned:
+        raise Unfinished(f"{len(abandoned)} check(s) came to no end in three tries; the last: {abandoned[-1]}")
+
+
+def _warn(text: str) -> None:
+    tqdm.write(f"warpvet: {escape(text)}", sys.stderr)
+
+
+def _warn_of_bad_rows(database: sqlite3.Connection, source: str) -> None:
+    query = "SELECT id, cause FROM rows WHERE source = ? AND cause IS NOT NULL ORDER BY rowid"
+    bad = database.execute(query, [source]).fetchall()
+    for name, cause in bad[:_MOST_CAUSES_SHOWN]:
+        _warn(f"{name}: {cause}")
+    if len(bad) > _MOST_CAUSES_SHOWN:
+        _warn(f"and {len(bad) - _MOST_CAUSES_SHOWN} more rows cannot be read; warpvet report lists them")
+
+
+def _sum_up(database: sqlite3.Connection, source: str, judged: int) -> str:
+    query = "SELECT verdict, count(*) FROM rows LEFT JOIN results USING (pair) WHERE source = ? GROUP BY verdict"
+    counts = collections.Counter(dict(database.execute(query, [source]).fetchall()))
+    unread = f" ({counts[None]} unreadable)" if counts[None] else ""
+    return (
+        f"{counts.total()} rows: {counts['pass']} pass, {counts['fail']} fail, "
+        f"{counts['inconclusive'] + counts[None]} inconclusive{unread}; {judged} judged in this run"
+    )

@@ -1,0 +1,48 @@
+"""The options that decide a verdict. A database keeps them, so that all its rows can be counted together."""
+
+from typing import Any
+
+from warpvet._native import UsageError
+from warpvet.options import ARCHS, Options
+
+_LISTS = ("allow", "deny", "gates")
+_KEPT = ("device", "arch", "profile", *_LISTS, "seed", "fail_fast")
+
+
+def settle_options(given: dict[str, Any], stored: dict[str, Any], has_gpu: bool) -> dict[str, Any]:
+    """What a rerun leaves out is as it was, and what it gives must agree. The device is never `auto`."""
+    given = {name: value for name, value in given.items() if (name, value) != ("device", "auto")}
+    implied = {"device": "sim"} if "arch" in given else {"arch": None} if "device" in given else {}
+    if given.get("device") == "sim":
+        implied = {}
+    merged = stored | implied | given
+    merged.setdefault("device", "cuda" if has_gpu else "sim")
+    if merged["device"] == "sim":
+        merged["arch"] = merged.get("arch") or ARCHS[0]
+    for name, value in kept_settings(merged).items():
+        if stored and value != stored[name]:
+            raise UsageError(
+                f"this database was begun with {_show(name, stored[name])}, not {_show(name, value)}; "
+                "leave the option out, or use another database"
+            )
+    return merged
+
+
+def kept_settings(given: dict[str, Any]) -> dict[str, Any]:
+    options = Options.of(given)
+    kept = {name: getattr(options, name) for name in _KEPT}
+    lists = {name: sorted(set(kept[name])) for name in _LISTS if kept[name] is not None}
+    return kept | lists | {"device": options.device.partition(":")[0]}
+
+
+def describe_settings(settings: dict[str, Any]) -> str:
+    return " ".join(_show(name, value) for name, value in settings.items() if value or name == "seed")
+
+
+def _show(name: str, value: Any) -> str:
+    flag = f"--{name.replace('_', '-')}"
+    if value is True:
+        return flag
+    if not value and name != "seed":
+        return f"no {flag}"
+    return f"{flag} {','.join(value) if isinstance(value, list) else value}"

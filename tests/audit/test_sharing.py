@@ -1,0 +1,136 @@
+"""How checks share devices. The GPUs here are stand-ins: only their memory is modelled."""
+
+import concurrent.futures
+import contextlib
+import shutil
+import threading
+import time
+import types
+
+import pytest
+from corpora import TRIPLE, made_up_report, numbered_kernels, verdicts, write_lines
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from warpvet.audit import station
+from warpvet.audit.budget import Budget
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(
+    st.lists(st.integers(4, 20), min_size=1, max_size=3),
+    st.lists(st.tuples(st.integers(1, 30), st.booleans()), min_size=1, max_size=12),
+)
+def test_every_check_is_served_and_no_device_is_overdrawn(sizes, requests):
+    capacities = {f"cuda:{ordinal}": size for ordinal, size in enumerate(sizes)}
+    budget, present, lock = Budget(capacities), [], threading.Lock()
+
+    def check(request):
+        need, alone = request
+        with budget.reserve(need, alone) as lease:
+            with lock:
+                present.append((lease, need))
+                needs = [held for other, held in present if other.device == lease.device]
+            time.sleep(0.001)
+            with lock:
+                present.remove((lease, need))
+        assert len(needs) == 1 or (sum(needs) <= capacities[lease.device] and lease.shared)
+        assert not (alone and lease.shared)
+        assert capacities[lease.device] >= min(need, 0.95 * max(sizes))
+
+    with concurrent.futures.ThreadPoolExecutor(6) as threads:
+        assert len(list(threads.map(check, requests, timeout=60))) == len(requests)
+
+
+def test_checks_spread_over_the_gpus():
+    budget = Budget({"cuda:0": 80, "cuda:1": 80})
+    with contextlib.ExitStack() as stack:
+        assert [stack.enter_context(budget.reserve(2)).device for _ in range(4)] == ["cuda:0", "cuda:1"] * 2
+
+
+def as_report(fields):
+    findings = [types.SimpleNamespace(**finding) for finding in fields["findings"]]
+    return types.SimpleNamespace(**fields | {"findings": findings}, to_dict=lambda: fields)
+
+
+@pytest.fixture
+def audit_with(warpvet, monkeypatch):
+    """Audits four kernels on two GPUs, with `judge(kernel, device)` in place of a check."""
+
+    def audit(judge, jobs=4, need=1):
+        monkeypatch.setattr(station, "find_gpus", lambda: {"cuda:0": 100, "cuda:1": 100})
+        monkeypatch.setattr(station, "gpu_need", {TRIPLE: need}.__getitem__)
+        monkeypatch.setattr(
+            station, "judge_sources", lambda _, kernel, options, on_gate: as_report(judge(kernel.text, options.device))
+        )
+        write_lines("rows.jsonl", numbered_kernels(4))
+        code, _, err = warpvet("audit", "rows.jsonl", "--db", "a.db", "--device", "cuda", "--jobs", jobs)
+        return code, err, [verdict for _, verdict in verdicts("a.db")]
+
+    return audit
+
+
+STARVED = [
+    made_up_report(reason="the GPU is full: CUDA out of memory"),
+    made_up_report("CMP-01 hang"),
+    made_up_report("CMP-01 memory-limit"),
+    made_up_report("CMP-01 raises", detail="RuntimeError: cudaMalloc: out of memory"),
+    made_up_report("CMP-01 crash", detail="its process was ended by signal 9 (Killed)"),
+]
+
+
+@pytest.mark.parametrize("starved", STARVED)
+def test_a_kernel_is_blamed_only_for_what_it_does_alone(audit_with, starved):
+    together, first_tries, running, crowds = threading.Barrier(4), set(), [], []
+
+    def judge(kernel, device):
+        if kernel not in first_tries:
+            first_tries.add(kernel)
+            together.wait(60)
+            return starved
+        running.append(device)
+        time.sleep(0.01)
+        crowds.append(running.count(device))
+        running.remove(device)
+        return starved if "# 3" in kernel else made_up_report()
+
+    assert audit_with(judge) == (0, "", ["pass", "pass", "pass", starved["verdict"]])
+    assert crowds == [1] * 4
+
+
+def test_large_problems_never_meet_on_a_gpu(audit_with):
+    both_busy, running, crowds = threading.Barrier(2), [], []
+
+    def judge(kernel, device):
+        running.append(device)
+        both_busy.wait(60)
+        crowds.append(running.count(device))
+        running.remove(device)
+        return made_up_report("CMP-01 hang")
+
+    assert audit_with(judge, need=60) == (0, "", ["fail"] * 4)
+    assert crowds == [1] * 4
+
+
+def test_a_check_that_is_always_lost_stays_pending_and_the_rest_go_on(audit_with):
+    lost = made_up_report(reason="CMP-03 could not be judged: the process that starts workers has ended")
+    code, err, found = audit_with(lambda kernel, device: lost if "# 1" in kernel else made_up_report())
+    assert (code, found) == (3, ["pass", None, "pass", "pass"]) and "1 check(s) came to no end" in err
+    assert audit_with(lambda kernel, device: made_up_report()) == (0, "", ["pass"] * 4)
+
+
+def test_no_kernel_is_blamed_for_a_full_disk(audit_with, monkeypatch):
+    def judge(kernel, device):
+        if "# 2" not in kernel:
+            return made_up_report()
+        monkeypatch.setattr(shutil, "disk_usage", lambda folder: types.SimpleNamespace(free=0))
+        return made_up_report("CMP-01 raises", detail="RuntimeError: ptxas failed")
+
+    code, err, found = audit_with(judge, jobs=1)
+    assert (code, found) == (3, ["pass", "pass", None, None]) and "is full" in err
+
+
+def test_a_machine_that_starts_no_worker_records_nothing(audit_with):
+    report = made_up_report(reason="no worker process could be started: No module named 'torch'")
+    code, err, found = audit_with(lambda kernel, device: report | {"scope": {"guards": {}}})
+    assert (code, found) == (3, [None] * 4) and "No module named 'torch'" in err
