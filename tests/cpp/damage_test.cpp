@@ -2,10 +2,9 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
-#include <random>
-#include <regex>
 #include <sstream>
 
+#include "damage.hpp"
 #include "ptx/tokens.hpp"
 #include "sim_checks.hpp"
 #include "support.hpp"
@@ -18,19 +17,10 @@ TEST(Damage, AKernelIsRefusedOrStaysInsideItsBuffer) {
   file << std::ifstream(std::filesystem::path(WARPVET_SAMPLE_PTX).replace_filename("runnable.ptx")).rdbuf();
   const std::string text = file.str();
   ASSERT_EQ(run_briefly(text), Ending::finished);
-  // A word gives way to one that starts alike, so that most of the damage gets past the parser.
-  const std::regex word(R"([%.]?\w+)");
-  const std::vector<std::smatch> words(std::sregex_iterator(text.begin(), text.end(), word), {});
-  const auto sort_of = [](const std::smatch& one) { return std::isdigit(*one[0].first) != 0 ? '0' : *one[0].first; };
-  std::map<char, std::vector<std::string>> alike{{'0', {"-1", "-16", "32768", "2147483647", "4294967296"}}};
-  for (const std::smatch& one : words) alike[sort_of(one)].push_back(one.str());
   std::mt19937 random(1);
   std::map<Ending, int> endings;
   for (int round = 0; round < 5'000; ++round) {
-    const std::smatch& old = words[random() % words.size()];
-    const std::vector<std::string>& others = alike[sort_of(old)];
-    const std::string damaged =
-        std::string(text).replace(old.position(), old.length(), others[random() % others.size()]);
+    const std::string damaged = with_a_word_changed(text, random);
     try {
       const Ending ending = run_briefly(damaged);
       ASSERT_NE(ending, Ending::escaped) << damaged;
