@@ -22,7 +22,7 @@ def main() -> int:
     arguments = parser.parse_args()
     cases = json.loads((CASES / "cases.json").read_text())
     pairs = [(CASES / case["problem"], CASES / case["kernel"]) for case in cases]
-    sweep.start_workers(arguments.device)
+    sweep.start_workers(arguments)
     runs = [(*pair, {"seed": seed}) for seed in range(arguments.seeds) for pair in pairs]
     reports = sweep.sweep(runs, arguments)
     mistakes = 0

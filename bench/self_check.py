@@ -13,7 +13,7 @@ def main() -> int:
     parser.add_argument("problems", type=Path, nargs="+", help="problem files, or folders of them")
     arguments = parser.parse_args()
     paths = [path for given in arguments.problems for path in (sorted(given.rglob("*.py")) or [given])]
-    sweep.start_workers(arguments.device)
+    sweep.start_workers(arguments)
 
     def judge(some: list[Path]) -> dict[Path, warpvet.Report]:
         return dict(

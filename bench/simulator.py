@@ -2,11 +2,13 @@
 
 import argparse
 import concurrent.futures
+import ctypes
 import multiprocessing
 import os
-import resource
+import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import simulator_kernels as kernels
 import torch
@@ -43,29 +45,38 @@ WORKLOADS: dict[str, tuple[Callable[[], Work], str, int]] = {
 
 
 def measure(work: Work, arch: str, rounds: int) -> tuple[int, float]:
-    """The instructions, and the best time after a first run that compiles."""
+    """The instructions, and the median CPU time after a first run that compiles."""
     times = []
     with sim.triton_target(arch) as results:
         for _ in range(rounds + 1):
-            started = time.perf_counter()
+            started = time.process_time()
             work()
-            times.append(time.perf_counter() - started)
-    return results[-1].instructions, min(times[1:] or times)
+            times.append(time.process_time() - started)
+    return results[-1].instructions, statistics.median(times[1:] or times)
 
 
-def peak_memory(size: int, laps: int) -> tuple[int, float]:
-    """For a process of its own."""
+def peak_mebibytes() -> float:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def added_memory(size: int, laps: int) -> tuple[int, float]:
+    """What the tensors and the launch add to the peak of a process of its own, once the kernel is loaded."""
+    measure(product(torch.float16, "ieee", 64, laps), "sm_90a", 0)
+    ctypes.CDLL(None).malloc_trim(0)  # Free memory that is still resident would hide the growth.
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
+    before = peak_mebibytes()
     instructions, _ = measure(product(torch.float16, "ieee", size, laps), "sm_90a", 0)
-    return instructions, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return instructions, peak_mebibytes() - before
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--no-memory", action="store_true")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
+    torch.manual_seed(0)
     for name, (make, arch, products) in WORKLOADS.items():
         instructions, seconds = measure(make(), arch, arguments.rounds)
         rate = f", {products / seconds / 1e9:.1f} G multiply-adds a second" if products else ""
@@ -73,10 +84,9 @@ def main() -> None:
     if arguments.no_memory:
         return
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        pool.submit(peak_memory, 256, 2).result()  # Compiling would add to the first peak.
-        for size, laps in ((256, 2), (256, 20), (256, 200), (1024, 2), (2048, 2)):
-            instructions, peak = pool.submit(peak_memory, size, laps).result()
-            print(f"fp16 GEMM of {size:4}, {laps:3} times over: {instructions:>11,} instructions, peak {peak:.0f} MiB")
+        for size, laps in ((256, 2), (256, 20), (256, 200), (512, 2), (1024, 2)):
+            instructions, added = pool.submit(added_memory, size, laps).result()
+            print(f"fp16 GEMM of {size:4}, {laps:3} times over: {instructions:>11,} instructions, {added:.1f} MiB")
 
 
 if __name__ == "__main__":

@@ -33,10 +33,10 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return made
 
 
-def start_workers(device: str) -> None:
+def start_workers(arguments: argparse.Namespace) -> None:
     """Importing PyTorch is paid once in a process, so it is timed apart."""
     started = time.monotonic()
-    report = warpvet.check(_TRIVIAL, _TRIVIAL, device=device, gates="RES-01")
+    report = warpvet.check(_TRIVIAL, _TRIVIAL, device=arguments.device, arch=arguments.arch, gates="RES-01")
     print(f"{report.scope['device_name']}; guards {report.scope['guards']}; start {time.monotonic() - started:.1f} s")
 
 
