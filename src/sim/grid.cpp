@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <numeric>
 #include <thread>
 
@@ -254,8 +255,10 @@ Result run_grid(const Program& program, const Launch& launch, GlobalMemory& memo
   if (launch.trace_nan && result.finished && !nans.suspects.empty() && result.effort < kWorthTracing) {
     if (auto finding = find_lost_nan(program, launch, memory, nans)) result.findings.push_back(std::move(*finding));
   }
-  std::ranges::stable_sort(result.findings, {},
-                           [](const Finding& finding) { return std::pair(finding.severity, finding.problem); });
+  // Gravest first, and otherwise as found. GCC 12's stable_sort calls a function that clang rejects as deprecated.
+  const auto rank = [](const Finding& finding) { return std::pair(finding.severity, finding.problem); };
+  for (auto next = result.findings.begin(); next != result.findings.end(); ++next)
+    std::rotate(std::ranges::upper_bound(result.findings.begin(), next, rank(*next), {}, rank), next, next + 1);
   return result;
 }
 

@@ -107,6 +107,7 @@ Module::Module(std::string_view text) : source_(ptx::parse(text)) {
 
 std::vector<std::string> Module::kernels() const {
   std::vector<std::string> names;
+  names.reserve(programs_.size() + refusals_.size());
   for (const auto& [name, program] : programs_) names.push_back(name);
   for (const auto& [name, refusal] : refusals_) names.push_back(name);
   return names;

@@ -51,8 +51,8 @@ class SharedMemory {
     }
     if (u64{highest} + kBytes > bytes_.size() || low_bits % kBytes != 0) return false;
     const Mask last_readers = lanes_where([&](u32 lane) {
-      const u32 own = offsets[lane];
-      return (own != offsets[lane + 1]) & (own != offsets[lane + 8]) & (own != offsets[lane + 16]);
+      const u32* own = &offsets[lane];
+      return (*own != own[1]) & (*own != own[8]) & (*own != own[16]);
     });
     bool is_settled = true;
     for_lanes(last_readers, [&, first = who.stamp, &seen = *who.seen](u32 lane) {
@@ -63,7 +63,8 @@ class SharedMemory {
       });
     });
     const std::byte* from = bytes_.data();
-    for (u32 lane = 0; lane < kLanes; ++lane) std::memcpy(to + std::size_t{lane} * kBytes, from + offsets[lane], kBytes);
+    for (u32 lane = 0; lane < kLanes; ++lane)
+      std::memcpy(to + std::size_t{lane} * kBytes, from + offsets[lane], kBytes);
     return is_settled;
   }
 

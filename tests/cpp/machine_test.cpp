@@ -50,7 +50,7 @@ class OnTheMachine : public ::testing::Test {
     const auto storage = launcher.allocate(sizeof(u32) * count);
     void* address = storage->data();
     launcher.copy(address, words.data(), storage->size());
-    std::array<void*, 2> arguments = {&address, &waits};
+    std::array<void*, 2> arguments = {static_cast<void*>(&address), &waits};
     launcher.launch("reverse", {}, {kThreads}, arguments, 0);
     launcher.copy(words.data(), address, storage->size());
     return words;
@@ -94,7 +94,7 @@ TEST_F(OnTheMachine, NeitherHostMemoryNorFreedMemoryCanBeTouched) {
   u32 waits = 1;
   void* freed = machine.allocate(sizeof(u32) * kThreads)->data();
   for (void* address : {static_cast<void*>(host.data()), freed}) {
-    std::array<void*, 2> arguments = {&address, &waits};
+    std::array<void*, 2> arguments = {static_cast<void*>(&address), &waits};
     EXPECT_EQ(fault_of([&] { machine.launch("reverse", {}, {kThreads}, arguments, 0); }).problem,
               Problem::stray_access);
   }

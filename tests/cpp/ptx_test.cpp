@@ -86,6 +86,7 @@ TEST(Ptx, InlinedCodeKnowsItsCaller) {
       ".loc 2 80 0 // library.py:80:4 @[ own.py:12:7 @[ own.py:30:8 ] ]\nret;\n"
       ".loc 1 13 0\nret;");
   std::vector<std::array<int, 4>> places;
+  places.reserve(body.size());
   for (const Instruction& one : body)
     places.push_back({one.source.file, one.source.line, one.caller.file, one.caller.line});
   EXPECT_EQ(places, (decltype(places){{1, 10, 1, 10}, {2, 70, 1, 11}, {2, 80, 1, 12}, {1, 13, 1, 13}}));

@@ -93,7 +93,7 @@ class Packer:
         if value is None or isinstance(value, numbers.Integral):
             if not -(2 ** (8 * size - 1)) <= int(value or 0) < 2 ** (8 * size):
                 raise UsageError(f"{name} is a .{kind}, and {value} does not fit one")
-            return (int(value or 0) % 2 ** (8 * size)).to_bytes(size, "little")
+            return (int(value or 0) % (1 << 8 * size)).to_bytes(size, "little")
         if kind in ("b32", "b64") and isinstance(value, numbers.Real):
             return pack_real(float(value), f"f{8 * size}")
         raise UsageError(f"{name} is a .{kind}, and got a {type(value).__name__}")

@@ -34,7 +34,7 @@ class Heap:
             _native.configure_heap(self._device.ordinal, placement, poison, wait_for_poison)
 
     def poison_on_host(self, storage: torch.UntypedStorage) -> None:
-        storage.fill_(self.poison)
+        storage.fill_(self.poison)  # type: ignore[attr-defined]
         if self.poison:
             self.poisoned.add(storage.data_ptr())
 

@@ -68,7 +68,7 @@ class Simulation(Supervisor):
             if self._launches.is_muted:
                 return Result([], True, 0, 0, set(), launch.ptx)
             self._launches.record(self._describe(launch), [*launch.arguments, *launch.reached.values()])
-        budgets = {"budget": max(_CALL_BUDGET - self._spent, 0), "warp_budget": _WARP_BUDGET}
+        budgets: Message = {"budget": max(_CALL_BUDGET - self._spent, 0), "warp_budget": _WARP_BUDGET}
         launch.settings = dataclasses.replace(launch.settings, poison=self._heap.poison, **budgets, **self._settings)
         try:
             with self._simulating():

@@ -57,7 +57,8 @@ void in_global(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses
     const u64 base = addresses[first] - offset;
     const u64 last = region->buffer.size - kBytes;
     const Mask alike = lanes & lanes_where([&](u32 lane) {
-                         return (addresses[lane] - base <= last) & (addresses[lane] % kBytes == 0);
+                         const u64 address = addresses[lane];
+                         return (address - base <= last) & (address % kBytes == 0);
                        });
     lanes &= ~alike;
     const bool is_dense = alike == kAllLanes && lanes_where([&](u32 lane) {

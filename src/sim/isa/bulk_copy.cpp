@@ -149,6 +149,7 @@ Planner plan_tensor(Decoder& decoder, bool loads) {
   return [=, shared = decoder.address(loads ? 0 : 1)](Warp& warp, u32 lane) {
     const TensorMap map = read_map(warp, lane, map_address.at(warp.registers, lane), rank);
     std::vector<s64> corner;
+    corner.reserve(coordinates.size());
     for (const Slot slot : coordinates) corner.push_back(static_cast<s32>(warp.registers.get32(slot, lane)));
     const u32 start = shared.shared(warp.registers, lane);
     if (start % 128 != 0)

@@ -80,9 +80,10 @@ bool convert_quickly(Decoder& decoder, const Conversion& it) {
   if (!has_own_widths) return false;
   if (is(to, kF32) && is(from, kF32) && it.saturates && !it.flushes && !it.to_whole) {
     lanewise<float, float>(decoder, [](float a) { return a > 0 ? std::min(a, 1.0F) : 0; });
-  } else if (!it.is_plain() || it.to_whole || it.rounding != Rounding::nearest) {
-    return false;
-  } else if (!to.is_real() && !from.is_real() && to.width >= 32 && from.width >= 16) {
+    return true;
+  }
+  if (!it.is_plain() || it.to_whole || it.rounding != Rounding::nearest) return false;
+  if (!to.is_real() && !from.is_real() && to.width >= 32 && from.width >= 16) {
     with_word(to, [&]<class To>(To) {
       with_integer(decoder, from, [&]<class From>(From) { lanewise<To, From>(decoder, [](From a) { return a; }); });
     });

@@ -6,6 +6,7 @@ void slowly(Decoder& decoder, Type result, const std::vector<Type>& sources, std
   if (decoder.count() != sources.size() + 1) decoder.malformed("has the wrong number of operands");
   if (result.is_predicate() || std::ranges::any_of(sources, &Type::is_predicate)) decoder.unsupported();
   std::vector<Slot> from;
+  from.reserve(sources.size());
   for (const Type type : sources) from.push_back(decoder.loose_in(decoder.operand(from.size() + 1), type));
   decoder.emit_scalar([to = decoder.loose_out(decoder.operand(0), result), result, from, sources,
                        function = std::move(function)](Warp& warp, Mask lanes) {

@@ -24,7 +24,7 @@ u64 Format::encode(bool is_negative, u64 significand, int power, Rounding roundi
   const int spare = std::countl_zero(significand);
   const int field = power + 63 - spare + bias();
   const int dropped = std::min(63 - fraction + std::max(1 - field, 0), 66);
-  const auto wide = static_cast<unsigned __int128>(significand << spare);
+  const auto wide = static_cast<unsigned __int128>(significand) << spare;
   const auto kept = static_cast<u64>(wide >> dropped);
   const auto rest = wide - (static_cast<unsigned __int128>(kept) << dropped);
   const auto half = static_cast<unsigned __int128>(1) << (dropped - 1);
