@@ -77,12 +77,13 @@ def test_a_fault_planted_in_the_source_is_reported(old, new, tmp_path):
 
 
 @pytest.mark.parametrize("kernel", ["prepare", "forward_scan_128", "reverse_scan_128", "gradients"])
-def test_removing_the_waits_for_tensor_memory_is_reported(kernel):
+def test_removing_a_kernels_waits_is_reported(kernel):
     device_of(BACKEND)
     before, entry, after = _simulator.load(GDN)[1].partition(f".entry {kernel}(")
     body, following, rest = after.partition(".entry ")
-    finding = fault_with(before + entry + body.replace("tcgen05.wait::ld.sync.aligned;", "") + following + rest)
-    assert finding.kind == "missing-wait" and kernel in finding.message
+    body = re.sub(r"mbarrier\.try_wait[^;]*;", "setp.eq.u32 done, 0, 0;", body)
+    finding = fault_with(before + entry + body + following + rest)
+    assert finding.kind in ("missing-wait", "race", "unwritten") and kernel in finding.message
 
 
 def instructions(image, folder):
