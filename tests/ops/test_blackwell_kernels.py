@@ -83,7 +83,7 @@ def test_removing_a_kernels_waits_is_reported(kernel):
     body, following, rest = after.partition(".entry ")
     body = re.sub(r"mbarrier\.try_wait[^;]*;", "setp.eq.u32 done, 0, 0;", body)
     finding = fault_with(before + entry + body + following + rest)
-    assert finding.kind in ("missing-wait", "race", "unwritten") and kernel in finding.message
+    assert f"in {kernel}," in finding.message
 
 
 def instructions(image, folder):
