@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ def _remember(card: tuple[int, str], passed: bool) -> None:
         Path(name).unlink(missing_ok=True)
 
 
-def _messages(arguments: list[str], deadline: float) -> Iterator[dict[str, Any]]:
+def _messages(arguments: list[str], deadline: float) -> Generator[dict[str, Any], None, None]:
     """What the child says. If it does not finish, the last has its `ending`."""
     is_late = threading.Event()
     with (

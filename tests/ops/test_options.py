@@ -113,7 +113,7 @@ def test_linear_attention_is_normalised_by_default(backend, dtype):
 
     inputs = sample("linear_attn", SHAPE, dtype, states=1)
     inputs |= {"q": inputs["q"].abs(), "k": inputs["k"].abs(), "z": normal(1, 1, 2, 64).abs()}
-    agree(backend, function, by_hand, inputs, 2e-2)
+    agree(backend, function, by_hand, inputs, bound("linear_attn"))
 
 
 @pytest.mark.parametrize("backend, member", cases(EVERYWHERE, *MEMBERS, share=0.2))

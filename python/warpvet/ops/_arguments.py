@@ -34,10 +34,10 @@ def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
     _fill_in_activation(given)
     home = given["q"].device
     backend = _backends.choose(home.type, home.index, _backends.forced())
-    inputs, cu_seqlens = Inputs(*[given.get(name) for name in Inputs._fields]), given["cu_seqlens"]
     if torch.is_autocast_enabled(home.type) and given["q"].dtype != torch.float64:
         narrow = torch.get_autocast_dtype(home.type)
-        inputs = Inputs(*[given[name].to(narrow) for name in ("q", "k", "v")], *inputs[3:])
+        given.update({name: given[name].to(narrow) for name in ("q", "k", "v")})
+    tensors = [given.get(name) for name in (*Inputs._fields, "cu_seqlens")]
     if given.get("cu_seqlens_cpu") is not None and given["q"].ndim > 1 and not torch.compiler.is_compiling():
         check_offsets(given["cu_seqlens_cpu"], given["q"].shape[1])
     settings = Settings(
@@ -52,10 +52,9 @@ def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
         normalize=bool(given.get("normalize")),
         state_v_first=bool(given.get("state_v_first") or given.get("transpose_state_layout")),
         token_by_token=token_by_token,
-        for_backward=torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in inputs),
+        for_backward=torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in tensors),
         keeps_state=bool(given["output_final_state"]),
     )
-    tensors = [*inputs, cu_seqlens]
     if _backends.is_on_host(backend):
         tensors = [None if one is None else one.cpu() for one in tensors]
     o, state, key_sum, _ = _operators.forward(*tensors, *settings)

@@ -47,9 +47,8 @@ def chunking_for(capability: int, identity: str, name: str) -> Chunking:
     if name == "portable":
         return Chunking.off
     if CAPABILITIES[name] != capability:
-        raise UsageError(
-            f"WARPVET_BACKEND={name} needs compute capability {CAPABILITIES[name] / 10}, and the GPU has {capability / 10}"
-        )
+        needed, found = CAPABILITIES[name] / 10, capability / 10
+        raise UsageError(f"WARPVET_BACKEND={name} needs compute capability {needed}, and the GPU has {found}")
     return when_forced
 
 

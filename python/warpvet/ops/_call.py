@@ -16,6 +16,17 @@ Described = tuple[int, int, Sequence[int], Sequence[int]] | None
 _DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.int32)
 _NUMBERS = {dtype: number for number, dtype in enumerate(_DTYPES)}
 
+# The channels of each gate: as many as k has, as many as v has, or none.
+GATES = {
+    "gdn2": {"g": "k", "b": "k", "w": "v"},
+    "kda": {"g": "k", "beta": ""},
+    "gated_delta_rule": {"g": "", "beta": ""},
+    "delta_rule": {"beta": ""},
+    "gla": {"g": "k"},
+    "simple_gla": {"g": ""},
+    "linear_attn": {},
+}
+
 
 class Inputs(NamedTuple):
     q: Tensor

@@ -11,7 +11,7 @@ from torch import Tensor
 from warpvet import _recurrence
 from warpvet._native import UsageError
 from warpvet.ops import _backends
-from warpvet.ops._call import Inputs, Settings, bind, describe, number_of
+from warpvet.ops._call import GATES, Inputs, Settings, bind, describe, number_of
 from warpvet.ops._places import Place
 
 _CHUNK = 64
@@ -39,16 +39,9 @@ def _place(inputs: Inputs, settings: Settings, **others: Tensor | None) -> Place
 def _saved_for_a_chunk(dtype: torch.dtype, keys: int, values: int, has_offsets: bool, settings: Settings) -> int:
     """Of one head. The C++ library takes only known sizes, and a compiled graph's lengths may be symbols."""
     floats = number_of(dtype, "q")
-    token, key, value = (1, _CHUNK, 1), (1, _CHUNK, 1, keys), (1, _CHUNK, 1, values)
-    gates = {
-        "gdn2": {"g": key, "b": key, "w": value},
-        "kda": {"g": key, "beta": token},
-        "gated_delta_rule": {"g": token, "beta": token},
-        "delta_rule": {"beta": token},
-        "gla": {"g": key},
-        "simple_gla": {"g": token},
-    }
-    shapes = {"q": key, "k": key, "v": value} | gates.get(settings.member, {})
+    channels = {"k": (keys,), "v": (values,), "": ()}
+    kinds = {"q": "k", "k": "k", "v": "v"} | GATES[settings.member]
+    shapes = {name: (1, _CHUNK, 1, *channels[kind]) for name, kind in kinds.items()}
     inputs = [(0, floats, shapes[name], ()) if name in shapes else None for name in Inputs._fields]
     room_for_offsets = 256 if has_offsets else 0
     return (
@@ -127,7 +120,7 @@ def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
 
 
 def _differentiate(
-    ctx: Any, d_o: Tensor | None, d_state: Tensor | None, d_key_sum: Tensor | None, _: None
+    ctx: Any, d_o: Tensor | None, d_state: Tensor | None, d_key_sum: Tensor | None, d_saved: None
 ) -> tuple[Tensor | None, ...]:
     saved, *tensors = ctx.saved_tensors
     inputs, _, settings = _split([*tensors, *ctx.settings])

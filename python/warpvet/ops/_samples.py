@@ -9,19 +9,9 @@ import torch
 from torch import Tensor
 
 from warpvet import ops
+from warpvet.ops._call import GATES
 
 Tensors = dict[str, Tensor]
-
-# The channels of each gate: as many as k has, as many as v has, or none.
-GATES = {
-    "gdn2": {"g": "k", "b": "k", "w": "v"},
-    "kda": {"g": "k", "beta": ""},
-    "gated_delta_rule": {"g": "", "beta": ""},
-    "delta_rule": {"beta": ""},
-    "gla": {"g": "k"},
-    "simple_gla": {"g": ""},
-    "linear_attn": {},
-}
 
 
 def bound(member: str) -> float:

@@ -39,7 +39,7 @@ class Simulator(Place):
         """It holds NaN, so that a use of what no kernel wrote shows in the results."""
         tensor = super().empty(shape, dtype)
         if tensor.numel():
-            tensor.untyped_storage().fill_(Settings.poison)
+            tensor.view(torch.uint8).fill_(Settings.poison)
             self._reached[f"a result or workspace of shape {list(shape)}, number {len(self._reached)}"] = tensor
         return tensor
 
