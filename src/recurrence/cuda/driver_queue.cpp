@@ -127,7 +127,7 @@ class DriverQueue final : public Queue {
 
   TensorMap map(const TensorMapping& mapping) override {
     constexpr std::array<cuuint32_t, 4> kEveryElement = {1, 1, 1, 1};
-    alignas(64) CUtensorMap encoded{};
+    CUtensorMap encoded{};
     WARPVET_CUDA(cuTensorMapEncodeTiled, &encoded, element_of(mapping.dtype), mapping.sizes.size(),
                  const_cast<void*>(mapping.data), mapping.sizes.data(), mapping.byte_strides.data(), mapping.box.data(),
                  kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
