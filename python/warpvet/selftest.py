@@ -35,7 +35,8 @@ def selftest(options: Options, deadline: float, show: Callable[[str], None]) -> 
                 show(f"{case:60} {figures}  {message['fault'] or 'ok'}")
             elif "ending" in message:
                 ending = escape(message["ending"])
-    if not device:
+    # A full GPU says nothing of the kernels, so an earlier pass stands.
+    if not device or (not wrong and "out of memory" in ending):
         show(f"COULD NOT RUN  {ending}")
         return 3
     failure = f"{case}: {ending}" if ending else f"{wrong} wrong" if wrong else ""

@@ -12,6 +12,16 @@ target_compile_features(warpvet_recurrence PUBLIC cxx_std_20)
 target_compile_options(warpvet_recurrence PRIVATE ${warpvet_warnings} -ffp-contract=off)
 target_link_libraries(warpvet_recurrence PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+# A self-test's pass is for one build, and the host code is part of it.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.hpp *.cu *.cuh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
+set(digest "")
+foreach(source IN LISTS sources)
+  file(SHA256 "${source}" own)
+  string(SHA256 digest "${digest}${own}")
+endforeach()
+set_source_files_properties(approval.cpp PROPERTIES COMPILE_DEFINITIONS "WARPVET_SOURCES_DIGEST=\"${digest}\"")
+
 if(WARPVET_NVCC AND WARPVET_CUDA_INCLUDE)
   target_sources(warpvet_recurrence PRIVATE cuda/driver_queue.cpp ../gpu/driver.cpp)
   target_include_directories(warpvet_recurrence SYSTEM PRIVATE "${WARPVET_CUDA_INCLUDE}")

@@ -48,14 +48,16 @@ Dispatch::Dispatch(const ops::Call& call, int capability, Chunking chunking)
   }
   if (chunking != Chunking::off && !call.options.token_by_token && rows() > 0 && states() > 0)
     choose_kernels(capability);
-  // A numerator grows with the length, and can pass fp16's range while the quotient is small.
-  if (call.options.normalize) sizes_.dtype = chunked_ != nullptr ? DType::bf16 : DType::f32;
+  // dq is a small difference of the numerator's share and the denominator's, which 16 bits would lose.
+  if (call.options.normalize) sizes_.dtype = DType::f32;
 }
 
 void Dispatch::choose_kernels(int capability) {
   const chunked::Architecture* found = chunked::architecture_for(capability);
   if (found == nullptr) {
     slow_because_ = "there are no chunked kernels for compute capability " + show_capability(capability);
+  } else if (call_.options.normalize) {
+    slow_because_ = "normalize needs fp32 arithmetic";
   } else if (!chunked::supports(sizes_)) {
     slow_because_ = cat("the ", found->name, " kernels take ", chunked::kSupported, ", and got ",
                         core::kDTypeNames.at(static_cast<int>(sizes_.dtype)), " with ", sizes_.key_size, " and ",

@@ -10,7 +10,7 @@ import torch
 from support import has_gpu, sampled
 
 from warpvet import _recurrence
-from warpvet.ops import _samples
+from warpvet.ops import _backends, _samples
 from warpvet.sim import driver
 from warpvet.sim.supervisor import Supervisor
 
@@ -89,7 +89,9 @@ def run(backend, function, inputs, d_o=None, *, by_token=False, seed=1, multipro
     device = device_of(backend)
     inputs = {name: tensor.to(device) for name, tensor in inputs.items()}
     options = {name: value.to(device) if torch.is_tensor(value) else value for name, value in options.items()}
-    with watching(backend, seed, multiprocessors) as watcher:
+    # A GPU's launches are not watched, so there nothing is redone.
+    chunking = _recurrence.Chunking["on_trial" if backend in ON_GPU and by_token is False else "allowed"]
+    with watching(backend, seed, multiprocessors) as watcher, mock.patch.object(_backends, "when_chosen", chunking):
         found = _samples.results(function, inputs, d_o, **options)
     assert backend not in SIMULATED or by_token is None or watcher.went_by_token == by_token
     return found

@@ -83,7 +83,9 @@ def test_inputs_that_reach_past_two_billion_elements(backend, member):
 
 @pytest.mark.parametrize("backend, member", cases(ON_GPU, "gated_delta_rule", "linear_attn"))
 def test_results_of_more_than_two_billion_elements(backend, member):
-    if torch.cuda.mem_get_info(device_of(backend) and 0)[0] < 70 << 30:
+    device_of(backend)
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 70 << 30:
         pytest.skip("needs 70 GiB of GPU memory")
     one = sample(member, (1, 2048, 16, 128, 128), device="cuda")
 

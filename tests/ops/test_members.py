@@ -50,6 +50,15 @@ def test_batches_of_several_heads_are_near_fp64(backend, member):
     check(backend, function_of(member), inputs, bound(member), multiprocessors=3)
 
 
+@pytest.mark.parametrize(
+    "backend, member, seed",
+    cases([*SIMULATED, *ON_GPU], *itertools.product(("gated_delta_rule", "simple_gla"), range(4))),
+)
+def test_a_scalar_gates_gradient_is_near_fp64_on_any_draw_of_16_heads(backend, member, seed):
+    """It is smooth along a sequence, so one head has few independent values, and its norm can be small by chance."""
+    check(backend, function_of(member), sample(member, (1, 200, 16, 64, 64), seed=seed), bound(member))
+
+
 FP32_SIZES = (1, 1), (7, 37), (64, 32), (100, 5), (256, 33), (40, 256), (129, 64)
 
 

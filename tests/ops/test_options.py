@@ -19,10 +19,10 @@ def normal(*shape, seed=5):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
-def agree(backend, function, by_hand, inputs, most):
+def agree(backend, function, by_hand, inputs, most, by_token=False):
     expected = truth(by_hand, inputs)
     assert_within(truth(function, inputs), expected, 1e-11)
-    assert_within(run(backend, function, inputs), expected, most)
+    assert_within(run(backend, function, inputs, by_token=by_token), expected, most)
 
 
 def with_options(member, **options):
@@ -113,7 +113,9 @@ def test_linear_attention_is_normalised_by_default(backend, dtype):
 
     inputs = sample("linear_attn", SHAPE, dtype, states=1)
     inputs |= {"q": inputs["q"].abs(), "k": inputs["k"].abs(), "z": normal(1, 1, 2, 64).abs()}
-    agree(backend, function, by_hand, inputs, bound("linear_attn"))
+    # With a mean, dq is a small difference of the numerator's share and the denominator's.
+    inputs["v"] += 3
+    agree(backend, function, by_hand, inputs, bound("linear_attn"), by_token=True)
 
 
 @pytest.mark.parametrize("backend, member", cases(EVERYWHERE, *MEMBERS, share=0.2))

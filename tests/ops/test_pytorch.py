@@ -67,6 +67,27 @@ def test_a_second_backward_gives_the_first_ones_bytes():
     assert torch.equal(first, second)
 
 
+def test_meta_tensors_get_their_shapes():
+    inputs = {name: one.to("meta") for name, one in sample("gla", (2, 5, 3, 4, 6)).items()}
+    assert [one.shape for one in ops.chunk_gla(**inputs, output_final_state=True)] == [(2, 5, 3, 6), (2, 3, 4, 6)]
+
+
+def test_forward_mode_is_refused():
+    q, k, v, g = sample("gla", (1, 4, 1, 3, 2), torch.float32).values()
+    with pytest.raises(warpvet.UsageError, match="forward-mode"):
+        torch.func.jvp(lambda v: ops.chunk_gla(q, k, v, g)[0], (v,), (v,))
+
+
+@pytest.mark.parametrize("backend", cases(["cpu", "sim:sm_90a"], share=1))
+def test_a_backward_that_the_forward_did_not_expect(backend):
+    def mapped(output_final_state, **inputs):
+        one = torch.vmap(lambda *given: ops.chunk_delta_rule(*given, output_final_state=True))
+        return [result[0] for result in one(*(tensor[None] for tensor in inputs.values()))]
+
+    inputs = sample("delta_rule", (1, 70, 1, 64, 64))
+    assert same_bytes(run(backend, mapped, inputs), run(backend, ops.chunk_delta_rule, inputs))
+
+
 def test_the_final_state_alone_has_a_gradient():
     inputs = sample("gla", (1, 4, 1, 3, 2), torch.float64)
     leaves = [one.requires_grad_() for one in inputs.values()]

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from warpvet._native import UsageError
 from warpvet.ops import _backends, _operators
@@ -12,7 +13,10 @@ from warpvet.ops._call import Inputs, Settings, check_offsets
 
 Results = tuple[Tensor, Any]
 
-_UNSUPPORTED = ("cp_context", "gv", "head_first", "out", "return_intermediate_states", "reverse")
+_UNSUPPORTED = (
+    *("cp_context", "gv", "head_first", "out", "return_intermediate_states", "reverse"),
+    *("inplace_final_state", "num_accepted_tokens", "ssm_state_indices"),
+)
 _OTHER_TENSORS = ("gk", "g_gamma", "cu_seqlens", "cu_seqlens_cpu")
 _WITHOUT_GATE = {"gated_delta_rule": "delta_rule", "gla": "linear_attn", "simple_gla": "linear_attn"}
 
@@ -27,19 +31,19 @@ def by_token(member: str, q: Tensor, k: Tensor, v: Tensor, /, **others: Any) -> 
 
 def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
     """Keyword arguments that mean nothing here are ignored, since model libraries pass on their own."""
-    if given.get("normalize") and isinstance(given["initial_state"], tuple | list):
-        given["initial_state"], given["initial_key_sum"] = _pair(given["initial_state"])
+    if isinstance(given["initial_state"], tuple | list):
+        given["initial_state"], given["initial_key_sum"] = _pair(given["initial_state"], given.get("normalize"))
     _check_types(given)
     member = _fill_in_gates(member, given)
     _fill_in_activation(given)
     home = given["q"].device
     backend = _backends.choose(home.type, home.index, _backends.forced())
-    if torch.is_autocast_enabled(home.type) and given["q"].dtype != torch.float64:
+    if home.type != "meta" and torch.is_autocast_enabled(home.type) and given["q"].dtype != torch.float64:
         narrow = torch.get_autocast_dtype(home.type)
         given.update({name: given[name].to(narrow) for name in ("q", "k", "v")})
     tensors = [given.get(name) for name in (*Inputs._fields, "cu_seqlens")]
-    if given.get("cu_seqlens_cpu") is not None and given["q"].ndim > 1 and not torch.compiler.is_compiling():
-        check_offsets(given["cu_seqlens_cpu"], given["q"].shape[1])
+    if not torch.compiler.is_compiling():
+        _check_values(given, tensors)
     settings = Settings(
         member=member,
         backend=backend,
@@ -55,14 +59,16 @@ def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
         for_backward=torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in tensors),
         keeps_state=bool(given["output_final_state"]),
     )
-    if _backends.is_on_host(backend):
+    if home.type == "cuda" and _backends.is_on_host(backend):
         tensors = [None if one is None else one.cpu() for one in tensors]
     o, state, key_sum, _ = _operators.forward(*tensors, *settings)
     state = state.to(home) if settings.keeps_state else None
     return o.to(home), (state, key_sum.to(home)) if settings.normalize else state
 
 
-def _pair(state: Any) -> Any:
+def _pair(state: Any, normalizes: Any) -> Any:
+    if not normalizes:
+        raise UsageError("initial_state is a pair only with normalize, which is off")
     if len(state) != 2:
         raise UsageError(f"initial_state must be a state and a sum of keys, and has {len(state)} parts")
     return state
@@ -86,6 +92,16 @@ def _check_types(given: dict[str, Any]) -> None:
     for name in ("scale", "lower_bound"):
         if not (given.get(name) is None or isinstance(given[name], numbers.Real)):
             raise UsageError(f"{name} must be a number or None, and is a {type(given[name]).__name__}")
+
+
+def _check_values(given: dict[str, Any], tensors: list[Tensor | None]) -> None:
+    # PyTorch would take a custom operator's tangent to be zero.
+    if any(one is not None and forward_ad.unpack_dual(one).tangent is not None for one in tensors):
+        raise UsageError("warpvet.ops does not support forward-mode differentiation")
+    if given.get("cu_seqlens_cpu") is not None and given["q"].ndim > 1:
+        check_offsets(given["cu_seqlens_cpu"], given["q"].shape[1])
+        if given["cu_seqlens"] is None:
+            raise UsageError("cu_seqlens_cpu is a copy of cu_seqlens, which is missing")
 
 
 def _fill_in_gates(member: str, given: dict[str, Any]) -> str:

@@ -12,8 +12,8 @@ from warpvet._recurrence import Chunking
 CAPABILITIES = {"sm_90a": 90, "sm_100a": 100}
 NAMES = ("cpu", "portable", *CAPABILITIES, *(f"sim:{arch}" for arch in CAPABILITIES))
 
-# Only the self-test's process changes it.
-when_forced = Chunking.allowed
+# The self-test and the tests put the chunked kernels on trial instead.
+when_chosen = Chunking.allowed
 
 
 def forced() -> str:
@@ -28,17 +28,18 @@ def choose(device_type: str, ordinal: int | None, name: str) -> str:
     if name == "cpu" or (not name and device_type in ("cpu", "meta")):
         return "cpu"
     if name.startswith("sim:"):
-        return f"sim {CAPABILITIES[name.removeprefix('sim:')]} {when_forced.name}"
+        return f"sim {CAPABILITIES[name.removeprefix('sim:')]} {when_chosen.name}"
     if device_type != "cuda":
         expected = f"a CUDA device for WARPVET_BACKEND={name}" if name else "the CPU or a CUDA device"
         raise UsageError(f"the tensors must be on {expected}, and are on {device_type}")
-    return _for_gpu(ordinal, name)
+    capability, chunking = _for_gpu(ordinal, name)
+    return f"cuda {capability} {(when_chosen if chunking == Chunking.allowed else chunking).name}"
 
 
 @functools.cache
-def _for_gpu(ordinal: int, name: str) -> str:
+def _for_gpu(ordinal: int, name: str) -> tuple[int, Chunking]:
     capability, identity = _recurrence.describe_card(ordinal)
-    return f"cuda {capability} {chunking_for(capability, identity, name).name}"
+    return capability, chunking_for(capability, identity, name)
 
 
 def chunking_for(capability: int, identity: str, name: str) -> Chunking:
@@ -49,7 +50,7 @@ def chunking_for(capability: int, identity: str, name: str) -> Chunking:
     if CAPABILITIES[name] != capability:
         needed, found = CAPABILITIES[name] / 10, capability / 10
         raise UsageError(f"WARPVET_BACKEND={name} needs compute capability {needed}, and the GPU has {found}")
-    return when_forced
+    return Chunking.allowed
 
 
 def is_on_host(backend: str) -> bool:

@@ -124,6 +124,10 @@ def _differentiate(
 ) -> tuple[Tensor | None, ...]:
     saved, *tensors = ctx.saved_tensors
     inputs, _, settings = _split([*tensors, *ctx.settings])
+    if not settings.for_backward:
+        # Under vmap, and in an exported graph, the forward cannot see that gradients will be wanted.
+        settings = settings._replace(for_backward=True)
+        saved = forward(*tensors, *settings)[3]
     d_o = inputs.v.new_zeros(()).expand(inputs.v.shape) if d_o is None else d_o
     d_outputs = d_o, d_state if settings.keeps_state else None, d_key_sum if settings.normalize else None
     wanted = list(ctx.needs_input_grad[: len(inputs)])

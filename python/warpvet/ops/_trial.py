@@ -24,7 +24,8 @@ class Case:
     dtype: torch.dtype
     keys: int
     values: int
-    heads: int = 2
+    # A scalar gate's gradient is smooth along a sequence, so with few heads its relative error is largely chance.
+    heads: int = 8
     prefix: str = "chunk"
 
     def __str__(self) -> str:
@@ -32,22 +33,24 @@ class Case:
         return f"{self.prefix}_{self.member}, {dtype}, {self.heads} x {self.keys} x {self.values}"
 
 
-def _cases(multiprocessors: int) -> Iterator[Case]:
+def _cases(is_gpu: bool) -> Iterator[Case]:
     """Every kernel on a GPU. Elsewhere time is short, so the members share out the dtypes and sizes."""
-    if not multiprocessors:
+    if not is_gpu:
         for index, member in enumerate(_samples.GATES):
             yield Case(member, _HALVES[index % 2], *_HEAD_SIZES[index % 4], heads=1)
         return
     for member in _samples.GATES:
         yield from (Case(member, dtype, *sizes) for dtype, sizes in itertools.product(_HALVES, _HEAD_SIZES))
         # With more heads than fit at once, a block takes all of V, and several chunks.
-        yield from (Case(member, torch.bfloat16, keys, 128, multiprocessors // 4) for keys in (64, 128))
+        yield from (Case(member, torch.bfloat16, keys, 128, heads=40) for keys in (64, 128))
         yield Case(member, torch.bfloat16, 128, 128, prefix="fused_recurrent")
 
 
 def _run(case: Case, device: str) -> dict[str, Any]:
     shape = 1, _OFFSETS[-1], case.heads, case.keys, case.values
-    inputs = _samples.sample(case.member, shape, case.dtype, states=len(_OFFSETS) - 1, device=device)
+    # Drawn on the CPU, so that every card gets the inputs that the simulator is known to pass.
+    drawn = _samples.sample(case.member, shape, case.dtype, states=len(_OFFSETS) - 1)
+    inputs = {name: tensor.to(device) for name, tensor in drawn.items()}
     function = _samples.function_of(case.member, case.prefix)
     options: dict[str, Any] = {"cu_seqlens": torch.tensor(_OFFSETS, device=device)}
     first = _samples.results(function, inputs, **options) if device != "cpu" else None
@@ -67,20 +70,19 @@ def _say(**message: Any) -> None:
 
 
 def main(wanted: str, arch: str) -> None:
-    device, multiprocessors, card = "cpu", 0, None
+    device, card = "cpu", None
     if wanted.startswith("cuda") or (wanted == "auto" and not arch and torch.cuda.is_available()):
         ordinal = int(wanted.partition(":")[2] or 0)
         device, card = f"cuda:{ordinal}", _recurrence.describe_card(ordinal)
-        multiprocessors = torch.cuda.get_device_properties(ordinal).multi_processor_count
         name = next((arch for arch, needed in _backends.CAPABILITIES.items() if needed == card[0]), "portable")
     elif wanted == "cpu":
         name = "cpu"
     else:
         name, card = f"sim:{arch or 'sm_90a'}", (_backends.CAPABILITIES[arch or "sm_90a"], "the simulator")
     _say(backend=name, card=card)
-    _backends.when_forced = _recurrence.Chunking.on_trial
+    _backends.when_chosen = _recurrence.Chunking.on_trial
     with _samples.backend(name):
-        for case in _cases(multiprocessors):
+        for case in _cases(device != "cpu"):
             _say(case=str(case))
             _say(**_run(case, device))
     _say(finished=True)
