@@ -23,6 +23,7 @@ from warpvet.report.escape import escape
 from warpvet.report.explain import explain
 from warpvet.report.junit import render_junit
 from warpvet.report.text import render_text
+from warpvet.selftest import DEADLINE, selftest
 from warpvet.source import Source, read_source
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -54,6 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     auditing.add_audit_arguments(audit)
     auditing.add_report_arguments(command("report", "count, chart or sample an audit's database"))
 
+    testing = command("selftest", "run every recurrence against fp64, and remember a pass")
+    testing.add_argument("--timeout", type=float, default=DEADLINE, metavar="S", help="for all of it (default 900)")
+
     for judging in (check, audit):
         judging.add_argument("--profile", metavar="default|paper", help="paper: its twelve gates, and every kind fails")
         judging.add_argument("--allow", action="append", metavar="KIND", help="only warn of this kind of finding")
@@ -62,9 +66,10 @@ def _parser() -> argparse.ArgumentParser:
         judging.add_argument("--seed", type=int, metavar="N", help="of every input, weight and shape (default 0)")
         judging.add_argument("--memory", type=float, metavar="GIB", help="of the host that the kernel may hold")
         judging.add_argument("--fail-fast", action="store_true", default=None, help="stop at the first failure")
-    for judging in (check, audit, replay):
+    for judging in (check, audit, replay, testing):
         judging.add_argument("--device", metavar="auto|cuda[:N]|sim|cpu", help="auto is a GPU, or else the simulator")
         judging.add_argument("--arch", metavar="sm_90a|sm_100a", help="to simulate (default sm_90a)")
+    for judging in (check, audit, replay):
         judging.add_argument("--timeout", type=float, metavar="S", help="for each call of the kernel (default 30)")
     for judging in (check, replay):
         judging.add_argument("--format", choices=("text", "json", "junit"), default="text")
@@ -124,6 +129,8 @@ def _replay(arguments: argparse.Namespace) -> Report:
 def _run(arguments: argparse.Namespace) -> tuple[str, int]:
     if arguments.command == "explain":
         return explain(arguments.name), 0
+    if arguments.command == "selftest":
+        return selftest(Options.of(_given_options(arguments)), _print)
     if arguments.command == "audit":
         return auditing.audit(arguments, _given_options(arguments)), 0
     if arguments.command == "report":
@@ -163,6 +170,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("warpvet: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
     except Exception as error:
-        failed = "could not report" if arguments.command == "report" else "could not judge"
+        failed = {"report": "could not report", "selftest": "could not test"}.get(arguments.command, "could not judge")
         print(f"warpvet: {failed}: {type(error).__name__}: {escape(str(error))}", file=sys.stderr)
         return _EXIT_CODES["inconclusive"]

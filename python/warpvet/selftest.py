@@ -18,11 +18,11 @@ DEADLINE = 900.0
 _CHILD = [sys.executable, "-P", "-m", "warpvet.ops._trial"]
 
 
-def selftest(options: Options, deadline: float, show: Callable[[str], None]) -> int:
-    """Gives the exit code."""
+def selftest(options: Options, show: Callable[[str], None]) -> tuple[str, int]:
+    """Shows each case as it ends, and gives the last line and the exit code."""
     device: dict[str, Any] = {}
     case, ending, wrong = "", "", 0
-    with contextlib.closing(_messages([options.device, options.arch or ""], deadline)) as messages:
+    with contextlib.closing(_messages([options.device, options.arch or ""], options.timeout)) as messages:
         for message in messages:
             if "backend" in message:
                 device = message
@@ -37,17 +37,15 @@ def selftest(options: Options, deadline: float, show: Callable[[str], None]) -> 
                 ending = escape(message["ending"])
     # A full GPU says nothing of the kernels, so an earlier pass stands.
     if not device or (not wrong and "out of memory" in ending):
-        show(f"COULD NOT RUN  {ending}")
-        return 3
+        return f"COULD NOT RUN  {ending}", 3
     failure = f"{case}: {ending}" if ending else f"{wrong} wrong" if wrong else ""
-    show(f"FAILED  {failure}" if failure else "PASSED")
+    verdict, code = (f"FAILED  {failure}", 1) if failure else ("PASSED", 0)
     if device["card"]:
         try:
             _remember(device["card"], not failure)
         except OSError as error:
-            show(f"the result could not be remembered: {error}")
-            return 1 if failure else 3
-    return 1 if failure else 0
+            return f"{verdict}, but that could not be remembered: {error}", code or 3
+    return verdict, code
 
 
 def _remember(card: tuple[int, str], passed: bool) -> None:
