@@ -23,7 +23,6 @@ from warpvet.report.escape import escape
 from warpvet.report.explain import explain
 from warpvet.report.junit import render_junit
 from warpvet.report.text import render_text
-from warpvet.selftest import DEADLINE, selftest
 from warpvet.source import Source, read_source
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -56,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     auditing.add_report_arguments(command("report", "count, chart or sample an audit's database"))
 
     testing = command("selftest", "run every recurrence against fp64, and remember a pass")
-    testing.add_argument("--timeout", type=float, default=DEADLINE, metavar="S", help="for all of it (default 900)")
+    testing.add_argument("--timeout", type=float, default=900.0, metavar="S", help="for all of it (default 900)")
 
     for judging in (check, audit):
         judging.add_argument("--profile", metavar="default|paper", help="paper: its twelve gates, and every kind fails")
@@ -130,6 +129,8 @@ def _run(arguments: argparse.Namespace) -> tuple[str, int]:
     if arguments.command == "explain":
         return explain(arguments.name), 0
     if arguments.command == "selftest":
+        from warpvet.selftest import selftest  # It loads the recurrences, which no other command needs.
+
         return selftest(Options.of(_given_options(arguments)), _print)
     if arguments.command == "audit":
         return auditing.audit(arguments, _given_options(arguments)), 0

@@ -14,7 +14,6 @@ from warpvet import _recurrence
 from warpvet.options import Options
 from warpvet.report.escape import escape
 
-DEADLINE = 900.0
 _CHILD = [sys.executable, "-P", "-m", "warpvet.ops._trial"]
 
 
