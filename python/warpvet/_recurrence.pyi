@@ -14,7 +14,7 @@ class Chunking(enum.Enum):
 class Call:
     """`settings` has `member`, and the fields of warpvet::ops::Options. With no `capability` it runs on the host.
 
-    A `place` is one of ops/_backends.py or ops/_simulator.py. `saved` is an address and a size.
+    A `place` is a Place of ops/_places.py. `saved` is an address and a size.
     """
 
     def __init__(

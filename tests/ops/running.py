@@ -15,6 +15,7 @@ from warpvet.sim import driver
 from warpvet.sim.supervisor import Supervisor
 
 MEMBERS = list(_samples.GATES)
+GATED = [member for member in MEMBERS if "g" in _samples.GATES[member]]
 SIMULATED = ["sim:sm_90a", "sim:sm_100a"]
 ON_GPU = ["portable", "sm_90a", "sm_100a"]
 EVERYWHERE = ["cpu", *SIMULATED, *ON_GPU]

@@ -12,13 +12,24 @@ import definitions
 import hard_inputs
 import pytest
 import torch
-from running import EVERYWHERE, MEMBERS, ON_GPU, SIMULATED, assert_within, cases, check, device_of, run, same_bytes
+from running import (
+    EVERYWHERE,
+    GATED,
+    MEMBERS,
+    ON_GPU,
+    SIMULATED,
+    assert_within,
+    cases,
+    check,
+    device_of,
+    run,
+    same_bytes,
+)
 
 from warpvet.ops import _call
 from warpvet.ops._samples import GATES, function_of, results, sample, truth
 
 BOUND = 2e-2
-GATED = [member for member in MEMBERS if "g" in GATES[member]]
 PEER = json.loads(Path(__file__).with_name("peer_errors.json").read_text())
 SHARE = 0.08
 

@@ -5,13 +5,12 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from running import EVERYWHERE, MEMBERS, ON_GPU, SIMULATED, assert_within, cases, device_of, run, watching
+from running import EVERYWHERE, GATED, MEMBERS, assert_within, cases, device_of, run, watching
 
 from warpvet import ops
 from warpvet.ops._samples import GATES, bound, function_of, sample, truth
 
 SHAPE = 1, 100, 2, 64, 64
-GATED = [member for member in MEMBERS if "g" in GATES[member]]
 WITH_BETA = [member for member in MEMBERS if "beta" in GATES[member]]
 
 
@@ -131,7 +130,7 @@ def test_any_strides_and_any_start(backend, member):
     agree(backend, function, function_of(member), sample(member, (2, 70, 2, 64, 64), states=2), bound(member))
 
 
-@pytest.mark.parametrize("backend, member", cases(["cpu", *SIMULATED, *ON_GPU], *MEMBERS, share=0.2))
+@pytest.mark.parametrize("backend, member", cases(EVERYWHERE, *MEMBERS, share=0.2))
 def test_a_call_gives_only_what_is_asked_for(backend, member):
     inputs = {name: one.to(device_of(backend)) for name, one in sample(member, SHAPE).items()}
     expected = run(

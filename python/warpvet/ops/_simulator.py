@@ -11,11 +11,8 @@ from torch import Tensor
 from warpvet import _native, _recurrence
 from warpvet.ops._places import Place
 from warpvet.sim import driver
+from warpvet.sim.arguments import ELEMENTS, SWIZZLES
 from warpvet.sim.supervisor import Launch, Settings, Size, Supervisor
-
-# As tensormap.replace numbers them.
-_ELEMENTS = {"float16": 6, "float32": 7, "bfloat16": 10}
-_SWIZZLE_128 = 3
 
 
 @functools.lru_cache(maxsize=8)
@@ -33,18 +30,19 @@ class Simulator(Place):
     def __init__(self, capability: int, tensors: dict[str, Tensor | None]) -> None:
         super().__init__(torch.device("cpu"))
         self.multiprocessors = driver.MULTIPROCESSORS[f"sm_{capability}a"]
-        self._reached = {name: tensor for name, tensor in tensors.items() if tensor is not None and tensor.numel()}
+        self._reached = [(name, tensor) for name, tensor in tensors.items() if tensor is not None and tensor.numel()]
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         """It holds NaN, so that a use of what no kernel wrote shows in the results."""
         tensor = super().empty(shape, dtype)
         if tensor.numel():
             tensor.view(torch.uint8).fill_(Settings.poison)
-            self._reached[f"a result or workspace of shape {list(shape)}, number {len(self._reached)}"] = tensor
+            self._reached.append((f"a result or workspace of shape {list(shape)}", tensor))
         return tensor
 
     def map(self, address: int, dtype: str, sizes: list[int], strides: list[int], box: list[int]) -> bytes:
-        return _native.tensor_map(address, sizes, strides, box, _ELEMENTS[dtype], _SWIZZLE_128, False)
+        modes = ELEMENTS[getattr(torch, dtype)], SWIZZLES.index(128), False
+        return _native.tensor_map(address, sizes, strides, box, *modes)
 
     def launch(self, image: str, kernel: str, grid: Size, threads: int, shared: int, argument: bytes) -> None:
         with Supervisor.current.compiling():

@@ -13,9 +13,9 @@ from warpvet import _native
 from warpvet._native import UsageError
 
 # As tensormap.replace numbers them.
-_ELEMENTS = {torch.int32: 3, torch.int64: 5, torch.float16: 6, torch.float32: 7, torch.float64: 9, torch.bfloat16: 10}
+ELEMENTS = {torch.int32: 3, torch.int64: 5, torch.float16: 6, torch.float32: 7, torch.float64: 9, torch.bfloat16: 10}
 _ELEMENTS_BY_SIZE = {1: 0, 2: 1, 4: 2, 8: 4}
-_SWIZZLES = (0, 32, 64, 128)
+SWIZZLES = (0, 32, 64, 128)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Packer:
         if isinstance(value, torch.Tensor | numpy.ndarray) and kind in ("b64", "u64", "s64"):
             return self.address(value, name).to_bytes(8, "little")
         if isinstance(value, TensorMap):
-            element = _ELEMENTS.get(value.tensor.dtype, _ELEMENTS_BY_SIZE.get(value.tensor.element_size()))
+            element = ELEMENTS.get(value.tensor.dtype, _ELEMENTS_BY_SIZE.get(value.tensor.element_size()))
             if element is None:
                 raise UsageError(f"a tensor map has elements of 1 to 8 bytes, and {name} is {value.tensor.dtype}")
             value = View(value, value.tensor.shape, value.tensor.stride(), element)
@@ -119,15 +119,15 @@ class Packer:
 
     def _tensor_map(self, view: View, name: str) -> bytes:
         tensor, box, swizzle = view.map.tensor, list(view.map.box), view.map.swizzle
-        if swizzle not in _SWIZZLES:
-            raise UsageError(f"a tensor map's swizzle is one of {_SWIZZLES}, not {swizzle!r}")
+        if swizzle not in SWIZZLES:
+            raise UsageError(f"a tensor map's swizzle is one of {SWIZZLES}, not {swizzle!r}")
         if not view.shape or view.strides[-1] != 1:
             raise UsageError(f"a tensor map needs a last stride of 1, and {name} has strides {tuple(view.strides)}")
         if not all(isinstance(side, int) and 0 <= side < 2**32 for side in [*box, *view.shape]):
             raise UsageError(f"a tensor map's box and sizes are whole numbers under 2^32, and {name} has box {box}")
         strides = [stride * tensor.element_size() for stride in view.strides[:-1]]
         sides = list(view.shape)[::-1], strides[::-1], box[::-1]
-        modes = view.element, _SWIZZLES.index(swizzle), bool(view.map.nan_fill)
+        modes = view.element, SWIZZLES.index(swizzle), bool(view.map.nan_fill)
         return _native.tensor_map(self.address(tensor, name), *sides, *modes)
 
 

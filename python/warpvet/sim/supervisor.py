@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from warpvet import _native
@@ -34,11 +34,11 @@ class Launch:
     names: Sequence[str]
     settings: Settings
     is_generated: bool = False
-    reached: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """Tensors whose addresses are inside the arguments, by name."""
+    reached: Sequence[tuple[str, Any]] = ()
+    """Tensors that it may touch besides its arguments, each after its name."""
 
-    def run(self, poisoned: set[int] | None = None, reachable: Sequence[Any] = ()) -> Result:
-        """`poisoned` are the addresses of storages that hold the poison. It may also touch `reachable`."""
+    def run(self, poisoned: set[int] | None = None) -> Result:
+        """`poisoned` are the addresses of storages that hold the poison."""
         parameters = self.machine.parameters(self.name)
         if len(parameters) != len(self.arguments):
             raise _native.UsageError(f"{self.name} takes {len(parameters)} arguments, and got {len(self.arguments)}")
@@ -48,10 +48,8 @@ class Launch:
                 packer.poison(value.tensor)
         named = zip(self.arguments, self.names, parameters, strict=True)
         packed = [packer.pack(value, name, *parameter) for value, name, parameter in named]
-        for name, tensor in self.reached.items():
+        for name, tensor in self.reached:
             packer.address(tensor, name)
-        for tensor in reachable:
-            packer.address(tensor, "a tensor that it has the address of")
         shape = self.grid, self.block, self.shared
         findings, finished, instructions, effort, forms = self.machine.launch(
             self.name, *shape, packed, packer.buffers, vars(self.settings)

@@ -67,12 +67,16 @@ class Simulation(Supervisor):
         if not launch.is_generated:
             if self._launches.is_muted:
                 return Result([], True, 0, 0, set(), launch.ptx)
-            self._launches.record(self._describe(launch), [*launch.arguments, *launch.reached.values()])
+            self._launches.record(
+                self._describe(launch), [*launch.arguments, *(tensor for _, tensor in launch.reached)]
+            )
         budgets: Message = {"budget": max(_CALL_BUDGET - self._spent, 0), "warp_budget": _WARP_BUDGET}
         launch.settings = dataclasses.replace(launch.settings, poison=self._heap.poison, **budgets, **self._settings)
+        exposed = [("a tensor that it has the address of", storage) for storage in self._exposed.values()]
+        launch.reached = [*launch.reached, *exposed]
         try:
             with self._simulating():
-                result = launch.run(self._heap.poisoned, list(self._exposed.values()))
+                result = launch.run(self._heap.poisoned)
         except _native.TooLong:
             self._spent = 2 * _CALL_BUDGET
             self.failure = Failed("too_long", "the call would take too long to simulate")
