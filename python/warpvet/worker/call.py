@@ -17,6 +17,7 @@ from warpvet.worker.instance import Instance
 from warpvet.worker.launches import Launches
 from warpvet.worker.layouts import lay_out
 from warpvet.worker.monitor import Monitor
+from warpvet.worker.profiling import Profiles
 from warpvet.worker.queues import has_one_queue
 from warpvet.worker.recipe import Hole, Recipe, holes_in, put_tensors
 from warpvet.worker.results import Exporter, Labelled
@@ -35,6 +36,7 @@ class Instruments:
     autotuning: Autotuning
     tamper: TamperWatch
     exporter: Exporter
+    profiles: Profiles
 
 
 class Call:
@@ -141,7 +143,10 @@ class Call:
     @contextlib.contextmanager
     def _watched(self, timing: Timing, trace: Trace | None, muted: bool) -> Iterator[Monitor]:
         tools = self._tools
-        monitor = Monitor(self._device, tools.heap, timing, trace)
+        # RES-02 reads the problem's own inputs at the stated size.
+        is_stated = not self._probe["sizes"] and self._probe["values"]["pattern"] == "native"
+        measures = self._device.is_gpu and is_stated and self._scenario == "ordinary"
+        monitor = Monitor(self._device, tools.heap, timing, trace, tools.profiles if measures else None)
         tools.launches.begin(monitor.before_launch, muted)
         tools.tamper.in_call = True
         try:

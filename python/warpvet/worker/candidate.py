@@ -23,6 +23,7 @@ from warpvet.worker.instance import Instance, Instances
 from warpvet.worker.kernel_file import KernelFile
 from warpvet.worker.launches import NEEDS_GPU, Launches
 from warpvet.worker.outline import build_model
+from warpvet.worker.profiling import Profiles
 from warpvet.worker.recipe import Recipe
 from warpvet.worker.results import Exporter
 from warpvet.worker.simulation import Simulation
@@ -47,7 +48,7 @@ class Candidate:
         if device.pretence is not None:
             device.pretence.refuse, device.pretence.on_address = launches.obstruct, simulation.expose
             os.environ["WARPVET_BACKEND"] = f"sim:{device.info['arch']}"
-        watchers = Autotuning(launches), TamperWatch(), Exporter(device)
+        watchers = Autotuning(launches), TamperWatch(), Exporter(device), Profiles(launches)
         self._tools = Instruments(device, heap, launches, simulation, *watchers)
 
     def open(self, request: Message) -> Message:

@@ -65,9 +65,12 @@ class Launches:
         self.obstacle = Obstacle(reason)
         return self.obstacle
 
+    def note(self, compiled: Compiled) -> None:
+        self._compiled[id(compiled)] = compiled
+
     def record(self, compiled: Compiled, arguments: Sequence[Any]) -> None:
         self._before_launch(arguments)
-        self._compiled[id(compiled)] = compiled
+        self.note(compiled)
         self._captured |= self._device.is_capturing()
         self.count += 1
 

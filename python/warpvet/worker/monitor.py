@@ -12,6 +12,7 @@ from warpvet.worker.device import Device
 from warpvet.worker.failures import Failed, foreign_code
 from warpvet.worker.heap import Heap
 from warpvet.worker.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.profiling import Profiles
 from warpvet.worker.queues import has_one_queue
 from warpvet.worker.timing import Timing
 from warpvet.worker.trace import Trace
@@ -20,12 +21,15 @@ _HALVES = (torch.float16, torch.bfloat16)
 
 
 class Monitor(OperationMode):
-    def __init__(self, device: Device, heap: Heap, timing: Timing, trace: Trace | None = None) -> None:
+    def __init__(
+        self, device: Device, heap: Heap, timing: Timing, trace: Trace | None, profiles: Profiles | None
+    ) -> None:
         super().__init__()
         self._device = device
         self._heap = heap
         self._timing = timing
         self._trace = trace
+        self._profiles = profiles
         self.evidence: set[str] = set()
         self.custom_operations = 0
         self._library_running = self.launched_outside_autograd = False
@@ -67,6 +71,8 @@ class Monitor(OperationMode):
         """An operation that the candidate registered. It may hold a kernel, or only more of PyTorch."""
         self.custom_operations += 1
         self.settle()
+        if self._profiles is not None:
+            return self._profiles.run(operation, args, kwargs)
         if self._trace is None:
             return operation(*args, **kwargs)
         self._trace.depends_on_own_work(tensors_in((args, kwargs)))
