@@ -92,3 +92,12 @@ def test_falling_back_warns_once_and_decoding_never(monkeypatch):
         ops.chunk_kda(**GOOD)
         ops.chunk_kda(**GOOD)
     assert len(caught) == 1 and "K and V of 64 or 128, and got float32 with 4 and 3" in str(caught[0].message)
+
+
+def test_the_old_name_of_state_v_first_warns_as_in_fla():
+    q, v = torch.rand(1, 3, 1, 4), torch.rand(1, 3, 1, 6)
+    with pytest.warns(DeprecationWarning, match="state_v_first") as warned:
+        _, state = ops.fused_recurrent_gla(q, q, v, output_final_state=True, transpose_state_layout=True)
+    assert state.shape == (1, 1, 6, 4) and warned[0].filename == __file__
+    with pytest.raises(UsageError, match="both were given"):
+        ops.fused_recurrent_gla(q, q, v, state_v_first=True, transpose_state_layout=True)

@@ -1,6 +1,7 @@
 """Turns the arguments of any of the fourteen functions into a call of the one operator. torch.compile traces this."""
 
 import numbers
+import warnings
 from typing import Any
 
 import torch
@@ -54,7 +55,7 @@ def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
         sigmoid_beta=bool(given.get("use_beta_sigmoid_in_kernel")),
         double_beta=bool(given.get("allow_neg_eigval")),
         normalize=bool(given.get("normalize")),
-        state_v_first=bool(given.get("state_v_first") or given.get("transpose_state_layout")),
+        state_v_first=_is_v_first(given),
         token_by_token=token_by_token,
         for_backward=torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in tensors),
         keeps_state=bool(given["output_final_state"]),
@@ -72,6 +73,16 @@ def _pair(state: Any, normalizes: Any) -> Any:
     if len(state) != 2:
         raise UsageError(f"initial_state must be a state and a sum of keys, and has {len(state)} parts")
     return state
+
+
+def _is_v_first(given: dict[str, Any]) -> bool:
+    if "transpose_state_layout" not in given:
+        return bool(given.get("state_v_first"))
+    if given.get("state_v_first"):
+        raise UsageError("transpose_state_layout is the old name of state_v_first, and both were given")
+    if not torch.compiler.is_compiling():
+        warnings.warn("transpose_state_layout is now called state_v_first", DeprecationWarning, stacklevel=5)
+    return bool(given["transpose_state_layout"])
 
 
 def _check_types(given: dict[str, Any]) -> None:
