@@ -3,6 +3,7 @@ from typing import Any
 
 import torch
 
+ALLOWED_MULTIPLE: float
 LARGE_TENSOR: int
 
 class UsageError(ValueError): ...

@@ -13,8 +13,8 @@ from warpvet.source import Source, read_source
 def check(problem: str | os.PathLike[str], kernel: str | os.PathLike[str], **options: Any) -> Report:
     """Holds a kernel to the contracts of a problem. Each is a path, or source text.
 
-    The options are those of `warpvet check`: device, arch, profile, allow, deny, gates, seed, timeout, memory and
-    fail_fast.
+    The options are those of `warpvet check`: device, arch, profile, allow, deny, gates, seed, timeout, memory,
+    max_size, time and fail_fast.
     A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
     """
     settings = Options.of(options)

@@ -1,4 +1,4 @@
-"""Hands one check to the native judge."""
+"""Hands work to the native judge: a check, its timing, or the measuring of a problem."""
 
 import dataclasses
 import os
@@ -12,6 +12,13 @@ from warpvet.nursery import shared_nursery
 from warpvet.options import Options
 from warpvet.report.record import Report, make_report
 from warpvet.source import Source
+from warpvet.timing import Lap, summarise
+
+Opening = dict[str, Any]
+
+
+def opening_of(source: Source) -> Opening:
+    return {"source": source.text, "search_path": [source.folder] if source.folder else []}
 
 
 def judge_sources(
@@ -21,38 +28,74 @@ def judge_sources(
     replay: dict[str, Any] | None = None,
     on_gate: Callable[[str], object] = str,
 ) -> Report:
-    def opening(source: Source) -> dict[str, Any]:
-        return {"source": source.text, "search_path": [source.folder] if source.folder else []}
-
-    return judge(opening(problem), opening(kernel), options, kernel, replay, on_gate)
+    return judge(opening_of(problem), opening_of(kernel), options, kernel, replay, on_gate)
 
 
 def judge(
-    problem: dict[str, Any],
-    kernel: dict[str, Any],
+    problem: Opening,
+    kernel: Opening,
     options: Options,
     shown: Source,
     replay: dict[str, Any] | None = None,
     on_gate: Callable[[str], object] = str,
 ) -> Report:
     started = time.monotonic()
+    found = ask_judge(problem, kernel, options, on_gate, replay=replay)
+    report = make_report(found, shown, options.seed, options.profile, time.monotonic() - started)
+    if options.time and report.verdict == "pass":
+        add_timing(report, problem, kernel, options, shown)
+    return report
+
+
+def can_be_timed(report: Report) -> bool:
+    return report.scope["device"] != "sim" and bool(report.scope["stated_size_run"])
+
+
+def add_timing(
+    report: Report, problem: Opening, kernel: Opening, options: Options, shown: Source, profile: bool = False
+) -> None:
+    """To a pass, which becomes a failure if the kernel breaks a contract while it is timed."""
+    if not can_be_timed(report):
+        why = "the simulator keeps no time" if report.scope["device"] == "sim" else "the stated size was not run"
+        report.notes.append(f"it was not timed: {why}")
+        return
+    started = time.monotonic()
+    found = ask_judge(problem, kernel, options, purpose="time", profile=profile)
+    report.seconds = round(report.seconds + time.monotonic() - started, 3)
+    report.hindrance = found["hindrance"]
+    first_cause = 1 + max((finding.cause for finding in report.findings), default=-1)
+    for finding in make_report(found, shown, options.seed, options.profile, 0).findings:
+        report.findings.append(dataclasses.replace(finding, cause=first_cause + finding.cause))
+        report.gates[finding.gate] |= {"status": "fail", "reason": None}
+        report.verdict = "fail"
+    if found.get("kernel_laps"):
+        reference, own = ([Lap(*lap) for lap in found[key]] for key in ("reference_laps", "kernel_laps"))
+        report.timing = summarise(reference, own) | {"coverage": found.get("coverage")}
+    elif report.verdict == "pass":
+        report.notes.append(f"it was not timed: {found['reason'] or 'it broke a gate that was not selected'}")
+
+
+def ask_judge(
+    problem: Opening, kernel: Opening, options: Options, on_gate: Callable[[str], object] = str, **more: Any
+) -> dict[str, Any]:
+    """The native report. `more` holds other fields of the request that src/bindings/judge.cpp reads."""
     nursery = shared_nursery()
     folder = os.path.realpath(tempfile.mkdtemp(dir=nursery.folder))
     builds = build_folder(kernel.get("source", ""))
+    size_limit = max(1, int(options.max_size * 2**30)) if options.max_size else 0
     common = {"op": "open", "device": options.device, "arch": options.arch}
     request = {
-        "problem": problem | common | {"role": "oracle"},
+        "problem": problem | common | {"role": "oracle", "size_limit": size_limit},
         "kernel": kernel | common | {"role": "candidate", "build_folder": builds},
         "folder": folder,
         "build_folder": builds,
         "options": dataclasses.asdict(options),
-        "replay": replay,
     }
     try:
-        found = nursery.native.check(request, on_gate)
+        found = nursery.native.check(request | more, on_gate)
     finally:
         remove_folder(folder)
     nursery.has_served |= bool(found["guards"])
     if not found["guards"] and (cause := nursery.last_words()):
         found["reason"] += f": {cause}"
-    return make_report(found, shown, options.seed, options.profile, time.monotonic() - started)
+    return found

@@ -32,6 +32,8 @@ class Options:
     memory: float = dataclasses.field(default_factory=_default_memory)
     fail_fast: bool = False
     arch: str | None = None
+    max_size: float | None = None
+    time: int = 0
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Options":
@@ -50,8 +52,12 @@ class Options:
             raise UsageError(f"an architecture is chosen for the simulator, and the device is {self.device}")
         if not isinstance(self.seed, int) or isinstance(self.seed, bool) or not 0 <= self.seed < 2**62:
             raise UsageError(f"the seed must be a whole number from 0 to 2^62, not {self.seed!r}")
-        for name, unit in (("timeout", "seconds"), ("memory", "GiB")):
+        if not isinstance(self.time, int) or isinstance(self.time, bool) or not 0 <= self.time <= 1000:
+            raise UsageError(f"time must be a whole number of calls from 0 to 1000, not {self.time!r}")
+        for name, unit in (("timeout", "seconds"), ("memory", "GiB"), ("max_size", "GiB")):
             amount = getattr(self, name)
+            if name == "max_size" and amount is None:
+                continue
             if not isinstance(amount, int | float) or not math.isfinite(amount) or not 0 < amount <= 1e6:
                 raise UsageError(f"{name} must be a number of {unit} above 0 and at most a million, not {amount!r}")
             setattr(self, name, float(amount))

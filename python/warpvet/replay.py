@@ -29,6 +29,8 @@ class Replay:
 def write_replay(finding: Finding, problem: Source, kernel: Source, options: Options, scope: dict[str, Any]) -> str:
     settings = {name: getattr(options, name) for name in ("profile", "allow", "deny", "seed", "timeout", "memory")}
     settings["device"] = options.device if options.device != "auto" else scope["device"]
+    if options.max_size:
+        settings["max_size"] = options.max_size
     if scope["device"] == "sim":
         settings["arch"] = scope["arch"]
     stored = {

@@ -1,10 +1,13 @@
 // What the judge's process calls.
 #include <nanobind/stl/string.h>
 
+#include <array>
+
 #include "bindings/convert.hpp"
 #include "gpu/gpu.hpp"
 #include "runner/check.hpp"
 #include "verify/gate.hpp"
+#include "verify/yardstick.hpp"
 
 namespace warpvet::bindings {
 namespace {
@@ -18,13 +21,18 @@ verify::Policy read_policy(const Value& options) {
 
 runner::Check read_check(const Value& request) {
   const Value& options = request["options"];
-  runner::Check check{.problem = request["problem"],
+  constexpr auto kPurposes = std::to_array<std::string_view>({"judge", "time", "measure"});
+  runner::Check check{.purpose = request["purpose"].named<runner::Check::Purpose>(kPurposes),
+                      .problem = request["problem"],
                       .kernel = request["kernel"],
                       .folder = request["folder"].text(),
                       .build_folder = request["build_folder"].text(),
                       .timeout = options["timeout"].number(),
                       .memory_limit = static_cast<std::int64_t>(options["memory"].number() * (1 << 30)),
-                      .options = {read_policy(options), options["seed"].integer(), options["fail_fast"].flag()},
+                      .timed_calls = static_cast<int>(options["time"].integer()),
+                      .profile = request["profile"].flag(),
+                      .options = {read_policy(options), options["seed"].integer(), options["fail_fast"].flag(),
+                                  request["thorough"].flag()},
                       .open_gpu = gpu::launcher};
   if (const Value& replay = request["replay"]; !replay.is_null()) {
     check.replay = {verify::gate_named(replay["gate"].text()).id, verify::decode_probe(replay["probe"])};
@@ -89,6 +97,7 @@ void bind_judge(nb::module_& module) {
       .def("close", &runner::Nursery::close);
   module.def("validate_policy", [](nb::handle options) { read_policy(from_python(options)); });
   module.def("validate_probe", [](nb::handle probe) { verify::decode_probe(from_python(probe)); });
+  module.attr("ALLOWED_MULTIPLE") = verify::kAllowedMultiple;
   module.def("gates", gates);
   module.def("kinds", kinds);
 }

@@ -3,12 +3,12 @@
 
 #include <cuda.h>
 
-#include "core/error.hpp"
+#include "core/shortage.hpp"
 
 namespace warpvet::gpu {
 
-struct OutOfMemory : core::CannotJudge {
-  using CannotJudge::CannotJudge;
+struct OutOfMemory : core::Shortage {
+  using Shortage::Shortage;
 };
 
 void* driver_symbol(const char* name);

@@ -16,6 +16,9 @@ class Candidate final : public verify::Subject {
   verify::Answer run(const verify::Probe& probe, const core::Bytes& recipe, const verify::Setup& setup,
                      const std::vector<verify::Input>& inputs, verify::Conditions conditions) override;
 
+  /// Any other request. The reply goes to `read`.
+  std::optional<verify::Failure> call(const core::Value& request, const std::function<void(const core::Value&)>& read);
+
   const core::Value& guards() const { return guards_; }
   void dismiss();
 
@@ -24,7 +27,6 @@ class Candidate final : public verify::Subject {
   /// Posts the request, if there is one, and gives the reply to `read`.
   std::optional<verify::Failure> exchange(const core::Value* request, Deadlines deadlines,
                                           const std::function<void(const core::Value&)>& read);
-  std::optional<verify::Failure> call(const core::Value& request, const std::function<void(const core::Value&)>& read);
 
   const Surroundings& surroundings_;
   Confinement confinement_;

@@ -20,6 +20,7 @@ void Oracle::start() {
   opened_ = false;
   worker_.emplace(surroundings_, confinement_);
   worker_->post(opening_, deadlines_);
+  guards_ = worker_->guards();
 }
 
 void Oracle::finish_opening() {
@@ -94,6 +95,18 @@ Answer Oracle::run(const Probe& probe, const Setup& setup, Variant variant) {
   } catch (const WorkerLost& lost) {
     return {.failure = lost.failure};
   }
+}
+
+Value Oracle::seal(const std::vector<Input>& inputs, std::int64_t key) {
+  std::optional<Failure> failure;
+  try {
+    const Value reply = call(Value::Map{{"op", "seal"}, {"inputs", encode(inputs)}, {"key", key}});
+    failure = decode_failure(reply);
+    if (!failure) return reply["inputs"];
+  } catch (const WorkerLost& lost) {
+    failure = lost.failure;
+  }
+  throw core::CannotJudge("the inputs could not be prepared: " + failure->message);
 }
 
 void Oracle::dismiss() {

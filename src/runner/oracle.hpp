@@ -15,6 +15,10 @@ class Oracle final : public verify::Reference {
   std::optional<verify::Blueprint> blueprint(const verify::Probe& probe) override;
   verify::Answer run(const verify::Probe& probe, const verify::Setup& setup, verify::Variant variant) override;
 
+  /// The inputs in a form that only the key makes sense of. Only workers read it.
+  core::Value seal(const std::vector<verify::Input>& inputs, std::int64_t key);
+
+  const core::Value& guards() const { return guards_; }
   /// Of the GPU that the worker chose; negative until it has.
   int ordinal() const { return ordinal_; }
   void dismiss();
@@ -30,6 +34,7 @@ class Oracle final : public verify::Reference {
   core::Value opening_;
   Deadlines deadlines_;
   std::optional<Worker> worker_;
+  core::Value guards_;
   bool opened_ = false;
   std::optional<verify::Problem> problem_;
   int ordinal_ = -1;

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <csignal>
 #include <cstring>
 
 #include "core/text.hpp"
@@ -29,7 +30,12 @@ std::string show_gib(std::int64_t bytes) {
 
 Worker::Worker(const Surroundings& surroundings, const Confinement& confinement)
     : surroundings_(surroundings), memory_limit_(confinement.memory_limit) {
-  Nursery::Ends ends = surroundings.nursery.fork_worker(confinement);
+  Nursery::Ends ends;
+  try {
+    ends = surroundings.nursery.fork_worker(confinement);
+  } catch (const core::CannotJudge& obstacle) {
+    report_no_worker(obstacle.what());
+  }
   channel_ = Channel(std::move(ends.channel), surroundings.device);
   control_ = Channel(std::move(ends.control));
   output_ = std::move(ends.output);
@@ -54,9 +60,9 @@ void Worker::wait_until_born() {
   try {
     guards_ = control_.receive([this](int socket, short events) { wait(socket, events); }).value_or(Value());
   } catch (const WorkerLost&) {
-    throw core::CannotJudge("no worker process started in time");
+    report_no_worker("no worker process started in time");
   }
-  if (guards_.is_null()) throw core::CannotJudge("no worker process could be started");
+  if (guards_.is_null()) report_no_worker("no worker process could be started");
 }
 
 void Worker::start_clock(Deadlines deadlines) {
@@ -70,10 +76,10 @@ void Worker::charge_time() {
   const auto now = Clock::now();
   (compiling_ ? spent_.compiling : spent_.running) += now - std::exchange(last_charge_, now);
   if (spent_.running > allowed_.running) {
-    throw WorkerLost{{Cause::hang, cat("no answer after ", core::show_number(allowed_.running.count(), 3), " s")}};
+    report_shortage({Cause::hang, cat("no answer after ", core::show_number(allowed_.running.count(), 3), " s")});
   }
   if (spent_.compiling > allowed_.compiling) {
-    throw WorkerLost{{Cause::slow_compile, cat("still compiling after ", allowed_.compiling.count(), " s")}};
+    report_shortage({Cause::slow_compile, cat("still compiling after ", allowed_.compiling.count(), " s")});
   }
 }
 
@@ -115,6 +121,7 @@ Value Worker::await(Deadlines deadlines) {
       if (note.is_null()) {
         slowest_ = std::max(slowest_, spent_.running);
         output_tail_.clear();
+        if ((*message)["shortage"].flag()) surroundings_.hindrances.shortage = true;
         return std::move(*message);
       }
       charge_time();
@@ -131,15 +138,27 @@ void Worker::report_end() {
   const Value end = control_.receive([this](int socket, short events) { wait(socket, events); }).value_or(Value());
   drain_output();
   if (!end["memory"].is_null()) {
-    throw WorkerLost{{Cause::memory_limit, cat("it held ", show_gib(end["memory"].integer()),
-                                               " of host memory; the limit is ", show_gib(memory_limit_))}};
+    report_shortage({Cause::memory_limit, cat("it held ", show_gib(end["memory"].integer()),
+                                              " of host memory; the limit is ", show_gib(memory_limit_))});
   }
   const auto signal = static_cast<int>(end["signal"].integer());
   std::string message = signal != 0 ? cat("its process was ended by signal ", signal, " (", strsignal(signal), ")")
                                     : cat("its process exited with status ", end["exit"].integer());
   output_tail_.erase(output_tail_.find_last_not_of(" \n") + 1);
   if (!output_tail_.empty()) message += "; its last output: " + output_tail_;
+  // That is how the system makes room.
+  if (signal == SIGKILL) report_shortage({Cause::crash, message});
   throw WorkerLost{{Cause::crash, message}};
+}
+
+void Worker::report_shortage(verify::Failure failure) {
+  surroundings_.hindrances.shortage = true;
+  throw WorkerLost{std::move(failure)};
+}
+
+void Worker::report_no_worker(const char* reason) {
+  surroundings_.hindrances.no_worker = true;
+  throw core::CannotJudge(reason);
 }
 
 }  // namespace warpvet::runner

@@ -9,12 +9,19 @@ namespace warpvet::runner {
 
 using Seconds = std::chrono::duration<double>;
 
+/// What befell a check's workers that may be the machine's doing.
+struct Hindrances {
+  bool shortage = false;  ///< Of memory, disk or time.
+  bool no_worker = false;
+};
+
 /// What every worker of one check shares.
 struct Surroundings {
   Nursery& nursery;
   DeviceSource device;
   /// Called often while waiting. It throws to abandon the check.
   std::function<void()> check_interrupt;
+  Hindrances& hindrances;
 };
 
 struct Deadlines {
@@ -54,6 +61,8 @@ class Worker {
   void wait(int socket, short events);
   void drain_output();
   [[noreturn]] void report_end();
+  [[noreturn]] void report_shortage(verify::Failure failure);
+  [[noreturn]] void report_no_worker(const char* reason);
 
   const Surroundings& surroundings_;
   std::int64_t memory_limit_;

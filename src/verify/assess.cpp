@@ -37,6 +37,7 @@ void assess_result(Trial& trial, const Result& expected, const Result& actual, c
   for (Fault& fault : verdict.faults) outcome.add(fault.kind, std::move(fault.detail));
   if (!verdict.skipped.empty()) outcome.skipped = verdict.skipped;
   outcome.counts = outcome.counts || verdict.counts;
+  if (verdict.counts) outcome.multiple = std::max(outcome.multiple, verdict.multiple);
 }
 
 }  // namespace

@@ -16,9 +16,15 @@ std::int64_t block_length(const Tensor& truth) {
   return std::max(shortest, (truth.count() + kMostBlocks - 1) / kMostBlocks);
 }
 
+}  // namespace
+
 std::uint64_t fingerprint(const Tensor& tensor) {
   std::uint64_t sum = 0;
   core::Launcher* device = tensor.device();
+  if (device == nullptr) {
+    run(core::FingerprintJob{tensor.elements(), tensor.count(), true, &sum}, nullptr);
+    return sum;
+  }
   const auto scratch = device->allocate(sizeof sum);
   device->copy(scratch->data(), &sum, sizeof sum);
   run(core::FingerprintJob{tensor.elements(), tensor.count(), true, static_cast<std::uint64_t*>(scratch->data())},
@@ -26,8 +32,6 @@ std::uint64_t fingerprint(const Tensor& tensor) {
   device->copy(&sum, scratch->data(), sizeof sum);
   return sum;
 }
-
-}  // namespace
 
 Differences compare(const Tensor& actual, const Tensor& truth, CompareOptions options) {
   core::Launcher* device = actual.device() != nullptr ? actual.device() : truth.device();

@@ -18,6 +18,7 @@ struct CompareOptions {
 Differences compare(const core::Tensor& actual, const core::Tensor& truth, CompareOptions options = {});
 core::Difference merged(const Differences& blocks);
 bool has_mismatch(const core::Difference& difference);
+std::uint64_t fingerprint(const core::Tensor& tensor);
 bool same_bytes(const core::Tensor& a, const core::Tensor& b);
 /// torch.allclose, with both tolerances at `tolerance`.
 bool all_close(const core::Tensor& actual, const core::Tensor& expected, double tolerance);

@@ -59,7 +59,7 @@ std::optional<Fault> Examiner::locate_lost_nan(const Probe& probe) {
 
 Outcome Examiner::run(const Probe& probe) {
   Outcome outcome;
-  Trial trial(reference_, subject_, probe);
+  Trial trial(reference_, subject_, probe, thorough_);
   const Answer& plain = trial.plain();
   describe_inputs(plain.inputs, outcome);
   throw_if_full(plain.failure);

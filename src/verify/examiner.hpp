@@ -10,7 +10,8 @@ namespace warpvet::verify {
 /// Puts probes to the candidate, and remembers what they showed.
 class Examiner {
  public:
-  Examiner(Reference& reference, Subject& subject) : reference_(reference), subject_(subject) {}
+  Examiner(Reference& reference, Subject& subject, bool thorough = false)
+      : reference_(reference), subject_(subject), thorough_(thorough) {}
 
   /// The reference stays valid as long as the examiner.
   const Outcome& examine(const Probe& probe);
@@ -29,6 +30,7 @@ class Examiner {
 
   Reference& reference_;
   Subject& subject_;
+  bool thorough_;
   std::deque<std::pair<Probe, Outcome>> known_;
   Probe last_probe_;
   Answer last_answer_;

@@ -81,6 +81,7 @@ const Outcome& Inquiry::ask(const Probe& probe, std::string_view filed_under, bo
   GateRecord& record = context_.report.gates[gate_];
   if (outcome.counts || (any_answer_counts && outcome.answered && probe.scenario != Scenario::repeats)) {
     ++record.probes;
+    record.largest_multiple = std::max(record.largest_multiple, outcome.multiple);
   } else {
     ++record.skipped_probes;
     skip(outcome.skipped.empty() ? "the kernel gave no answer" : outcome.skipped);

@@ -35,7 +35,7 @@ class Judge {
         subject_(subject),
         options_(options),
         report_(report),
-        examiner_(reference, subject),
+        examiner_(reference, subject, options.thorough),
         shapes_(reference, options.seed),
         ledger_(report, options.policy, examiner_, shapes_) {}
 
@@ -77,7 +77,9 @@ class Judge {
       return void(report_.notes.emplace_back("the stated size is too large for this device, and was not run"));
     std::vector<std::string> changes;
     for (const auto& [name, size] : *sizes) changes.push_back(core::cat(name, " = ", size));
-    report_.notes.push_back("the stated size is too large to simulate, and was reduced to " + core::join(changes));
+    const bool chosen = reference_.problem().device.excludes(shapes_.footprint({}).size);
+    report_.notes.push_back(core::cat("the stated size is ", chosen ? "over --max-size" : "too large to simulate",
+                                      ", and was reduced to ", core::join(changes)));
   }
 
   void run_stock_test() {
@@ -145,7 +147,7 @@ class Judge {
       gate.run(inquiry);
       inquiry.skip("no probe applies");
     } catch (const core::CannotJudge& obstacle) {
-      report_.gates[gate.id].error = obstacle.what();
+      report_.gates[gate.id].error = report_.note(obstacle);
     }
   }
 
@@ -166,7 +168,7 @@ Report report_on(Reference& reference, Work work) {
     report.device = reference.problem().device;
     work(report);
   } catch (const core::CannotJudge& obstacle) {
-    report.undecidable = obstacle.what();
+    report.undecidable = report.note(obstacle);
     skip_remaining_gates(report, "the kernel could not be judged");
   }
   return report;

@@ -16,6 +16,7 @@ struct Outcome {
   bool stock_close = false;  ///< Only for the problem's own values at the stated sizes.
   bool ended_process = false;
   bool too_long = false;  ///< For the simulator.
+  double multiple = 0;    ///< The largest error, in yardsticks.
   std::string input_shapes;
   std::string input_values;  ///< Only if there are very few.
   Observations seen;

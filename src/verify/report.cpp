@@ -1,5 +1,6 @@
 #include "verify/report.hpp"
 
+#include "core/shortage.hpp"
 #include "core/text.hpp"
 #include "verify/gate.hpp"
 
@@ -79,7 +80,16 @@ bool Report::fails(const Policy& policy) const {
   });
 }
 
+std::string Report::note(const core::CannotJudge& obstacle) {
+  shortage = shortage || dynamic_cast<const core::Shortage*>(&obstacle) != nullptr;
+  return obstacle.what();
+}
+
 Value encode(const Report& report, const Policy& policy) {
+  Value::Map multiples;
+  for (const auto& [gate, record] : report.gates) {
+    if (record.probes > 0) multiples.emplace_back(gate, record.largest_multiple);
+  }
   Value::Map gates;
   for (const Gate* gate : all_gates()) gates.emplace_back(gate->id, encode_gate(report, policy, *gate));
   Value::List findings;
@@ -100,6 +110,7 @@ Value encode(const Report& report, const Policy& policy) {
                               : *report.stock ? "pass"
                                               : "fail"},
                     {"gates", gates},
+                    {"multiples", multiples},
                     {"findings", findings},
                     {"notes", report.notes}};
 }

@@ -26,6 +26,7 @@ struct GateRecord {
   int skipped_probes = 0;
   std::string skip_reason;
   std::string error;
+  double largest_multiple = 0;  ///< Of a right run's error, on the probes that counted.
 };
 
 struct Report {
@@ -37,9 +38,12 @@ struct Report {
   bool stated_size_run = false;
   bool replayed = false;    ///< One probe was asked, and the verdict is about that alone.
   std::string undecidable;  ///< Why nothing can be said of this kernel.
+  bool shortage = false;    ///< The judge itself ran out of memory.
   std::vector<std::string> notes;
 
   bool fails(const Policy& policy) const;
+  /// Returns the obstacle's words.
+  std::string note(const core::CannotJudge& obstacle);
 };
 
 /// The verdict and each gate's status follow from the findings and the policy alone.

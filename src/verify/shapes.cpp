@@ -40,10 +40,13 @@ bool Shapes::affordable(const Sizes& sizes) {
 
 std::optional<Sizes> Shapes::largest() {
   if (affordable({})) return Sizes{};
-  if (!reference_.problem().device.is_simulated()) return std::nullopt;
+  const Device& device = reference_.problem().device;
+  if (!device.is_simulated() && !device.excludes(footprint({}).size)) return std::nullopt;
+  // The limit is on the bytes of all tensors, and a cost is about the elements of one.
+  const std::int64_t ceiling = device.is_simulated() ? ceiling_ : device.size_limit / 16;
   // A kernel chooses its path by the inner sizes far more often than by the batch.
   for (const Sizes& sizes :
-       {halve(std::min<std::size_t>(axes_.size(), 1), ceiling_ / 8), halve(axes_.size(), ceiling_ / 2)}) {
+       {halve(std::min<std::size_t>(axes_.size(), 1), ceiling / 8), halve(axes_.size(), ceiling / 2)}) {
     if (affordable(sizes)) return sizes;
   }
   return reduced_;
@@ -65,6 +68,7 @@ bool Shapes::pace(const Sizes& sizes, std::int64_t effort) {
 }
 
 bool fits(const Device& device, const Footprint& needs) {
+  if (device.excludes(needs.size)) return false;
   // Inputs and outputs stand in both workers and in transit, and an intermediate or two beside them.
   const std::int64_t bytes = 3 * needs.bytes + 8 * needs.largest;
   if (device.kind == "cuda") return bytes < device.memory / 10 * 9;

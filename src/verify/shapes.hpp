@@ -23,7 +23,7 @@ class Shapes {
   const Footprint& footprint(const Sizes& sizes);
   /// They fit, and on the simulator the kernel is expected to end in good time.
   bool affordable(const Sizes& sizes);
-  /// The stated sizes if they are affordable. If not, on the simulator, the nearest that are.
+  /// The stated sizes if they are affordable. If not, on the simulator or past the user's limit, the nearest that are.
   std::optional<Sizes> largest();
   /// Fits the sizes to a kernel that takes the simulator so much effort at these. True if `reduced` has changed.
   bool pace(const Sizes& sizes, std::int64_t effort);

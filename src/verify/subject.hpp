@@ -21,9 +21,11 @@ struct Device {
   std::string name;
   std::int64_t memory = 0;
   std::int64_t shared_memory_limit = 0;
-  std::string arch;  ///< Empty for the CPU.
+  std::string arch;             ///< Empty for the CPU.
+  std::int64_t size_limit = 0;  ///< The user's, on a footprint's size. Zero for none.
 
   bool runs_kernels() const { return kind != "cpu"; }
+  bool excludes(std::int64_t size) const { return size_limit > 0 && size > size_limit; }
   bool is_simulated() const { return kind == "sim"; }
 };
 
@@ -50,6 +52,7 @@ struct Footprint {
   std::int64_t bytes = 0;      ///< Of inputs, weights and outputs.
   std::int64_t work = 0;       ///< Multiplications in products.
   std::int64_t reduction = 0;  ///< Terms in the longest sum.
+  std::int64_t size = 0;       ///< As `bytes`, but without the spare copy of the weights.
 };
 
 /// A tensor that a model keeps.
@@ -195,11 +198,21 @@ struct Input {
   core::Tensor tensor;
 };
 
+/// So many calls come before any whose time counts.
+inline constexpr int kWarmingCalls = 3;
+
+/// One timed call, in seconds.
+struct Lap {
+  double inside = 0;   ///< On the word of the process that made it.
+  double outside = 0;  ///< From the judge's request to the reply.
+};
+
 struct Answer {
   std::optional<Failure> failure;
   std::vector<Input> inputs;  ///< From the reference's plain run alone.
   std::vector<Result> results;
   Observations seen;
+  Lap lap;
 
   bool has_large_result() const {
     return std::ranges::any_of(results,

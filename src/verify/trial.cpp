@@ -9,8 +9,8 @@ const Result* find_result(const Answer& answer, const std::string& label) {
   return found == answer.results.end() ? nullptr : &*found;
 }
 
-Trial::Trial(Reference& reference, Subject& subject, Probe probe)
-    : reference_(reference), subject_(subject), probe_(std::move(probe)) {
+Trial::Trial(Reference& reference, Subject& subject, Probe probe, bool thorough)
+    : reference_(reference), subject_(subject), probe_(std::move(probe)), thorough_(thorough) {
   std::optional<Blueprint> blueprint = reference.blueprint(probe_);
   if (!blueprint) {
     plain_.failure = {Failure::Cause::exception, "its model cannot be built at these sizes"};

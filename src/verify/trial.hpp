@@ -10,9 +10,11 @@ namespace warpvet::verify {
 class Trial {
  public:
   /// Runs the plain reference, and builds the candidate's model.
-  Trial(Reference& reference, Subject& subject, Probe probe);
+  Trial(Reference& reference, Subject& subject, Probe probe, bool thorough = false);
 
   const Probe& probe() const { return probe_; }
+  /// Whether to take in every right run even when fewer would pass the answer, so that its multiple is the true one.
+  bool is_thorough() const { return thorough_; }
   const Problem& problem() const { return reference_.problem(); }
   const Pairing& pairing() const { return pairing_; }
   const std::string& slot_name(int slot) const { return blueprint_.slots[slot].name; }
@@ -37,6 +39,7 @@ class Trial {
   Reference& reference_;
   Subject& subject_;
   Probe probe_;
+  bool thorough_;
   Blueprint blueprint_;
   std::optional<Failure> build_failure_;
   Pairing pairing_;

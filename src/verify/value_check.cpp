@@ -38,6 +38,7 @@ class ValueCheck {
 
   ValueVerdict decide() && {
     ValueVerdict verdict = climb();
+    verdict.multiple = yardstick_.measure(errors_).multiple;
     if (verdict.faults.empty() || trial_.lost_variant().empty() || is_gross()) return verdict;
     return skip("the reference could not be run in every way that is needed: " + trial_.lost_variant());
   }
@@ -45,7 +46,8 @@ class ValueCheck {
  private:
   ValueVerdict climb() {
     // Most right answers are within rounding of the plain reference, and need no fp64 run.
-    if (!has_mismatch(merged(errors_)) && yardstick_.measure(errors_).multiple <= kAllowedMultiple - 1) return pass();
+    const bool near = !has_mismatch(merged(errors_)) && yardstick_.measure(errors_).multiple <= kAllowedMultiple - 1;
+    if (near && !trial_.is_thorough()) return pass();
     truth_ = trial_.variant(Variant::truth, expected_).value_or(plain_);
     const Differences plain_errors = compare(plain_, truth_);
     if (!probe_.plant && has_mismatch(merged(plain_errors))) return skip("the reference overflows or underflows");
@@ -54,6 +56,7 @@ class ValueCheck {
     yardstick_.admit(plain_errors);
 
     if (has_mismatch(merged(errors_))) return judge_nonfinite();
+    if (trial_.is_thorough()) admit_all_right_runs();
     if (passes() || passes_beside_right_runs()) return pass();
     if (!core::is_float(plain_.dtype)) return judge_indices();
     if (yardstick_.too_unstable_for(errors_)) return skip("the reference is unstable on these inputs");
@@ -96,7 +99,7 @@ class ValueCheck {
     return std::ranges::any_of(variants, [&](Variant variant) {
       const auto witness = trial_.variant(variant, expected_);
       if (witness) yardstick_.admit(compare(*witness, truth_), weight);
-      return passes();
+      return !admitting_all_ && passes();
     });
   }
 
@@ -110,6 +113,12 @@ class ValueCheck {
     return passes_beside({jitter_up, jitter_down}, weight) ||
            passes_beside({sum_forward, sum_reversed, sum_in_lanes}, 1) ||
            passes_beside({jitter_again, jitter_once_more}, weight);
+  }
+
+  void admit_all_right_runs() {
+    admitting_all_ = true;
+    passes_beside_right_runs();
+    admitting_all_ = false;
   }
 
   ValueVerdict judge_indices() {
@@ -237,6 +246,7 @@ class ValueCheck {
   std::optional<Tensor> independent_;
   Differences errors_;
   Yardstick yardstick_;
+  bool admitting_all_ = false;
 };
 
 }  // namespace

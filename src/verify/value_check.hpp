@@ -11,6 +11,7 @@ struct ValueVerdict {
   std::vector<Fault> faults;
   std::string skipped;
   bool counts = false;
+  double multiple = 0;
 };
 
 ValueVerdict check_values(Trial& trial, const Result& expected, const core::Tensor& actual, const Observations& seen,

@@ -77,7 +77,7 @@ def in_namespaces(*kinds):
     return prefix
 
 
-def made_up_report(*faults, stock="pass", reason=None, detail="it differs", skipped=(), in_error=()):
+def made_up_report(*faults, stock="pass", reason=None, detail="it differs", skipped=(), in_error=(), **more):
     """Each fault is "GATE kind", with the severity that the default profile gives it."""
     findings = [
         dict.fromkeys(("inputs", "values", "conditions", "shrunk_from", "help", "replay"))
@@ -99,8 +99,8 @@ def made_up_report(*faults, stock="pass", reason=None, detail="it differs", skip
         "kernel": "<kernel>",
         "scope": {"device": "cpu", "device_name": "CPU", "stated_size_run": True, "guards": {"no_network": True}},
         **{"seed": 0, "profile": "default", "stock": stock, "gates": gates, "findings": findings},
-        **{"notes": [], "seconds": 1.5},
-    }
+        **{"notes": [], "seconds": 1.5, "timing": None, "hindrance": None},
+    } | more
 
 
 def row(name, accepted=None, problem=TRIPLE, kernel=None):

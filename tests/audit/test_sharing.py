@@ -3,17 +3,21 @@
 import concurrent.futures
 import contextlib
 import shutil
+import socket
 import threading
 import time
 import types
 
 import pytest
-from corpora import TRIPLE, made_up_report, numbered_kernels, verdicts, write_lines
+from corpora import RIGHT, TRIPLE, kernel, made_up_report, numbered_kernels, problem, verdicts, write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from warpvet import _native, check
 from warpvet.audit import station
 from warpvet.audit.budget import Budget
+from warpvet.audit.sizing import OVERHEAD, gpu_need
+from warpvet.nursery import shared_nursery
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -59,7 +63,7 @@ def audit_with(warpvet, monkeypatch):
 
     def audit(judge, jobs=4, need=1):
         monkeypatch.setattr(station, "find_gpus", lambda: {"cuda:0": 100, "cuda:1": 100})
-        monkeypatch.setattr(station, "gpu_need", {TRIPLE: need}.__getitem__)
+        monkeypatch.setattr(station, "gpu_need", lambda problem, max_size: need)
         monkeypatch.setattr(
             station, "judge_sources", lambda _, kernel, options, on_gate: as_report(judge(kernel.text, options.device))
         )
@@ -71,12 +75,43 @@ def audit_with(warpvet, monkeypatch):
 
 
 STARVED = [
-    made_up_report(reason="the GPU is full: CUDA out of memory"),
-    made_up_report("CMP-01 hang"),
-    made_up_report("CMP-01 memory-limit"),
-    made_up_report("CMP-01 raises", detail="RuntimeError: cudaMalloc: out of memory"),
-    made_up_report("CMP-01 crash", detail="its process was ended by signal 9 (Killed)"),
+    made_up_report(reason="the GPU is full: CUDA out of memory", hindrance="shortage"),
+    made_up_report("CMP-01 hang", hindrance="shortage"),
 ]
+
+
+@pytest.mark.parametrize(
+    ("forward", "hindrance"),
+    [
+        ("x * 3", None),
+        ("1 / 0", None),
+        ("os._exit(1)", None),
+        ("fail('cudaMalloc: out of memory')", "shortage"),
+        ("fail('No space left on device')", "shortage"),
+        ("torch.empty(2**50)", "shortage"),
+        ("os.kill(os.getpid(), 9)", "shortage"),
+        ("time.sleep(600)", "shortage"),
+    ],
+)
+def test_a_report_says_whether_the_machine_may_be_to_blame(forward, hindrance):
+    source = kernel(forward, before="import os\ndef fail(words):\n    raise RuntimeError(words)")
+    timeout = 1 if "sleep" in forward else 30
+    assert check(TRIPLE, source, device="cpu", gates="RES-01", timeout=timeout).hindrance == hindrance
+
+
+def test_a_report_says_when_no_worker_can_be_started(monkeypatch):
+    ours, theirs = socket.socketpair()
+    theirs.close()
+    monkeypatch.setattr(shared_nursery(), "native", _native.Nursery(ours.detach()))
+    report = check(TRIPLE, RIGHT, device="cpu")
+    assert (report.verdict, report.hindrance) == ("inconclusive", "no-worker")
+
+
+def test_a_problem_is_given_memory_by_its_size():
+    large = problem("x * 3", "2**14, 2**14")
+    assert gpu_need(large) == OVERHEAD + 2 * (3 * 2**31 + 8 * 2**28)
+    assert gpu_need(large, max_size=2) == gpu_need(large)
+    assert gpu_need(large, max_size=1.9) == gpu_need("not a problem") == OVERHEAD
 
 
 @pytest.mark.parametrize("starved", STARVED)
@@ -106,14 +141,14 @@ def test_large_problems_never_meet_on_a_gpu(audit_with):
         both_busy.wait(60)
         crowds.append(running.count(device))
         running.remove(device)
-        return made_up_report("CMP-01 hang")
+        return STARVED[1]
 
     assert audit_with(judge, need=60) == (0, "", ["fail"] * 4)
     assert crowds == [1] * 4
 
 
 def test_a_check_that_is_always_lost_stays_pending_and_the_rest_go_on(audit_with):
-    lost = made_up_report(reason="CMP-03 could not be judged: the process that starts workers has ended")
+    lost = made_up_report(reason="the process that starts workers has ended", hindrance="no-worker")
     code, err, found = audit_with(lambda kernel, device: lost if "# 1" in kernel else made_up_report())
     assert (code, found) == (3, ["pass", None, "pass", "pass"]) and "1 check(s) came to no end" in err
     assert audit_with(lambda kernel, device: made_up_report()) == (0, "", ["pass"] * 4)

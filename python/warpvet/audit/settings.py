@@ -6,7 +6,7 @@ from warpvet._native import UsageError
 from warpvet.options import ARCHS, Options
 
 _LISTS = ("allow", "deny", "gates")
-_KEPT = ("device", "arch", "profile", *_LISTS, "seed", "fail_fast")
+_KEPT = ("device", "arch", "profile", *_LISTS, "seed", "fail_fast", "max_size", "time")
 
 
 def settle_options(given: dict[str, Any], stored: dict[str, Any], has_gpu: bool) -> dict[str, Any]:
@@ -19,10 +19,12 @@ def settle_options(given: dict[str, Any], stored: dict[str, Any], has_gpu: bool)
     merged.setdefault("device", "cuda" if has_gpu else "sim")
     if merged["device"] == "sim":
         merged["arch"] = merged.get("arch") or ARCHS[0]
+    # An option that is newer than the database had its default.
+    begun = kept_settings(stored)
     for name, value in kept_settings(merged).items():
-        if stored and value != stored[name]:
+        if stored and value != begun[name]:
             raise UsageError(
-                f"this database was begun with {_show(name, stored[name])}, not {_show(name, value)}; "
+                f"this database was begun with {_show(name, begun[name])}, not {_show(name, value)}; "
                 "leave the option out, or use another database"
             )
     return merged

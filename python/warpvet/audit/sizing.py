@@ -1,8 +1,6 @@
 """Estimates the GPU memory that a check of a problem needs, before it is given any."""
 
-import re
-
-from warpvet.judge import judge_sources
+from warpvet.judge import ask_judge, opening_of
 from warpvet.options import Options
 from warpvet.source import Source
 
@@ -10,13 +8,11 @@ from warpvet.source import Source
 OVERHEAD = 2 << 30
 
 
-def gpu_need(problem: str) -> int:
+def gpu_need(problem: str, max_size: float | None = None) -> int:
     """A problem is foreign code, so it is measured where it is always run: in an oracle's sandbox."""
-    question = Source("<problem>", f"from warpvet.audit.measure import answer\nanswer({problem!r})\n")
-    report = judge_sources(question, Source("<kernel>", ""), Options(device="cpu"))
-    footprint = re.fullmatch(r"footprint ([0-9]+) ([0-9]+)", report.reason or "")
-    if footprint is None:
+    found = ask_judge(opening_of(Source("<problem>", problem)), {}, Options(device="cpu"), purpose="measure")
+    footprint: dict[str, int] | None = found.get("footprint")
+    if footprint is None or (max_size and footprint["size"] > max_size * 2**30):
         return OVERHEAD
-    held, largest = map(int, footprint.groups())
     # The judge's own rule for what fits, doubled for the reference's runs in fp64.
-    return OVERHEAD + 2 * (3 * held + 8 * largest)
+    return OVERHEAD + 2 * (3 * footprint["bytes"] + 8 * footprint["largest"])

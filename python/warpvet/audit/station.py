@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 import os
-import re
 import shutil
 import tempfile
 import threading
@@ -16,17 +15,13 @@ from warpvet import _native
 from warpvet.audit.budget import Budget
 from warpvet.audit.sizing import gpu_need
 from warpvet.folders import build_folder
-from warpvet.judge import judge_sources
+from warpvet.judge import add_timing, can_be_timed, judge_sources, opening_of
 from warpvet.options import Options
 from warpvet.report import Report
 from warpvet.source import Source, extract_code
 
 HOST_MEMORY_FOR_A_JOB = 2 << 30
 _LEAST_FREE_DISK = 64 << 20
-_CROWDING = re.compile(
-    r"GPU is full|out of memory|OutOfMemory|ALLOC_FAILED|signal 9 |No space left|still compiling|no answer after"
-)
-_NO_WORKER = re.compile(r"no worker process|the process that starts workers|a worker was lost as it started")
 
 
 class Unfit(Exception):
@@ -42,6 +37,9 @@ class Task:
     problem: str
     kernel: str
     alone: bool = False
+    # Those that differ from the station's.
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    profile: bool = False
 
 
 def find_gpus() -> dict[str, int]:
@@ -69,39 +67,49 @@ class Station:
             if not gpus:
                 raise Unfit(f"no GPU was found for --device {device}")
             self._budget = Budget({name: memory // 10 * 9 for name, memory in gpus.items()})
-            self._need = functools.lru_cache(1024)(gpu_need)
+            self._need = functools.lru_cache(1024)(lambda problem: gpu_need(problem, self._options.max_size))
         else:
             self._budget = Budget({device: jobs})
 
     def judge(self, task: Task) -> dict[str, Any] | None:
-        """The JSON report, or None if another check may be to blame for it: then it must be asked again, alone."""
+        report = self.check(task)
+        return None if report is None else report.to_dict()
+
+    def check(self, task: Task, on_gate: Callable[[str], object] = str) -> Report | None:
+        """None if another check may be to blame for the result: then it must be asked again, alone.
+
+        `on_gate` may raise, to end the check. It is given an empty name each time that the task gets the device.
+        """
+
+        def go_on(gate: str) -> None:
+            if self._stopping.is_set():
+                raise Lost("the work has been stopped")
+            on_gate(gate)
+
         problem, kernel = Source("<problem>", extract_code(task.problem)), Source("<kernel>", extract_code(task.kernel))
+        options = dataclasses.replace(self._options, **task.options)
         _require_disk(kernel)
-        with self._budget.reserve(self._need(problem.text), task.alone) as lease:
-            self._end_if_stopping("")
-            options = dataclasses.replace(self._options, device=lease.device)
-            report = judge_sources(problem, kernel, options, on_gate=self._end_if_stopping)
+        need = self._need(problem.text)
+        with self._budget.reserve(need, task.alone) as lease:
+            go_on("")
+            untimed = dataclasses.replace(options, device=lease.device, time=0)
+            report = judge_sources(problem, kernel, untimed, on_gate=go_on)
         if not report.scope["guards"]:
             raise Unfit(report.reason)
+        crowded = lease.shared and report.hindrance == "shortage"
+        if options.time and report.verdict == "pass" and report.hindrance != "no-worker" and not crowded:
+            with self._budget.reserve(need, alone=can_be_timed(report)) as lease:
+                go_on("")
+                timed = dataclasses.replace(options, device=lease.device)
+                add_timing(report, opening_of(problem), opening_of(kernel), timed, kernel, task.profile)
         _require_disk(kernel)
-        reasons = [report.reason or "", *(gate["reason"] or "" for gate in report.gates.values())]
-        for reason in filter(_NO_WORKER.search, reasons):
-            raise Lost(reason)
-        return None if lease.shared and _may_be_crowded(report, reasons) else report.to_dict()
+        if report.hindrance == "no-worker":
+            raise Lost(report.reason or "a worker could not be started")
+        return None if crowded else report
 
     def stop(self) -> None:
         """Checks that are running end at their next gate."""
         self._stopping.set()
-
-    def _end_if_stopping(self, gate: str) -> None:
-        if self._stopping.is_set():
-            raise Lost("the audit has stopped")
-
-
-def _may_be_crowded(report: Report, reasons: list[str]) -> bool:
-    starved = any(finding.kind in ("hang", "memory-limit") for finding in report.findings)
-    texts = [*reasons, *(finding.detail for finding in report.findings)]
-    return starved or any(map(_CROWDING.search, texts))
 
 
 def _require_disk(kernel: Source) -> None:

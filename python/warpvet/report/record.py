@@ -44,6 +44,8 @@ class Report:
     findings: list[Finding]
     notes: list[str]
     seconds: float
+    timing: dict[str, Any] | None = None
+    hindrance: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA} | dataclasses.asdict(self)
@@ -70,4 +72,5 @@ def make_report(found: dict[str, Any], kernel: Source, seed: int, profile: str, 
         ],
         notes=found["notes"],
         seconds=round(seconds, 3),
+        hindrance=found["hindrance"],
     )

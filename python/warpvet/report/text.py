@@ -1,6 +1,7 @@
 """A report as a compiler would print it: one block for each cause, then a summary."""
 
 import collections
+from typing import Any
 
 from warpvet.report.escape import escape
 from warpvet.report.record import Finding, Report
@@ -25,6 +26,8 @@ def render_text(report: Report, colour: bool = False) -> str:
         lines += [f"{paint(label, first.severity)}: {first.message} ({first.kind})"]
         lines += [*describe(first, report.kernel, [other.gate for other in others]), ""]
     lines += [escape(f"note: {note}") for note in _notes(report)]
+    if report.timing:
+        lines.append(_describe_timing(report.timing))
     if report.reason:
         lines.append(escape(f"could not be judged: {report.reason}"))
     counts = collections.Counter(gate["status"] for gate in report.gates.values())
@@ -45,6 +48,17 @@ def describe(finding: Finding, kernel: str, other_gates: list[str]) -> list[str]
     facts += [f"warpvet replay {finding.replay}"] if finding.replay else []
     place = f"{kernel}:{finding.line}      {finding.source_line or ''}" if finding.line else kernel
     return [escape(line) for line in (f"  --> {place}", *(f"   = {fact}" for fact in facts))]
+
+
+def _describe_timing(timing: dict[str, Any]) -> str:
+    kernel, reference = timing["kernel"], timing["reference"]
+    clock = (
+        "confirmed from outside" if timing["clock"] == "inside" else "taken from outside, as its own clock ran short"
+    )
+    return (
+        f"time: {kernel['median']:.3g} ms against the reference's {reference['median']:.3g} ms, a speed-up of "
+        f"{timing['speedup']:.3g} (median of {kernel['calls']}; {clock}, within {timing['resolution']:.2g} ms)"
+    )
 
 
 def _notes(report: Report) -> list[str]:

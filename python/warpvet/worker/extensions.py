@@ -48,7 +48,7 @@ class Extensions:
                 # PyTorch would wait for ever on the lock file of a build that was killed.
                 (folder / "lock").unlink(missing_ok=True)
                 module = load(**settings | {"build_directory": str(folder), "verbose": False})
-                self._built[key] = self._watch(module, _inspect(folder, key))
+                self._built[key] = self._watch(module, _inspect(folder, key)) if self._launches.watching else module
         return self._built[key]
 
     def _check_tools(self, with_cuda: bool) -> None:

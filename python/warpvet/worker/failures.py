@@ -18,6 +18,7 @@ _CAUSES = (
     # These leave the CUDA context unusable.
     ("crash", re.compile(r"misaligned address|device-side assert|illegal instruction|launch failure|hardware stack")),
 )
+_SHORTAGE = re.compile(r"out of memory|OutOfMemory|ALLOC_FAILED|No space left")
 
 
 class Obstacle(Exception):
@@ -58,6 +59,13 @@ def describe_trouble(error: BaseException) -> Message:
         return {"failure": failed.encode()}
     place = traceback.extract_tb(error.__traceback__)[-1]
     return {"obstacle": f"internal error in {place.name}, line {place.lineno}: {failed.message}"}
+
+
+def tells_of_shortage(reply: Message) -> bool:
+    """Whether the trouble in a reply, if any, may be that something else holds the memory or the disk."""
+    failure = reply.get("failure", {})
+    words = failure.get("message") or reply.get("obstacle", "")
+    return failure.get("cause") in ("device_full", "memory_limit") or bool(_SHORTAGE.search(words))
 
 
 def _classify(error: BaseException) -> Failed:

@@ -38,15 +38,17 @@ def evidence_in(ptx: str) -> set[str]:
 class Launches:
     toolchain_error: str | None = None
 
-    def __init__(self, clock: Clock, device: Device) -> None:
+    def __init__(self, clock: Clock, device: Device, watching: bool = True) -> None:
         self.clock = clock
+        self.watching = watching
         self._device = device
         # Kept here too, since the candidate may catch it and carry on.
         self.obstacle: Obstacle | None = None
         self.tuning = self.sweeping = False
         self._captured = False
         self.begin()
-        self._hook_triton()
+        if watching:
+            self._hook_triton()
 
     def begin(
         self, before_launch: Callable[[Sequence[Any]], None] = lambda arguments: None, muted: bool = False

@@ -19,6 +19,7 @@ from warpvet.worker.outline import Outline, build_model
 from warpvet.worker.problem import Problem, SourceProblem
 from warpvet.worker.recipe import Recipe, holes_in, label_tensors, put_tensors, take_tensors
 from warpvet.worker.results import Labelled
+from warpvet.worker.seal import seal
 from warpvet.worker.tamper import changed_flags, precision_flags
 from warpvet.worker.variants import WIDE, Variant
 
@@ -48,7 +49,7 @@ class Oracle:
             else:
                 self._problem = ExampleProblem(request["callable"], request["examples"])
         self._outline = Outline(self._problem, self._device)
-        return self._outline.describe() | {"device": self._device.info}
+        return self._outline.describe() | {"device": self._device.info | {"size_limit": request["size_limit"]}}
 
     def footprint(self, request: Message) -> Message:
         return self._outline.footprint(request["sizes"])
@@ -76,6 +77,9 @@ class Oracle:
         if self._device.is_gpu and torch.cuda.memory_reserved() > 1 << 29 and "failure" not in reply:
             torch.cuda.empty_cache()
         return reply
+
+    def seal(self, request: Message) -> Message:
+        return {"inputs": seal(request["inputs"], request["key"], self._device)}
 
     def _answer(self, probe: Message, setup: Message, name: str, reply: Message) -> None:
         inputs = self._inputs(probe)

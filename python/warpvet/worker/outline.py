@@ -82,11 +82,13 @@ class Outline:
     def footprint(self, sizes: Sizes) -> Message:
         sketch, census, output_bytes = self._measure(sizes) if sizes else self._stated
         weights = sketch.weights.values()
+        size = output_bytes + sum(tensor.nbytes for tensor in [*sketch.inputs, *weights])
         return {
             "valid": all(tensor.numel() > 0 for tensor in sketch.inputs) or not sizes,
             "largest": float(max([census.largest, *(tensor.numel() for tensor in sketch.inputs)])),
             "weights": float(sum(weight.numel() for weight in weights)),
-            "bytes": float(output_bytes + sum(tensor.nbytes for tensor in [*sketch.inputs, *weights, *weights])),
+            "size": float(size),
+            "bytes": float(size + sum(weight.nbytes for weight in weights)),
             "work": float(census.work),
             "reduction": float(census.reduction),
         }

@@ -18,6 +18,8 @@ _HARMLESS_MODULES = {"torch", "triton", "math", "typing", "numpy", "functools", 
 def one_queue_will_do(opening: Message) -> bool:
     if opening["role"] == "oracle":
         return True
+    if opening["role"] == "timed":
+        return False
     if "source" not in opening or opening.get("all_queues") or _UNSEEN_LAUNCHES.search(opening["source"]):
         return False
     lines = (line.strip() for line in opening["source"].replace(";", "\n").splitlines())

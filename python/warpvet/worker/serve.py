@@ -9,10 +9,12 @@ from warpvet.worker import Message
 from warpvet.worker.candidate import Candidate
 from warpvet.worker.clock import Clock
 from warpvet.worker.device import Device
-from warpvet.worker.failures import Obstacle, describe_trouble
+from warpvet.worker.failures import Obstacle, describe_trouble, tells_of_shortage
 from warpvet.worker.oracle import Oracle
 from warpvet.worker.queues import one_queue_will_do
+from warpvet.worker.timed import Timed
 
+_ROLES: dict[str, type[Oracle | Candidate | Timed]] = {"oracle": Oracle, "candidate": Candidate, "timed": Timed}
 _PRIVATE_FOLDERS = (
     "TMPDIR",
     "TRITON_HOME",
@@ -32,7 +34,7 @@ def serve(socket: int, folder: str) -> None:
     tempfile.tempdir = folder
     sys.dont_write_bytecode = True
     channel = _native.Channel(socket)
-    role: Oracle | Candidate | None = None
+    role: Oracle | Candidate | Timed | None = None
     while True:
         try:
             request = channel.receive()
@@ -44,12 +46,12 @@ def serve(socket: int, folder: str) -> None:
             del request
         except BaseException as error:
             reply = describe_trouble(error)
-        channel.send(reply)
+        channel.send(reply | {"shortage": tells_of_shortage(reply)})
         # Either may hold the last reference to gigabytes of device memory.
         del reply
 
 
-def _take_role(opening: Message, channel: _native.Channel) -> Oracle | Candidate:
+def _take_role(opening: Message, channel: _native.Channel) -> Oracle | Candidate | Timed:
     clock = Clock(channel)
     os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "1" if one_queue_will_do(opening) else "8"
     with clock.paused():
@@ -59,4 +61,4 @@ def _take_role(opening: Message, channel: _native.Channel) -> Oracle | Candidate
             raise Obstacle(str(error)) from None
     channel.ordinal = device.ordinal
     sys.path.extend(path for path in opening["search_path"] if path not in sys.path)
-    return Oracle(device, clock) if opening["role"] == "oracle" else Candidate(device, clock)
+    return _ROLES[opening["role"]](device, clock)

@@ -25,14 +25,14 @@ void run(Inquiry& inquiry) {
   if (!inquiry.needs_gpu()) return;
   // A fallback at other sizes is allowed, so the stated ones decide where they can be run.
   Probe probe = inquiry.stated().value_or(inquiry.base());
-  if (inquiry.problem().device.is_simulated() && !probe.sizes.empty() &&
-      inquiry.peek(traced(probe)).seen.launches == 0) {
+  if (!probe.sizes.empty() && inquiry.peek(traced(probe)).seen.launches == 0) {
     if (fits(inquiry.problem().device, inquiry.shapes().footprint({}))) {
       if (inquiry.peek(traced(probe.at({}))).too_long)
         throw core::CannotJudge("its kernels run only at sizes too large to simulate");
       probe = probe.at({});
     } else if (inquiry.peek(traced(probe)).seen.defines_kernels) {
-      throw core::CannotJudge("it launches none of its kernels at sizes that can be simulated");
+      const std::string how = inquiry.problem().device.is_simulated() ? "simulated" : "run";
+      throw core::CannotJudge("it launches none of its kernels at sizes that can be " + how);
     }
   }
   trace(inquiry, probe);

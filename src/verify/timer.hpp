@@ -1,0 +1,34 @@
+// Times both programs at the stated size, and judges every timed answer. docs/timing.md gives the reasons.
+#pragma once
+
+#include "verify/outcome.hpp"
+#include "verify/report.hpp"
+#include "verify/trial.hpp"
+
+namespace warpvet::verify {
+
+/// Each subject must fill in its answers' laps. What stops the timing, if it is not the kernel, throws CannotJudge.
+class Timer {
+ public:
+  Timer(Reference& reference, const Policy& policy, std::int64_t seed, int calls);
+
+  /// `subject` runs the problem's own model. It comes first.
+  std::vector<Lap> time_reference(Subject& subject);
+  /// Empty if the kernel broke a contract, which is then in the report.
+  std::vector<Lap> time_kernel(Subject& subject, Report& report);
+
+ private:
+  template <class Accept>
+  std::vector<Lap> run_laps(Subject& subject, Accept accept);
+  Outcome judge_lap(Trial& trial, Answer& answer);
+  bool is_as_close_as_before(const Answer& plain, const Answer& answer) const;
+  void remember_errors(const Answer& plain, const Answer& answer);
+
+  Reference& reference_;
+  const Policy& policy_;
+  int calls_;
+  Probe probe_;
+  std::map<std::string, double> right_errors_;  ///< The largest of each result, in answers known to be right.
+};
+
+}  // namespace warpvet::verify
