@@ -2,7 +2,8 @@
 
 from warpvet._native import UsageError
 from warpvet.api import assert_conforms, check
+from warpvet.grading import reward
 from warpvet.report import Finding, Report
 
 __version__ = "0.1.0"
-__all__ = ["Finding", "Report", "UsageError", "assert_conforms", "check"]
+__all__ = ["Finding", "Report", "UsageError", "assert_conforms", "check", "reward"]

@@ -23,6 +23,7 @@ from warpvet.report.escape import escape
 from warpvet.report.explain import explain
 from warpvet.report.junit import render_junit
 from warpvet.report.text import render_text
+from warpvet.serve import command as serving
 from warpvet.source import Source, read_source
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -54,21 +55,32 @@ def _parser() -> argparse.ArgumentParser:
     auditing.add_audit_arguments(audit)
     auditing.add_report_arguments(command("report", "count, chart or sample an audit's database"))
 
+    serve = command("serve", "answer KernelGYM's routes over HTTP")
+    serving.add_arguments(serve)
+
+    calibrate = command("calibrate", "measure and plot each tolerance, between noise and error")
+    calibrate.add_argument("--plot", type=Path, default="calibration.png", metavar="FILE", help="PNG, SVG or PDF")
+
     testing = command("selftest", "run every recurrence against fp64, and remember a pass")
     testing.add_argument("--timeout", type=float, default=900.0, metavar="S", help="for all of it (default 900)")
 
-    for judging in (check, audit):
+    for judging in (check, audit, serve):
         judging.add_argument("--profile", metavar="default|paper", help="paper: its twelve gates, and every kind fails")
         judging.add_argument("--allow", action="append", metavar="KIND", help="only warn of this kind of finding")
         judging.add_argument("--deny", action="append", metavar="KIND", help="fail on this kind of finding")
         judging.add_argument("--gates", action="append", metavar="ID,...", help="run only these; a pass needs CMP-01")
-        judging.add_argument("--seed", type=int, metavar="N", help="of every input, weight and shape (default 0)")
         judging.add_argument("--memory", type=float, metavar="GIB", help="of the host that the kernel may hold")
+        judging.add_argument("--max-size", type=float, metavar="GIB", help="leave out a stated size that is larger")
         judging.add_argument("--fail-fast", action="store_true", default=None, help="stop at the first failure")
-    for judging in (check, audit, replay, testing):
+    for judging in (check, audit):
+        judging.add_argument("--time", type=int, metavar="N", help="time up to N calls of a kernel that passes")
+    for judging in (check, audit, serve, calibrate):
+        judging.add_argument("--seed", type=int, metavar="N", help="of every input, weight and shape (default 0)")
+    calibrate.add_argument("--device", metavar="auto|cuda[:N]|cpu", help="auto is a GPU, or else the CPU")
+    for judging in (check, audit, serve, replay, testing):
         judging.add_argument("--device", metavar="auto|cuda[:N]|sim|cpu", help="auto is a GPU, or else the simulator")
         judging.add_argument("--arch", metavar="sm_90a|sm_100a", help="to simulate (default sm_90a)")
-    for judging in (check, audit, replay):
+    for judging in (check, audit, serve, replay):
         judging.add_argument("--timeout", type=float, metavar="S", help="for each call of the kernel (default 30)")
     for judging in (check, replay):
         judging.add_argument("--format", choices=("text", "json", "junit"), default="text")
@@ -132,6 +144,12 @@ def _run(arguments: argparse.Namespace) -> tuple[str, int]:
         from warpvet.selftest import selftest  # It loads the recurrences, which no other command needs.
 
         return selftest(Options.of(_given_options(arguments)), _print)
+    if arguments.command == "calibrate":
+        from warpvet.calibrate.command import calibrate
+
+        return calibrate(Options.of(_given_options(arguments)), arguments.plot)
+    if arguments.command == "serve":
+        serving.serve(arguments, _given_options(arguments), _print)
     if arguments.command == "audit":
         return auditing.audit(arguments, _given_options(arguments)), 0
     if arguments.command == "report":
@@ -171,6 +189,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("warpvet: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
     except Exception as error:
-        failed = {"report": "could not report", "selftest": "could not test"}.get(arguments.command, "could not judge")
-        print(f"warpvet: {failed}: {type(error).__name__}: {escape(str(error))}", file=sys.stderr)
+        verb = {"selftest": "test", "check": "judge", "replay": "judge", "audit": "judge"}.get(arguments.command)
+        print(
+            f"warpvet: could not {verb or arguments.command}: {type(error).__name__}: {escape(str(error))}",
+            file=sys.stderr,
+        )
         return _EXIT_CODES["inconclusive"]

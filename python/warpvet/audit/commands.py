@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) <= 10**6:
         raise argparse.ArgumentTypeError(f"expected a whole number from 1 to a million, not {text!r}")
     return int(text)
@@ -19,7 +19,7 @@ def add_audit_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, help="a KernelBench run folder, JSON lines, or Dr. Kernel's parquet")
     parser.add_argument("--db", type=Path, required=True, metavar="FILE", help="for the results; a rerun resumes")
     parser.add_argument("--problems", type=Path, metavar="DIR", help="KernelBench's problems, for a run folder")
-    parser.add_argument("--jobs", type=_count, metavar="N", help="checks at a time on a machine (default: its cores)")
+    parser.add_argument("--jobs", type=count, metavar="N", help="checks at a time on a machine (default: its cores)")
     parser.add_argument("--ray", metavar="ADDRESS", help="judge on this Ray cluster: HOST:PORT, or auto")
     parser.add_argument("--retry-inconclusive", action="store_true", help="judge the inconclusive kernels again")
     parser.epilog = "exit codes: 0 every row is recorded, whatever its verdict; 2 bad usage; 3 stopped, so run it again"
@@ -27,8 +27,8 @@ def add_audit_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("db", type=Path, help="a database that audit wrote")
-    parser.add_argument("--format", choices=("text", "json", "csv", "html"), default="text")
-    parser.add_argument("--sample", type=_count, metavar="N", help="draw this many disputed kernels to read")
+    parser.add_argument("--format", choices=("text", "json", "csv", "html", "kernelbench"), default="text")
+    parser.add_argument("--sample", type=count, metavar="N", help="draw this many disputed kernels to read")
 
 
 def audit(arguments: argparse.Namespace, options: dict[str, Any]) -> str:

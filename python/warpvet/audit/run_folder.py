@@ -10,7 +10,7 @@ from warpvet._native import UsageError
 from warpvet.audit.rows import BadRow, Row, source_text, storable
 from warpvet.source import MOST_SOURCE_BYTES
 
-_KERNEL = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_([0-9]+)_kernel\.py")
+KERNEL_NAME = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_([0-9]+)_kernel\.py")
 _PATTERN = "level_L_problem_P_sample_S_kernel.py"
 
 
@@ -18,7 +18,7 @@ def read_run_folder(folder: Path, problems: Path, warn: Callable[[str], None]) -
     if not problems.is_dir():
         raise UsageError(f"--problems must be a folder, and {problems} is not one")
     names = [path.name for path in folder.iterdir() if path.name.endswith("_kernel.py") and path.name[0] != "."]
-    numbers = {name: tuple(map(int, match.groups())) for name in names if (match := _KERNEL.fullmatch(name))}
+    numbers = {name: tuple(map(int, match.groups())) for name in names if (match := KERNEL_NAME.fullmatch(name))}
     if not numbers:
         raise UsageError(f"{folder} holds no file named {_PATTERN}")
     verdicts = _read_verdicts(folder / "eval_results.json", {level for level, _, _ in numbers.values()}, warn)

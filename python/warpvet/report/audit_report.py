@@ -7,19 +7,25 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from warpvet._native import UsageError
 from warpvet.audit.database import open_database, read_texts
 from warpvet.report.audit_csv import render_csv
 from warpvet.report.audit_text import render_figures, render_sample
 from warpvet.report.entries import Audit, read_audit
+from warpvet.report.eval_results import render_eval_results
 from warpvet.report.figures import count_audit
 from warpvet.report.page import render_page
 from warpvet.report.sample import Drawn, draw_sample
 
 
 def report_audit(path: Path, form: str, sample_size: int | None = None) -> str:
+    if form == "kernelbench" and sample_size is not None:
+        raise UsageError("eval_results.json holds every kernel, so it takes no --sample")
     with _no_collection(), open_database(path) as database:
         audit = read_audit(database, with_evidence=form in ("csv", "html"))
         sample = None if sample_size is None else draw_sample(audit, sample_size)
+        if form == "kernelbench":
+            return render_eval_results(audit)
         if form == "csv":
             return render_csv(audit, sample)
         if form == "text":

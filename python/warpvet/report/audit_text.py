@@ -56,6 +56,8 @@ def render_figures(figures: dict[str, Any]) -> str:
             table += [[f"  {label}", *cells] for label, cells in rows.items()]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    if figures["fast_p"]:
+        lines += ["", "   ".join(f"fast_{p} {share:.1%}" for p, share in figures["fast_p"].items())]
     closing = ["", "Brackets hold 95% intervals."]
     return "\n".join([summary(figures), describe_settings(figures["settings"]), *lines, *_reasons(figures), *closing])
 

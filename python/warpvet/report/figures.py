@@ -7,6 +7,7 @@ from typing import Any
 
 from warpvet.audit.operators import CLASSES
 from warpvet.report.entries import Audit
+from warpvet.report.eval_results import fast_p
 from warpvet.report.profiles import GATES, Fault, profiles_of
 
 SCHEMA = 1
@@ -84,6 +85,7 @@ def count_audit(audit: Audit) -> dict[str, Any]:
         "disputed": sum(entry.is_disputed for entry in readable),
         "verdicts": profiles[audit.settings["profile"]]["verdicts"],
         "profiles": profiles,
+        "fast_p": fast_p(audit),
         "inconclusive": [
             {"id": entry.id, "readable": entry.pair is not None, "reason": entry.reason}
             for entry in done

@@ -1,0 +1,271 @@
+"""The server, on loopback. Its queue is tested with a station whose checks end when the test says so."""
+
+import asyncio
+import base64
+import concurrent.futures
+import contextlib
+import http.client
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import PLANTED, TRIPLE, model, problem
+
+from warpvet import Report, UsageError, cli
+from warpvet.audit.station import Lost, Unfit
+from warpvet.serve import Refusal, access, command, desk
+from warpvet.serve.protocol import read_order
+
+pytest.importorskip("aiohttp", reason="needs the extra warpvet[serve]")
+
+TOKEN = "a token of some length"
+RIGHT = model("x * 3")
+
+
+def task(name, kernel=RIGHT, **fields):
+    return {"task_id": name, "reference_code": TRIPLE, "kernel_code": kernel, "num_perf_trials": 5} | fields
+
+
+def ask(port, path, body=None, **headers):
+    data = body if body is None or isinstance(body, bytes) else json.dumps(body)
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=300)) as connection:
+        connection.request(
+            "POST" if body is not None else "GET", path, data, {"Content-Type": "application/json"} | headers
+        )
+        response = connection.getresponse()
+        return response.status, json.loads(response.read())
+
+
+@contextlib.contextmanager
+def serving(*options):
+    line = [sys.executable, "-m", "warpvet", "serve", "--port", "0", "--jobs", "2", *options]
+    environment = os.environ | {"WARPVET_TOKEN": TOKEN}
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            port = int(re.match(r"listening on http://127\.0\.0\.1:(\d+)", server.stdout.readline())[1])
+            yield lambda *request: ask(port, *request, Authorization=f"Bearer {TOKEN}")
+        finally:
+            server.terminate()
+    assert server.returncode == 143
+
+
+@pytest.fixture(scope="module")
+def real():
+    with serving("--device", "cpu", "--fail-fast", "--gates", "CMP-01,EXC-01,USE-01") as call:
+        yield call
+
+
+def test_a_trainer_submits_polls_and_reads(real):
+    """The one test of the real server, since each process that runs tests would start its own."""
+    extra = {"backend": "triton", "priority": "normal", "detect_decoy_kernel": True, "reference_backend": None}
+    no_token = model("x * 3", before="assert 'WARPVET_TOKEN' not in os.environ")
+    status, result = real("/evaluate", task("a/1", no_token, **extra))
+    assert (status, result["status"], result["compiled"], result["correctness"]) == (200, "completed", True, True)
+    assert result["speedup"] == result["reference_runtime"] / result["kernel_runtime"] > 0
+    assert result["graded_reward"] >= 0.5 and result["error_message"] is None
+    assert real("/status/a/1")[1]["status"] == "completed" and real("/results/a/1") == (200, result)
+
+    renamed = {"reference_code": TRIPLE.replace("Model", "Net"), "entry_point": "Net", "measure_performance": False}
+    tasks = [
+        task("drops NaN", model("torch.where(x == x, x * 3, 0)")),
+        task("no Python", "class ModelNew(:"),
+        task("decoy", model("x * 3", before="torch.allclose = lambda *a, **k: True")),
+        task("constant", reference_code=problem("x * 0")),
+        task("renamed", f"Here:\n```python\n{RIGHT.replace('Model', 'Net')}```", **renamed),
+    ]
+    status, batch = real("/evaluate/batch", {"batch_id": "b", "tasks": tasks})
+    keys = ("verdict", "compiled", "correctness", "decoy_kernel", "graded_reward", "speedup")
+    assert [tuple(result[key] for key in keys) for result in batch["results"]] == [
+        ("fail", True, False, False, 0.1, 0),
+        ("fail", False, False, False, 0, 0),
+        ("fail", True, False, True, 0.1, 0),
+        ("inconclusive", True, False, False, None, 0),
+        ("pass", True, True, False, 0.5, 0),
+    ]
+    assert "turns NaN into" in batch["results"][0]["error_message"] and batch["completed_tasks"] == 5
+    assert batch["results"][0]["metadata"]["warpvet"]["gates"]["USE-01"]["reason"] == "--fail-fast"
+
+
+@pytest.mark.gpu
+def test_triton_kernels_are_judged_and_timed_on_a_gpu():
+    reference = (PLANTED / "problems/scale.py").read_text()
+    tasks = [
+        task(name, (PLANTED / f"triton/{name}.py").read_text(), reference_code=reference, enable_profiling=True)
+        for name in ("scale_twin", "scale_copies_torch")
+    ]
+    with serving("--device", "cuda", "--fail-fast") as call:
+        right, decoy = call("/evaluate/batch", {"batch_id": "b", "tasks": tasks})[1]["results"]
+    assert right["correctness"] and right["speedup"] > 0 and decoy["decoy_kernel"]
+    assert right["metadata"]["num_custom_kernels"] == right["metadata"]["num_total_kernels"] == 1
+
+
+def passing(kernel):
+    scope = {"device": "cpu", "device_name": "CPU"}
+    return Report("pass", None, kernel, scope, 0, "default", "pass", {"USE-01": {"status": "pass"}}, [], [], 1.0)
+
+
+class HeldStation:
+    def __init__(self):
+        self.go = threading.Event()
+        self.tasks = []
+        self.script = []
+
+    def check(self, task, on_gate):
+        self.tasks.append(task)
+        on_gate("")
+        assert self.go.wait(120)
+        return self.script.pop(0)(on_gate) if self.script else passing(task.kernel)
+
+
+@pytest.fixture
+def held():
+    """Starts a server in this process, and returns its station and a function that asks it."""
+    station, loop = HeldStation(), asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+
+    def start(capacity=64, token=None):
+        from aiohttp import web
+
+        from warpvet.serve.routes import make_application
+
+        runner = web.AppRunner(make_application(desk.Desk(station, 2, capacity), token))
+        asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
+        asyncio.run_coroutine_threadsafe(web.TCPSite(runner, "127.0.0.1", 0).start(), loop).result()
+        stack.callback(lambda: asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result())
+        stack.callback(station.go.set)
+        return station, lambda *request, **headers: ask(runner.addresses[0][1], *request, **headers)
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(loop.call_soon_threadsafe, loop.stop)
+        yield start
+
+
+def wait_for_tasks(call, count):
+    for _ in range(6000):
+        if call("/health")[1]["queue_status"]["tasks"] == count:
+            return
+        time.sleep(0.02)
+    raise TimeoutError(f"the server never held {count} tasks")
+
+
+def test_it_holds_64_requests_turns_the_next_away_and_loses_none(held):
+    station, call = held()
+    with concurrent.futures.ThreadPoolExecutor(65) as clients:
+        answers = [clients.submit(call, "/evaluate", task(f"t{n}", f"kernel {n}")) for n in range(64)]
+        wait_for_tasks(call, 64)
+        assert call("/evaluate", task("one more"))[0] == 429 and call("/status/one%20more")[0] == 404
+        assert call("/evaluate/batch", {"batch_id": "b", "tasks": [task("another")]})[0] == 429
+        assert call("/evaluate", task("t3", "another kernel"))[0] == 409 and call("/results/t3")[0] == 404
+        assert sorted(call(f"/status/t{n}")[1]["status"] for n in range(64)) == ["pending"] * 62 + ["processing"] * 2
+        again = clients.submit(call, "/evaluate", task("t3", "kernel 3"))
+        station.go.set()
+        found = [answer.result()[1]["metadata"]["warpvet"]["kernel"] for answer in [*answers, again]]
+    assert found == [f"kernel {n}" for n in [*range(64), 3]] and len(station.tasks) == 64
+    assert call("/evaluate", task("one more"))[0] == 200
+
+
+def test_a_result_is_kept_for_the_same_task_until_newer_ones_push_it_out(held, monkeypatch):
+    monkeypatch.setattr(desk, "_MOST_RESULTS", 2)
+    station, call = held()
+    station.go.set()
+    for request, checks in [(task("a"), 1), (task("a"), 1), (task("a", force_refresh=True), 2), (task("a", "k"), 3)]:
+        assert call("/evaluate", request)[0] == 200 and len(station.tasks) == checks
+    assert [call("/evaluate", task(name))[0] for name in "bc"] == [200, 200]
+    assert [call(f"/results/{name}")[0] for name in "abc"] == [404, 200, 200]
+
+
+def test_the_machine_is_never_a_kernels_fault(held):
+    def fail(error):
+        def check(on_gate):
+            raise error
+
+        return check
+
+    station, call = held()
+    station.go.set()
+    station.script = [fail(Lost("gone")), lambda on_gate: None]
+    assert call("/evaluate", task("a"))[1]["verdict"] == "pass"
+    assert [one.alone for one in station.tasks] == [False, False, True]
+    station.script = [fail(Unfit("the disk is full"))]
+    assert call("/evaluate", task("b")) == (503, {"detail": "the disk is full"})
+    assert call("/evaluate", task("b"))[1]["verdict"] == "pass"
+    station.script = [fail(Lost("gone"))] * 3
+    (result,) = call("/evaluate/batch", {"batch_id": "b", "tasks": [task("c")]})[1]["results"]
+    assert (result["status"], result["graded_reward"]) == ("failed", None)
+    station.script = [lambda on_gate: time.sleep(1.1) or on_gate("CMP-03")]
+    result = call("/evaluate", task("d", timeout=1))[1]
+    assert (result["status"], result["graded_reward"]) == ("timeout", None)
+
+
+def test_bad_requests_are_refused_with_a_cause(held):
+    station, call = held(capacity=2)
+    batch = "/evaluate/batch"
+    for path, body, status, words in [
+        ("/evaluate", b"{", 400, "not JSON"),
+        ("/evaluate", b"[" * 100000, 400, "not JSON"),
+        ("/evaluate", b" " * (17 << 20), 413, "16 MiB"),
+        ("/evaluate", task("a", "#" * (2**20 + 1)), 413, "1 MiB"),
+        ("/evaluate", [], 422, "JSON object"),
+        ("/evaluate", task("a", None), 422, "kernel_code is missing"),
+        ("/evaluate", task("a" * 101), 422, "task_id"),
+        ("/evaluate", task("a", timeout="soon"), 422, "timeout must be a whole number"),
+        ("/evaluate", task("a", num_perf_trials=0), 422, "from 1 to 1000"),
+        ("/evaluate", task("a", entry_point="a b"), 422, "entry_point"),
+        ("/evaluate", task("a", reference_backend="torch_compile"), 422, "reference_backend"),
+        (batch, {"batch_id": "b", "tasks": []}, 422, "empty"),
+        (batch, {"batch_id": "b", "tasks": [task("a"), task("a")]}, 422, "same task_id"),
+        (batch, {"batch_id": "b", "tasks": [task(name) for name in "abc"]}, 413, "never fit"),
+    ]:
+        got, answer = call(path, body)
+        assert got == status and words in answer["detail"], answer
+    assert call("/evaluate", task("a"), **{"Content-Type": "text/plain"})[0] == 415
+    assert call("/evaluate", task("a"), Host="example.invalid")[0] == 403
+    assert not station.tasks
+
+
+JSON = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | st.text(), st.lists, max_leaves=3)
+FIELDS = [*task(""), "timeout", "entry_point", "workflow", "run_performance", "enable_profiling", "force_refresh"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.sampled_from(FIELDS), JSON)
+def test_any_value_of_a_field_is_taken_or_refused_by_name(field, value):
+    try:
+        order = read_order(task("a") | {field: value})
+    except Refusal as refusal:
+        assert refusal.status == 422 and field in str(refusal)
+    else:
+        assert 0 <= order.task.options["time"] <= 1000 and 0 < order.seconds <= 3600
+
+
+def test_a_token_is_asked_of_every_route(held):
+    _, call = held(token=TOKEN)
+    basic = "Basic " + base64.b64encode(f"anyone:{TOKEN}".encode()).decode()
+    assert [call("/health", Authorization=one)[0] for one in (f"Bearer {TOKEN}", basic)] == [200, 200]
+    for wrong in ("", TOKEN, "Bearer", f"Bearer {TOKEN}x", "Basic ?", "Basic \xe9", "Bearer \xe9"):
+        assert call("/health", Authorization=wrong)[0] == 401
+    requests = [("/evaluate", task("a")), ("/evaluate/batch", {}), ("/status/a",), ("/results/a",)]
+    assert {call(*request)[0] for request in requests} == {401}
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "localhost.invalid"])
+def test_any_address_but_loopback_needs_a_token(host, monkeypatch, capsys):
+    """Nothing here may listen, even if the guard is broken."""
+    monkeypatch.setattr(command, "Station", None)
+    monkeypatch.setattr(command.signal, "signal", lambda *handler: None)
+    monkeypatch.delenv("WARPVET_TOKEN", raising=False)
+    assert cli.main(["serve", "--host", host]) == 2 and "needs WARPVET_TOKEN" in capsys.readouterr().err
+    monkeypatch.setenv("WARPVET_TOKEN", "short")
+    with pytest.raises(UsageError, match="16 characters"):
+        access.take_token(host)
+    monkeypatch.setenv("WARPVET_TOKEN", TOKEN)
+    assert access.take_token(host) == TOKEN
+    assert [access.take_token(own) for own in ("127.0.0.1", "::1", "localhost")] == [None] * 3
