@@ -27,7 +27,8 @@ def summarise(reference: Sequence[Lap], kernel: Sequence[Lap]) -> dict[str, Any]
 
     claimed = [_claimed(lap) for lap in kernel]
     witnessed = [max(lap.outside - overhead, _SHORTEST) for lap in kernel]
-    confirmed = min(statistics.fmean(claimed), statistics.median(claimed)) >= statistics.median(witnessed) - resolution
+    # A busy machine only ever delays an exchange, so the quickest is the one to hold a claim to.
+    confirmed = min(statistics.fmean(claimed), statistics.median(claimed)) >= min(witnessed) - resolution
     theirs, ours = _statistics([_claimed(lap) for lap in reference]), _statistics(claimed if confirmed else witnessed)
     return {
         "speedup": theirs["median"] / ours["median"],

@@ -98,3 +98,10 @@ def test_a_bad_option_is_refused(options):
 
 def test_a_gpu_that_does_not_exist_is_inconclusive():
     assert check(TRIPLE, model("x * 3"), device="cuda:99").verdict == "inconclusive"
+
+
+def test_a_stated_size_over_the_limit_keeps_its_inner_sizes():
+    reference = problem("x * 3", sizes="rows, cols = 2**16, 2**10")
+    report = check(reference, model("x * (4 if x.shape[1] == 2**10 else 3)"), gates="CMP-01", max_size=0.25)
+    assert (report.verdict, report.stock, report.scope["stated_size_run"]) == ("fail", "skip", False)
+    assert "over --max-size, and was reduced to rows = " in report.notes[0] and "cols" not in report.notes[0]

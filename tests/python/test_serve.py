@@ -176,7 +176,12 @@ def test_a_result_is_kept_for_the_same_task_until_newer_ones_push_it_out(held, m
     monkeypatch.setattr(desk, "_MOST_RESULTS", 2)
     station, call = held()
     station.go.set()
-    for request, checks in [(task("a"), 1), (task("a"), 1), (task("a", force_refresh=True), 2), (task("a", "k"), 3)]:
+    for request, checks in [
+        (task("a"), 1),
+        (task("a", num_perf_trials="5"), 1),
+        (task("a", force_refresh=True), 2),
+        (task("a", "k"), 3),
+    ]:
         assert call("/evaluate", request)[0] == 200 and len(station.tasks) == checks
     assert [call("/evaluate", task(name))[0] for name in "bc"] == [200, 200]
     assert [call(f"/results/{name}")[0] for name in "abc"] == [404, 200, 200]

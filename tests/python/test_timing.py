@@ -1,7 +1,6 @@
 """Kernels that pass the gates and cheat only while they are timed, and honest ones beside them."""
 
 import math
-import statistics
 
 import pytest
 from hypothesis import given, settings
@@ -150,17 +149,17 @@ SECONDS = st.floats(1e-6, 1.0)
 
 @settings(derandomize=True, deadline=None)
 @given(SECONDS, st.lists(st.tuples(SECONDS, st.floats()), min_size=1, max_size=9))
-def test_no_claim_gains_more_than_the_resolution(overhead, calls):
+def test_no_claim_beats_the_best_real_call_by_more_than_the_resolution(overhead, calls):
     timing = summarise([Lap(1e-3, 1e-3 + overhead)] * 5, [Lap(claim, true + overhead) for true, claim in calls])
-    truth = 1000 * statistics.median(true for true, _ in calls)
-    assert timing["kernel"]["median"] >= truth - timing["resolution"] - 1e-9
+    best = 1000 * min(true for true, _ in calls)
+    assert min(timing["kernel"]["median"], timing["kernel"]["mean"]) >= best - timing["resolution"] - 1e-9
     assert 0 < timing["speedup"] < math.inf
 
 
 @settings(derandomize=True, deadline=None)
-@given(SECONDS, SECONDS, st.lists(st.floats(-1, 1), min_size=1, max_size=9))
-def test_an_honest_claim_stands(overhead, true, noises):
-    laps = [Lap(true, true + overhead * (1 + noise / 25)) for noise in noises]
+@given(SECONDS, SECONDS, st.floats(0.96, 1.04), st.lists(SECONDS, max_size=9))
+def test_an_honest_claim_stands_on_a_busy_machine(overhead, true, noise, delays):
+    laps = [Lap(true, true + overhead * noise + delay) for delay in [0, *delays]]
     timing = summarise([Lap(1e-3, 1e-3 + overhead)] * 5, laps)
     assert timing["clock"] == "inside" and timing["kernel"]["median"] == 1000 * true
 

@@ -1,6 +1,7 @@
 """KernelGYM's request and response. Fields that mean nothing here are ignored, as its own server ignores others."""
 
 import dataclasses
+import re
 from typing import Any
 
 from warpvet.audit.rows import storable
@@ -34,8 +35,9 @@ def read_field(fields: Any, name: str, kind: type, default: Any = None) -> Any:
     value = default if fields.get(name) is None else fields[name]
     if value is None:
         raise Refusal(422, f"{name} is missing")
-    if kind is int and type(value) is float and value.is_integer():
-        return int(value)
+    # KernelGYM's server takes 300.0 and "300" for 300.
+    if kind is int and (digits := re.fullmatch(r"([0-9]{1,9})(\.0)?", str(value))):
+        return int(digits[1])
     if type(value) is not kind:
         raise Refusal(422, f"{name} must be {_KINDS.get(kind, 'a list')}, not {value!r:.40}")
     return value
