@@ -104,22 +104,20 @@ std::string_view name_of(Variant variant) { return core::name_of(variant, kVaria
 
 Problem decode_problem(const Value& reply) {
   const Value& device = reply["device"];
-  return {.device = {device["kind"].text(), device["name"].text(), device["memory"].integer(),
-                     device["shared_memory_limit"].integer(), device["arch"].text(), device["size_limit"].integer()},
-          .knobs = each(reply["knobs"],
-                        [](const Value& one) {
-                          return Knob{one["name"].text(), one["stated"].integer()};
-                        }),
-          .inputs = small_integer(reply["inputs"]),
-          .rank = small_integer(reply["rank"]),
-          .draws = small_integer(reply["draws"]),
-          .filter_draws = each(reply["filter_draws"], small_integer),
-          .fixed_inputs = reply["fixed_inputs"].flag(),
-          .all_fp32 = reply["all_fp32"].flag(),
-          .arithmetic = reply["arithmetic"].flag(),
-          .transcendental = reply["transcendental"].flag(),
-          .products = reply["products"].flag(),
-          .operations = reply["operations"].integer()};
+  return {
+      .device = {device["kind"].text(), device["name"].text(), device["memory"].integer(),
+                 device["shared_memory_limit"].integer(), device["arch"].text(), device["size_limit"].integer()},
+      .knobs = each(reply["knobs"], [](const Value& one) { return Knob{one["name"].text(), one["stated"].integer()}; }),
+      .inputs = small_integer(reply["inputs"]),
+      .rank = small_integer(reply["rank"]),
+      .draws = small_integer(reply["draws"]),
+      .filter_draws = each(reply["filter_draws"], small_integer),
+      .fixed_inputs = reply["fixed_inputs"].flag(),
+      .all_fp32 = reply["all_fp32"].flag(),
+      .arithmetic = reply["arithmetic"].flag(),
+      .transcendental = reply["transcendental"].flag(),
+      .products = reply["products"].flag(),
+      .operations = reply["operations"].integer()};
 }
 
 Footprint decode_footprint(const Value& reply) {
