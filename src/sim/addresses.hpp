@@ -17,9 +17,13 @@ inline constexpr u64 kMostBuffers = 1 << 16;
 inline constexpr u32 kSharedBase = 1024;
 inline constexpr u32 kMostSharedBytes = 227 * 1024;
 
+/// Compilers keep only the low half of a parameter's or a constant's address, so that half names the buffer too.
+/// Neither can be longer than 64 KiB.
+inline constexpr int kShortShift = 16;
+
 /// Buffer 0 holds the parameters; the module's variables follow, and then the launch's buffers.
 constexpr u64 buffer_base(u64 index) {
-  return kBufferWindow + (index << kBufferShift) + (u64{1} << (kBufferShift - 1));
+  return kBufferWindow + (index << kBufferShift) + (u64{1} << (kBufferShift - 1)) + (index << kShortShift);
 }
 
 /// A buffer keeps its place in its host page, and so its alignment.

@@ -53,6 +53,7 @@ void Block::start(u32 linear) {
   tensor.reset(launch.poison);
   barriers.reset();
   mbarriers.reset();
+  collisions.reset();
   stalls.reset();
   for (Warpgroup& group : warpgroups) group.arrived = group.finished = 0;
   const auto dynamic = static_cast<u32>(launch.shared_bytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sim/barriers.hpp"
+#include "sim/checks/collisions.hpp"
 #include "sim/checks/nan_trace.hpp"
 #include "sim/checks/stalls.hpp"
 #include "sim/global_memory.hpp"
@@ -63,6 +64,7 @@ class Block {
   /// Each warp's tcgen05.st that have not been waited for.
   std::vector<Groups> tensor_stores;
   Stalls stalls;
+  Collisions collisions;
   u64 changes = 0;   ///< Goes up with every change that another warp could see.
   u64 executed = 0;  ///< By all blocks that have run here.
   u64 toil = 0;      ///< What their slow instructions cost beyond that.

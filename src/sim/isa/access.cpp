@@ -11,7 +11,9 @@ using Data = std::conditional_t<kWrites, const std::byte*, std::byte*>;
 template <u32 kBytes, bool kWrites>
 void in_shared(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
   SharedMemory& shared = warp.block.shared;
-  if constexpr (!kWrites) {
+  if constexpr (kWrites) {
+    lanes &= ~warp.block.collisions.repeated(who, Space::shared, lanes, addresses, kBytes, data);
+  } else {
     if (lanes == kAllLanes && !who.stamp.is_strong && shared.read_if_settled<kBytes>(who, addresses, data)) return;
   }
   const std::byte* last = nullptr;
@@ -56,10 +58,10 @@ void in_global(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses
     const auto [region, offset] = port.find(addresses[first], kBytes, kBytes, warp.witness(first), kWrites);
     const u64 base = addresses[first] - offset;
     const u64 last = region->buffer.size - kBytes;
-    const Mask alike = lanes & lanes_where([&](u32 lane) {
-                         const u64 address = addresses[lane];
-                         return (address - base <= last) & (address % kBytes == 0);
-                       });
+    Mask alike = lanes & lanes_where([&](u32 lane) {
+                   const u64 address = addresses[lane];
+                   return (address - base <= last) & (address % kBytes == 0);
+                 });
     lanes &= ~alike;
     const bool is_dense = alike == kAllLanes && lanes_where([&](u32 lane) {
                                                   return addresses[lane] == addresses[0] + u64{lane} * kBytes;
@@ -69,6 +71,7 @@ void in_global(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses
         changes = true;
         continue;
       }
+      if (!is_dense) alike &= ~warp.block.collisions.repeated(who, Space::global, alike, addresses, kBytes, data);
     } else {
       if (GlobalPort::skips_history(*region)) {
         const std::byte* bytes = region->bytes();

@@ -66,6 +66,31 @@ void arithmetic(Decoder& decoder, Type type, Function function) {
   emit_arithmetic(decoder, type, options, function, std::make_index_sequence<kSources>());
 }
 
+/// The last source is f32. The others are f16 or bf16, which convert exactly.
+template <std::size_t kHalves, class Function>
+void mixed(Decoder& decoder, Format format, Function function) {
+  const Rounding rounding = decoder.rounding().value_or(Rounding::nearest);
+  [&]<std::size_t... kAt>(std::index_sequence<kAt...>) {
+    decoder.emit([=, saturates = decoder.take("sat"), operands = Lanewise<float, Repeat<u32, kAt>..., float>(decoder)](
+                     Warp& warp, Mask lanes) {
+      const RoundingScope scope(rounding);
+      operands.apply(warp.registers, lanes, [=, is_f16 = format == kF16](Repeat<u32, kAt>... halves, float last) {
+        const float result = function((is_f16 ? from_f16(halves) : from_bf16(halves))..., last);
+        return saturates ? saturated(result) : canonical(result);
+      });
+    });
+  }(std::make_index_sequence<kHalves>());
+}
+
+void mixed_precision(Decoder& decoder) {
+  decoder.require_target("sm_10");
+  const Format format = decoder.type().format;
+  if (decoder.opcode() == "add") return mixed<1>(decoder, format, std::plus());
+  if (decoder.opcode() == "sub") return mixed<1>(decoder, format, std::minus());
+  if (decoder.opcode() != "fma") decoder.unsupported();
+  mixed<2>(decoder, format, [](float a, float b, float c) { return std::fma(a, b, c); });
+}
+
 void test_class(Decoder& decoder, Type type) {
   const int test = decoder.must_choose({"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
   decoder.emit_scalar([=, to = decoder.out(0, kPredicate), from = decoder.in(1, type)](Warp& warp, Mask lanes) {
@@ -86,6 +111,7 @@ void floating(Decoder& decoder) {
   const std::string& opcode = decoder.opcode();
   const Type type = decoder.type();
   if (type.format != kF32 && type.format != kF64) decoder.unsupported();
+  if (type.width == 32 && (decoder.has("f16") || decoder.has("bf16"))) return mixed_precision(decoder);
   if (opcode == "add") return arithmetic<2>(decoder, type, std::plus());
   if (opcode == "sub") return arithmetic<2>(decoder, type, std::minus());
   if (opcode == "mul") return arithmetic<2>(decoder, type, std::multiplies());

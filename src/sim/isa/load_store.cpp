@@ -1,6 +1,7 @@
 // ld and st, in every space.
 #include "sim/isa/access.hpp"
 #include "sim/isa/lanewise.hpp"
+#include "sim/isa/short_address.hpp"
 
 namespace warpvet::sim::isa {
 namespace {
@@ -9,15 +10,21 @@ namespace {
 struct Transfer {
   Access access;
   Address address;
+  ShortAddress bank;
   std::vector<Slot> slots;
   bool is_release;
 };
+
+[[gnu::noinline]] void widen(const ShortAddress& bank, Lanes<u64>& addresses) {
+  for (u64& address : addresses) address = bank.widened(address);
+}
 
 template <class T, u32 kCount>
 void emit_load(Decoder& decoder, const Transfer& it) {
   decoder.emit(
       [it](Warp& warp, Mask lanes) {
-        const Lanes<u64> addresses = addresses_of(warp.registers, it.address);
+        Lanes<u64> addresses = addresses_of(warp.registers, it.address);
+        if (it.bank.is_possible()) widen(it.bank, addresses);
         if (it.access.is_strong) {
           warp.block.acquire_flags(warp, it.access.space, lanes, addresses);
           warp.poll();
@@ -87,6 +94,7 @@ bool load_parameter(Decoder& decoder, Type type, const Transfer& it) {
 void load_store(Decoder& decoder) {
   if (decoder.has("async") || decoder.has("bulk")) decoder.unsupported();
   const bool stores = decoder.opcode() == "st";
+  const ShortAddress bank(decoder);
   const Space space = decoder.space();
   const bool is_release = decoder.has("release");
   const bool is_strong = take_strength(decoder);
@@ -100,7 +108,7 @@ void load_store(Decoder& decoder) {
   if (type.is_predicate() || (count == 8 && bytes != 4)) decoder.unsupported();
   const u32 step = std::min(count, kPiece / bytes);
   for (u32 first = 0; first < count; first += step) {
-    Transfer it{{space, step * bytes, is_strong}, decoder.address(stores ? 0 : 1), {}, is_release};
+    Transfer it{{space, step * bytes, is_strong}, decoder.address(stores ? 0 : 1), bank, {}, is_release};
     it.address.offset += u64{first} * bytes;
     for (const ptx::Operand& value : values.subspan(first, step))
       it.slots.push_back(stores ? decoder.loose_in(value, type) : decoder.loose_out(value, type));

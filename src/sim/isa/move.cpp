@@ -1,5 +1,6 @@
 // Moves between registers, and addresses between spaces.
 #include "sim/isa/lanewise.hpp"
+#include "sim/isa/short_address.hpp"
 
 namespace warpvet::sim::isa {
 namespace {
@@ -55,6 +56,7 @@ void move(Decoder& decoder) {
     return copy(decoder, decoder.type());
   }
   if (decoder.has("const") && decoder.opcode() == "isspacep") decoder.unsupported();
+  const ShortAddress bank(decoder);
   const Space space = decoder.space();
   if (decoder.opcode() == "isspacep")
     return lanewise<bool, u64>(decoder, [space](u64 address) { return space_of(address) == space; });
@@ -62,6 +64,8 @@ void move(Decoder& decoder) {
   // A block is alone in its cluster, so mapa has only the one to name.
   if (decoder.opcode() == "mapa") return slowly(decoder, type, {type, kB32}, [](Sources x) { return x[0]; });
   if (type.width != 64) decoder.unsupported();
+  if (bank.is_possible() && !decoder.has("to"))
+    return slowly(decoder, type, {type}, [bank](Sources x) { return bank.widened(x[0]); });
   lanewise<u64, u64>(decoder, [shift = decoder.take("to") ? 0 - window_of(space) : window_of(space)](u64 address) {
     return address + shift;
   });
