@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/simd.hpp"
+
 namespace warpvet::sim {
 
 template <class Due>
@@ -16,8 +18,10 @@ void Groups::finish_if(u32 agent, Due due) {
 }
 
 void Groups::wait(Mask lanes, u32 kept, u32 agent) {
-  finish_if(agent, [&](const Copy& copy) {
-    return lanes & lanes_where([&](u32 lane) { return committed_[lane] - copy.group[lane] > kept; });
+  vectorised([&] {
+    finish_if(agent, [&](const Copy& copy) {
+      return lanes & lanes_where([&](u32 lane) { return committed_[lane] - copy.group[lane] > kept; });
+    });
   });
 }
 

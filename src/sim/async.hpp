@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "sim/lanes.hpp"
 
@@ -41,7 +42,7 @@ class Groups {
   template <class Due>
   void finish_if(u32 agent, Due due);
 
-  std::deque<Copy> pending_;
+  std::vector<Copy> pending_;
   Lanes<u32> committed_{};
   u64 issued_ = 0;
 };

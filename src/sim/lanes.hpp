@@ -140,15 +140,15 @@ class Registers {
     }
   }
 
+  template <class W>
+  W* target(Slot slot) {
+    return reinterpret_cast<W*>(own_ + slot.offset);
+  }
+
  private:
   template <class W>
   const W* words(Slot slot) const {
     return reinterpret_cast<const W*>(banks_[slot.is_constant ? 1 : 0] + slot.offset);
-  }
-
-  template <class W>
-  W* target(Slot slot) {
-    return reinterpret_cast<W*>(own_ + slot.offset);
   }
 
   std::byte* own_;

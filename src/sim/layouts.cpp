@@ -1,5 +1,7 @@
 #include "sim/layouts.hpp"
 
+#include "sim/simd.hpp"
+
 namespace warpvet::sim {
 namespace {
 
@@ -33,18 +35,43 @@ std::optional<SharedMatrix> SharedMatrix::from_blackwell(u64 descriptor) {
   return matrix;
 }
 
-u32 SharedMatrix::k_major(u32 row, u32 piece) const {
-  const u32 along_k = piece * (swizzle_width == 16 ? leading : 16);
-  return swizzled(start + row / 8 * stride + row % 8 * swizzle_width + along_k, swizzle_width, first_line);
+void SharedMatrix::k_major(u32 first, u32 rows, u32* to) const {
+  vectorised([=, it = *this] {
+    const u32 along_k = (it.swizzle_width == 16 ? it.leading : 16);
+    for (u32 at = 0; at < 2 * rows; ++at) {
+      const u32 row = first + at / 2;
+      to[at] = swizzled(it.start + row / 8 * it.stride + row % 8 * it.swizzle_width + at % 2 * along_k,
+                        it.swizzle_width, it.first_line);
+    }
+  });
 }
 
-u32 SharedMatrix::mn_major(u32 piece, u32 term) const {
-  if (swizzle_width == 16) return start + piece * stride + term / 8 * leading + term % 8 * 16;
-  const u32 across = piece * 16 / swizzle_width * leading + piece * 16 % swizzle_width;
-  if (!has_wide_pieces)
-    return swizzled(start + across + term / 8 * stride + term % 8 * swizzle_width, swizzle_width, first_line);
-  const u32 address = start + across + term / 4 * stride + term % 4 * swizzle_width;
-  return address ^ (address >> 2 & 0x60);
+void SharedMatrix::mn_major(u32 first, u32 pieces, u32 terms, u32* to) const {
+  vectorised([=, it = *this] {
+    const auto fill = [&](auto address_of) {
+      for (u32 term = 0; term < terms; ++term) {
+        u32* own = to + std::size_t{term} * pieces;
+        for (u32 at = 0; at < pieces; ++at) own[at] = address_of(first + at, term);
+      }
+    };
+    const u32 width = it.swizzle_width;
+    if (width == 16) {
+      return fill(
+          [&](u32 piece, u32 term) { return it.start + (piece * it.stride + term / 8 * it.leading) + term % 8 * 16; });
+    }
+    const auto across = [&, shift = std::countr_zero(width)](u32 piece) {
+      return it.start + (piece * 16 >> shift) * it.leading + (piece * 16 & (width - 1));
+    };
+    if (!it.has_wide_pieces) {
+      return fill([&](u32 piece, u32 term) {
+        return swizzled(across(piece) + term / 8 * it.stride + term % 8 * width, width, it.first_line);
+      });
+    }
+    fill([&](u32 piece, u32 term) {
+      const u32 address = across(piece) + term / 4 * it.stride + term % 4 * width;
+      return address ^ (address >> 2 & 0x60);
+    });
+  });
 }
 
 Cell a_fragment(u32 lane, u32 word) { return {lane / 4 + word % 2 * 8, lane % 4 + word / 2 * 4}; }

@@ -30,10 +30,10 @@ struct SharedMatrix {
   /// Empty for a form that is illegal or that the simulator does not know.
   static std::optional<SharedMatrix> from_blackwell(u64 descriptor);
 
-  /// The address of 16 bytes that run along K: piece 0 or 1 of a row of M or N.
-  u32 k_major(u32 row, u32 piece) const;
-  /// The address of 16 bytes that run along M or N, at one term of K.
-  u32 mn_major(u32 piece, u32 term) const;
+  /// The addresses of the two pieces of 16 bytes that run along K, in each of some rows of M or N.
+  void k_major(u32 first, u32 rows, u32* to) const;
+  /// The addresses of some pieces of 16 bytes that run along M or N, at each term of K in turn.
+  void mn_major(u32 first, u32 pieces, u32 terms, u32* to) const;
 };
 
 // The fragments of mma.sync and wgmma. For A and B, a column counts 32-bit words along K.

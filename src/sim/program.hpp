@@ -37,6 +37,8 @@ struct Site {
   int ptx_line = 0;
   std::vector<u32> reads;  ///< Registers, by number.
   std::vector<u32> writes;
+  bool is_move = false;
+  bool is_wgmma = false;
 };
 
 struct Position {

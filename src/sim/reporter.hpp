@@ -39,6 +39,7 @@ class Reporter {
   const std::vector<Finding>& findings() const { return findings_; }
 
   std::set<std::string> forms;
+  std::set<u64> products_named;
 
  private:
   const Program& program_;

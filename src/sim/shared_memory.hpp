@@ -1,6 +1,8 @@
 // A block's shared memory, with its bounds and its history.
 #pragma once
 
+#include <span>
+
 #include "sim/addresses.hpp"
 #include "sim/checks/races.hpp"
 
@@ -22,6 +24,37 @@ class SharedMemory {
     if (offset >= bytes_.size() || offset + bytes > bytes_.size() || (address & (bytes - 1)) != 0)
       refuse(address, bytes, who);
     return &bytes_[offset];
+  }
+
+  /// Whether `at` would allow every one.
+  bool has_all(std::span<const u32> addresses, u32 bytes) const {
+    u32 highest = 0;
+    u32 low_bits = 0;
+    for (const u32 address : addresses) {
+      highest = std::max(highest, address - kSharedBase);
+      low_bits |= address;
+    }
+    return u64{highest} + bytes <= bytes_.size() && (low_bits & (bytes - 1)) == 0;
+  }
+
+  /// As `at`, for many pieces of 16 bytes, which `checked` then gives.
+  void check_pieces(std::span<const u32> addresses, Witness who) const {
+    if (has_all(addresses, ShadowPage::kLine)) return;
+    for (const u32 address : addresses) at(address, ShadowPage::kLine, who);
+  }
+
+  const std::byte* checked(u32 address) const { return &bytes_[address - kSharedBase]; }
+
+  /// As `read`, for each of many pieces that a tensor core takes.
+  void read_pieces(const Accessor& who, std::span<const u32> addresses);
+  /// As `write`, for a piece that an asynchronous copy ends on. `thread` stands in for the accessor's.
+  void write_piece(const Accessor& who, u32 thread, u32 address, const std::byte* from) {
+    at(address, ShadowPage::kLine, {who.stamp.block, thread, who.stamp.op});
+    const u32 offset = address - kSharedBase;
+    History* history = page(offset).whole(offset % ShadowPage::kBytes);
+    if (history == nullptr || !Races::write_if_settled(*history, who.stamp, thread, *who.seen))
+      return write_slowly(who, thread, address, from);
+    std::memcpy(&bytes_[offset], from, ShadowPage::kLine);
   }
 
   /// These take up to 16 bytes.
@@ -55,11 +88,9 @@ class SharedMemory {
       return (*own != own[1]) & (*own != own[8]) & (*own != own[16]);
     });
     bool is_settled = true;
-    for_lanes(last_readers, [&, first = who.stamp, &seen = *who.seen](u32 lane) {
-      Stamp reader = first;
-      reader.thread = first.thread + lane;
+    for_lanes(last_readers, [&, first = who.stamp.thread, &seen = *who.seen](u32 lane) {
       page(offsets[lane]).visit(offsets[lane] % ShadowPage::kBytes, kBytes, false, [&](History& history, u32, u32) {
-        is_settled &= races_.read_if_settled(history, reader, seen);
+        is_settled &= races_.read_if_settled(history, who.stamp, first + lane, seen);
       });
     });
     const std::byte* from = bytes_.data();
@@ -84,6 +115,8 @@ class SharedMemory {
   static const std::string kName;
 
   ShadowPage& page(u32 offset) { return pages_[offset / ShadowPage::kBytes]; }
+  [[gnu::noinline]] void read_slowly(const Accessor& who, u32 address);
+  [[gnu::noinline]] void write_slowly(Accessor who, u32 thread, u32 address, const std::byte* from);
   [[noreturn]] void refuse(u64 address, u32 bytes, Witness who) const;
 
   Reporter& reporter_;

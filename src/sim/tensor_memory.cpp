@@ -28,8 +28,16 @@ void TensorMemory::refuse(Witness who, const std::string& deed) const {
 template <class Visit>
 void TensorMemory::visit(Area area, Visit visit) {
   for (u32 band = area.lane / kBand; band * kBand < area.lane + area.lanes; ++band) {
-    for (u32 column = area.column; column < area.column + area.columns; ++column) {
-      visit(histories_[band * kColumns + column], Location{&kName, column, "column"});
+    History* const row = &histories_[std::size_t{band} * kColumns];
+    for (u32 column = area.column, end = column + area.columns; column < end;) {
+      u32 next = column + 1;
+      // Comparing the run with itself, one column on, finds at once that all are alike.
+      if (std::memcmp(row + column, row + next, (end - next) * sizeof(History)) == 0) next = end;
+      while (next < end && std::memcmp(row + column, row + next, sizeof(History)) == 0) ++next;
+      const History before = row[column];
+      visit(row[column], Location{&kName, column, "column"});
+      if (std::memcmp(&before, row + column, sizeof before) != 0) std::fill(row + column + 1, row + next, row[column]);
+      column = next;
     }
   }
 }
@@ -40,7 +48,7 @@ std::optional<u32> TensorMemory::allocate(u32 columns, Witness who) {
     refuse(who, deed + ", which is not a power of two from 32 to 512");
   if (is_relinquished_) refuse(who, deed + " after the block has relinquished its right to");
   if (columns > last_size_) refuse(who, cat(deed, " after allocating ", last_size_, "; sizes may not grow"));
-  cells_.resize(std::size_t{kRows} * kColumns);
+  cells_.resize(std::size_t{kRows} * kPitch);
   histories_.resize(std::size_t{kRows / kBand} * kColumns);
   for (u32 first = 0; first < kColumns; first += columns) {
     const std::bitset<kColumns> wanted = ~std::bitset<kColumns>() >> (kColumns - columns) << first;
@@ -87,6 +95,9 @@ void TensorMemory::check_exit() {
 void TensorMemory::check_bounds(Area area, Witness who) const {
   if (area.lane + area.lanes > kRows || area.lane % kBand != 0)
     refuse(who, cat("accesses ", area.lanes, " lanes of tensor memory from lane ", area.lane));
+  if (area.columns != 0 && area.column + area.columns <= kColumns &&
+      (~taken_ >> area.column << (kColumns - area.columns)).none())
+    return;
   for (u32 done = 0; done < area.columns; ++done) {
     const u32 column = area.column + done;
     if (column >= kColumns || !taken_[column])

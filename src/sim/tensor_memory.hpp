@@ -34,7 +34,7 @@ class TensorMemory {
   void check_bounds(Area area, Witness who) const;
   void note_read(Area area, const Accessor& who);
   void note_write(Area area, const Accessor& who);
-  u32& at(u32 lane, u32 column) { return cells_[lane * kColumns + column]; }
+  u32& at(u32 lane, u32 column) { return cells_[lane * kPitch + column]; }
 
   /// At tcgen05.fence::after_thread_sync.
   void fence(u32 warp, const Clock& seen) { fenced_[warp] = seen; }
@@ -42,11 +42,15 @@ class TensorMemory {
   void check_fence(Area area, const Accessor& who, u32 own_stores);
 
  private:
+  /// Lanes a power of two apart would evict one another from the host's cache.
+  static constexpr u32 kPitch = kColumns + 16;
+
   struct Allocation {
     u32 columns;
     Witness who;
   };
 
+  /// Neighbouring columns mostly share a history, and then only the first is visited and the others follow it.
   template <class Visit>
   void visit(Area area, Visit visit);
   [[noreturn]] void refuse(Witness who, const std::string& deed) const;

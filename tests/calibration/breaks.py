@@ -35,14 +35,16 @@ BREAKS = {
     ),
     "the leading offset is the stride": layout("field(16)", "field(32)", "wgmma/ cute/"),
     "K-major rows ignore the stride": layout(
-        "row / 8 * stride", "row / 8 * 8 * swizzle_width", "wgmma/ cute/k cute/m64"
+        "row / 8 * it.stride", "row / 8 * 8 * it.swizzle_width", "wgmma/ cute/k cute/m64"
     ),
-    "K-major pieces are always adjacent": layout("(swizzle_width == 16 ? leading : 16)", "16", "wgmma/ cute/"),
+    "K-major pieces are always adjacent": layout("(it.swizzle_width == 16 ? it.leading : 16)", "16", "wgmma/ cute/"),
     "MN-major strides are swapped": layout(
-        "piece * stride + term / 8 * leading", "piece * leading + term / 8 * stride", "wgmma/mn_major cute/mn"
+        "piece * it.stride + term / 8 * it.leading",
+        "piece * it.leading + term / 8 * it.stride",
+        "wgmma/mn_major cute/mn",
     ),
     "swizzled MN-major ignores the leading offset": layout(
-        "piece * 16 / swizzle_width * leading", "0", "wgmma/mn_major cute/ " + TRITON
+        "(piece * 16 >> shift) * it.leading", "0", "wgmma/mn_major cute/ " + TRITON
     ),
     "tf32's wide swizzle loses a bit": layout("(address >> 2 & 0x60)", "(address >> 2 & 0x20)", "cute/tf32"),
     "A's registers are swapped": layout(
@@ -50,8 +52,8 @@ BREAKS = {
         "{lane / 4 + word % 2 * 8, lane % 4 + (word / 2 ^ 1) * 4}",
         "mma/m16n8k16 wgmma/ cute/",
     ),
-    "B's lanes are transposed": layout(
-        "{lane / 4, lane % 4 + word * 4}", "{lane % 8, lane / 8 + word * 4}", "mma/m16n8k16"
+    "B's columns are exchanged": layout(
+        "{lane / 4, lane % 4 + word * 4}", "{lane / 4 ^ 4, lane % 4 + word * 4}", "mma/m16n8k16"
     ),
     "the accumulator's rows are interleaved": layout(
         "lane / 4 + element / 2 % 2 * 8", "lane / 4 * 2 + element / 2 % 2", "mma/ wgmma/ cute/"
@@ -70,7 +72,7 @@ BREAKS = {
     "bf16 is read as f16": tcgen05(
         "std::array{kF16, kBF16, kTF32}[field(7, 3)]", "it.is_tf32 ? kTF32 : kF16", "cute/ " + TRITON + "gemm_bf16"
     ),
-    "sums are rounded, not cut": sums("-(s64{1} << 29)", "s64{-1}", "mma/ wgmma/"),
+    "sums are rounded, not cut": sums("Rounding::zero", "Rounding::nearest", "mma/ wgmma/"),
     "the accumulator takes no part in the alignment": sums(
         "(reinterpret_cast<Ints>(start) >> 23 & 0xFF)", "Ints{} + 30", "mma/ wgmma/"
     ),

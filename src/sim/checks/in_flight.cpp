@@ -14,32 +14,44 @@ void InFlight::reset() {
 
 void InFlight::inspect(Warp& warp, Mask lanes) {
   const Site& site = warp.block.program.sites[warp.op];
-  const bool is_move = site.spelling.starts_with("mov.");
-  const bool is_product = site.spelling.starts_with("wgmma.");
   Mark passed;
+  // A wgmma may take the results of an earlier one as its own accumulator, and these come in the same order.
+  auto own = site.writes.begin();
   for (const u32 read : site.reads) {
-    const Mark mark = marks_[read];
+    const Mark& mark = marks_[read];
     if (mark.is_load ? mark.number != load_batch_ : mark.number <= waited_) continue;
     Reporter& reporter = warp.block.reporter;
-    if (is_move) {
+    if (site.is_move) {
       passed = mark;
     } else if (mark.is_load) {
       finish_loads();
-    } else if (!(is_product && std::ranges::count(site.writes, read) != 0) &&
+    } else if (site.is_wgmma && own != site.writes.end() && *own == read) {
+      ++own;
+    } else if (!(site.is_wgmma && std::ranges::count(site.writes, read) != 0) &&
                reporter.is_new(Problem::missing_wait, Severity::fault, warp.op, mark.op)) {
       reporter.add(Problem::missing_wait, Severity::fault, warp.witness(first_lane(lanes)),
                    core::cat("uses the result of ", reporter.place(mark.op), " before wgmma.wait_group"));
     }
   }
-  for (const u32 written : site.writes) marks_[written] = passed;
+  mark_all(site.writes, passed.number, passed.op, passed.is_load);
 }
 
-void InFlight::mark_results(const Warp& warp, Mark mark) {
+/// Field by field, since copying a mark that has just been built stalls the host.
+void InFlight::mark_all(const std::vector<u32>& registers, u64 number, u32 op, bool is_load) {
+  Mark* marks = marks_.data();
+  for (const u32 written : registers) {
+    marks[written].number = number;
+    marks[written].op = op;
+    marks[written].is_load = is_load;
+  }
+}
+
+void InFlight::mark_results(const Warp& warp, u64 number, bool is_load) {
   marks_.resize(warp.block.program.register_count);
-  for (const u32 written : warp.block.program.sites[warp.op].writes) marks_[written] = mark;
+  mark_all(warp.block.program.sites[warp.op].writes, number, warp.op, is_load);
 }
 
-void InFlight::issue_product(const Warp& warp) { mark_results(warp, {++issued_, warp.op, false}); }
+void InFlight::issue_product(const Warp& warp) { mark_results(warp, ++issued_, false); }
 
 void InFlight::commit_products() {
   if (commits_.size() == kMostPending) commits_.pop_front();
@@ -54,7 +66,7 @@ u64 InFlight::wait_products(u32 kept) {
 void InFlight::issue_load(const Warp& warp, std::function<void()> finish) {
   if (loads_.size() == kMostPending) finish_loads();
   loads_.push_back(std::move(finish));
-  mark_results(warp, {load_batch_, warp.op, true});
+  mark_results(warp, load_batch_, true);
 }
 
 void InFlight::finish_loads() {

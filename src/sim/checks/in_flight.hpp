@@ -41,7 +41,8 @@ class InFlight {
     bool is_load = false;
   };
 
-  void mark_results(const Warp& warp, Mark mark);
+  void mark_results(const Warp& warp, u64 number, bool is_load);
+  void mark_all(const std::vector<u32>& registers, u64 number, u32 op, bool is_load);
 
   std::vector<Mark> marks_;
   std::deque<u64> commits_;

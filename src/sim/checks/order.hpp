@@ -39,6 +39,8 @@ struct Stamp {
   Witness witness() const { return {block, thread, op}; }
 };
 
+static_assert(std::has_unique_object_representations_v<Stamp>, "histories are compared as bytes");
+
 inline constexpr u32 kMostOps = 1 << 20;
 inline constexpr u32 kMostBlocks = (1 << 24) - 1;
 
@@ -125,6 +127,11 @@ class Order {
 
   Accessor ending(const Issue& issued, u32 agent, bool is_strong = false) const {
     return {stamp(issued.who, agent, is_strong), &issued.seen, issued.uses_proxy ? &issued.fenced : nullptr, true};
+  }
+
+  /// For work that does not use the asynchronous proxy.
+  Accessor ending(Witness who, const Clock& seen, u32 agent) const {
+    return {stamp(who, agent, false), &seen, nullptr, true};
   }
 
  private:

@@ -38,6 +38,9 @@ class ShadowPage {
     }
   }
 
+  /// Null if the line is split.
+  History* whole(u32 offset) { return is_split_[offset / kLine] ? nullptr : &lines_[offset / kLine]; }
+
  private:
   void split(u32 line) {
     if (parts_.empty()) parts_.resize(kBytes >> shift_);
@@ -73,10 +76,30 @@ class Races {
   }
 
   /// The short way for an ordinary read. False, with nothing done, unless a barrier or a wait follows the last write.
-  bool read_if_settled(History& history, Stamp reader, const Clock& seen) const {
+  /// The thread comes apart from the stamp, since copying a stamp that has just been edited stalls the host.
+  bool read_if_settled(History& history, const Stamp& reader, u32 thread, const Clock& seen) const {
     if (history.write.block != reader.block || history.write.time > seen.heard[history.write.agent]) return false;
     add_reader(history, reader);
+    history.reads[0].thread = thread;
     return true;
+  }
+
+  /// The short way for a plain write to a block's own memory that changes it or is asynchronous. False, with nothing
+  /// done, unless a barrier or a wait follows all that is remembered.
+  static bool write_if_settled(History& history, const Stamp& writer, u32 thread, const Clock& seen) {
+    const auto is_past = [&](const Stamp& earlier) {
+      return earlier.time <= seen.heard[earlier.agent] || earlier.block != writer.block;
+    };
+    if (!is_past(history.write) || !is_past(history.reads[0]) || !is_past(history.reads[1])) return false;
+    history.write = writer;
+    history.write.thread = thread;
+    history.reads = {};
+    return true;
+  }
+
+  /// Whether the asynchronous proxy may not see a write to a block's own memory.
+  bool is_unfenced(const Stamp& write, const Clock& fenced) const {
+    return write.agent < warps_ && write.time > fenced.heard[write.agent];
   }
 
   void write(History& history, const Accessor& who, bool changes, Location where) {
@@ -99,7 +122,7 @@ class Races {
   }
 
  private:
-  void add_reader(History& history, Stamp reader) const {
+  void add_reader(History& history, const Stamp& reader) const {
     auto& [latest, other] = history.reads;
     // In global memory, a reader from another block is the more telling one to keep; and so is a plain one.
     const bool may_drop = handovers_ == nullptr || other.block == 0 || other.block == reader.block;
@@ -120,10 +143,8 @@ class Races {
   }
 
   void check_proxy(Stamp write, const Accessor& who, Location where) {
-    if (handovers_ == nullptr && write.block == who.stamp.block && write.agent < warps_ &&
-        write.time > who.fenced->heard[write.agent]) {
+    if (handovers_ == nullptr && write.block == who.stamp.block && is_unfenced(write, *who.fenced))
       report_unfenced(write, who, where);
-    }
   }
 
   void examine(Stamp earlier, bool it_wrote, const Accessor& who, bool writes, Location where);

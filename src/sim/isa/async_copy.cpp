@@ -6,21 +6,41 @@ namespace {
 
 u32 copy_agent(Warp& warp) { return warp.block.order.agent(Order::Stream::copies, warp.index); }
 
-/// A size that is known when compiling makes each copy one move.
-template <class Use>
-void with_size(u32 bytes, Use use) {
-  vectorised([&] {
-    bytes == kPiece ? use(std::integral_constant<u32, kPiece>())
-    : bytes == 4    ? use(std::integral_constant<u32, 4>())
-                    : use(bytes);
-  });
-}
-
+/// It is kept small, as one is made for every instruction.
 struct Copy {
-  Issue issue;
-  Lanes<u64> targets;
-  Lanes<Piece> data{};
+  void operator()(Mask ending, u32 agent) const {
+    Accessor ender = block->order.ending(who, seen, agent);
+    if (bytes == kPiece) {
+      for_lanes(ending, [&](u32 lane) {
+        block->shared.write_piece(ender, who.thread + lane, targets[lane], data[lane].data());
+      });
+    } else {
+      // A size that is known when compiling makes each copy one move.
+      const auto write = [&](auto size) {
+        for_lanes(ending, [&](u32 lane) {
+          ender.stamp.thread = who.thread + lane;
+          block->shared.write(ender, targets[lane], size, data[0].data() + std::size_t{lane} * size);
+        });
+      };
+      vectorised(
+          [&] { bytes == 4 ? write(std::integral_constant<u32, 4>()) : write(std::integral_constant<u32, 8>()); });
+    }
+    ++block->changes;
+  }
+
+  Block* block;
+  u32 bytes;
+  Witness who;
+  Clock seen;
+  Lanes<u32> targets;
+  Lanes<Piece> data;
 };
+
+void check_targets(const Warp& warp, Mask lanes, const Lanes<u32>& targets, u32 bytes) {
+  const SharedMemory& shared = warp.block.shared;
+  if (lanes != kAllLanes || !shared.has_all(targets, bytes))
+    for_lanes(lanes, [&](u32 lane) { shared.at(targets[lane], bytes, warp.witness(lane)); });
+}
 
 void start(Decoder& decoder) {
   if (decoder.space() != Space::shared || decoder.space() != Space::global) decoder.unsupported();
@@ -32,13 +52,16 @@ void start(Decoder& decoder) {
   const bool has_predicate = operands > 3 && decoder.is_predicate(3);
   const Slot present = operands > 3 && !has_predicate ? decoder.in(3) : decoder.constant(bytes);
   const Slot ignored = has_predicate ? decoder.in(3, kPredicate) : decoder.constant(0, kPredicate);
-  decoder.emit_scalar([=, to = decoder.address(0), from = decoder.address(1)](Warp& warp, Mask lanes) {
+  decoder.emit([=, to = decoder.address(0), from = decoder.address(1)](Warp& warp, Mask lanes) {
     Block& block = warp.block;
     const Registers& registers = warp.registers;
-    Copy copy{.targets = addresses_of(registers, to)};
+    Copy copy{&block, bytes, warp.witness(0)};
+    std::ranges::transform(addresses_of(registers, to), copy.targets.begin(),
+                           [](u64 address) { return static_cast<u32>(address); });
     const Lanes<u64> sources = addresses_of(registers, from);
     const Mask reading = lanes & ~registers.predicate(ignored);
-    const Mask whole = reading & lanes_where([&](u32 lane) { return registers.get32(present, lane) == bytes; });
+    const Mask whole =
+        reading & lanes_where([&, row = registers.row<u32>(present)](u32 lane) { return row[lane] == bytes; });
     std::byte* data = copy.data[0].data();
     read(warp, {Space::global, bytes}, whole, sources, data);
     for_lanes(reading & ~whole, [&](u32 lane) {
@@ -50,22 +73,11 @@ void start(Decoder& decoder) {
                 port.find(sources[lane], count, bytes, warp.witness(lane), false), count,
                 data + std::size_t{lane} * bytes);
     });
-    for_lanes(lanes,
-              [&](u32 lane) { block.shared.at(static_cast<u32>(copy.targets[lane]), bytes, warp.witness(lane)); });
+    check_targets(warp, lanes, copy.targets, bytes);
     block.toil += 3 * kToilOfAccess;
-    copy.issue = block.order.issue(warp.witness(0), false);
+    block.order.release(warp.index, copy.seen);
     if (warp.copies.size() == kMostPending) warp.copies.finish(kAllLanes, warp.copies.issued(), copy_agent(warp));
-    warp.copies.add(lanes, [&block, bytes, copy](Mask ending, u32 agent) {
-      Accessor who = block.order.ending(copy.issue, agent);
-      with_size(bytes, [&](auto size) {
-        for_lanes(ending, [&](u32 lane) {
-          who.stamp.thread = copy.issue.who.thread + lane;
-          block.shared.write(who, static_cast<u32>(copy.targets[lane]), size,
-                             copy.data[0].data() + std::size_t{lane} * size);
-        });
-      });
-      ++block.changes;
-    });
+    warp.copies.add(lanes, copy);
   });
 }
 

@@ -100,7 +100,7 @@ void finish_load(Block& block, const Plan& plan, const Issue& issue, u32 barrier
       port.read(who, port.find(part.global + part.first, count, 1, issue.who, false), count, &piece[part.first]);
     }
     if (plan.rounds_to_tf32) round_to_tf32(piece);
-    block.shared.write(who, part.shared, kPiece, piece.data());
+    block.shared.write_piece(who, issue.who.thread, part.shared, piece.data());
   }
   block.order.publish(agent, block.mbarriers.find(barrier, issue.who).gathering);
   block.mbarriers.expect_bytes(barrier, -std::ssize(plan.parts) * kPiece, issue.who);

@@ -30,18 +30,19 @@ void arrive(Decoder& decoder, bool drops) {
 
 void test(Decoder& decoder) {
   const Slot phase = decoder.take("parity") ? decoder.in(2) : decoder.in(2, kB64);
-  decoder.emit_scalar(
+  decoder.emit(
       [phase, to = decoder.out(0, kPredicate), address = decoder.address(1)](Warp& warp, Mask lanes) {
         Registers& registers = warp.registers;
+        const Lanes<u64> addresses = addresses_of(registers, address);
+        const Lanes<u64> phases = addresses_of(registers, {phase});
         Mask passed = 0;
         for (Mask left = lanes; left != 0;) {
           const u32 first = first_lane(left);
           const Mask alike = left & lanes_where([&](u32 lane) {
-                               return address.shared(registers, lane) == address.shared(registers, first) &&
-                                      registers.get(phase, lane) == registers.get(phase, first);
+                               return (addresses[lane] == addresses[first]) & (phases[lane] == phases[first]);
                              });
-          const Mbarrier& barrier = warp.block.mbarriers.find(address.shared(registers, first), warp.witness(first));
-          if (barrier.phase() % 2 != registers.get(phase, first) % 2) {
+          const Mbarrier& barrier = warp.block.mbarriers.find(static_cast<u32>(addresses[first]), warp.witness(first));
+          if (barrier.phase() % 2 != phases[first] % 2) {
             warp.block.order.acquire(warp.index, barrier.completed);
             passed |= alike;
           }

@@ -22,17 +22,13 @@ void mma(Decoder& decoder) {
   decoder.require_whole_warp();
   decoder.emit_scalar([=, d = decoder.outs(0, sum, sums_held), a = decoder.ins(1, kB32, words / 2),
                        b = decoder.ins(2, kB32, words / 4), c = decoder.ins(3, sum, sums_held)](Warp& warp, Mask) {
-    Factors left(format, kWarpRows);
-    Factors right(format, kColumns);
-    gather(left, warp.registers, a, Side::a);
-    gather(right, warp.registers, b, Side::b);
+    const Factors left = gather(warp.registers, a, Side::a, format, false);
+    const Factors right = gather(warp.registers, b, Side::b, format, false);
     warp.block.toil += toil_of(kWarpRows, right);
-    left.decode();
-    right.decode();
-    std::vector<float> sums = gather_sums(warp.registers, c, result.format, kColumns);
-    for (u32 row = 0; row < kWarpRows; ++row)
-      accumulate(left, row, right, &sums[std::size_t{row} * kColumns], result.format);
-    scatter_sums(warp.registers, d, result.format, sums);
+    Sums sums;
+    gather_sums(sums, warp.registers, c, result.format);
+    accumulate(left, 0, right, sums, result.format);
+    scatter_sums(sums, warp.registers, d, result.format);
   });
 }
 

@@ -8,37 +8,60 @@ namespace {
 
 u32 element_bytes(Format format) { return format == kTF32 ? 4 : 2; }
 
-/// Calls `visit` with the address of each piece, and the term and row of its first element.
-template <class Visit>
-void for_pieces(const SharedOperand& it, Visit visit) {
-  const u32 in_piece = kPiece / element_bytes(it.format);
-  if (it.is_mn_major) {
-    for (u32 term = 0; term < 2 * in_piece; ++term) {
-      for (u32 row = 0; row < it.rows; row += in_piece)
-        visit(it.matrix.mn_major((it.first + row) / in_piece, term), term, row);
-    }
-  } else {
-    for (u32 row = 0; row < it.rows; ++row) {
-      for (u32 piece = 0; piece < 2; ++piece) visit(it.matrix.k_major(it.first + row, piece), piece * in_piece, row);
+/// The addresses of an operand's pieces: by term and then along the rows if it is MN-major, or else two for each row.
+class Pieces {
+ public:
+  explicit Pieces(const SharedOperand& it) : count_(std::size_t{2} * it.rows) {
+    const u32 in_piece = kPiece / element_bytes(it.format);
+    if (it.is_mn_major) {
+      it.matrix.mn_major(it.first / in_piece, it.rows / in_piece, 2 * in_piece, addresses_.data());
+    } else {
+      it.matrix.k_major(it.first, it.rows, addresses_.data());
     }
   }
-}
 
-std::array<Lanes<Cell>, 4> tabulate(Cell (*fragment)(u32 lane, u32 index)) {
-  std::array<Lanes<Cell>, 4> cells;
-  for (u32 at = 0; at < 4 * kLanes; ++at) cells[at / kLanes][at % kLanes] = fragment(at % kLanes, at / kLanes);
+  std::span<const u32> all() const { return {addresses_.data(), count_}; }
+
+ private:
+  std::array<u32, std::size_t{2} * Factors::kMostRows> addresses_;
+  std::size_t count_;
+};
+
+/// In every fragment, four neighbouring lanes hold neighbouring columns of one row. This is where each four begin.
+constexpr u32 kQuads = kLanes / 4;
+using Quads = std::array<std::array<Cell, kQuads>, 4>;
+using Quad [[gnu::vector_size(kPiece), gnu::aligned(1)]] = u32;
+
+Quads tabulate(Cell (*fragment)(u32 lane, u32 index)) {
+  Quads cells;
+  for (u32 at = 0; at < 4 * kQuads; ++at) cells[at / kQuads][at % kQuads] = fragment(at % kQuads * 4, at / kQuads);
   return cells;
 }
 
-/// The layout of one 16 x 8 tile of the accumulator, which repeats along N, as indices into rows of `columns`.
-std::array<Lanes<u32>, 4> accumulator_tile(std::size_t columns) {
-  static const auto kCells = tabulate(accumulator_fragment);
-  std::array<Lanes<u32>, 4> tile;
-  for (u32 element = 0; element < 4; ++element) {
-    std::ranges::transform(kCells[element], tile[element].begin(),
-                           [&](Cell cell) { return static_cast<u32>(cell.row * columns + cell.column); });
+/// Calls `visit` with the number of a pair of elements, of a quad of lanes, and the eight sums that they hold.
+template <class Visit>
+void for_sums(Sums& sums, std::size_t pairs, Visit visit) {
+  static const Quads kCells = tabulate(accumulator_fragment);
+  std::array<std::array<std::ptrdiff_t, kQuads>, 2> offsets;
+  for (std::size_t at = 0; at < std::size_t{2} * kQuads; ++at) {
+    const Cell cell = kCells[at / kQuads * 2][at % kQuads];
+    offsets[at / kQuads][at % kQuads] = &sums.at(cell.row, cell.column) - &sums.at(0, 0);
   }
-  return tile;
+  for (u32 pair = 0; pair < pairs; ++pair) {
+    float* tile = &sums.at(0, pair / 2 * 8);
+    visit(pair, [&](u32 quad) { return tile + offsets[pair % 2][quad]; });
+  }
+}
+
+/// Four words of four rows, from a piece of each.
+void put_transposed(Factors& factors, u32 row, u32 word, Quad a, Quad b, Quad c, Quad d) {
+  const Quad ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5), ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+  const Quad cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5), cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+  const auto put = [&](u32 at, Quad words) { std::memcpy(&factors.word(row, word + at), &words, sizeof words); };
+  put(0, __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5));
+  put(1, __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7));
+  put(2, __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5));
+  put(3, __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7));
 }
 
 }  // namespace
@@ -49,79 +72,98 @@ Format take_factor_format(Decoder& decoder) {
   return type.format;
 }
 
-void put_word(Factors& factors, Cell cell, u32 word) {
-  if (factors.format == kTF32) {
-    factors.at(cell.column, cell.row) = word;
-  } else {
-    factors.at(2 * cell.column, cell.row) = word & 0xFFFF;
-    factors.at(2 * cell.column + 1, cell.row) = word >> 16;
-  }
-}
-
-void gather(Factors& factors, const Registers& registers, const std::vector<Slot>& slots, Side side) {
+Factors gather(const Registers& registers, const std::vector<Slot>& slots, Side side, Format format, bool negate) {
   static const std::array kFragments = {tabulate(a_fragment), tabulate(b_fragment)};
-  u32* to = factors.data();
-  const std::size_t columns = factors.columns;
-  for (u32 word = 0; word < slots.size(); ++word) {
-    const auto row = registers.row<u32>(slots[word]);
-    const Lanes<Cell>& cells = kFragments[static_cast<std::size_t>(side)][word];
-    if (factors.format == kTF32) {
-      for (u32 lane = 0; lane < kLanes; ++lane) to[cells[lane].column * columns + cells[lane].row] = row[lane];
-    } else {
-      for (u32 lane = 0; lane < kLanes; ++lane) put_word(factors, cells[lane], row[lane]);
+  Factors factors(format, side == Side::a ? kWarpRows : 8);
+  // The short shapes of mma.sync fill half of K.
+  for (u32 index = 0; index < factors.rows / 4; ++index) {
+    const auto* quads =
+        index < slots.size() ? reinterpret_cast<const Quad*>(registers.row<u32>(slots[index]).words) : nullptr;
+    for (u32 quad = 0; quad < kQuads; quad += 4) {
+      const Cell cell = kFragments[static_cast<std::size_t>(side)][index][quad];
+      const auto held = [&](u32 at) { return quads == nullptr ? Quad{} : quads[quad + at]; };
+      put_transposed(factors, cell.row, cell.column, held(0), held(1), held(2), held(3));
     }
   }
+  factors.decode(negate);
+  return factors;
 }
 
-std::vector<float> gather_sums(const Registers& registers, const std::vector<Slot>& slots, Format format, u32 columns) {
-  std::vector<float> sums(std::size_t{kWarpRows} * columns);
-  const auto tile = accumulator_tile(columns);
-  for (u32 element = 0; element < columns / 2; ++element) {
-    float* to = &sums[std::size_t{element} / 4 * 8];
-    const Lanes<u32>& places = tile[element % 4];
-    if (format == kF16) {
-      const auto row = registers.row<u32>(slots[element / 2]);
-      for (u32 lane = 0; lane < kLanes; ++lane) to[places[lane]] = from_f16(row[lane] >> element % 2 * 16);
-    } else {
-      const auto row = registers.row<float>(slots[element]);
-      for (u32 lane = 0; lane < kLanes; ++lane) to[places[lane]] = row[lane];
-    }
+void gather_sums(Sums& sums, const Registers& registers, const std::vector<Slot>& slots, Format format) {
+  if (format == kF16) {
+    return for_sums(sums, slots.size(), [&](u32 pair, auto place) {
+      const auto row = registers.row<u32>(slots[pair]);
+      for (u32 at = 0; at < 2 * kLanes; ++at) place(at / 8)[at % 8] = from_f16(row[at / 2] >> at % 2 * 16);
+    });
   }
-  return sums;
+  vectorised([&] {
+    for_sums(sums, slots.size() / 2, [&](std::size_t pair, auto place) {
+      const auto* even = reinterpret_cast<const Quad*>(registers.row<u32>(slots[2 * pair]).words);
+      const auto* odd = reinterpret_cast<const Quad*>(registers.row<u32>(slots[2 * pair + 1]).words);
+      for (u32 quad = 0; quad < kQuads; ++quad) {
+        const auto eight = __builtin_shufflevector(even[quad], odd[quad], 0, 4, 1, 5, 2, 6, 3, 7);
+        std::memcpy(place(quad), &eight, sizeof eight);
+      }
+    });
+  });
 }
 
-void scatter_sums(Registers& registers, const std::vector<Slot>& slots, Format format, const std::vector<float>& sums) {
-  const auto tile = accumulator_tile(sums.size() / kWarpRows);
-  const auto sum = [&, from = sums.data()](u32 lane, u32 element) {
-    return from[tile[element % 4][lane] + element / 4 * 8];
-  };
-  for (u32 word = 0; word < slots.size(); ++word) {
-    if (format == kF16) {
-      registers.set<u32>(slots[word], kAllLanes,
-                         [&](u32 lane) { return to_f16(sum(lane, 2 * word)) | to_f16(sum(lane, 2 * word + 1)) << 16; });
-    } else {
-      registers.set<float>(slots[word], kAllLanes, [&](u32 lane) { return sum(lane, word); });
-    }
+void scatter_sums(Sums& sums, Registers& registers, const std::vector<Slot>& slots, Format format) {
+  if (format == kF16) {
+    return for_sums(sums, slots.size(), [&](u32 pair, auto place) {
+      registers.set<u32>(slots[pair], kAllLanes, [&](u32 lane) {
+        const float* two = place(lane / 4) + std::size_t{lane} % 4 * 2;
+        return to_f16(two[0]) | to_f16(two[1]) << 16;
+      });
+    });
   }
+  vectorised([&] {
+    for_sums(sums, slots.size() / 2, [&](std::size_t pair, auto place) {
+      auto* even = reinterpret_cast<Quad*>(registers.target<u32>(slots[2 * pair]));
+      auto* odd = reinterpret_cast<Quad*>(registers.target<u32>(slots[2 * pair + 1]));
+      for (u32 quad = 0; quad < kQuads; ++quad) {
+        const auto* eight = reinterpret_cast<const Quad*>(place(quad));
+        const Quad low = eight[0], high = eight[1];
+        even[quad] = __builtin_shufflevector(low, high, 0, 2, 4, 6);
+        odd[quad] = __builtin_shufflevector(low, high, 1, 3, 5, 7);
+      }
+    });
+  });
 }
 
 Factors SharedOperand::values(const SharedMemory& shared, Witness who, bool negate) const {
   Factors factors(format, rows);
-  const std::size_t step = is_mn_major ? 1 : rows;
-  for_pieces(*this, [&](u32 address, u32 term, u32 row) {
-    const std::byte* piece = shared.at(address, kPiece, who);
-    u32* to = &factors.at(term, row);
-    const auto spread = [&](const auto& elements) {
-      for (std::size_t at = 0; at < elements.size(); ++at) to[at * step] = elements[at];
-    };
-    format == kTF32 ? spread(read_as<std::array<u32, 4>>(piece)) : spread(read_as<std::array<u16, 8>>(piece));
+  const Pieces pieces(*this);
+  vectorised([&, addresses = pieces.all()] {
+    shared.check_pieces(addresses, who);
+    const auto piece = [&](u32 at) { return *reinterpret_cast<const Quad*>(shared.checked(addresses[at])); };
+    if (!is_mn_major) {
+      for (u32 row = 0; row < rows; row += 4) {
+        for (u32 at = 2 * row; at < 2 * row + 2; ++at)
+          put_transposed(factors, row, at % 2 * 4, piece(at), piece(at + 2), piece(at + 4), piece(at + 6));
+      }
+      return;
+    }
+    using Halves [[gnu::vector_size(kPiece)]] = u16;
+    for (u32 word = 0; word < Factors::kWords; ++word) {
+      for (u32 row = 0; format == kTF32 && row < rows; row += 4) {
+        const Quad four = piece((word * rows + row) / 4);
+        std::memcpy(&factors.word(row, word), &four, sizeof four);
+      }
+      for (u32 row = 0; format != kTF32 && row < rows; row += 8) {
+        const u32 at = (2 * word * rows + row) / 8;
+        const auto even = reinterpret_cast<Halves>(piece(at)), odd = reinterpret_cast<Halves>(piece(at + rows / 8));
+        const auto eight = __builtin_shufflevector(even, odd, 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
+        std::memcpy(&factors.word(row, word), &eight, sizeof eight);
+      }
+    }
   });
   factors.decode(negate);
   return factors;
 }
 
 void SharedOperand::note_read(SharedMemory& shared, const Accessor& who) const {
-  vectorised([&] { for_pieces(*this, [&](u32 address, u32, u32) { shared.read(who, address, kPiece); }); });
+  shared.read_pieces(who, Pieces(*this).all());
 }
 
 std::string SharedOperand::form() const {

@@ -8,24 +8,18 @@
 
 namespace warpvet::sim::isa {
 
-/// A warp holds this many rows of A and of the accumulator.
-inline constexpr u32 kWarpRows = 16;
-
 enum class Side : u8 { a, b };
 
 /// About how many ordinary instructions a product takes as long as.
-inline u64 toil_of(u32 rows, const Factors& b) { return 32 + u64{rows} * b.columns * b.terms / 64; }
+inline u64 toil_of(u32 rows, const Factors& b) { return 32 + u64{rows} * b.rows * b.terms / 64; }
 
 /// Takes the type of A or B.
 Format take_factor_format(Decoder& decoder);
 
-/// Puts in the one or two terms of a 32-bit word along K.
-void put_word(Factors& factors, Cell cell, u32 word);
-void gather(Factors& factors, const Registers& registers, const std::vector<Slot>& slots, Side side);
+Factors gather(const Registers& registers, const std::vector<Slot>& slots, Side side, Format format, bool negate);
 
-/// A warp's rows of the accumulator, one after another.
-std::vector<float> gather_sums(const Registers& registers, const std::vector<Slot>& slots, Format format, u32 columns);
-void scatter_sums(Registers& registers, const std::vector<Slot>& slots, Format format, const std::vector<float>& sums);
+void gather_sums(Sums& sums, const Registers& registers, const std::vector<Slot>& slots, Format format);
+void scatter_sums(Sums& sums, Registers& registers, const std::vector<Slot>& slots, Format format);
 
 /// Some rows of M or N of a matrix in shared memory.
 struct SharedOperand {

@@ -8,7 +8,7 @@ namespace {
 using core::cat;
 using Area = TensorMemory::Area;
 
-constexpr u32 kWordsAlongK = 8;
+constexpr u32 kWordsAlongK = Factors::kWords;
 
 struct Operands {
   bool is_tf32;
@@ -34,6 +34,7 @@ struct Product {
   /// With 64 rows, it uses half of the lanes of each quarter.
   std::vector<Area> areas(u32 address, u32 width) const {
     std::vector<Area> bands;
+    bands.reserve(rows / TensorMemory::kBand);
     for (u32 row = 0; row < rows; row += TensorMemory::kBand)
       bands.push_back({(address >> 16) + tensor_lane(row, rows), TensorMemory::kBand, address & 0xFFFF, width});
     return bands;
@@ -86,7 +87,13 @@ Product describe(const Operands& it, Warp& warp, u32 lane) {
   return product;
 }
 
-void record_forms(const Product& it, std::set<std::string>& forms) {
+void record_forms(const Product& it, u32 instruction, Reporter& reporter) {
+  // All that the names depend on. Spelling them out for every product would be slow.
+  const u64 key = u64{instruction} | u64{it.a ? it.a->matrix.swizzle_width : 0} << 32 |
+                  u64{it.b.matrix.swizzle_width} << 40 | u64{it.d_address >> 16 != 0} << 48 | u64{it.scale != 1} << 49 |
+                  u64{it.disabled != std::array<Mask, 4>{}} << 50;
+  if (!reporter.products_named.insert(key).second) return;
+  std::set<std::string>& forms = reporter.forms;
   const std::string kind = it.a_format == kTF32 ? "tf32 " : "16-bit ";
   forms.insert(cat("tcgen05.mma m", it.rows, it.a ? " a from shared memory" : " a from tensor memory"));
   forms.insert(cat("tcgen05.mma ", name_of(it.a_format), " into ", name_of(it.accumulator)));
@@ -99,19 +106,58 @@ void record_forms(const Product& it, std::set<std::string>& forms) {
   if (it.disabled != std::array<Mask, 4>{}) forms.insert("tcgen05.mma disabled lanes");
 }
 
+Factors from_tensor_memory(const Product& it, TensorMemory& tensor) {
+  Factors factors(it.a_format, it.rows);
+  for (u32 row = 0; row < it.rows; ++row) {
+    const u32* words = it.row_at(tensor, it.a_address, row);
+    for (u32 word = 0; word < kWordsAlongK; ++word) factors.word(row, word) = words[word];
+  }
+  factors.decode(it.negates_a);
+  return factors;
+}
+
 Factors left_factors(const Product& it, Block& block, const Accessor& who) {
   if (it.a) {
     it.a->note_read(block.shared, who);
     return it.a->values(block.shared, it.issue.who, it.negates_a);
   }
   for (const Area& area : it.areas(it.a_address, kWordsAlongK)) block.tensor.note_read(area, who);
-  Factors factors(it.a_format, it.rows);
-  for (u32 row = 0; row < it.rows; ++row) {
-    for (u32 word = 0; word < kWordsAlongK; ++word)
-      put_word(factors, {row, word}, it.row_at(block.tensor, it.a_address, row)[word]);
+  return from_tensor_memory(it, block.tensor);
+}
+
+using Eight [[gnu::vector_size(8 * sizeof(float)), gnu::aligned(1)]] = float;
+
+/// Calls `visit` with eight cells at a time of a band's rows that are not disabled, and their sums.
+template <class Visit>
+void for_cells(const Product& it, TensorMemory& tensor, u32 first, Sums& sums, Visit visit) {
+  vectorised([&] {
+    const Visit own = visit;
+    for (u32 row = 0, columns = it.columns; row < kWarpRows; ++row) {
+      const u32 lane = (it.d_address >> 16) + tensor_lane(first + row, it.rows);
+      if ((it.disabled[lane / kLanes] & kLaneBit[lane % kLanes]) != 0) continue;
+      u32* cells = &tensor.at(lane, it.d_address & 0xFFFF);
+      for (u32 column = 0; column < columns; column += 8) own(cells + column, &sums.at(row, column));
+    }
+  });
+}
+
+void accumulate_band(const Product& it, TensorMemory& tensor, const Factors& left, u32 first, const Factors& right) {
+  Sums sums;
+  const auto each = [&](auto visit) { for_cells(it, tensor, first, sums, visit); };
+  const bool is_half = it.accumulator == kF16;
+  if (!it.accumulates || it.disabled != std::array<Mask, 4>{}) sums.clear(it.columns);
+  if (it.accumulates && is_half) {
+    each([&](const u32* cells, float* to) {
+      std::transform(cells, cells + 8, to, [&](u32 cell) { return from_f16(cell) * it.scale; });
+    });
+  } else if (it.accumulates) {
+    each([scale = it.scale](const u32* cells, float* to) {
+      *reinterpret_cast<Eight*>(to) = *reinterpret_cast<const Eight*>(cells) * scale;
+    });
   }
-  factors.decode(it.negates_a);
-  return factors;
+  accumulate(left, first, right, sums, it.accumulator);
+  if (is_half) return each([](u32* cells, const float* from) { std::transform(from, from + 8, cells, to_f16); });
+  each([](u32* cells, const float* from) { *reinterpret_cast<Eight*>(cells) = *reinterpret_cast<const Eight*>(from); });
 }
 
 void multiply(const Product& it, Block& block, u32 agent) {
@@ -124,24 +170,7 @@ void multiply(const Product& it, Block& block, u32 agent) {
     block.tensor.note_write(area, who);
   }
   block.toil += toil_of(it.rows, right);
-  std::vector<float> sums(it.columns);
-  const bool is_half = it.accumulator == kF16;
-  for (u32 row = 0; row < it.rows; ++row) {
-    const u32 lane = (it.d_address >> 16) + tensor_lane(row, it.rows);
-    if ((it.disabled[lane / kLanes] & kLaneBit[lane % kLanes]) != 0) continue;
-    u32* cells = it.row_at(block.tensor, it.d_address, row);
-    if (!it.accumulates) {
-      std::ranges::fill(sums, 0.0F);
-    } else if (is_half) {
-      std::transform(cells, cells + it.columns, sums.begin(), [&](u32 cell) { return from_f16(cell) * it.scale; });
-    } else {
-      std::transform(cells, cells + it.columns, sums.begin(),
-                     [scale = it.scale](u32 cell) { return std::bit_cast<float>(cell) * scale; });
-    }
-    accumulate(left, row, right, sums.data(), it.accumulator);
-    if (is_half) std::ranges::transform(sums, cells, to_f16);
-    if (!is_half) std::memcpy(cells, sums.data(), sums.size() * sizeof(float));
-  }
+  for (u32 first = 0; first < it.rows; first += kWarpRows) accumulate_band(it, block.tensor, left, first, right);
 }
 
 u32 agent_of(const Warp& warp) { return warp.block.order.agent(Order::Stream::tensor_core, warp.index); }
@@ -157,7 +186,7 @@ void issue(const Operands& it, Warp& warp, u32 lane) {
     block.tensor.check_bounds(area, warp.witness(lane));
     block.tensor.check_fence(area, issuer, block.order.agent(Order::Stream::tensor_stores, warp.index));
   }
-  record_forms(product, block.reporter.forms);
+  record_forms(product, warp.registers.get32(it.instruction, lane), block.reporter);
   const u32 agent = agent_of(warp);
   product.issue = block.order.issue(warp.witness(lane), true);
   product.issue.seen.heard[agent] = UINT32_MAX;

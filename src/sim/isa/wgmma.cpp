@@ -33,24 +33,17 @@ void multiply(const Product& it, Warp& last, Warpgroup& group) {
     const Issue issue = block.order.issue(warp.witness(0), true);
     // Every warp reads all of B.
     reads[0].second.seen.meet(issue.seen);
-    const auto from_registers = [&] {
-      Factors factors(it.a_format, kWarpRows);
-      gather(factors, warp.registers, it.a_words, Side::a);
-      factors.decode(it.negates_a);
-      return factors;
-    };
     if (it.a_words.empty())
       reads.push_back({{matrix_of(warp, it.a_descriptor), it.a_is_mn_major, it.a_format,
                         warp.index % kWarps * kWarpRows, kWarpRows},
                        issue});
-    const Factors left =
-        it.a_words.empty() ? reads.back().first.values(block.shared, issue.who, it.negates_a) : from_registers();
-    std::vector<float> sums = warp.registers.predicate(it.accumulates) != 0
-                                  ? gather_sums(warp.registers, it.d, it.accumulator, it.columns)
-                                  : std::vector<float>(std::size_t{kWarpRows} * it.columns);
-    for (u32 row = 0; row < kWarpRows; ++row)
-      accumulate(left, row, right, &sums[std::size_t{row} * it.columns], it.accumulator);
-    scatter_sums(warp.registers, it.d, it.accumulator, sums);
+    const Factors left = it.a_words.empty() ? reads.back().first.values(block.shared, issue.who, it.negates_a)
+                                            : gather(warp.registers, it.a_words, Side::a, it.a_format, it.negates_a);
+    Sums sums;
+    warp.registers.predicate(it.accumulates) != 0 ? gather_sums(sums, warp.registers, it.d, it.accumulator)
+                                                  : sums.clear(it.columns);
+    accumulate(left, 0, right, sums, it.accumulator);
+    scatter_sums(sums, warp.registers, it.d, it.accumulator);
   }
   group.pending.emplace_back([&block, agent = agent_of(last), reads = std::move(reads)] {
     for (const auto& [operand, issue] : reads) operand.note_read(block.shared, block.order.ending(issue, agent));

@@ -54,6 +54,8 @@ Site site_of(const ptx::Module& module, const ptx::Instruction& instruction) {
   auto [reads, writes] = usage_of(instruction);
   Site site{instruction.opcode, file(instruction.caller), instruction.caller.line, "",
             instruction.line,   std::move(reads),         std::move(writes)};
+  site.is_move = instruction.opcode == "mov";
+  site.is_wgmma = instruction.opcode == "wgmma";
   for (const std::string& modifier : instruction.modifiers) site.spelling += "." + modifier;
   if (instruction.source.file != instruction.caller.file && instruction.source.line != 0) {
     const std::string path = file(instruction.source);
@@ -109,6 +111,9 @@ void Decoder::require_whole_warp(Problem problem) {
           warp.stop(problem, lanes, "runs an instruction for a whole warp with only lanes " + hex(lanes));
       },
       Flow::collective, constant(kAllLanes));
+  // The op that follows answers for the registers.
+  program.sites.back().reads.clear();
+  program.sites.back().writes.clear();
 }
 
 void Decoder::require_target(std::string_view target) const {

@@ -4,36 +4,59 @@
 // exactly, and cut to fp32. A product's exponent is the sum of its factors', so its significand may reach 4.
 #pragma once
 
-#include <vector>
-
 #include "sim/math/formats.hpp"
 
 namespace warpvet::sim {
 
-/// A matrix of factors, with the terms of a sum running down its columns.
+/// The rows of A, or the columns of B. Each is eight 32-bit words along K.
 class Factors {
  public:
-  /// The count of columns is a multiple of 8.
-  Factors(Format kind, u32 count)
-      : format(kind), terms(kind == kTF32 ? 8 : 16), columns(count), bits_(std::size_t{terms} * columns) {}
+  static constexpr u32 kWords = 8;
+  static constexpr u32 kWidth = 8;
+  static constexpr u32 kMostRows = 256;
 
-  /// As a register holds it: 16 bits, or for tf32 a float whose low bits are ignored.
-  u32& at(u32 term, u32 column) { return bits_[term * columns + column]; }
-  u32* data() { return bits_.data(); }
+  /// Eight rows, side by side so that one vector holds a term of each.
+  struct alignas(32) Tile {
+    /// As registers hold them: two terms of 16 bits, or for tf32 a float whose low bits are ignored.
+    std::array<std::array<u32, kWidth>, kWords> words;
+    std::array<std::array<float, kWidth>, std::size_t{2} * kWords> values;
+    /// Packed as the words are.
+    std::array<std::array<u32, kWidth>, kWords> exponents;
+  };
+
+  /// The count is a multiple of 8. Every word must then be set.
+  Factors(Format kind, u32 count) : format(kind), terms(kind == kTF32 ? 8 : 16), rows(count) {}
+
+  u32& word(u32 row, u32 index) { return tiles_[row / kWidth].words[index][row % kWidth]; }
   /// Call it once they are all in.
   void decode(bool negate = false);
+  const Tile& tile(u32 row) const { return tiles_[row / kWidth]; }
 
   Format format;
   u32 terms;
-  u32 columns;
-  std::vector<float> values;
-  std::vector<s32> exponents;
+  u32 rows;
 
  private:
-  std::vector<u32> bits_;
+  std::array<Tile, kMostRows / kWidth> tiles_;
 };
 
-/// `sums` is row `row` of D, with one value for each column of B. An f16 accumulator is held as a float.
-void accumulate(const Factors& a, u32 row, const Factors& b, float* sums, Format accumulator);
+/// Products are taken this many rows of A at a time, which is what a warp holds.
+inline constexpr u32 kWarpRows = 16;
+
+/// Those rows of D, as tiles of eight columns. An f16 accumulator is held as floats.
+class Sums {
+ public:
+  /// Eight columns lie together, from a multiple of 8.
+  float& at(u32 row, u32 column) { return cells_[(column / kWidth * kWarpRows + row) * kWidth + column % kWidth]; }
+  void clear(u32 columns) { std::memset(cells_.data(), 0, sizeof(float) * kWarpRows * columns); }
+
+ private:
+  static constexpr u32 kWidth = Factors::kWidth;
+
+  alignas(32) std::array<float, std::size_t{kWarpRows} * Factors::kMostRows> cells_;
+};
+
+/// Adds the product of B and the rows of A from `first`.
+void accumulate(const Factors& a, u32 first, const Factors& b, Sums& sums, Format accumulator);
 
 }  // namespace warpvet::sim
