@@ -39,7 +39,7 @@ void test(Decoder& decoder) {
         for (Mask left = lanes; left != 0;) {
           const u32 first = first_lane(left);
           const Mask alike = left & lanes_where([&](u32 lane) {
-                               return (addresses[lane] == addresses[first]) & (phases[lane] == phases[first]);
+                               return ((addresses[lane] ^ addresses[first]) | (phases[lane] ^ phases[first])) == 0;
                              });
           const Mbarrier& barrier = warp.block.mbarriers.find(static_cast<u32>(addresses[first]), warp.witness(first));
           if (barrier.phase() % 2 != phases[first] % 2) {
