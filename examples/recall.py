@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from matplotlib.figure import Figure
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -136,8 +137,6 @@ def train(member: str, setting: Setting, device: str = "cpu", seed: int = 0, lib
 
 def plot(curves: dict[str, dict[str, list[float]]], path: Path) -> None:
     """A panel for each member, with a line for each of its runs."""
-    from matplotlib.figure import Figure
-
     figure = Figure(figsize=(1 + 2.6 * len(curves), 3), layout="constrained")
     panels = figure.subplots(1, len(curves), sharey=True, squeeze=False)[0]
     for panel, (member, runs) in zip(panels, curves.items(), strict=True):
@@ -166,8 +165,6 @@ def main(command: list[str] | None = None) -> None:
         parser.error(f"--steps must be at least 1, and is {setting.steps}")
     if arguments.plot.suffix not in (".png", ".svg", ".pdf") or not arguments.plot.parent.is_dir():
         parser.error(f"--plot must be a .png, .svg or .pdf file in a folder that exists, and is {arguments.plot}")
-    if importlib.util.find_spec("matplotlib") is None:
-        parser.error("the plot needs matplotlib, which is not installed")
     if arguments.beside_fla and (device == "cpu" or importlib.util.find_spec("fla") is None):
         parser.error("--beside-fla needs an NVIDIA GPU and fla-core")
 

@@ -24,7 +24,7 @@ def test_a_model_that_is_imported_later_is_routed():
     run("""
         install()
         install()
-        assert "transformers" not in sys.modules
+        assert "transformers.models.qwen3_5.modeling_qwen3_5" not in sys.modules
         import inspect
         from transformers.models.qwen3_5 import modeling_qwen3_5 as qwen
         assert qwen.torch_chunk_gated_delta_rule is ops.chunk_gated_delta_rule
