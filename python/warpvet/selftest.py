@@ -31,7 +31,7 @@ def selftest(options: Options, show: Callable[[str], None]) -> tuple[str, int]:
             elif "error" in message:
                 wrong += bool(message["fault"])
                 figures = f"{message['error']:8.1e} in {message['tensor']:14} {1000 * message['seconds']:9.1f} ms"
-                show(f"{case:60} {figures}  {message['fault'] or 'ok'}")
+                show(f"{case:66} {figures}  {message['fault'] or 'ok'}")
             elif "ending" in message:
                 ending = escape(message["ending"])
     # A full GPU says nothing of the kernels, so an earlier pass stands.

@@ -3,7 +3,7 @@ include("${PROJECT_SOURCE_DIR}/cmake/KernelImages.cmake")
 
 add_library(warpvet_recurrence STATIC
   approval.cpp call.cpp dispatch.cpp library.cpp
-  chunked/chunked.cpp chunked/places.cpp cpu/cpu.cpp cpu/token_form.cpp portable/portable.cpp staging/stage.cpp)
+  chunked/chunked.cpp chunked/cuts.cpp chunked/places.cpp cpu/cpu.cpp cpu/token_form.cpp portable/portable.cpp staging/stage.cpp)
 add_library(warpvet::ops ALIAS warpvet_recurrence)
 set_target_properties(warpvet_recurrence PROPERTIES EXPORT_NAME ops OUTPUT_NAME warpvet_ops)
 target_include_directories(warpvet_recurrence PUBLIC
@@ -30,6 +30,7 @@ if(WARPVET_NVCC AND WARPVET_CUDA_INCLUDE)
   set(any_gpu ARCH sm_80 CODE sm_80 sm_90 sm_100 compute_80)
   warpvet_kernel_image(transfers staging/transfers.cu ${any_gpu})
   warpvet_kernel_image(denominators staging/denominators.cu ${any_gpu})
+  warpvet_kernel_image(links chunked/links.cu ${any_gpu})
   warpvet_kernel_image(portable_forward portable/forward.cu ${any_gpu})
   warpvet_kernel_image(portable_backward portable/backward.cu ${any_gpu})
 
@@ -38,8 +39,15 @@ if(WARPVET_NVCC AND WARPVET_CUDA_INCLUDE)
   set(erases channel scalar scalar scalar none none none)
   foreach(version 90 100)
     foreach(gate erase IN ZIP_LISTS gates erases)
+      if(version EQUAL 100)
+        set(source kernels)
+      elseif(gate STREQUAL channel)
+        set(source channel_gates)
+      else()
+        set(source token_gates)
+      endif()
       foreach(dtype bf16 f16)
-        warpvet_kernel_image(sm_${version}a_${gate}_${erase}_${dtype} sm${version}/kernels.cu ARCH sm_${version}a
+        warpvet_kernel_image(sm_${version}a_${gate}_${erase}_${dtype} sm${version}/${source}.cu ARCH sm_${version}a
           DEFINES WARPVET_GATE=${gate} WARPVET_ERASE=${erase} WARPVET_DTYPE=${dtype})
       endforeach()
     endforeach()

@@ -119,6 +119,7 @@ Dispatch::Plan Dispatch::plan_forward(const ops::Outputs& out, Arena& saved, Are
   staging::Stage& stage = plan.stage;
   plan.out = {stage.result(out.o, out.o, main_form(), {.divides = call_.options.normalize}),
               stage.result_state(out.final_state)};
+  if (chunked_ != nullptr) plan.scratch = workspace.take(chunked::forward_scratch_bytes(*chunked_, plan.problem));
   // The first launch writes the offsets, so it cannot read them too.
   stage.before.offsets = nullptr;
   stage.before.chores = {.table = view_of(call_.cu_seqlens),
@@ -175,8 +176,10 @@ Dispatch::Plan Dispatch::plan_backward(const ops::Outputs& d_out, const ops::Inp
     // A copy, so that one backward's flags do not slow or change the next from the same forward.
     plan.spoiled = workspace.take<int>(states());
     stage.before.chores = {.earlier_flags = plan.saved.spoiled, .flags = plan.spoiled, .flag_count = states()};
-    const std::size_t shared = chunked::scratch_bytes(plan.problem);
-    plan.scratch_bytes = std::max(shared, portable::scratch_bytes(plan.problem, shared));
+    // Heads are redone after the chunked kernels, in the same memory. They may always have a byte for each value.
+    const std::size_t shared = chunked::backward_scratch_bytes(*chunked_, plan.problem);
+    const std::size_t budget = std::max<std::size_t>(shared, rows() * sizes_.value_size);
+    plan.scratch_bytes = std::max(shared, portable::scratch_bytes(plan.problem, budget));
   } else {
     plan.scratch_bytes = portable::scratch_bytes(plan.problem, kCheckpointBudget);
   }
@@ -216,7 +219,7 @@ void Dispatch::forward(Queue& queue, const ops::Outputs& out, ops::Memory memory
   }
   if (chunked_ != nullptr)
     chunked::forward(*chunked_, queue, plan.problem, plan.out, plan.saved.chunked, call_.options.for_backward,
-                     plan.saved.spoiled);
+                     plan.scratch, plan.saved.spoiled);
   if (runs_portable()) portable::forward(queue, plan.problem, plan.out, plan.saved.spoiled);
   staging::launch(queue, plan.stage.after);
 }

@@ -30,10 +30,10 @@ GDN = "sm_100a_scalar_scalar_bf16"
 @pytest.mark.slow
 @pytest.mark.parametrize("member", MEMBERS)
 def test_they_use_only_calibrated_forms(member):
-    for dtype, keys, values, fewer in itertools.product(
-        (torch.bfloat16, torch.float16), (64, 128), (64, 128), (1, None)
-    ):
-        inputs = sample(member, (1, 70, 1, keys, values), dtype)
+    short = itertools.product([70], (torch.bfloat16, torch.float16), (64, 128), (64, 128), (1, None))
+    cut = [(1600, torch.bfloat16, size, size, None) for size in (64, 128)]
+    for tokens, dtype, keys, values, fewer in [*short, *cut]:
+        inputs = sample(member, (1, tokens, 1, keys, values), dtype)
         with watching(BACKEND, multiprocessors=fewer) as watcher:
             results(function_of(member), inputs)
         for launch, result in watcher.launches:
@@ -103,13 +103,13 @@ def instructions(image, folder):
 def test_the_machine_code_has_tensor_cores_and_tma_and_no_spills_in_a_scan(image, tmp_path):
     device_of(BACKEND)
     kernels = instructions(image, tmp_path)
-    assert len(kernels) == 6
+    assert len(kernels) == (9 if "sm_90a" in image and "a_channel" not in image else 10)
     for name, used in kernels.items():
         # A gate on each channel rescales both operands for each pair of blocks, so those products come from registers.
         in_registers = name == "prepare" and "a_channel" in image
         assert ("HMMA" if in_registers else "UTCHMMA" if "sm_100a" in image else "HGMMA") in used, name
         assert "UTMALDG" in used, name
-        assert "scan" not in name or not used & {"LDL", "STL"}, name
+        assert not re.search("scan|summary|backward", name) or not used & {"LDL", "STL"}, name
 
 
 @pytest.mark.parametrize(

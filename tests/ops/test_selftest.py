@@ -8,7 +8,7 @@ from running import MEMBERS, device_of, watching
 
 from warpvet import UsageError, _recurrence, cli, ops, selftest
 from warpvet._recurrence import Chunking
-from warpvet.ops import _backends, _operators
+from warpvet.ops import _backends, _passes
 from warpvet.ops._samples import sample
 
 CARD = 100, "the simulator"
@@ -24,7 +24,7 @@ def kernels_chosen():
     """For CARD, with no back end forced."""
     chosen = f"sim 100 {_backends.chunking_for(*CARD, '').name}"
     with watching("sim:sm_100a") as watcher, mock.patch.object(_backends, "choose", lambda *_: chosen):
-        with mock.patch.object(_operators, "_warned", set()) as warned:
+        with mock.patch.object(_passes, "_warned", set()) as warned:
             ops.chunk_delta_rule(**sample("delta_rule", (1, 70, 1, 64, 64)))
     return "forward_scan_64" in watcher.kernels, " ".join(warned)
 

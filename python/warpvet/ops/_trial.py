@@ -15,7 +15,7 @@ from warpvet.ops import _backends, _samples
 
 _HEAD_SIZES = ((128, 128), (64, 128), (128, 64), (64, 64))
 _HALVES = (torch.bfloat16, torch.float16)
-_OFFSETS = (0, 70, 70, 263)
+_STARTS = (0, 70, 70)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,10 +27,11 @@ class Case:
     # A scalar gate's gradient is smooth along a sequence, so with few heads its relative error is largely chance.
     heads: int = 8
     prefix: str = "chunk"
+    tokens: int = 263
 
     def __str__(self) -> str:
         dtype = str(self.dtype).removeprefix("torch.")
-        return f"{self.prefix}_{self.member}, {dtype}, {self.heads} x {self.keys} x {self.values}"
+        return f"{self.prefix}_{self.member}, {dtype}, {self.tokens} x {self.heads} x {self.keys} x {self.values}"
 
 
 def _cases(is_gpu: bool) -> Iterator[Case]:
@@ -43,16 +44,18 @@ def _cases(is_gpu: bool) -> Iterator[Case]:
         yield from (Case(member, dtype, *sizes) for dtype, sizes in itertools.product(_HALVES, _HEAD_SIZES))
         # With more heads than fit at once, a block takes all of V, and several chunks.
         yield from (Case(member, torch.bfloat16, keys, 128, heads=40) for keys in (64, 128))
+        # A long sequence of few heads is cut into segments.
+        yield from (Case(member, dtype, size, size, 4, tokens=1700) for dtype in _HALVES for size in (64, 128))
         yield Case(member, torch.bfloat16, 128, 128, prefix="fused_recurrent")
 
 
 def _run(case: Case, device: str) -> dict[str, Any]:
-    shape = 1, _OFFSETS[-1], case.heads, case.keys, case.values
+    shape = 1, case.tokens, case.heads, case.keys, case.values
     # Drawn on the CPU, so that every card gets the inputs that the simulator is known to pass.
-    drawn = _samples.sample(case.member, shape, case.dtype, states=len(_OFFSETS) - 1)
+    drawn = _samples.sample(case.member, shape, case.dtype, states=len(_STARTS))
     inputs = {name: tensor.to(device) for name, tensor in drawn.items()}
     function = _samples.function_of(case.member, case.prefix)
-    options: dict[str, Any] = {"cu_seqlens": torch.tensor(_OFFSETS, device=device)}
+    options: dict[str, Any] = {"cu_seqlens": torch.tensor([*_STARTS, case.tokens], device=device)}
     first = _samples.results(function, inputs, **options) if device != "cpu" else None
     started = time.perf_counter()
     found = _samples.results(function, inputs, **options)

@@ -4,12 +4,16 @@
 #include <limits>
 
 #include "core/text.hpp"
+#include "recurrence/arena.hpp"
+#include "recurrence/chunked/cuts.hpp"
 #include "recurrence/chunked/places.hpp"
 
 namespace warpvet::recurrence::chunked {
 namespace {
 
 constexpr unsigned kWarp = 32;
+/// The threads that load and store, beyond a warp for each band.
+constexpr unsigned kHelpers = 128;
 
 std::int64_t count_chunks(const Problem& problem) {
   const std::int64_t tokens = problem.tokens;
@@ -22,48 +26,108 @@ Job sized_job(const Problem& problem) {
   return {.problem = problem, .record = record_for(problem), .chunks = count_chunks(problem)};
 }
 
+bool is_fused(const Architecture& architecture, const Problem& problem, Direction direction) {
+  return direction == Direction::reverse && architecture.fuses_backward && problem.gate != Gate::channel;
+}
+
+void cut_scratch(const Architecture& architecture, Direction direction, int multiprocessors, Arena& scratch, Job& job) {
+  const Problem& problem = job.problem;
+  const bool fuses = is_fused(architecture, problem, direction);
+  if (direction == Direction::reverse && !fuses) job.d_states = scratch.take<char>(job.chunks * job.state_bytes());
+  // A plain scan does little more than its summary, and can use twice the blocks by taking the slabs of V apart.
+  job.cuts = choose_cuts(problem, multiprocessors, fuses ? 1.5 : 3);
+  const auto states = static_cast<std::size_t>(job.cuts.count) * problem.heads;
+  job.cuts.states = scratch.take<float>(states * problem.key_size * problem.value_size);
+  job.cuts.transitions = scratch.take<float>(states * job.transition_size());
+}
+
+std::size_t scratch_bytes(const Architecture& architecture, const Problem& problem, Direction direction) {
+  Job job = sized_job(problem);
+  Arena scratch;
+  cut_scratch(architecture, direction, kMostMultiprocessors, scratch, job);
+  return scratch.used();
+}
+
 /// One call's launches, and the argument that they share.
 class Launches {
  public:
-  Launches(const Architecture& architecture, Queue& queue, const Problem& problem, char* saved, bool has_states)
+  Launches(const Architecture& architecture, Queue& queue, const Problem& problem, Direction direction, char* saved,
+           bool has_states, void* scratch)
       : job(sized_job(problem)),
-        architecture_(architecture),
         queue_(queue),
-        image_(image_name(architecture, problem.gate, problem.erase, problem.dtype)) {
+        image_(image_name(architecture, problem.gate, problem.erase, problem.dtype)),
+        direction_(direction) {
+    Arena arena(scratch);
+    cut_scratch(architecture, direction, queue.multiprocessors(), arena, job);
     job.records = saved;
     if (has_states) job.states = job.records + job.chunks * job.record.bytes;
     if (has_states && problem.erase != Erase::none) job.updates = job.states + job.chunks * job.state_bytes();
     job.q = map(problem.in.q, problem.key_heads, problem.key_size, problem.dtype);
     job.k = map(problem.in.k, problem.key_heads, problem.key_size, problem.dtype);
-    if (problem.gate == Gate::channel) job.g = map(problem.in.g, problem.heads, problem.key_size, core::DType::f32);
-    if (problem.erase == Erase::channel) job.b = map(problem.in.b, problem.heads, problem.key_size, problem.dtype);
   }
 
   TensorMap map_values(const Rows& rows) const {
     return map(rows, job.problem.heads, job.problem.value_size, job.problem.dtype);
   }
 
+  void map_channel_gates(const Operands& gates, TensorMap& g, TensorMap& b) const {
+    const Problem& problem = job.problem;
+    if (problem.gate == Gate::channel) g = map(gates.g, problem.heads, problem.key_size, core::DType::f32);
+    if (problem.erase == Erase::channel) b = map_keys(gates.b);
+  }
+
+  TensorMap map_keys(const Rows& rows) const {
+    return map(rows, job.problem.heads, job.problem.key_size, job.problem.dtype);
+  }
+
   void prepare() { launch("prepare", job.chunks, kChunk / kBand * kWarp, places_to_prepare(job.problem)); }
 
-  void scan(Direction direction) {
+  /// Leaves the state at each cut.
+  void summarise() {
+    const Problem& problem = job.problem;
+    if (job.cuts.count == 0) return;
+    const bool erases = problem.erase != Erase::none;
+    const int slabs = (problem.value_size + (erases ? problem.key_size : 0)) / kSlab;
+    const std::int64_t heads = std::int64_t{job.cuts.count} * problem.heads;
+    job.slabs = (erases ? std::min(problem.key_size, problem.value_size) : problem.value_size) / kSlab;
+    launch_courses(named("summary"), heads * slabs / job.slabs, places_to_scan(problem, job.slabs, direction_));
+    if (problem.tokens <= 2 * kChunk * job.cuts.span) return;
+    const auto blocks = static_cast<unsigned>(heads * problem.value_size / kLinkedValues);
+    queue_.launch({"links", named("link"), {blocks}, static_cast<unsigned>(problem.key_size)}, job);
+  }
+
+  void scan() {
     const Problem& problem = job.problem;
     const int slabs = problem.value_size / kSlab;
-    const std::int64_t heads = std::int64_t{problem.sequences} * problem.heads;
+    const std::int64_t busy = std::int64_t{std::max(problem.sequences, job.cuts.count + 1)} * problem.heads;
     // Slabs of V are independent, but apart they each read all the keys.
-    job.slabs = heads * slabs <= queue_.multiprocessors() ? 1 : slabs;
-    launch(core::cat(direction == Direction::forward ? "forward" : "reverse", "_scan_", problem.key_size),
-           heads * slabs / job.slabs, job.slabs * kSlab / kBand * kWarp + architecture_.scan_helpers,
-           places_to_scan(problem, job.slabs, direction));
+    job.slabs = busy * slabs <= queue_.multiprocessors() ? 1 : slabs;
+    launch_courses(named("scan"), courses() * slabs / job.slabs, places_to_scan(problem, job.slabs, direction_));
   }
 
   void gradients() {
     launch("gradients", std::min<std::int64_t>(job.chunks, queue_.multiprocessors()),
-           job.problem.key_size / kBand * kWarp + architecture_.gradient_helpers, places_for_gradients(job.problem));
+           job.problem.key_size / kBand * kWarp + kHelpers, places_for_gradients(job.problem));
+  }
+
+  void backward() {
+    job.slabs = std::max(job.problem.key_size, job.problem.value_size) / kSlab;
+    launch_courses("backward", courses(), places_for_backward(job.problem));
   }
 
   Job job;
 
  private:
+  std::string named(std::string_view kernel) const {
+    return core::cat(direction_ == Direction::forward ? "forward_" : "reverse_", kernel);
+  }
+
+  std::int64_t courses() const { return (std::int64_t{job.problem.sequences} + job.cuts.count) * job.problem.heads; }
+
+  void launch_courses(const std::string& kernel, std::int64_t blocks, const Places& places) {
+    launch(core::cat(kernel, "_", job.problem.key_size), blocks, job.slabs * kSlab / kBand * kWarp + kHelpers, places);
+  }
+
   TensorMap map(const Rows& rows, int heads, int channels, core::DType dtype) const {
     // Only a full chunk is ever copied by its map.
     if (job.problem.tokens < kChunk || job.chunks == 0) return {};
@@ -86,9 +150,9 @@ class Launches {
                   job);
   }
 
-  const Architecture& architecture_;
   Queue& queue_;
   std::string image_;
+  Direction direction_;
 };
 
 }  // namespace
@@ -118,35 +182,47 @@ std::size_t saved_bytes(const Problem& problem, bool for_backward) {
   return static_cast<std::size_t>(job.chunks * (job.record.bytes + (for_backward ? kept : 0)));
 }
 
-std::size_t scratch_bytes(const Problem& problem) {
-  const Job job = sized_job(problem);
-  return static_cast<std::size_t>(job.chunks * job.state_bytes());
+std::size_t forward_scratch_bytes(const Architecture& architecture, const Problem& problem) {
+  return scratch_bytes(architecture, problem, Direction::forward);
+}
+
+std::size_t backward_scratch_bytes(const Architecture& architecture, const Problem& problem) {
+  return scratch_bytes(architecture, problem, Direction::reverse);
 }
 
 void forward(const Architecture& architecture, Queue& queue, const Problem& problem, const Outputs& out, void* saved,
-             bool for_backward, int* spoiled) {
-  Launches launches(architecture, queue, problem, static_cast<char*>(saved), for_backward);
+             bool for_backward, void* scratch, int* spoiled) {
+  Launches launches(architecture, queue, problem, Direction::forward, static_cast<char*>(saved), for_backward, scratch);
   Job& job = launches.job;
   job.out = out;
   job.spoiled = spoiled;
   job.v = launches.map_values(problem.in.v);
+  launches.map_channel_gates(problem.in, job.g, job.b);
   if (problem.erase == Erase::channel) job.w = launches.map_values(problem.in.w);
   launches.prepare();
-  launches.scan(Direction::forward);
+  launches.summarise();
+  launches.scan();
 }
 
 void backward(const Architecture& architecture, Queue& queue, const Problem& problem, const Outputs& d_out,
               const Operands& d_in, const void* saved, void* scratch, int* spoiled) {
-  Launches launches(architecture, queue, problem, static_cast<char*>(const_cast<void*>(saved)), true);
+  auto* kept = static_cast<char*>(const_cast<void*>(saved));
+  Launches launches(architecture, queue, problem, Direction::reverse, kept, true, scratch);
   Job& job = launches.job;
   job.out = d_out;
   job.d_in = d_in;
-  job.d_states = static_cast<char*>(scratch);
   job.spoiled = spoiled;
+  job.v = launches.map_values(problem.in.v);
   job.d_o = launches.map_values(d_out.o);
-  if (problem.erase == Erase::none) job.v = launches.map_values(problem.in.v);
-  if (problem.erase != Erase::none) job.d_y = launches.map_values(d_in.v);
-  launches.scan(Direction::reverse);
+  job.d_q = launches.map_keys(d_in.q);
+  job.d_k = launches.map_keys(d_in.k);
+  job.d_v = launches.map_values(d_in.v);
+  launches.map_channel_gates(problem.in, job.g, job.b);
+  launches.map_channel_gates(d_in, job.d_g, job.d_b);
+  if (problem.erase == Erase::channel) job.w = launches.map_values(problem.in.w);
+  launches.summarise();
+  if (is_fused(architecture, problem, Direction::reverse)) return launches.backward();
+  launches.scan();
   launches.gradients();
 }
 

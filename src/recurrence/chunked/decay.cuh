@@ -63,6 +63,13 @@ struct Decay {
     total *= other;
   }
 
+  /// With all sixteen tokens as the span.
+  WARPVET_DEVICE Decay over_block() const {
+    Decay wide = *this;
+    WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) wide.widen(level);
+    return wide;
+  }
+
  private:
   // A bit of a token's number is a bit of its element's index, or else of its lane.
   WARPVET_DEVICE static int element_bit(int level) {

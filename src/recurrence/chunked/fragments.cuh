@@ -83,6 +83,9 @@ WARPVET_DEVICE Square unpack(const Packed& packed) {
       [&](int at) { return at % 2 == 0 ? unpack(packed.word[at / 2]).x : unpack(packed.word[at / 2]).y; });
 }
 
+/// What `pack` leaves out.
+WARPVET_DEVICE Packed rounded_off(const Square& square) { return pack(square - unpack(pack(square))); }
+
 /// 16 x 64: one warp's band of a product.
 template <class Block>
 struct Strip {
@@ -101,6 +104,13 @@ WARPVET_DEVICE auto strip_of(Make make) {
 
 WARPVET_DEVICE Strip<Packed> pack(const Strip<Square>& strip) {
   return strip_of([&](int block) { return pack(strip[block]); });
+}
+
+/// The block that lies on the diagonal, of a band of token pairs.
+WARPVET_DEVICE Square own_block(const Strip<Square>& strip, int band) {
+  Square own = strip[0];
+  WARPVET_UNROLLED (int block = 1; block < kBlocks; ++block) own = choose(block == band, strip[block], own);
+  return own;
 }
 
 /// The sixteen values of a chunk that belong to a block, as columns.
@@ -142,6 +152,22 @@ WARPVET_DEVICE float2 sum_before_and_total(float value) {
     value += other;
   }
   return {before, value};
+}
+
+/// Stores the sum of each of the sixteen rows, from each lane's shares of its two.
+WARPVET_DEVICE void store_row_sums(float* sums, float2 shares) {
+  const bool takes_lower = lane() % 2 != 0;
+  float sum = (takes_lower ? shares.y : shares.x) + from_lane_xor(takes_lower ? shares.x : shares.y, 1);
+  sum += from_lane_xor(sum, 2);
+  if (lane() % 4 < 2) sums[Square::row(2 * takes_lower)] = sum;
+}
+
+/// Adds to this lane's shares those of a * b.
+WARPVET_DEVICE void add_row_dots(float2& shares, const Square& a, const Square& b) {
+  WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
+    float& share = (at & 2) == 0 ? shares.x : shares.y;
+    share = fmaf(a[at], b[at], share);
+  }
 }
 
 /// Stores the sum of each of the sixteen columns.

@@ -23,29 +23,33 @@ struct KeyGradients {
 
 class KeyBand {
  public:
-  WARPVET_DEVICE KeyBand(const Job& job, const Chunk& chunk, const Factors& factors, int band, KeyGradients& sums)
-      : job_(job), chunk_(chunk), factors_(factors), band_(band), dq_(sums.dq), de_(sums.de), c_(sums.c) {}
+  WARPVET_DEVICE KeyBand(const Job& job, const Factors& factors, int band, KeyGradients& sums, Writer& writer)
+      : job_(job), factors_(factors), band_(band), dq_(sums.dq), de_(sums.de), c_(sums.c), writer_(writer) {}
 
   /// `overlap` is this lane's share of rowsum(S * dS'). Leaves dq and dk in dq and c, before l2norm's part, and this
-  /// band's share in the TokenSums. Writes db and dg where they have channels.
-  WARPVET_DEVICE void differentiate(float2 overlap, Writer& writer) {
+  /// band's share in the TokenSums. Where b and g have channels, their gradients take their places.
+  WARPVET_DEVICE void differentiate(float2 overlap) {
     add_later_blocks();
-    Square decay_so_far = Square::filled(1);
-    Square first_gate{};
-    Square gate_so_far{};
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      dq_[block] *= columns(factors_.reading, block);
-      if constexpr (kErases) de_[block] *= -columns(factors_.erasing, block);
+    float2 decay_so_far{1, 1};
+    float2 first_gate{};
+    float2 gate_so_far{};
+    // Unrolled, the levels would overflow the instruction cache. So the block in hand is always the first of its strip.
+#pragma unroll(kHasLevels ? 1 : kBlocks)
+    for (int block = 0; block < kBlocks; ++block) {
+      dq_[0] *= columns(factors_.reading, block);
+      if constexpr (kErases) de_[0] *= -columns(factors_.erasing, block);
       const Square step = finish_block(block, decay_so_far, first_gate);
       if constexpr (kGate == Gate::scalar) store_column_sums(sums().gate_step[band_] + kBand * block, step);
       // de has been spent, and its registers keep dg.
-      if constexpr (kGate == Gate::channel) de_[block] = running_sum(step, gate_so_far);
+      if constexpr (kGate == Gate::channel) de_[0] = running_sum(step, gate_so_far);
+      rotate(dq_);
+      rotate(de_);
+      rotate(c_);
     }
-    if constexpr (kErase == Erase::channel) writer.copy_band(tile(job_.places.b), band_, job_.d_in.b, chunk_);
-    if constexpr (kGate == Gate::scalar) decay_so_far = Square::filled(factors_.decay[0]);
-    const float upper = first_gate[0] + first_gate[1] + first_gate[4] + first_gate[5] + decay_so_far[0] * overlap.x;
-    const float lower = first_gate[2] + first_gate[3] + first_gate[6] + first_gate[7] + decay_so_far[2] * overlap.y;
-    if constexpr (kGate == Gate::channel) write_gates({sum_of_lanes<4>(upper), sum_of_lanes<4>(lower)}, writer);
+    if constexpr (kGate == Gate::scalar) decay_so_far = {factors_.decay[0], factors_.decay[0]};
+    const float upper = first_gate.x + decay_so_far.x * overlap.x;
+    const float lower = first_gate.y + decay_so_far.y * overlap.y;
+    if constexpr (kGate == Gate::channel) write_gates({sum_of_lanes<4>(upper), sum_of_lanes<4>(lower)});
     if constexpr (kGate == Gate::scalar) {
       const float sum = sum_of_lanes<32>(upper + lower);
       if (lane() == 0) sums().first_gate[band_] = sum;
@@ -57,12 +61,7 @@ class KeyBand {
 
   /// One block's inputs.
   struct Inputs {
-    Square q, k, b, e;
-  };
-
-  /// What the pairs within one block add.
-  struct Inner {
-    Square dq, de, c, step;
+    Square q, k, e;
   };
 
   /// c gets the later blocks by Horner's rule, and lacks only the decay to the end of its own.
@@ -71,8 +70,7 @@ class KeyBand {
     WARPVET_UNROLLED (int later = kBlocks - 1; later >= (kHasLevels ? 1 : 0); --later) {
       Inputs in = inputs(later);
       if constexpr (kHasLevels) {
-        Decay<Tokens::as_columns> decay(gates(later));
-        WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) decay.widen(level);
+        const auto decay = Decay<Tokens::as_columns>(gates(later)).over_block();
         in.q *= decay.since;
         in.e *= decay.since;
         WARPVET_UNROLLED (int block = 0; block < later; ++block) c_[block] *= decay.total;
@@ -87,41 +85,47 @@ class KeyBand {
   }
 
   /// Returns each token's step of dg.
-  WARPVET_DEVICE Square finish_block(int block, Square& decay_so_far, Square& first_gate) {
+  WARPVET_DEVICE Square finish_block(int block, float2& decay_so_far, float2& first_gate) {
     const Inputs in = inputs(block);
-    Square &dq = dq_[block], &de = de_[block], &c = c_[block];
+    Square &dq = dq_[0], &de = de_[0], &c = c_[0];
     Square step;
     if constexpr (kHasLevels) {
-      Decay<Tokens::as_columns> decay(gates(block));
-      const Inner inner = sum_levels(block, in, decay);
+      const Decay<Tokens::as_columns> alone(gates(block));
+      const auto decay = alone.over_block();
       const Square q = unpack(pack(in.q * decay.since));
       const Square e = unpack(pack(in.e * decay.since));
-      keys_[block] = pack(in.k * decay.until);
-      totals_[block] = {decay.total[0], decay.total[2]};
-      first_gate += decay_so_far * row_terms(q, e, dq, de);
-      decay_so_far *= decay.total;
+      const Packed keys = pack(in.k * decay.until);
+      const float2 total{decay.total[0], decay.total[2]};
+      remember(block, keys, total);
+      const float2 entering = row_terms(q, e, dq, de);
+      first_gate = {first_gate.x + decay_so_far.x * entering.x, first_gate.y + decay_so_far.y * entering.y};
+      decay_so_far = {decay_so_far.x * total.x, decay_so_far.y * total.y};
       add_earlier_blocks(block);
-      step = inner.step + unpack(keys_[block]) * c - row_terms(q, e, dq, de);
-      dq = dq * decay.since + inner.dq;
-      if constexpr (kErases) de = de * decay.since + inner.de;
-      c = c * decay.until + inner.c;
+      step = unpack(keys) * c - q * dq;
+      if constexpr (kErases) step -= e * de;
+      dq *= decay.since;
+      if constexpr (kErases) de *= decay.since;
+      c *= decay.until;
+      add_levels(block, in, alone, step);
     } else {
       const Square e = unpack(pack(in.e));
-      keys_[block] = raw(job_.places.k, block);
-      first_gate += row_terms(in.q, e, dq, de);
+      remember(block, raw(job_.places.k, block), {});
+      const float2 entering = row_terms(in.q, e, dq, de);
+      first_gate = {first_gate.x + entering.x, first_gate.y + entering.y};
       add_earlier_blocks(block);
-      step = in.k * c - row_terms(in.q, e, dq, de);
+      step = in.k * c - in.q * dq;
+      if constexpr (kErases) step -= e * de;
     }
     if constexpr (kDecays) {
       const Square diagonal = columns(sums().diagonal, block);
       dq += diagonal * in.k;
       c += diagonal * in.q;
     }
-    if constexpr (kErases) c += in.b * de;
+    if constexpr (kErases) c += erasing(block) * de;
     if constexpr (kErase == Erase::scalar) store_column_sums(sums().beta[band_] + kBand * block, in.k * de);
     if constexpr (kErase == Erase::channel) {
       __syncwarp();
-      store_transposed(tile(job_.places.b), block, band_, pack(in.k * de));
+      store_transposed(tile(job_.places.b), block, band_, writer_.checked(pack(in.k * de)));
     }
     if (job_.problem.normalises) {
       store_column_sums(sums().query_dot[band_] + kBand * block, in.q * dq);
@@ -130,89 +134,101 @@ class KeyBand {
     return step;
   }
 
-  WARPVET_DEVICE void add_earlier_blocks(int block) {
-    WARPVET_UNROLLED (int earlier = 0; earlier < (kHasLevels ? block : block + 1); ++earlier) {
-      if constexpr (kHasLevels) {
-        dq_[block] *= by_row(totals_[earlier]);
-        if constexpr (kErases) de_[block] *= by_row(totals_[earlier]);
-      }
-      dq_[block] = multiply(keys_[earlier], load(m(), block, earlier), dq_[block]);
-      if constexpr (kErases) de_[block] = multiply(keys_[earlier], load(n(), block, earlier), de_[block]);
+  WARPVET_DEVICE void remember(int block, const Packed& keys, float2 total) {
+    WARPVET_UNROLLED (int at = 0; at < kBlocks; ++at) {
+      if (at != block) continue;
+      keys_[at] = keys;
+      totals_[at] = total;
     }
   }
 
-  WARPVET_DEVICE Inner sum_levels(int block, const Inputs& in, Decay<Tokens::as_columns>& decay) const {
+  WARPVET_DEVICE void add_earlier_blocks(int block) {
+    WARPVET_UNROLLED (int earlier = 0; earlier < (kHasLevels ? kBlocks - 1 : kBlocks); ++earlier) {
+      if (earlier >= (kHasLevels ? block : block + 1)) break;
+      if constexpr (kHasLevels) {
+        dq_[0] *= by_row(totals_[earlier]);
+        if constexpr (kErases) de_[0] *= by_row(totals_[earlier]);
+      }
+      dq_[0] = multiply(keys_[earlier], load(m(), block, earlier), dq_[0]);
+      if constexpr (kErases) de_[0] = multiply(keys_[earlier], load(n(), block, earlier), de_[0]);
+    }
+  }
+
+  /// The pairs within the block.
+  WARPVET_DEVICE void add_levels(int block, const Inputs& in, Decay<Tokens::as_columns> decay, Square& step) {
     const Packed m_rows = load(m(), block, block);
     const Packed m_columns = load_transposed(m(), block, block);
     const Packed n_rows = kErases ? load(n(), block, block) : Packed{};
     const Packed n_columns = kErases ? load_transposed(n(), block, block) : Packed{};
-    Inner inner{};
     WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
       const Square factor = decay.to_middle(level);
       const Packed q = pack(in.q * factor);
       const Packed k = pack(in.k * factor);
       const Square dq = multiply(k, pairs_at(level, m_rows));
       Square c = multiply(q, pairs_at(level, m_columns));
-      inner.dq += factor * dq;
-      inner.step -= unpack(q) * dq;
+      dq_[0] += factor * dq;
+      step -= unpack(q) * dq;
       if constexpr (kErases) {
         const Packed e = pack(in.e * factor);
         const Square de = multiply(k, pairs_at(level, n_rows));
         c = multiply(e, pairs_at(level, n_columns), c);
-        inner.de += factor * de;
-        inner.step -= unpack(e) * de;
+        de_[0] += factor * de;
+        step -= unpack(e) * de;
       }
-      inner.c += factor * c;
-      inner.step += unpack(k) * c;
-      decay.widen(level);
+      c_[0] += factor * c;
+      step += unpack(k) * c;
+      if (level < kLevels - 1) decay.widen(level);
     }
-    return inner;
   }
 
   /// The sum of the steps before each token.
-  WARPVET_DEVICE static Square running_sum(const Square& step, Square& so_far) {
+  WARPVET_DEVICE static Square running_sum(const Square& step, float2& so_far) {
     Square before;
     WARPVET_UNROLLED (int at = 0; at < 8; at += 2) {
+      float& in_row = (at & 2) == 0 ? so_far.x : so_far.y;
       const float2 lanes = sum_before_and_total<4>(step[at] + step[at + 1]);
-      before[at] = so_far[at & 2] + lanes.x;
+      before[at] = in_row + lanes.x;
       before[at + 1] = before[at] + step[at];
-      so_far[at & 2] += lanes.y;
+      in_row += lanes.y;
     }
     return before;
   }
 
-  WARPVET_DEVICE void write_gates(float2 first, Writer& writer) const {
-    const Rows& rows = job_.d_in.g;
-    float* corner =
-        rows.at<float>(chunk_.batch, chunk_.first + Square::column(0), chunk_.head) + kBand * band_ + Square::row(0);
+  WARPVET_DEVICE void write_gates(float2 first) const {
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       const Square d_g = de_[block] + by_row(first);
-      WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
-        const int further = kBand * block + at % 2 + at / 4 * 8;
-        if (Square::column(0) + further < chunk_.rows)
-          writer.store(corner + further * rows.token_stride + (at & 2) * 4, d_g[at]);
-      }
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at) gate(block, at) = writer_.checked(d_g[at]);
     }
   }
 
   WARPVET_DEVICE Inputs inputs(int block) const {
     Inputs in{unpack(raw(job_.places.q, block)), unpack(raw(job_.places.k, block))};
-    if constexpr (kErase == Erase::scalar) in.b = columns(factors_.beta, block);
-    if constexpr (kErase == Erase::channel) in.b = unpack(raw(job_.places.b, block));
-    in.e = in.b * in.k;
+    if constexpr (kErases) in.e = erasing(block) * in.k;
     return in;
   }
 
-  WARPVET_DEVICE Square gates(int block) const {
-    return Square::of([&](int at) {
-      const u32 in_first_rows = tile(job_.places.g).byte(Square::column(at % 2), 4 * (kBand * band_ + Square::row(at)));
-      return shared<float>(in_first_rows + (kBand * block + at / 4 * 8) * 128);
-    });
+  WARPVET_DEVICE Square erasing(int block) const {
+    return kErase == Erase::scalar ? columns(factors_.beta, block) : unpack(raw(job_.places.b, block));
   }
 
-  WARPVET_DEVICE static Square row_terms(const Square& q, const Square& e, const Square& dq, const Square& de) {
-    return kErases ? q * dq + e * de : q * dq;
+  WARPVET_DEVICE float& gate(int block, int at) const {
+    const u32 in_first_rows = tile(job_.places.g).byte(Square::column(at % 2), 4 * (kBand * band_ + Square::row(at)));
+    return shared<float>(in_first_rows + (kBand * block + at / 4 * 8) * 128);
   }
+
+  WARPVET_DEVICE Square gates(int block) const {
+    return Square::of([&](int at) { return gate(block, at); });
+  }
+
+  /// This lane's share of the rows' sums of q * dq + e * de.
+  WARPVET_DEVICE static float2 row_terms(const Square& q, const Square& e, const Square& dq, const Square& de) {
+    float2 shares{};
+    add_row_dots(shares, q, dq);
+    if constexpr (kErases) add_row_dots(shares, e, de);
+    return shares;
+  }
+
+  WARPVET_DEVICE static void rotate(Strip<Square>& strip) { strip = {{strip[1], strip[2], strip[3], strip[0]}}; }
   WARPVET_DEVICE static Square by_row(float2 values) {
     return Square::of([&](int at) { return (at & 2) == 0 ? values.x : values.y; });
   }
@@ -223,12 +239,12 @@ class KeyBand {
   WARPVET_DEVICE TokenSums& sums() const { return shared<TokenSums>(job_.places.token_sums); }
 
   const Job& job_;
-  const Chunk& chunk_;
   const Factors& factors_;
   int band_;
   Strip<Square>&dq_, &de_, &c_;
-  Strip<Packed> keys_;  ///< Decayed to the end of their block.
-  float2 totals_[kBlocks];
+  Writer& writer_;
+  Strip<Packed> keys_{};  ///< Decayed to the end of their block.
+  float2 totals_[kBlocks] = {};
 };
 
 }  // namespace warpvet::recurrence::chunked

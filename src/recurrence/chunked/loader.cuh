@@ -1,75 +1,155 @@
-// Brings a chunk's tiles to shared memory.
+// Moves a chunk's tiles between global and shared memory. A full chunk goes by TMA, and a team of whole warps copies a
+// shorter one. That is padded with zeros, so that no kernel masks rows or sees another sequence's.
 #pragma once
 
 #include "recurrence/chunked/tiles.cuh"
 
 namespace warpvet::recurrence::chunked {
 
-/// A team of whole warps fills one mbarrier, which counts an arrival from each. A full chunk comes by TMA. The team
-/// copies a shorter one itself and pads it with zeros, so that no kernel masks rows or sees another sequence's.
+struct Team {
+  int thread, threads;
+};
+
+/// Some slabs of one head's rows.
+struct Slabs {
+  const TensorMap& map;
+  const Rows& rows;
+  int head, first, count;
+  int element_bytes = 2;
+
+  template <class Take>
+  WARPVET_DEVICE void for_boxes(const Chunk& chunk, Take take) const {
+#pragma unroll 1
+    for (int slab = 0; slab < count; ++slab)
+      take(slab * kSlabBytes, int4{(first + slab) * 128 / element_bytes, head, chunk.first, chunk.batch});
+  }
+
+  /// Gives each piece of 16 bytes in a tile its address in the rows, if it has one.
+  template <class Take>
+  WARPVET_DEVICE void for_pieces(const Chunk& chunk, Team team, Take take) const {
+    const std::int64_t start =
+        chunk.batch * rows.batch_stride + chunk.first * rows.token_stride + head * rows.head_stride;
+    char* corner = static_cast<char*>(rows.data) + start * element_bytes + first * 128;
+#pragma unroll 1
+    for (u32 piece = team.thread; piece < count * kSlabBytes / 16; piece += team.threads) {
+      const int row = piece / 8 % kChunk;
+      const u32 byte = piece / (8 * kChunk) * 128 + piece % 8 * 16;
+      const bool exists = row < chunk.rows;
+      take(Swizzled{}.byte(row, byte), corner + (exists ? row : 0) * rows.token_stride * element_bytes + byte, exists);
+    }
+  }
+};
+
+/// Fills one mbarrier, which counts an arrival from each of the team's warps.
 class Loader {
  public:
-  WARPVET_DEVICE Loader(const Job& job, const Chunk& chunk, Mbarrier filled, int thread, int threads)
-      : job_(job), chunk_(chunk), filled_(filled), thread_(thread), threads_(threads) {}
+  WARPVET_DEVICE Loader(const Chunk& chunk, Mbarrier filled, Team team) : chunk(chunk), filled_(filled), team_(team) {}
 
   WARPVET_DEVICE void bytes(int to, const char* from, int count) const {
-    if (thread_ != 0) return;
+    if (team_.thread != 0) return;
     filled_.expect(count);
     copy_bytes(to, from, count, filled_);
   }
 
-  template <class Element = Half>
-  WARPVET_DEVICE void slabs(int to, const TensorMap& map, const Rows& rows, int head, int first, int count) const {
-    constexpr int kChannels = 128 / sizeof(Element);
-    if (chunk_.rows < kChunk) {
-      const Element* corner = rows.at<Element>(chunk_.batch, chunk_.first, head) + first * kChannels;
-      copy_padded(tile_at<Swizzled>(to), reinterpret_cast<const char*>(corner), rows.token_stride * sizeof(Element),
-                  count);
-    } else if (thread_ == 0) {
-      filled_.expect(count * kSlabBytes);
-#pragma unroll 1
-      for (int slab = 0; slab < count; ++slab)
-        copy_box(to + slab * kSlabBytes, map, {(first + slab) * kChannels, head, chunk_.first, chunk_.batch}, filled_);
+  WARPVET_DEVICE void slabs(int to, const Slabs& slabs) const {
+    if (chunk.rows < kChunk) {
+      slabs.for_pieces(chunk, team_, [&](u32 at, char* from, bool exists) { copy_piece(to + at, from, exists); });
+    } else if (team_.thread == 0) {
+      filled_.expect(slabs.count * kSlabBytes);
+      slabs.for_boxes(chunk, [&](u32 at, int4 corner) { copy_box(to + at, slabs.map, corner, filled_); });
     }
-  }
-
-  WARPVET_DEVICE void queries_and_keys(int base) const {
-    const Problem& problem = job_.problem;
-    const int head = problem.key_head(chunk_.head);
-    slabs(base + job_.places.q, job_.q, problem.in.q, head, 0, problem.key_size / kSlab);
-    slabs(base + job_.places.k, job_.k, problem.in.k, head, 0, problem.key_size / kSlab);
-  }
-
-  /// q and k, and g and b where they have channels.
-  WARPVET_DEVICE void key_side() const {
-    const Problem& problem = job_.problem;
-    const int count = problem.key_size / kSlab;
-    queries_and_keys(0);
-    if constexpr (kGate == Gate::channel) slabs<float>(job_.places.g, job_.g, problem.in.g, chunk_.head, 0, 2 * count);
-    if constexpr (kErase == Erase::channel) slabs(job_.places.b, job_.b, problem.in.b, chunk_.head, 0, count);
   }
 
   WARPVET_DEVICE void finish() const {
-    if (chunk_.rows < kChunk) fence_for_async();
+    if (chunk.rows < kChunk) {
+      wait_for_pieces();
+      fence_for_async();
+    }
     filled_.arrive_as_warp();
   }
 
+  const Chunk& chunk;
+
  private:
-  WARPVET_DEVICE void copy_padded(Swizzled to, const char* from, std::int64_t row_stride, int count) const {
-#pragma unroll 2
-    for (u32 piece = thread_; piece < count * kSlabBytes / 16; piece += threads_) {
-      const int row = piece / 8 % kChunk;
-      const u32 byte = piece / (8 * kChunk) * 128 + piece % 8 * 16;
-      shared<uint4>(to.byte(row, byte)) =
-          row < chunk_.rows ? *reinterpret_cast<const uint4*>(from + row * row_stride + byte) : uint4{};
+  Mbarrier filled_;
+  Team team_;
+};
+
+/// Stands in for a Loader, and brings the same tiles only as far as L2, while their places are still in use.
+struct Prefetcher {
+  const Chunk& chunk;
+  Team team;
+
+  WARPVET_DEVICE void bytes(int, const char* from, int count) const {
+    if (team.thread == 0) prefetch_bytes(from, count);
+  }
+
+  WARPVET_DEVICE void slabs(int, const Slabs& slabs) const {
+    if (team.thread == 0 && chunk.rows == kChunk)
+      slabs.for_boxes(chunk, [&](u32, int4 corner) { prefetch_box(slabs.map, corner); });
+  }
+
+  WARPVET_DEVICE void finish() const {}
+};
+
+/// Sends results out. The warps that wrote them have fenced.
+struct Unloader {
+  const Chunk& chunk;
+  Team team;
+
+  WARPVET_DEVICE void slabs(int from, const Slabs& slabs) const {
+    if (chunk.rows < kChunk) {
+      slabs.for_pieces(chunk, team, [&](u32 at, char* to, bool exists) {
+        if (exists) *reinterpret_cast<uint4*>(to) = shared<uint4>(from + at);
+      });
+    } else if (team.thread == 0) {
+      slabs.for_boxes(chunk, [&](u32 at, int4 corner) { store_box(from + at, slabs.map, corner); });
     }
   }
 
-  const Job& job_;
-  Chunk chunk_;
-  Mbarrier filled_;
-  int thread_;
-  int threads_;
+  /// Until the tiles, and whatever else the team has read, may be loaded again.
+  WARPVET_DEVICE void finish() const {
+    if (team.thread == 0) wait_for_boxes();
+    fence_for_async();
+    sync_helpers(team.threads);
+  }
 };
+
+WARPVET_DEVICE Slabs all_keys(const Job& job, const TensorMap& map, const Rows& rows, int head, int element_bytes = 2) {
+  return {map, rows, head, 0, job.problem.key_size * element_bytes / 128, element_bytes};
+}
+
+WARPVET_DEVICE Slabs all_values(const Job& job, const TensorMap& map, const Rows& rows, int head) {
+  return {map, rows, head, 0, job.problem.value_size / kSlab};
+}
+
+template <class Mover>
+WARPVET_DEVICE void load_queries_and_keys(const Job& job, const Mover& loader, int base, bool has_queries = true,
+                                          bool has_keys = true) {
+  const int head = job.problem.key_head(loader.chunk.head);
+  if (has_queries) loader.slabs(base + job.places.q, all_keys(job, job.q, job.problem.in.q, head));
+  if (has_keys) loader.slabs(base + job.places.k, all_keys(job, job.k, job.problem.in.k, head));
+}
+
+/// q and k, and g and b where they have channels.
+template <class Mover>
+WARPVET_DEVICE void load_key_side(const Job& job, const Mover& loader) {
+  const Operands& in = job.problem.in;
+  const int head = loader.chunk.head;
+  load_queries_and_keys(job, loader, 0);
+  if constexpr (kGate == Gate::channel) loader.slabs(job.places.g, all_keys(job, job.g, in.g, head, sizeof(float)));
+  if constexpr (kErase == Erase::channel) loader.slabs(job.places.b, all_keys(job, job.b, in.b, head));
+  loader.finish();
+}
+
+/// Their gradients, which have taken their places.
+WARPVET_DEVICE void unload_key_side(const Job& job, const Unloader& unloader, int base = 0) {
+  const Operands& to = job.d_in;
+  const int head = unloader.chunk.head;
+  unloader.slabs(base + job.places.q, all_keys(job, job.d_q, to.q, head));
+  unloader.slabs(base + job.places.k, all_keys(job, job.d_k, to.k, head));
+  if constexpr (kGate == Gate::channel) unloader.slabs(job.places.g, all_keys(job, job.d_g, to.g, head, sizeof(float)));
+  if constexpr (kErase == Erase::channel) unloader.slabs(job.places.b, all_keys(job, job.d_b, to.b, head));
+}
 
 }  // namespace warpvet::recurrence::chunked

@@ -104,4 +104,27 @@ Places places_for_gradients(const Problem& problem) {
   return finished(shelf, places);
 }
 
+Places places_for_backward(const Problem& problem) {
+  const bool erases = problem.erase != Erase::none;
+  const std::size_t values = tile_bytes(problem.value_size);
+  const std::size_t state = values * problem.key_size / kChunk;
+  Places places{};
+  Shelf stage;
+  take_key_side(stage, problem, places);
+  places.stage_bytes = stage.end();
+  Shelf shelf(2 * stage.end());
+  places.d_o = shelf.take(values);
+  places.v = shelf.take(values);
+  places.d_y = shelf.take(values, erases);
+  places.u = shelf.take(values);
+  places.state = shelf.take(state);
+  places.d_state = shelf.take(state);
+  places.pairs = shelf.take(kSlabBytes);
+  places.inverse = shelf.take(kSlabBytes, erases);
+  places.pair_gradients = shelf.take(kSlabBytes);
+  places.record = shelf.take(2 * sizeof(Factors));
+  places.token_sums = shelf.take(sizeof(PairedSums));
+  return finished(shelf, places);
+}
+
 }  // namespace warpvet::recurrence::chunked

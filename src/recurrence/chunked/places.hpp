@@ -11,5 +11,6 @@ Places places_to_prepare(const Problem& problem);
 /// For a block that takes `slabs` of V.
 Places places_to_scan(const Problem& problem, int slabs, Direction direction);
 Places places_for_gradients(const Problem& problem);
+Places places_for_backward(const Problem& problem);
 
 }  // namespace warpvet::recurrence::chunked

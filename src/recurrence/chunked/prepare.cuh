@@ -2,12 +2,13 @@
 //
 //   A_ij = scale sum_d q_id k_jd D_ijd (i >= j)      L_ij = sum_d e_id k_jd D_ijd (i > j)      T = (I + L)^-1
 //
-// Warps:  four, with sixteen tokens i each. The last also gathers the scalars, and the first two invert.
-// Shared: q | k | g | b | Factors | L^T | two BlockExchanges, as far as the member has them.
+// Warps:  four, with sixteen tokens i each. The last also gathers the scalars.
+// Shared: q | k | g | b | Factors | Erasures | two BlockExchanges, as far as the member has them.
 // Global: writes the chunk's Record.
 #pragma once
 
 #include "recurrence/chunked/channel_pairs.cuh"
+#include "recurrence/chunked/inverse.cuh"
 #include "recurrence/chunked/loader.cuh"
 #include "recurrence/chunked/pairs.cuh"
 
@@ -89,26 +90,6 @@ WARPVET_DEVICE void record_factors(const Job& job, const Chunk& chunk) {
   to.writing[token] = from.key_norm[token] * until;
 }
 
-/// Forward substitution in fp32, a column to a thread. It needs no bound on L, where a series in L would.
-WARPVET_DEVICE void record_inverse(const Erasures& erasures, char* tile) {
-  const int own = threadIdx.x;
-  float column[kChunk];
-  WARPVET_UNROLLED (int i = 0; i < kChunk; ++i) column[i] = i == own ? 1.0F : 0.0F;
-  WARPVET_UNROLLED (int j = 0; j < kChunk - 1; ++j) {
-    WARPVET_UNROLLED (int first = (j + 1) / 4 * 4; first < kChunk; first += 4) {
-      const auto four = reinterpret_cast<const float4&>(erasures.column[j][first]);
-      const float below[] = {four.x, four.y, four.z, four.w};
-      WARPVET_UNROLLED (int i = first; i < first + 4; ++i) {
-        if (i > j) column[i] = fmaf(-below[i - first], column[j], column[i]);
-      }
-    }
-  }
-  WARPVET_UNROLLED (int first = 0; first < kChunk; first += 8) {
-    reinterpret_cast<Packed&>(tile[Blocked::within(own, first)]) =
-        pack(Square::of([&](int at) { return column[first + at]; }));
-  }
-}
-
 /// Everything that follows the products. The scalars and norms have been gathered, by any of the threads.
 WARPVET_DEVICE void record_chunk(const Job& job, const Chunk& chunk, int band, const PairSums& sums) {
   sync_first(kPreparingThreads);
@@ -120,15 +101,8 @@ WARPVET_DEVICE void record_chunk(const Job& job, const Chunk& chunk, int band, c
   if constexpr (kErases) {
     Square erasing = Square::by_row(factors.key_norm + kBand * band);
     if constexpr (kErase == Erase::scalar) erasing *= Square::by_row(factors.beta + kBand * band);
-    const Strip<Square> lower = weigh_pairs(sums.erasing, band, erasing, factors, Diagonal::dropped);
-    auto& erasures = shared<Erasures>(job.places.erasures);
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
-        erasures.column[kBand * block + Square::column(at)][kBand * band + Square::row(at)] = lower[block][at];
-      }
-    }
-    sync_first(kPreparingThreads);
-    if (threadIdx.x < kChunk) record_inverse(erasures, job.record_of(chunk) + job.record.inverse);
+    record_inverse(weigh_pairs(sums.erasing, band, erasing, factors, Diagonal::dropped), band,
+                   shared<Erasures>(job.places.erasures), job.record_of(chunk) + job.record.inverse);
   }
 }
 
@@ -141,9 +115,7 @@ WARPVET_DEVICE void prepare_chunk(const Job& job, Products undecayed_pairs) {
   const Mbarrier filled = mbarrier(job, 0);
   if (threadIdx.x == 0) filled.init(kBlocks);
   __syncthreads();
-  const Loader loader(job, chunk, filled, threadIdx.x, kPreparingThreads);
-  loader.key_side();
-  loader.finish();
+  load_key_side(job, Loader(chunk, filled, {static_cast<int>(threadIdx.x), kPreparingThreads}));
   if (band == kBlocks - 1) gather_scalars(job, chunk);
   filled.wait(0);
   measure_norms(job);

@@ -3,28 +3,11 @@
 
 #include <type_traits>
 
+#include "recurrence/chunked/course.cuh"
 #include "recurrence/chunked/loader.cuh"
 #include "recurrence/chunked/writer.cuh"
 
 namespace warpvet::recurrence::chunked {
-
-/// What a block scans: some slabs of one head's values, along one sequence.
-struct Course {
-  int sequence, head, first_slab, chunks;
-
-  WARPVET_DEVICE explicit Course(const Job& job) {
-    const int parts = job.problem.value_size / kSlab / job.slabs;
-    first_slab = blockIdx.x % parts * job.slabs;
-    head = blockIdx.x / parts % job.problem.heads;
-    sequence = blockIdx.x / parts / job.problem.heads;
-    chunks = (job.problem.span(sequence).length + kChunk - 1) / kChunk;
-  }
-
-  template <Direction kDirection>
-  WARPVET_DEVICE Chunk chunk(const Job& job, int step) const {
-    return job.chunk(sequence, head, kDirection == Direction::forward ? step : chunks - 1 - step);
-  }
-};
 
 /// A place in the ring of stages, and the chunk's tiles there.
 class Stage {
@@ -48,15 +31,28 @@ class Stage {
   }
 
   template <Direction kDirection>
-  WARPVET_DEVICE void fill(const Course& course, int step, int thread, int threads) const {
-    const Chunk chunk = course.chunk<kDirection>(job_, step);
-    const Loader loader(job_, chunk, filled(), thread, threads);
+  WARPVET_DEVICE void fill(const Course<kDirection>& course, int step, Team team) const {
+    const Chunk chunk = course.chunk(step);
+    const Loader loader(chunk, filled(), team);
     const auto values = [&](int place, const TensorMap& map, const Rows& rows) {
-      loader.slabs(base() + place, map, rows, chunk.head, course.first_slab, job_.slabs);
+      if (course.pass != Pass::transition)
+        loader.slabs(base() + place, {map, rows, chunk.head, course.first_slab, job_.slabs});
     };
+    const auto recorded = [&](int begin, int end) {
+      if (begin < end) loader.bytes(record() + begin, job_.record_of(chunk) + begin, end - begin);
+    };
+    const Record& parts = job_.record;
+    const bool reads = course.pass == Pass::results || (course.pass == Pass::summary && !course.kIsForward);
     emptied().wait(round_ - 1);
-    loader.bytes(record(), job_.record_of(chunk), job_.record.bytes);
-    if constexpr (kGate != Gate::channel) loader.queries_and_keys(base());
+    if (reads) {
+      recorded(0, parts.bytes);
+    } else {
+      recorded(0, parts.pairs);
+      recorded(parts.inverse, parts.reading);
+      recorded(parts.erasing, parts.bytes);
+    }
+    const bool has_keys = kErases || course.kIsForward || course.pass == Pass::results;
+    if constexpr (kGate != Gate::channel) load_queries_and_keys(job_, loader, base(), reads, has_keys);
     if constexpr (kDirection == Direction::forward) {
       values(job_.places.v, job_.v, job_.problem.in.v);
       if constexpr (kErase == Erase::channel) values(job_.places.w, job_.w, job_.problem.in.w);
@@ -96,27 +92,42 @@ class Stage {
 };
 
 template <Direction kDirection>
-WARPVET_DEVICE void fill_stages(const Job& job, const Course& course, int thread, int threads) {
+WARPVET_DEVICE void fill_stages(const Job& job, const Course<kDirection>& course, Team team) {
   Stage stage(job);
-  for (int step = 0; step < course.chunks; ++step, stage.advance())
-    stage.fill<kDirection>(course, step, thread, threads);
+  for (int step = 0; step < course.chunks(); ++step, stage.advance()) stage.fill(course, step, team);
 }
 
+/// With nothing erased, a summary's P is the product of its decays.
+WARPVET_DEVICE constexpr bool multiplies_decays(Pass pass) { return pass == Pass::summary && !kErases; }
+
 /// One warp's share of a course. A state goes a slab of keys at a time.
+template <Direction kDirection>
 class ValueBand {
  public:
-  WARPVET_DEVICE ValueBand(const Job& job, const Course& course, int band) : job_(job), course_(course), band_(band) {}
+  WARPVET_DEVICE ValueBand(const Job& job, const Course<kDirection>& course, int band)
+      : job_(job), course_(course), band_(band) {}
 
-  WARPVET_DEVICE Strip<Square> read_state(const float* states, int slab) const {
-    if (states == nullptr) return {};
-    return strip_of([&](int block) { return Square::of([&](int at) { return states[place(slab, block, at)]; }); });
+  WARPVET_DEVICE Strip<Square> read_state(int slab) const {
+    const StateView state = course_.entering_state();
+    if (state.data != nullptr) return state_of(slab, [&](int key, int value) { return state.at(key, value); });
+    const float one = course_.pass == Pass::transition ? 1 : 0;
+    return state_of(slab, [&](int key, int value) { return key == value ? one : 0.0F; });
   }
 
-  WARPVET_DEVICE void write_state(float* states, int slab, const Strip<Square>& state) {
-    if (states == nullptr) return;
+  WARPVET_DEVICE void write_state(int slab, const Strip<Square>& sums) {
+    const StateView state = course_.leaving_state();
+    if (state.data == nullptr) return;
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      WARPVET_UNROLLED (int at = 0; at < 8; ++at) writer_.store(states + place(slab, block, at), state[block][at]);
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at)
+        state.at(key_of(slab, block, at), value_of(at)) = writer.checked(sums[block][at]);
     }
+  }
+
+  /// A thread of the first slab takes a key.
+  WARPVET_DEVICE void add_decay(const Factors& factors) { decay_ *= factors.decay[threadIdx.x % kMostKeys]; }
+
+  WARPVET_DEVICE void write_decay() const {
+    if (course_.first_slab == 0 && threadIdx.x < job_.problem.key_size) course_.transition()[threadIdx.x] = decay_;
   }
 
   /// For the gradients: a tile of 64 values by K for each slab of values.
@@ -135,35 +146,44 @@ class ValueBand {
   WARPVET_DEVICE Strip<Packed> load(Swizzled tile) const { return load_band(tile, band_); }
 
   /// Y = w * v - (e * E) S, from the product of the state and the erasing tile.
+  template <Pass kPass>
   WARPVET_DEVICE Strip<Square> residual(const Stage& stage, const Strip<Square>& recalled) const {
     const Factors& factors = stage.factors();
     return strip_of([&](int block) {
-      const Square v = unpack(load_transposed(stage.v(), block, band_));
+      const auto given = [&](Swizzled tile) {
+        return kPass == Pass::transition ? Square{} : unpack(load_transposed(tile, block, band_));
+      };
       const Square known = recalled[block] * columns(factors.erasing, block);
-      if constexpr (kErase == Erase::scalar) return (v - known) * columns(factors.beta, block);
-      return v * unpack(load_transposed(stage.w(), block, band_)) - known;
+      if constexpr (kErase == Erase::scalar) return (given(stage.v()) - known) * columns(factors.beta, block);
+      return given(stage.v()) * given(stage.w()) - known;
     });
   }
 
   WARPVET_DEVICE void write(const Strip<Square>& result, const Rows& rows, const Chunk& chunk) {
-    writer_.store_band(result, tile_at<Swizzled>(job_.places.result), band_, rows, chunk, kSlab * course_.first_slab);
+    writer.store_band(result, tile_at<Swizzled>(job_.places.result), band_, rows, chunk, kSlab * course_.first_slab);
   }
 
-  WARPVET_DEVICE void report() const { writer_.report(job_, course_.sequence, course_.head); }
+  WARPVET_DEVICE void report() const { writer.report(job_, course_.sequence(), course_.head); }
+
+  Writer writer;
 
  private:
   WARPVET_DEVICE int value_slab() const { return course_.first_slab + band_ / kBlocks; }
+  WARPVET_DEVICE int value_of(int at) const { return kSlab * course_.first_slab + kBand * band_ + Square::row(at); }
+  WARPVET_DEVICE static int key_of(int slab, int block, int at) {
+    return kSlab * slab + kBand * block + Square::column(at);
+  }
 
-  WARPVET_DEVICE std::int64_t place(int slab, int block, int element) const {
-    return job_.problem.state_index(course_.sequence, course_.head,
-                                    kSlab * slab + kBand * block + Square::column(element),
-                                    kSlab * course_.first_slab + kBand * band_ + Square::row(element));
+  template <class Value>
+  WARPVET_DEVICE Strip<Square> state_of(int slab, Value value) const {
+    return strip_of(
+        [&](int block) { return Square::of([&](int at) { return value(key_of(slab, block, at), value_of(at)); }); });
   }
 
   const Job& job_;
-  const Course& course_;
+  const Course<kDirection>& course_;
   int band_;
-  Writer writer_;
+  float decay_ = 1;
 };
 
 WARPVET_DEVICE void decay_state(Strip<Square>& state, int slab, const Factors& factors) {
@@ -185,7 +205,7 @@ WARPVET_DEVICE Strip<Packed> scaled(const Strip<Packed>& strip, const float* fac
 inline constexpr bool kSolvesInTwoParts = kErase == Erase::channel;
 
 WARPVET_DEVICE Strip<Packed> rounded_off(const Strip<Square>& strip) {
-  return strip_of([&](int block) { return pack(strip[block] - unpack(pack(strip[block]))); });
+  return strip_of([&](int block) { return rounded_off(strip[block]); });
 }
 
 /// What multiplies the erasing tile in dS, from dY.
@@ -199,14 +219,14 @@ WARPVET_DEVICE Strip<Packed> erased_gradient(const Strip<Square>& d_y, const Fac
 
 }  // namespace warpvet::recurrence::chunked
 
-#define WARPVET_SCAN_KERNEL(scan, direction, keys)                                                                \
-  extern "C" __global__ __launch_bounds__(384, 1) void direction##_scan_##keys(const __grid_constant__ Job job) { \
-    scan<Direction::direction, keys / kSlab>(job);                                                                \
+#define WARPVET_SCAN_KERNEL(name, keys, ...)                                                            \
+  extern "C" __global__ __launch_bounds__(384, 1) void name##_##keys(const __grid_constant__ Job job) { \
+    constexpr int kSlabs = keys / kSlab;                                                                \
+    __VA_ARGS__(job);                                                                                   \
   }
 
-/// The four entries that the host launches. A block has at most eight warps that scan, and four that help.
-#define WARPVET_SCAN_KERNELS(scan)        \
-  WARPVET_SCAN_KERNEL(scan, forward, 64)  \
-  WARPVET_SCAN_KERNEL(scan, forward, 128) \
-  WARPVET_SCAN_KERNEL(scan, reverse, 64)  \
-  WARPVET_SCAN_KERNEL(scan, reverse, 128)
+/// An entry for each K, which gives `kSlabs` to the function. A block has at most eight warps that scan, and four that
+/// help.
+#define WARPVET_SCAN_KERNELS(name, ...)      \
+  WARPVET_SCAN_KERNEL(name, 64, __VA_ARGS__) \
+  WARPVET_SCAN_KERNEL(name, 128, __VA_ARGS__)

@@ -55,7 +55,7 @@ WARPVET_DEVICE Tile tile_at(int offset) {
   return {static_cast<u32>(offset)};
 }
 
-/// Into a Blocked tile in any memory. Rows and columns count blocks of sixteen, here and below.
+/// Into a Blocked tile in global memory. Rows and columns count blocks of sixteen, here and below.
 WARPVET_DEVICE void store_blocked(char* tile, int row, int column, const Packed& packed) {
   char* corner = tile + Blocked::within(kBand * row, kBand * column) + 4 * lane();
   WARPVET_UNROLLED (int at = 0; at < 4; ++at) {
@@ -68,13 +68,30 @@ WARPVET_DEVICE void store_blocked(char* tile, int row, const Strip<Packed>& stri
 }
 
 template <class Tile>
+WARPVET_DEVICE u32 address_for_rows(Tile tile, int row, int column) {
+  const u32 in_first_rows = tile.at(lane() % 16, kBand * column + lane() / 16 * 8);
+  return shared_address(in_first_rows) + tile.at(kBand * row, 0) - tile.offset;
+}
+
+template <class Tile>
+WARPVET_DEVICE void store(Tile tile, int row, int column, const Packed& packed) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address_for_rows(tile, row, column)),
+      "r"(packed.word[0]), "r"(packed.word[1]), "r"(packed.word[2]), "r"(packed.word[3])
+      : "memory");
+}
+
+template <class Tile>
+WARPVET_DEVICE void store(Tile tile, int row, const Strip<Packed>& strip) {
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) store(tile, row, block, strip[block]);
+}
+
+template <class Tile>
 WARPVET_DEVICE Packed load(Tile tile, int row, int column) {
-  const u32 from =
-      shared_address(tile.at(lane() % 16, kBand * column + lane() / 16 * 8)) + tile.at(kBand * row, 0) - tile.offset;
   Packed packed;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(packed.word[0]), "=r"(packed.word[1]), "=r"(packed.word[2]), "=r"(packed.word[3])
-               : "r"(from)
+               : "r"(address_for_rows(tile, row, column))
                : "memory");
   return packed;
 }

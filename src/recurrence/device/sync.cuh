@@ -26,6 +26,9 @@ WARPVET_DEVICE bool is_elected() {
 
 /// Among the first `threads` of the block.
 WARPVET_DEVICE void sync_first(int threads) { asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory"); }
+/// Among the `threads` that load and store for the others.
+WARPVET_DEVICE void sync_helpers(int threads) { asm volatile("bar.sync 2, %0;" ::"r"(threads) : "memory"); }
+WARPVET_DEVICE void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" ::"r"(3 + group) : "memory"); }
 
 /// Puts this thread's accesses to shared memory before those of TMA and the tensor cores that follow a barrier.
 WARPVET_DEVICE void fence_for_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }

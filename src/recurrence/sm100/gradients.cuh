@@ -4,10 +4,10 @@
 //
 // and from those dq, dk, db and dg as in chunked/key_gradients.cuh, and dv and dw from dY.
 //
-// Warps:  one for each band of K, which lies on the lanes; one that issues the products; three that load. The bands
+// Warps:  one for each band of K, which lies on the lanes; one that issues the products; three that help. The bands
 //         take the sums into registers early in a round, so the next chunk's loads and products run beside the rest.
 // Shared: the value side dO | dY | U | S | dS', the key side q | k | g | b, then M | N | two Factors | TokenSums.
-//         dq, dk and db go out through q, k and b.
+//         dq, dk, dg and db go out through the key side.
 // Tensor memory: as in GradientColumns.
 #pragma once
 
@@ -28,39 +28,25 @@ struct GradientColumns {
 
 struct GradientPipeline : GradientColumns {
   const Job& job;
-  Mbarrier values_filled, keys_filled, keys_emptied;
+
   /// It frees the value side and the sums together, so that the next products wait for the loads alone.
   Handover values_emptied;
   Handover pair_sums, state_sums;
 
   WARPVET_DEVICE explicit GradientPipeline(const Job& of)
       : job(of),
-        values_filled(mbarrier(of, 0)),
-        keys_filled(mbarrier(of, 1)),
-        keys_emptied(mbarrier(of, 2)),
-        values_emptied(of, 3),
-        pair_sums(of, 4),
-        state_sums(of, 5) {}
+        values_emptied(of, kFirstFreeBarrier),
+        pair_sums(of, kFirstFreeBarrier + 1),
+        state_sums(of, kFirstFreeBarrier + 2) {}
 
   WARPVET_DEVICE int key_slabs() const { return job.problem.key_size / kSlab; }
   WARPVET_DEVICE int bands() const { return kBlocks * key_slabs(); }
 
   WARPVET_DEVICE void init() const {
-    values_filled.init(kLoadingWarps);
-    keys_filled.init(kLoadingWarps);
-    keys_emptied.init(bands());
+    init_gradient_barriers(job, kLoadingWarps);
     values_emptied.init(bands());
     pair_sums.init(1);
     state_sums.init(1);
-  }
-
-  WARPVET_DEVICE void load(int thread) {
-    for (Rounds round(job); round; round.advance()) {
-      if (round.number > 0) values_emptied.wait();
-      round.load_value_side(values_filled, thread, 32 * kLoadingWarps);
-      keys_emptied.wait(round.number - 1);
-      round.load_key_side(keys_filled, thread, 32 * kLoadingWarps);
-    }
   }
 
   WARPVET_DEVICE void issue_products(u32 memory) {
@@ -70,7 +56,7 @@ struct GradientPipeline : GradientColumns {
     const auto d_y = tile_at<Swizzled>(job.places.d_y);
     const int slabs = job.problem.value_size / kSlab;
     for (Rounds round(job); round; round.advance()) {
-      values_filled.wait(round.number);
+      values_filled(job).wait(round.number);
       fence_after_sync();
 #pragma unroll 1
       for (int slab = 0; slab < slabs; ++slab) {
@@ -94,23 +80,18 @@ struct GradientPipeline : GradientColumns {
     const Lanes tokens(memory, warp % kBlocks, 1);
     const Lanes keys(memory, warp, key_slabs());
     for (Rounds round(job); round; round.advance()) {
-      Writer writer;
-      values_filled.wait(round.number);
+      values_filled(job).wait(round.number);
       pair_sums.wait_as_warp();
 #pragma unroll 1
       for (int matrix = warp / kBlocks; matrix < (kErases ? 2 : 1); matrix += key_slabs())
         store_pair_gradients(job, round.factors(), matrix == 1, tokens.band, tokens.load(matrix == 0 ? kM : kN));
-      if constexpr (kErases) write_value_gradients(job, round.chunk, round.factors(), threads, writer);
+
       const float2 overlap = state_overlap(job, keys.band);
       state_sums.wait_as_warp();
       KeyGradients sums{keys.load(kDq), kErases ? keys.load(kDe) : Strip<Square>{}, keys.load(kC)};
       values_emptied.signal_as_warp();
       sync_first(threads);
-      keys_filled.wait(round.number);
-      write_key_gradients(job, round, keys.band, sums, overlap, writer);
-      fence_for_async();
-      keys_emptied.arrive_as_warp();
-      sync_first(threads);
+      write_key_gradients(job, round, keys.band, sums, overlap);
     }
   }
 };
@@ -123,12 +104,12 @@ extern "C" __global__ __launch_bounds__(384, 1) void gradients(const __grid_cons
   const TensorMemory<kTensorColumns> memory(job);
   // A block starts with 168 registers a thread, and eight bands with four helpers come to as many.
   if (warp < bands) {
-    claim_registers<232>();
+    claim_registers<224>();
     pipeline.differentiate(memory.address, warp);
     memory.free(bands);
   } else {
-    give_up_registers<40>();
-    if (warp > bands) pipeline.load(threadIdx.x - 32 * (bands + 1));
+    give_up_registers<56>();
+    if (warp > bands) help_with_gradients(job, loading_team(bands), [&](int) { pipeline.values_emptied.wait(); });
     if (warp == bands && is_elected()) pipeline.issue_products(memory.address);
   }
 }

@@ -1,4 +1,4 @@
-// forward_scan and reverse_scan: a block for each sequence and head, or for each slab of V when those are few.
+// forward_scan and reverse_scan, and the summaries that precede them where sequences are cut: a block for each course.
 //
 //   forward   U = T (w*v - (e*E) S)              O = (q*E) S + A U        S' = E_last*S + (k*R)^T U
 //   reverse   dY = T^T (A^T dO + (k*R) dS')      dS = E_last*dS' + (q*E)^T dO - (e*E)^T dY
@@ -16,6 +16,7 @@
 // Shared: a ring of stages, each q | k | v | w | Record, or with dO for v and w. Then a tile that O or dY leaves by.
 // Tensor memory: as in ScanColumns.
 // Global: writes O, and S^T and U^T for each chunk; in reverse, dY in the place of dv, and dS'^T for each chunk.
+//         A summary writes only its Z and P.
 #pragma once
 
 #include "recurrence/chunked/scan_steps.cuh"
@@ -45,7 +46,7 @@ struct Turns {
       : operands(job, 2 * kMostStages), sums(job, 2 * kMostStages + 1), state(job, 2 * kMostStages + 2) {}
 };
 
-template <int kSlabs>
+template <Pass kPass, int kSlabs>
 struct ScanProducts : ScanColumns {
   TensorCore core;
   Turns turns;
@@ -56,20 +57,24 @@ struct ScanProducts : ScanColumns {
       from_state(kSolved, stage.erasing());
       turns.sums.signal_after_products();
     }
-    from_state(kFromState, stage.reading());
+    if constexpr (kPass == Pass::results) from_state(kFromState, stage.reading());
     if constexpr (kErases) solve(stage.inverse().rows());
-    core.product(kFromPairs, false, kValues, stage.pairs().columns());
-    turns.sums.signal_after_products();
+    if constexpr (kPass == Pass::results) {
+      core.product(kFromPairs, false, kValues, stage.pairs().columns());
+      turns.sums.signal_after_products();
+    }
     add_to_state(kWritten, stage.writing());
     turns.state.signal_after_products();
   }
 
   WARPVET_DEVICE void reverse(const Stage& stage) {
     turns.operands.wait();
-    from_state(kFromState, stage.writing());
-    core.product(kFromPairs, false, kValues, stage.pairs().rows());
-    turns.sums.signal_after_products();
-    add_to_state(kWritten, stage.reading());
+    if constexpr (kErases || kPass == Pass::results) {
+      from_state(kFromState, stage.writing());
+      if constexpr (kPass != Pass::transition) core.product(kFromPairs, false, kValues, stage.pairs().rows());
+      turns.sums.signal_after_products();
+    }
+    if constexpr (kPass != Pass::transition) add_to_state(kWritten, stage.reading());
     if constexpr (kErases) {
       solve(stage.inverse().columns());
       add_to_state(kValues, stage.erasing());
@@ -98,39 +103,43 @@ struct ScanProducts : ScanColumns {
   }
 };
 
-template <int kSlabs>
+template <Direction kDirection, Pass kPass, int kSlabs>
 struct ScanBand : ScanColumns {
+  static constexpr bool kHasResults = kPass == Pass::results;
+
   const Job& job;
   Lanes lanes;
-  ValueBand band;
+  ValueBand<kDirection> band;
   Turns turns;
 
   WARPVET_DEVICE void forward(const Chunk& chunk, const Stage& stage) {
     const Factors& factors = stage.factors();
     if constexpr (kErases) {
       take_turn();
-      const Strip<Square> u = solve(band.residual(stage, lanes.load(kSolved)));
-      lanes.store(kValues, pack(u));
+      const Strip<Square> u = solve(band.template residual<kPass>(stage, lanes.load(kSolved)));
+      if constexpr (kHasResults) lanes.store(kValues, pack(u));
       lanes.store(kWritten, scaled(u, factors.writing));
       turns.operands.signal_as_warp();
-      band.keep_update(chunk, pack(u));
-      turns.sums.wait_as_warp();
+      if constexpr (kHasResults) band.keep_update(chunk, pack(u));
     } else {
       offer(stage.v(), factors.writing);
     }
-    band.write(joined(factors.reading), job.out.o, chunk);
+    if constexpr (kHasResults) band.write(joined(factors.reading), job.out.o, chunk);
   }
 
   WARPVET_DEVICE void reverse(const Chunk& chunk, const Stage& stage) {
     const Factors& factors = stage.factors();
-    offer(stage.d_o(), factors.reading);
-    Strip<Square> d_y = joined(factors.writing);
-    if constexpr (kErases) {
-      d_y = solve(d_y);
-      lanes.store(kValues, erased_gradient(d_y, factors));
-      turns.operands.signal_as_warp();
+    if constexpr (kPass == Pass::transition) turns.operands.signal_as_warp();
+    if constexpr (kPass != Pass::transition) offer(stage.d_o(), factors.reading);
+    if constexpr (kErases || kHasResults) {
+      Strip<Square> d_y = joined(factors.writing);
+      if constexpr (kErases) {
+        d_y = solve(d_y);
+        lanes.store(kValues, erased_gradient(d_y, factors));
+        turns.operands.signal_as_warp();
+      }
+      if constexpr (kHasResults) band.write(d_y, job.d_in.v, chunk);
     }
-    band.write(d_y, job.d_in.v, chunk);
   }
 
   WARPVET_DEVICE void enter(const Chunk& chunk, const Stage& stage, char* kept) const {
@@ -140,7 +149,7 @@ struct ScanBand : ScanColumns {
       lanes.store(kEntering + slab * kOperandColumns, entering);
       decay_state(state, slab, stage.factors());
       if constexpr (kDecays) lanes.store(kState + slab * kSumColumns, state);
-      band.keep_state(kept, chunk, slab, entering);
+      if constexpr (kHasResults) band.keep_state(kept, chunk, slab, entering);
     }
   }
 
@@ -153,7 +162,7 @@ struct ScanBand : ScanColumns {
     const Strip<Packed> values = band.load(tile);
     lanes.store(kValues, values);
     lanes.store(kWritten, scaled(values, factors_for_state));
-    take_turn();
+    turns.operands.signal_as_warp();
   }
 
   WARPVET_DEVICE Strip<Square> solve(const Strip<Square>& values) {
@@ -163,39 +172,41 @@ struct ScanBand : ScanColumns {
     return lanes.load(kSolved);
   }
 
-  WARPVET_DEVICE Strip<Square> joined(const float* factors_for_state) const {
+  /// Waits for the two sums.
+  WARPVET_DEVICE Strip<Square> joined(const float* factors_for_state) {
+    turns.sums.wait_as_warp();
     const Strip<Square> from_state = lanes.load(kFromState);
-    const Strip<Square> from_pairs = lanes.load(kFromPairs);
+    const Strip<Square> from_pairs = kPass == Pass::transition ? Strip<Square>{} : lanes.load(kFromPairs);
     return strip_of(
         [&](int block) { return from_state[block] * columns(factors_for_state, block) + from_pairs[block]; });
   }
 };
 
-template <Direction kDirection, int kSlabs>
-WARPVET_DEVICE void issue_products(const Job& job, const Course& course, u32 memory) {
-  ScanProducts<kSlabs> products{{}, TensorCore(memory, job.slabs), Turns(job)};
+template <Pass kPass, int kSlabs, Direction kDirection>
+WARPVET_DEVICE void issue_products(const Job& job, const Course<kDirection>& course, u32 memory) {
+  ScanProducts<kPass, kSlabs> products{{}, TensorCore(memory, job.slabs), Turns(job)};
   Stage stage(job);
-  for (int step = 0; step < course.chunks; ++step, stage.advance()) {
+  for (int step = 0; step < course.chunks(); ++step, stage.advance()) {
     stage.wait_until_filled();
     if constexpr (kDirection == Direction::forward) products.forward(stage);
     if constexpr (kDirection == Direction::reverse) products.reverse(stage);
   }
 }
 
-template <Direction kDirection, int kSlabs>
-WARPVET_DEVICE void scan_band(const Job& job, const Course& course, const Lanes& lanes) {
+template <Pass kPass, int kSlabs, Direction kDirection>
+WARPVET_DEVICE void scan_band(const Job& job, const Course<kDirection>& course, const Lanes& lanes) {
   constexpr bool kIsForward = kDirection == Direction::forward;
-  ScanBand<kSlabs> it{{}, job, lanes, ValueBand(job, course, lanes.band), Turns(job)};
+  ScanBand<kDirection, kPass, kSlabs> it{{}, job, lanes, ValueBand(job, course, lanes.band), Turns(job)};
   WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
-    lanes.store(ScanColumns::kState + slab * kSumColumns,
-                it.band.read_state(kIsForward ? job.problem.in.initial_state : job.out.final_state, slab));
+    lanes.store(ScanColumns::kState + slab * kSumColumns, it.band.read_state(slab));
   }
   wait_for_stores();
   Stage stage(job);
-  for (int step = 0; step < course.chunks; ++step, stage.advance()) {
-    const Chunk chunk = course.chunk<kDirection>(job, step);
+  for (int step = 0; step < course.chunks(); ++step, stage.advance()) {
+    const Chunk chunk = course.chunk(step);
     stage.wait_until_filled();
     __syncwarp();
+    if constexpr (multiplies_decays(kPass)) it.band.add_decay(stage.factors());
     it.enter(chunk, stage, kIsForward ? job.states : job.d_states);
     if constexpr (kIsForward) it.forward(chunk, stage);
     if constexpr (!kIsForward) it.reverse(chunk, stage);
@@ -203,14 +214,16 @@ WARPVET_DEVICE void scan_band(const Job& job, const Course& course, const Lanes&
     stage.release();
   }
   WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
-    it.band.write_state(kIsForward ? job.out.final_state : job.d_in.initial_state, slab,
-                        lanes.load(ScanColumns::kState + slab * kSumColumns));
+    it.band.write_state(slab, lanes.load(ScanColumns::kState + slab * kSumColumns));
   }
+  if constexpr (multiplies_decays(kPass)) it.band.write_decay();
   it.band.report();
 }
 
-template <Direction kDirection, int kSlabs>
+template <Direction kDirection, Pass kPass, int kSlabs>
 WARPVET_DEVICE void scan(const Job& job) {
+  const Course<kDirection> course(job, kPass == Pass::summary);
+  if (!course.exists()) return;
   const int warp = warp_index();
   const int bands = kBlocks * job.slabs;
   if (threadIdx.x == 0) {
@@ -221,17 +234,22 @@ WARPVET_DEVICE void scan(const Job& job) {
     turns.state.init(1);
   }
   const TensorMemory<kTensorColumns> memory(job);
-  const Course course(job);
   if (warp < bands) {
-    scan_band<kDirection, kSlabs>(job, course, Lanes(memory.address, warp, job.slabs));
+    const Lanes lanes(memory.address, warp, job.slabs);
+    course.template as_constant<kPass>(
+        [&](auto pass) { scan_band<decltype(pass)::kValue, kSlabs>(job, course, lanes); });
     memory.free(bands);
   } else if (warp > bands) {
-    fill_stages<kDirection>(job, course, threadIdx.x - 32 * (bands + 1), 32 * kLoadingWarps);
+    fill_stages(job, course, loading_team(bands));
   } else if (is_elected()) {
-    issue_products<kDirection, kSlabs>(job, course, memory.address);
+    course.template as_constant<kPass>(
+        [&](auto pass) { issue_products<decltype(pass)::kValue, kSlabs>(job, course, memory.address); });
   }
 }
 
-WARPVET_SCAN_KERNELS(scan)
+WARPVET_SCAN_KERNELS(forward_scan, scan<Direction::forward, Pass::results, kSlabs>)
+WARPVET_SCAN_KERNELS(reverse_scan, scan<Direction::reverse, Pass::results, kSlabs>)
+WARPVET_SCAN_KERNELS(forward_summary, scan<Direction::forward, Pass::summary, kSlabs>)
+WARPVET_SCAN_KERNELS(reverse_summary, scan<Direction::reverse, Pass::summary, kSlabs>)
 
 }  // namespace warpvet::recurrence::sm100

@@ -1,7 +1,7 @@
 // Tensor memory, and the products that accumulate in it. A product has one or two slabs of 64 rows.
 #pragma once
 
-#include "recurrence/chunked/tiles.cuh"
+#include "recurrence/chunked/loader.cuh"
 
 namespace warpvet::recurrence::sm100 {
 
@@ -185,5 +185,9 @@ class TensorCore {
 
 /// After the warps that work on bands, one issues the products and the others load.
 inline constexpr int kLoadingWarps = 3;
+
+WARPVET_DEVICE Team loading_team(int bands) {
+  return {static_cast<int>(threadIdx.x) - 32 * (bands + 1), 32 * kLoadingWarps};
+}
 
 }  // namespace warpvet::recurrence::sm100

@@ -8,15 +8,12 @@ namespace warpvet::recurrence::sm90 {
 
 WARPVET_DEVICE PairSums undecayed_pairs(const Job& job) {
   PairSums sums{};
-#pragma unroll 1
-  for (int slab = 0; slab < job.problem.key_size / kSlab; ++slab) {
+  const auto add = [&](int slab) {
     const auto keys = tile_at<Swizzled>(job.places.k).slab(slab).columns();
-    begin(sums.reading, sums.erasing);
     product(sums.reading, true, tile_at<Swizzled>(job.places.q).slab(slab).columns(), keys);
     if constexpr (kErases) product(sums.erasing, true, keys, keys);
-    commit();
-    await(sums.reading, sums.erasing);
-  }
+  };
+  over_slabs(job.problem.key_size, add, sums.reading, sums.erasing);
   return sums;
 }
 

@@ -1,7 +1,7 @@
-// Products of 64 x 64 by a warpgroup, over 64 terms a call.
+// Warpgroups: their roles, and their products of 64 x 64, over 64 terms a call.
 #pragma once
 
-#include "recurrence/chunked/tiles.cuh"
+#include "recurrence/chunked/loader.cuh"
 
 namespace warpvet::recurrence::sm90 {
 
@@ -80,6 +80,33 @@ WARPVET_DEVICE void wgmma(Strip<Square>& sums, bool adds, const Operand<kLeftRow
 template <class Left, class Right>
 WARPVET_DEVICE void product(Strip<Square>& sums, bool adds, const Left& left, const Right& right) {
   WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) wgmma(sums, adds || block > 0, left[block], right[block]);
+}
+
+/// Has `add` issue products into `sums` for each slab of so many channels, and waits for them.
+template <class Add, class... Strips>
+WARPVET_DEVICE void over_slabs(int channels, Add add, Strips&... sums) {
+#pragma unroll 1
+  for (int slab = 0; slab < channels / kSlab; ++slab) {
+    begin(sums...);
+    add(slab);
+    commit();
+  }
+  await(sums...);
+}
+
+/// The first warps `work`, and a last warpgroup `help`s. Any mbarriers have been initialised, by any thread.
+template <class Work, class Help>
+WARPVET_DEVICE void take_roles(int working_warps, Work work, Help help) {
+  const int warp = warp_index();
+  __syncthreads();
+  // A block starts with 168 registers a thread, and two groups that work with one that helps come to as many.
+  if (warp < working_warps) {
+    claim_registers<224>();
+    work(warp);
+  } else {
+    give_up_registers<56>();
+    help(Team{static_cast<int>(threadIdx.x % kWarpgroup), kWarpgroup});
+  }
 }
 
 }  // namespace warpvet::recurrence::sm90

@@ -1,0 +1,39 @@
+"""Each kernel that this GPU runs, under NVIDIA's compute-sanitizer. Run as a program, it makes the launches."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from warpvet.ops._samples import GATES, function_of, results, sample
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck", "initcheck"])
+def test_compute_sanitizer_is_clean(tool):
+    if not torch.cuda.is_available() or not shutil.which("compute-sanitizer"):
+        pytest.skip("needs an NVIDIA GPU and compute-sanitizer")
+    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", "--print-limit", "8"]
+    # With PyTorch's cache, an access past one tensor would land unnoticed in another.
+    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    ended = subprocess.run([*command, sys.executable, __file__], env=environment, capture_output=True, text=True)
+    print(ended.stdout, ended.stderr)
+    assert ended.returncode == 0 and set(GATES) <= set(ended.stdout.splitlines())
+
+
+def launch(member, prefix, tokens, dtype, keys, values):
+    inputs = sample(member, (1, tokens, 2, keys, values), dtype, states=3, group=2)
+    options = {"cu_seqlens": torch.tensor([0, 37, 37, tokens - 5]).cuda(), "use_qk_l2norm_in_kernel": True}
+    found = results(function_of(member, prefix), {name: one.cuda() for name, one in inputs.items()}, **options)
+    assert all(one.isfinite().all() for one in found.values())
+
+
+if __name__ == "__main__":
+    for index, member in enumerate(GATES):
+        launch(member, "chunk", 1660, torch.bfloat16, 128, 128)
+        launch(member, "chunk", 240, torch.float16, *[(64, 64), (64, 128), (128, 64)][index % 3])
+        launch(member, "fused_recurrent", 60, torch.float32, 40, 24)
+        print(member, flush=True)
