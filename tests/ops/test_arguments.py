@@ -9,7 +9,7 @@ import torch
 from running import MEMBERS, device_of
 
 from warpvet import UsageError, ops
-from warpvet.ops import _operators
+from warpvet.ops import _passes
 from warpvet.ops._samples import function_of, sample
 
 GOOD = sample("kda", (1, 6, 2, 4, 3), torch.float32)
@@ -83,7 +83,7 @@ def test_what_a_back_end_cannot_take_is_refused(backend, change, message, monkey
 
 def test_falling_back_warns_once_and_decoding_never(monkeypatch):
     monkeypatch.setenv("WARPVET_BACKEND", "sim:sm_90a")
-    monkeypatch.setattr(_operators, "_warned", set())
+    monkeypatch.setattr(_passes, "_warned", set())
     device_of("sim:sm_90a")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

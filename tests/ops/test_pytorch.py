@@ -4,6 +4,8 @@ import pytest
 import torch
 from running import ON_GPU, cases, device_of, run, same_bytes, watching
 from support import failing_kinds, model, problem
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
 
 import warpvet
 from warpvet import ops
@@ -65,6 +67,55 @@ def test_a_second_backward_gives_the_first_ones_bytes():
             for value in (1, torch.nan, 1)
         )
     assert torch.equal(first, second)
+
+
+def test_a_mode_sees_the_operators_and_gets_the_plain_calls_bytes():
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, function, _, arguments=(), options=None):
+            seen.add(str(function))
+            return function(*arguments, **options or {})
+
+    seen, inputs = set(), sample("kda", (2, 5, 2, 4, 3), torch.float32, states=2)
+    with Recorder():
+        found = results(ops.chunk_kda, inputs)
+    assert {"warpvet.recurrence.default", "warpvet.recurrence_backward.default"} <= seen
+    assert same_bytes(found, results(ops.chunk_kda, inputs))
+
+
+def test_a_second_derivative_and_batched_gradients_are_refused():
+    q, k, v, g = (one.requires_grad_() for one in sample("gla", (1, 4, 1, 3, 2), torch.float32).values())
+    (d_q,) = torch.autograd.grad(ops.chunk_gla(q, k, v, g)[0].sum(), q, create_graph=True)
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        d_q.sum().backward()
+    with pytest.raises(RuntimeError, match="Batching rule"):
+        torch.autograd.grad(ops.chunk_gla(q, k, v, g)[0], k, torch.ones(2, *v.shape), is_grads_batched=True)
+
+
+def test_checkpoints_and_negated_views_give_the_plain_calls_values():
+    q, k, v, g = (one.requires_grad_() for one in sample("gla", (1, 4, 1, 3, 2), torch.float32).values())
+    o, d_o = ops.chunk_gla(q, k, v, g)[0], torch.arange(8.0).view(1, 4, 1, 2)
+    (d_k,) = torch.autograd.grad(o, k, d_o)
+    recomputed = checkpoint(ops.chunk_gla, q, k, v, g, use_reentrant=False)[0]
+    assert torch.equal(torch.autograd.grad(recomputed, k, d_o)[0], d_k)
+    assert torch.equal(ops.chunk_gla(q, k, torch.complex(v, v).conj().imag, g)[0], -o)
+
+
+def test_plain_tensors_may_be_closed_over_by_a_transform():
+    q, k, v, g = sample("gla", (1, 4, 1, 3, 2), torch.float32).values()
+    total, one = ops.chunk_gla(q, k, v, g)[0].sum(), torch.ones(())
+
+    def scaled(factor):
+        return ops.chunk_gla(q, k, v, g)[0].sum() * factor
+
+    assert torch.func.grad(scaled)(one) == torch.func.functionalize(scaled)(one) == total
+    q.requires_grad_()
+    assert torch.vmap(scaled)(torch.ones(2)).tolist() == [total, total]
+
+
+def test_an_incoming_gradient_may_be_zeros_with_no_memory():
+    q, k, v, g = (one.requires_grad_() for one in sample("gla", (1, 4, 1, 3, 2), torch.float32).values())
+    ops.chunk_gla(q, k, v, g)[0].sgn().sum().backward()
+    assert torch.equal(k.grad, torch.zeros_like(k))
 
 
 def test_meta_tensors_get_their_shapes():

@@ -38,9 +38,10 @@ def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
     member = _fill_in_gates(member, given)
     _fill_in_activation(given)
     home = given["q"].device
-    backend = _backends.choose(home.type, home.index, _backends.forced())
-    if home.type != "meta" and torch.is_autocast_enabled(home.type) and given["q"].dtype != torch.float64:
-        narrow = torch.get_autocast_dtype(home.type)
+    kind = home.type
+    backend = _backends.choose(kind, home.index, _backends.forced())
+    if kind != "meta" and torch.is_autocast_enabled(kind) and given["q"].dtype != torch.float64:
+        narrow = torch.get_autocast_dtype(kind)
         given.update({name: given[name].to(narrow) for name in ("q", "k", "v")})
     tensors = [given.get(name) for name in (*Inputs._fields, "cu_seqlens")]
     if not torch.compiler.is_compiling():
@@ -60,11 +61,13 @@ def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
         for_backward=torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in tensors),
         keeps_state=bool(given["output_final_state"]),
     )
-    if home.type == "cuda" and _backends.is_on_host(backend):
-        tensors = [None if one is None else one.cpu() for one in tensors]
-    o, state, key_sum, _ = _operators.forward(*tensors, *settings)
-    state = state.to(home) if settings.keeps_state else None
-    return o.to(home), (state, key_sum.to(home)) if settings.normalize else state
+    if kind == "cuda" and _backends.is_on_host(backend):
+        made = _operators.run([None if one is None else one.cpu() for one in tensors], settings)
+        o, state, key_sum = (one.to(home) for one in made[:3])
+    else:
+        o, state, key_sum = _operators.run(tensors, settings)[:3]
+    kept = state if settings.keeps_state else None
+    return o, (kept, key_sum) if settings.normalize else kept
 
 
 def _pair(state: Any, normalizes: Any) -> Any:

@@ -13,7 +13,8 @@ class Place:
         self.device = device
         self.threads = torch.get_num_threads()
         if device.type == "cuda":
-            self.stream = device.index, torch.cuda.current_stream(device).cuda_stream
+            # As Triton asks for it, in a tenth of the time that a Stream object takes.
+            self.stream = device.index, torch._C._cuda_getCurrentRawStream(device.index)
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)
