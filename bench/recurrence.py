@@ -1,15 +1,18 @@
 """Times each member beside flash-linear-attention on one GPU, and gives both their memory and error.
 
 It needs `fla-core`, whose first calls compile for minutes. `--warm` with one member fills Triton's cache, so several
-such processes can do that at once.
+such processes can do that at once. The case `packed` is Gated DeltaNet as a model calls it.
 """
 
 import argparse
 import functools
 import importlib
 import importlib.metadata
+import json
+import random
 import statistics
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,6 +22,8 @@ from warpvet.ops import _samples
 
 HEADS, SIZE = 16, 128
 SHAPES = (8, 4096), (1, 32768), (4, 2048)
+CASES = *_samples.GATES, "packed"
+Figures = dict[str, float]
 
 
 def load_peer(member: str) -> Any:
@@ -46,46 +51,81 @@ def peak_mebibytes(work: Callable[[], object]) -> float:
     return (torch.cuda.max_memory_allocated() - before) / 2**20
 
 
-def train(function: Callable[..., Any], inputs: _samples.Tensors, d_o: torch.Tensor) -> None:
-    torch.autograd.grad(function(**inputs)[0], list(inputs.values()), d_o)
+def step_of(function: Callable[..., Any], inputs: _samples.Tensors, **options: Any) -> Callable[[], object]:
+    """The forward with the backward."""
+    leaves = {name: tensor.detach().requires_grad_() for name, tensor in inputs.items()}
+    d_o = torch.randn_like(inputs["v"])
+    return lambda: torch.autograd.grad(function(**leaves, **options)[0], list(leaves.values()), d_o)
 
 
-def measure(member: str, library: Any, rounds: int) -> dict[str, float]:
+def drawn(member: str, batches: int, tokens: int) -> _samples.Tensors:
+    return _samples.sample(member, (batches, tokens, HEADS, SIZE, SIZE), device="cuda")
+
+
+def measure(member: str, library: Any, rounds: int) -> Figures:
     function, figures = _samples.function_of(member, library=library), {}
     for batches, tokens in SHAPES:
-        inputs = _samples.sample(member, (batches, tokens, HEADS, SIZE, SIZE), device="cuda")
-        leaves = {name: tensor.detach().requires_grad_() for name, tensor in inputs.items()}
-        step = functools.partial(train, function, leaves, torch.randn_like(inputs["v"]))
+        inputs = drawn(member, batches, tokens)
+        step = step_of(function, inputs)
         figures[f"{batches} x {tokens}, ms"] = median_ms(step, rounds)
         if (batches, tokens) == SHAPES[0]:
             figures["its forward, ms"] = median_ms(functools.partial(function, **inputs), rounds)
             figures["its peak, MiB"] = peak_mebibytes(step)
-    inputs = _samples.sample(member, (1, 1024, HEADS, SIZE, SIZE), device="cuda")
-    errors = _samples.errors(_samples.results(function, inputs), _samples.truth(_samples.function_of(member), inputs))
-    return figures | {"error": max(errors.values())}
+    inputs = drawn(member, 1, 1024)
+    found, expected = _samples.results(function, inputs), _samples.truth(_samples.function_of(member), inputs)
+    return figures | {"error": max(_samples.errors(found, expected).values())}
+
+
+def measure_packed(library: Any, rounds: int) -> Figures:
+    """16 key heads and 32 value heads, l2norm in the kernel, and 16,384 tokens in eight sequences of seeded lengths."""
+    tokens = 16384
+    inputs = _samples.sample("gated_delta_rule", (1, tokens, 2 * HEADS, SIZE, SIZE), group=2, device="cuda")
+    offsets = torch.tensor([0, *sorted(random.Random(0).sample(range(1, tokens), 7)), tokens], device="cuda")
+    step = step_of(library.chunk_gated_delta_rule, inputs, cu_seqlens=offsets, use_qk_l2norm_in_kernel=True)
+    return {"ms": median_ms(step, rounds), "peak, MiB": peak_mebibytes(step)}
+
+
+def measure_growth(member: str, rounds: int) -> Figures:
+    """Of one sequence, from 32,768 tokens to ten times as many."""
+    costs = []
+    for tokens in 32768, 327680:
+        step = step_of(_samples.function_of(member), drawn(member, 1, tokens))
+        costs.append((median_ms(step, rounds), peak_mebibytes(step)))
+    return {"10x tokens, time": costs[1][0] / costs[0][0], "10x tokens, peak": costs[1][1] / costs[0][1]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("members", nargs="*", help=f"of {', '.join(_samples.GATES)}; all by default")
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; all by default")
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--warm", action="store_true", help="only compile the peer's kernels")
     parser.add_argument("--alone", action="store_true", help="leave the peer out")
+    parser.add_argument("--json", type=Path, help="also write the figures here, for recurrence_chart.py")
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("it needs an NVIDIA GPU")
-    if unknown := set(arguments.members) - set(_samples.GATES):
-        parser.error(f"there is no member {min(unknown)}")
-    print(
-        torch.cuda.get_device_name(), "" if arguments.alone else f"beside fla {importlib.metadata.version('fla-core')}"
-    )
-    for member in arguments.members or _samples.GATES:
-        theirs = (
-            {} if arguments.alone else measure(member, load_peer(member), 1 if arguments.warm else arguments.rounds)
-        )
-        for name, ours in {} if arguments.warm else measure(member, ops, arguments.rounds).items():
-            beside = f"fla {theirs[name]:9.4g}   fla / ours {theirs[name] / ours:5.2f}" if theirs else ""
-            print(f"{member:17} {name:16} ours {ours:9.4g}   {beside}", flush=True)
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"there is no case {min(unknown)}")
+    peer = "" if arguments.alone else f"fla {importlib.metadata.version('fla-core')}"
+    record: dict[str, Any] = {"gpu": torch.cuda.get_device_name(), "peer": peer, "cases": {}}
+    print(record["gpu"], peer)
+    for case in arguments.cases or CASES:
+        member = "gated_delta_rule" if case == "packed" else case
+        run = measure_packed if case == "packed" else functools.partial(measure, member)
+        theirs = run(load_peer(member), 1 if arguments.warm else arguments.rounds) if peer else {}
+        if arguments.warm:
+            continue
+        ours: Figures = {}
+        record["cases"][case] = {"ours": ours, "theirs": theirs}
+        # Each part is kept as it comes, since the growth's tensors may not fit.
+        parts = [functools.partial(run, ops, arguments.rounds), functools.partial(measure_growth, member, 5)]
+        for part in parts[: 1 if case == "packed" else 2]:
+            for name, figure in part().items():
+                ours[name] = figure
+                beside = f"fla {theirs[name]:9.4g}   fla / ours {theirs[name] / figure:5.2f}" if name in theirs else ""
+                print(f"{case:17} {name:16} ours {figure:9.4g}   {beside}", flush=True)
+            if arguments.json:
+                arguments.json.write_text(json.dumps(record, indent=1))
 
 
 if __name__ == "__main__":

@@ -182,9 +182,10 @@ def main(command: list[str] | None = None) -> None:
             last = run.losses[-20:]
             print(
                 f"{member}, {label}: loss {sum(last) / len(last):.4g} over the last {len(last)} steps, "
-                f"{run.accuracy:.1%} recalled, {run.tokens_a_second:,.0f} tokens a second on {device}"
+                f"{run.accuracy:.1%} recalled, {run.tokens_a_second:,.0f} tokens a second on {device}",
+                flush=True,
             )
-    plot(curves, arguments.plot)
+            plot(curves, arguments.plot)
 
 
 if __name__ == "__main__":
