@@ -35,20 +35,27 @@ std::optional<SharedMatrix> SharedMatrix::from_blackwell(u64 descriptor) {
   return matrix;
 }
 
+// These two work on copies, which the stores cannot alias, so that they vectorise.
+
 void SharedMatrix::k_major(u32 first, u32 rows, u32* to) const {
-  vectorised([=, it = *this] {
+  vectorised([&] {
+    const SharedMatrix it = *this;
     const u32 along_k = (it.swizzle_width == 16 ? it.leading : 16);
-    for (u32 at = 0; at < 2 * rows; ++at) {
-      const u32 row = first + at / 2;
-      to[at] = swizzled(it.start + row / 8 * it.stride + row % 8 * it.swizzle_width + at % 2 * along_k,
-                        it.swizzle_width, it.first_line);
+    std::array<u32, 16> within;
+    for (u32 at = 0; at < 16; ++at) within[at] = it.start + at / 2 * it.swizzle_width + at % 2 * along_k;
+    u32* own = to;
+    for (u32 row = first, end = first + rows; row < end; row += 8, own += 16) {
+#pragma GCC unroll 1
+      for (u32 at = 0; at < 16; ++at)
+        own[at] = swizzled(within[at] + row / 8 * it.stride, it.swizzle_width, it.first_line);
     }
   });
 }
 
 void SharedMatrix::mn_major(u32 first, u32 pieces, u32 terms, u32* to) const {
-  vectorised([=, it = *this] {
-    const auto fill = [&](auto address_of) {
+  vectorised([&] {
+    const SharedMatrix it = *this;
+    const auto fill = [first, pieces, terms, to](auto address_of) {
       for (u32 term = 0; term < terms; ++term) {
         u32* own = to + std::size_t{term} * pieces;
         for (u32 at = 0; at < pieces; ++at) own[at] = address_of(first + at, term);

@@ -30,7 +30,7 @@ struct SharedMatrix {
   /// Empty for a form that is illegal or that the simulator does not know.
   static std::optional<SharedMatrix> from_blackwell(u64 descriptor);
 
-  /// The addresses of the two pieces of 16 bytes that run along K, in each of some rows of M or N.
+  /// The addresses of the two pieces of 16 bytes that run along K, in each of some whole eights of rows.
   void k_major(u32 first, u32 rows, u32* to) const;
   /// The addresses of some pieces of 16 bytes that run along M or N, at each term of K in turn.
   void mn_major(u32 first, u32 pieces, u32 terms, u32* to) const;

@@ -26,6 +26,7 @@ struct Op {
   Slot members;
   u32 target = 0;
   Flow flow = Flow::plain;
+  bool may_meet_flight = false;  ///< It names a register that can hold an asynchronous result.
 };
 
 /// What only the checks need to know of an op.
@@ -39,6 +40,7 @@ struct Site {
   std::vector<u32> writes;
   bool is_move = false;
   bool is_wgmma = false;
+  bool is_tcgen05 = false;
 };
 
 struct Position {

@@ -65,7 +65,7 @@ void Warp::run(Strand strand, u32 meeting, u32& fuel) {
     const Mask lanes = active & registers.predicate(next.guard);
     op = pc++;
     if (lanes == 0) continue;
-    if (in_flight.is_watching()) in_flight.inspect(*this, lanes);
+    if (next.may_meet_flight && in_flight.is_watching()) in_flight.inspect(*this, lanes);
     if (next.flow == Flow::plain) {
       next.run(next.closure, *this, lanes);
     } else if (next.flow == Flow::branch) {

@@ -1,6 +1,17 @@
 #include "tcgen05.cuh"
 
-enum Slip { kNone, kNoWait, kNoCommit, kRefill, kNoProxyFence, kNoFence, kAccumulates, kSeeded, kSeededNoWait };
+enum Slip {
+  kNone,
+  kNoLoadWait,
+  kNoWait,
+  kNoCommit,
+  kRefill,
+  kNoProxyFence,
+  kNoFence,
+  kAccumulates,
+  kSeeded,
+  kSeededNoWait
+};
 
 /// All factors are one, so every sum is 16. `descriptor_bits` are set in A's descriptor.
 KERNEL product(float* out, Slip slip, u32 instruction, u64 descriptor_bits) {
@@ -27,6 +38,11 @@ KERNEL product(float* out, Slip slip, u32 instruction, u64 descriptor_bits) {
   if (slip != kNoWait) mbarrier_wait(&done, 0);
   if (slip != kNoFence) fence_after();
   out[threadIdx.x] = __uint_as_float(load(own_lanes(slot)));
+  if (slip == kNoLoadWait) {
+    float early;
+    asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1];" : "=f"(early) : "r"(own_lanes(slot)));
+    out[threadIdx.x] = early;
+  }
   wait_for_stores();
   mbarrier_wait(&done, 0);
   fenced_barrier();

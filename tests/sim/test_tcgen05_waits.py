@@ -4,7 +4,9 @@ import pytest
 import torch
 from watch import Kernels
 
-NONE, NO_WAIT, NO_COMMIT, REFILL, NO_PROXY_FENCE, NO_FENCE, ACCUMULATES, SEEDED, SEEDED_NO_WAIT = range(9)
+NONE, NO_LOAD_WAIT, NO_WAIT, NO_COMMIT, REFILL, NO_PROXY_FENCE, NO_FENCE, ACCUMULATES, SEEDED, SEEDED_NO_WAIT = range(
+    10
+)
 # Every matrix descriptor of tcgen05 has this bit, and none of wgmma's has.
 FIXED_BIT = 1 << 46
 
@@ -31,6 +33,12 @@ def test_right_product(kernels):
 
 def test_sum_is_loaded_before_its_wait(kernels):
     product(kernels, NO_WAIT).faults("missing-wait", "multiply", "load(", says="column 0 of tensor memory")
+
+
+def test_loaded_value_is_used_before_its_wait(kernels):
+    runs = product(kernels, NO_LOAD_WAIT)
+    runs.departs("missing-wait", "= early", says="wait::ld")
+    runs.gives(16)
 
 
 def test_wait_with_no_commit(kernels):

@@ -5,6 +5,29 @@
 
 namespace warpvet::sim {
 
+void InFlight::choose_ops(Program& program) {
+  std::vector<std::vector<const Site*>> moves_from(program.register_count);
+  std::vector<const Site*> markers;
+  for (const Site& site : program.sites) {
+    if (site.is_wgmma || site.is_tcgen05) markers.push_back(&site);
+    for (const u32 read : site.reads) {
+      if (site.is_move) moves_from[read].push_back(&site);
+    }
+  }
+  std::vector<bool> may_be_marked(program.register_count);
+  for (std::size_t at = 0; at < markers.size(); ++at) {
+    for (const u32 written : markers[at]->writes) {
+      if (!may_be_marked[written]) std::ranges::copy(moves_from[written], std::back_inserter(markers));
+      may_be_marked[written] = true;
+    }
+  }
+  const auto has_any = [&](const std::vector<u32>& registers) {
+    return std::ranges::any_of(registers, [&](u32 one) -> bool { return may_be_marked[one]; });
+  };
+  for (std::size_t at = 0; at < program.ops.size(); ++at)
+    program.ops[at].may_meet_flight = has_any(program.sites[at].reads) || has_any(program.sites[at].writes);
+}
+
 void InFlight::reset() {
   marks_.clear();
   commits_.clear();
@@ -24,6 +47,8 @@ void InFlight::inspect(Warp& warp, Mask lanes) {
     if (site.is_move) {
       passed = mark;
     } else if (mark.is_load) {
+      reporter.add_once(Problem::missing_wait, Severity::departure, warp.witness(first_lane(lanes)),
+                        "uses the result of a tcgen05.ld before tcgen05.wait::ld");
       finish_loads();
     } else if (site.is_wgmma && own != site.writes.end() && *own == read) {
       ++own;
@@ -33,7 +58,8 @@ void InFlight::inspect(Warp& warp, Mask lanes) {
                    core::cat("uses the result of ", reporter.place(mark.op), " before wgmma.wait_group"));
     }
   }
-  mark_all(site.writes, passed.number, passed.op, passed.is_load);
+  // A wgmma is about to mark its own.
+  if (!site.is_wgmma) mark_all(site.writes, passed.number, passed.op, passed.is_load);
 }
 
 /// Field by field, since copying a mark that has just been built stalls the host.

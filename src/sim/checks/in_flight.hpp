@@ -8,14 +8,15 @@
 #include <functional>
 #include <vector>
 
-#include "sim/lanes.hpp"
+#include "sim/program.hpp"
 
 namespace warpvet::sim {
 
-class Warp;
-
 class InFlight {
  public:
+  /// Sets `may_meet_flight`. No other op needs inspecting.
+  static void choose_ops(Program& program);
+
   /// For the next block. Its loads have been finished.
   void reset();
   bool is_watching() const { return waited_ != issued_ || !loads_.empty(); }

@@ -28,15 +28,17 @@ void multiply(const Product& it, Warp& last, Warpgroup& group) {
   const SharedOperand b{matrix_of(last, it.b_descriptor), it.b_is_mn_major, it.b_format, 0, it.columns};
   const Factors right = b.values(block.shared, last.witness(0), it.negates_b);
   block.toil += toil_of(kWarps * kWarpRows, right);
-  std::vector<std::pair<SharedOperand, Issue>> reads{{b, block.order.issue(last.witness(0), true)}};
+  std::vector<std::pair<SharedOperand, Issue>> reads;
+  reads.reserve(it.a_words.empty() ? 1 + kWarps : 1);
+  reads.emplace_back(b, block.order.issue(last.witness(0), true));
   for (Warp& warp : std::span(block.warps).subspan(std::size_t{last.index} / kWarps * kWarps, kWarps)) {
     const Issue issue = block.order.issue(warp.witness(0), true);
     // Every warp reads all of B.
     reads[0].second.seen.meet(issue.seen);
     if (it.a_words.empty())
-      reads.push_back({{matrix_of(warp, it.a_descriptor), it.a_is_mn_major, it.a_format,
-                        warp.index % kWarps * kWarpRows, kWarpRows},
-                       issue});
+      reads.emplace_back(SharedOperand{matrix_of(warp, it.a_descriptor), it.a_is_mn_major, it.a_format,
+                                       warp.index % kWarps * kWarpRows, kWarpRows},
+                         issue);
     const Factors left = it.a_words.empty() ? reads.back().first.values(block.shared, issue.who, it.negates_a)
                                             : gather(warp.registers, it.a_words, Side::a, it.a_format, it.negates_a);
     Sums sums;

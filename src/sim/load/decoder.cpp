@@ -56,6 +56,7 @@ Site site_of(const ptx::Module& module, const ptx::Instruction& instruction) {
             instruction.line,   std::move(reads),         std::move(writes)};
   site.is_move = instruction.opcode == "mov";
   site.is_wgmma = instruction.opcode == "wgmma";
+  site.is_tcgen05 = instruction.opcode == "tcgen05";
   for (const std::string& modifier : instruction.modifiers) site.spelling += "." + modifier;
   if (instruction.source.file != instruction.caller.file && instruction.source.line != 0) {
     const std::string path = file(instruction.source);

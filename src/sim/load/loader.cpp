@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "sim/checks/in_flight.hpp"
 #include "sim/isa/families.hpp"
 #include "sim/launch.hpp"
 
@@ -81,6 +82,7 @@ Program load(const ptx::Module& module, const ptx::Function& kernel) {
   Decoder decoder(module, routine, program);
   for (const ptx::Instruction& instruction : routine.body) decoder.decode(instruction, family_of(instruction.opcode));
   decoder.finish();
+  InFlight::choose_ops(program);
   return program;
 }
 
