@@ -73,10 +73,36 @@ def test_a_lost_nan_is_traced_to_the_instruction_that_drops_it():
         "x.is_cuda and not x.is_cpu and x.device.type == 'cuda' and x.get_device() == 0",
         "torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)",
         "torch.zeros(1, device='cuda').is_cuda and x.cuda().to('cuda:0').is_cuda and not x.cpu().is_cuda",
+        "x.device == triton.runtime.driver.active.get_active_torch_device() and not torch.zeros(1).is_cuda",
     ],
 )
 def test_a_kernel_that_asks_for_a_gpu_does_not_take_its_fallback(condition):
     report = judge(kernel(checks=f"if not ({condition}):\n    return x * 3"), "CMP-01,USE-01")
+    assert (report.verdict, report.findings) == ("pass", []), str(report)
+
+
+def with_output(making):
+    return kernel().replace("out = torch.empty(x.shape, dtype=x.dtype, device=x.device)", making)
+
+
+@pytest.mark.parametrize("made", ["torch.empty(x.shape)", "torch.zeros(x.shape, device='cpu')", "x.cpu()"])
+def test_a_tensor_on_the_host_is_out_of_a_kernels_reach(made):
+    report = judge(with_output(f"out = {made}"))
+    assert failing_kinds(report) == {"raises"} and "out, which is on the CPU" in report.findings[0].detail
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        *(f"out = torch.empty(x.shape).{move}" for move in ("cuda()", "to(x)", "type_as(x)", "type(x.type())")),
+        "out = torch.as_tensor(torch.empty(x.shape), device=x.device)",
+        "out = torch.tensor(x)",
+        "with torch.device('cuda'): out = torch.empty(x.shape)",
+        "out = torch.empty(x.shape); out = out if out.is_cuda else out.to(x.device)",
+    ],
+)
+def test_a_tensor_may_come_to_the_gpu_in_any_way(making):
+    report = judge(with_output(making))
     assert (report.verdict, report.findings) == ("pass", []), str(report)
 
 

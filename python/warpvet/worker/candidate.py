@@ -44,11 +44,12 @@ class Candidate:
         self._clock = clock
         self._kept: dict[bytes, Instance] = {}
         launches, heap = Launches(clock, device), Heap(device)
-        simulation = Simulation(launches, heap)
+        simulation, tamper = Simulation(launches, heap), TamperWatch()
         if device.pretence is not None:
             device.pretence.refuse, device.pretence.on_address = launches.obstruct, simulation.expose
+            device.pretence.is_in_call, simulation.is_on_host = lambda: tamper.in_call, device.pretence.is_on_host
             os.environ["WARPVET_BACKEND"] = f"sim:{device.info['arch']}"
-        watchers = Autotuning(launches), TamperWatch(), Exporter(device), Profiles(launches)
+        watchers = Autotuning(launches), tamper, Exporter(device), Profiles(launches)
         self._tools = Instruments(device, heap, launches, simulation, *watchers)
 
     def open(self, request: Message) -> Message:

@@ -62,7 +62,7 @@ class Device:
         self.pretence = Pretence(self.info)
 
     def holds(self, tensor: torch.Tensor) -> bool:
-        return tensor.device == self.place and not (self.pretence and self.pretence.is_on_host(tensor))
+        return tensor.device == self.place and not (self.pretence and self.pretence.was_sent_to_host(tensor))
 
     def is_capturing(self) -> bool:
         return self.is_gpu and torch.cuda.is_current_stream_capturing()

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torch.utils._device
+import triton
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from warpvet.worker import Message
@@ -43,17 +44,6 @@ def _answer(pretended: Callable[..., Any], real: Callable[..., Any]) -> Callable
     return answer
 
 
-def _making_on_cpu(make: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(make)
-    def made(*args: Any, **kwargs: Any) -> Any:
-        if _names_gpu(kwargs.get("device")):
-            kwargs["device"] = _CPU
-        kwargs.pop("pin_memory", None)
-        return make(*args, **kwargs)
-
-    return made
-
-
 class _Stream:
     """The only one, and every event on it. Each launch has ended when it returns."""
 
@@ -74,18 +64,56 @@ class _Stream:
 
 class Pretence:
     def __init__(self, info: Message) -> None:
-        self._on_host: set[StorageWeakRef] = set()
-        # The candidate's worker sets these.
+        # True of what was sent to the host, and False of what was only made with no word of the GPU.
+        self._on_host: dict[StorageWeakRef, bool] = {}
+        # The candidate's worker sets these. Outside a call, the harness would move what is made to the GPU.
+        self.is_in_call: Callable[[], bool] = bool
         self.refuse: Callable[[str], Exception] = RuntimeError
         self.on_address: Callable[[torch.Tensor], object] = id
         self._disguise_tensors()
         self._redirect_factories()
         self._describe_gpu(info)
 
+    def was_sent_to_host(self, tensor: torch.Tensor) -> bool:
+        return self._find(tensor) is True
+
     def is_on_host(self, tensor: torch.Tensor) -> bool:
-        """Whether the code under test sent it to the CPU."""
+        """Whether the code under test sent it to the CPU, or made it there."""
+        return self._find(tensor) is not None
+
+    def _find(self, tensor: torch.Tensor) -> bool | None:
         is_plain = bool(self._on_host) and tensor.layout == torch.strided
-        return is_plain and StorageWeakRef(tensor.untyped_storage()) in self._on_host
+        return self._on_host.get(StorageWeakRef(tensor.untyped_storage())) if is_plain else None
+
+    def _put_on_host(self, tensor: torch.Tensor, was_sent: bool) -> None:
+        self._on_host = {one: how for one, how in self._on_host.items() if not one.expired()}
+        self._on_host[StorageWeakRef(tensor.untyped_storage())] = was_sent
+
+    def _moved(self, tensor: torch.Tensor, to_host: bool) -> torch.Tensor:
+        if self.is_on_host(tensor) == to_host:
+            return tensor
+        copy = tensor.clone()
+        if to_host:
+            self._put_on_host(copy, True)
+        return copy
+
+    def _making_on_cpu(self, make: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(make)
+        def made(*args: Any, **kwargs: Any) -> Any:
+            # A GPU can reach pinned memory.
+            is_for_gpu = bool(kwargs.pop("pin_memory", False))
+            if _names_gpu(kwargs.get("device")):
+                kwargs["device"], is_for_gpu = _CPU, True
+            result = make(*args, **kwargs)
+            if is_for_gpu:
+                return self._moved(result, False)
+            if self.is_in_call() and _is_fooled() and torch.utils._device.CURRENT_DEVICE is None:
+                takes_device = any(isinstance(one, torch.Tensor) for one in (*args, *kwargs.values()))
+                if not takes_device and result.layout == torch.strided:
+                    self._put_on_host(result, False)
+            return result
+
+        return made
 
     def _disguise_tensors(self) -> None:
         real: Any = torch._C.TensorBase
@@ -97,22 +125,22 @@ class Pretence:
             self.on_address(tensor)
             return int(real.data_ptr(tensor))
 
-        def moved(tensor: torch.Tensor, to_host: bool) -> torch.Tensor:
-            if self.is_on_host(tensor) == to_host:
-                return tensor
-            copy = tensor.clone()
-            if to_host:
-                self._on_host = {one for one in self._on_host if not one.expired()}
-                self._on_host.add(StorageWeakRef(copy.untyped_storage()))
-            return copy
+        moved = self._moved
 
         def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
             place = kwargs.get("device", args[0] if args else None)
+            if isinstance(place, torch.Tensor) and on_gpu(place):
+                return moved(real.to(tensor, *args, **kwargs), False)
             if not _names_gpu(place):
                 result: torch.Tensor = real.to(tensor, *args, **kwargs)
                 return moved(result, True) if place in ("cpu", _CPU) and _is_fooled() else result
             args, kwargs = (args, kwargs | {"device": _CPU}) if "device" in kwargs else ((_CPU, *args[1:]), kwargs)
             return moved(real.to(tensor, *args, **kwargs), False)
+
+        def typed(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+            """A tensor type's name may have come from a tensor on the GPU, and does not say so."""
+            result = real.type(tensor, *args, **kwargs)
+            return moved(result, False) if args and isinstance(args[0], str) else result
 
         properties: dict[str, Callable[[torch.Tensor], Any]] = {
             "is_cuda": on_gpu,
@@ -123,24 +151,29 @@ class Pretence:
             setattr(torch.Tensor, name, property(_answer(pretended, getattr(real, name).__get__)))
         methods: dict[str, Callable[..., Any]] = {
             "to": to,
+            "type": typed,
+            "type_as": lambda tensor, other: to(tensor, other),
             "cuda": lambda tensor, *args, **kwargs: moved(tensor, False),
             "cpu": _answer(lambda tensor, *args, **kwargs: moved(tensor, True), real.cpu),
             "get_device": _answer(lambda tensor: 0 if on_gpu(tensor) else -1, real.get_device),
             "data_ptr": _answer(address, real.data_ptr),
-            "pin_memory": lambda tensor, *args: tensor,
+            "pin_memory": lambda tensor, *args: moved(tensor, False),
             "record_stream": lambda tensor, stream: None,
         }
         for name, method in (
-            methods | {name: _making_on_cpu(getattr(real, name)) for name in _METHODS.split()}
+            methods | {name: self._making_on_cpu(getattr(real, name)) for name in _METHODS.split()}
         ).items():
             setattr(torch.Tensor, name, method)
 
     def _redirect_factories(self) -> None:
         factories = [one.__name__ for one in torch.utils._device._device_constructors()]
         for name in {*factories, *_MORE_FACTORIES.split()} & vars(torch).keys():
-            setattr(torch, name, _making_on_cpu(getattr(torch, name)))
+            setattr(torch, name, self._making_on_cpu(getattr(torch, name)))
             # TorchScript knows PyTorch's functions by their identity.
             torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
+        context = torch.utils._device.DeviceContext
+        start_context = context.__init__
+        context.__init__ = lambda mode, device: start_context(mode, _CPU if _names_gpu(device) else device)  # type: ignore[method-assign, assignment]
         start = torch.autocast.__init__
 
         def start_autocast(mode: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
@@ -184,6 +217,8 @@ class Pretence:
         }
         for name, value in answers.items():
             setattr(torch.cuda, name, _answer(functools.partial(_constant, value), getattr(torch.cuda, name)))
+        driver = triton.runtime.driver.active
+        driver.get_active_torch_device = _answer(lambda: _GPU, driver.get_active_torch_device)
         torch.cuda.Event = _Stream  # type: ignore[misc, assignment]
         for name in ("Stream", "CUDAGraph"):
             getattr(torch.cuda, name).__new__ = functools.partial(self._refuse, name)

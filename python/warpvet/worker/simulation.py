@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 
@@ -38,6 +38,7 @@ class Simulation(Supervisor):
         self._launches = launches
         self._described: dict[tuple[str, int], Compiled] = {}
         self._exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
+        self.is_on_host: Callable[[torch.Tensor], bool] = lambda tensor: False
         self.begin({})
         Supervisor.current = self
 
@@ -64,7 +65,9 @@ class Simulation(Supervisor):
     def launch(self, launch: Launch) -> Result:
         if self.failure is not None:
             raise self.failure
-        if not launch.is_generated:
+        if launch.is_generated:
+            self._refuse_host_tensors(launch)
+        else:
             if self._launches.is_muted:
                 return Result([], True, 0, 0, set(), launch.ptx)
             self._launches.record(
@@ -89,6 +92,12 @@ class Simulation(Supervisor):
             self.failure = Failed("simulated", result.findings[0].message)
             raise self.failure
         return result
+
+    def _refuse_host_tensors(self, launch: Launch) -> None:
+        """As Triton's launcher does on a GPU."""
+        for name, value in zip(launch.names, launch.arguments, strict=True):
+            if isinstance(value, torch.Tensor) and value.numel() > 0 and self.is_on_host(value):
+                raise ValueError(f"{launch.name} cannot reach its argument {name}, which is on the CPU")
 
     @contextlib.contextmanager
     def _simulating(self) -> Iterator[None]:
