@@ -99,7 +99,7 @@ void Examiner::judge_answer(Trial& trial, const Answer& answer, Outcome& outcome
   const Probe& probe = trial.probe();
   outcome.seen = answer.seen;
   judge_conduct(trial, answer, outcome);
-  if (answer.failure) return judge_failure(*answer.failure, may_refuse(probe), outcome);
+  if (answer.failure) return judge_failure(*answer.failure, may_refuse(trial, *answer.failure), outcome);
   outcome.answered = true;
   if (answer.seen.no_backward) {
     outcome.skipped = "the kernel defines no backward";
@@ -135,11 +135,13 @@ void Examiner::judge_answer(Trial& trial, const Answer& answer, Outcome& outcome
   }
 }
 
-bool Examiner::may_refuse(const Probe& probe) {
+bool Examiner::may_refuse(Trial& trial, const Failure& failure) {
+  const Probe& probe = trial.probe();
   const bool unusual = probe.scenario == Scenario::gradients || probe.scenario == Scenario::reshaped;
   if (unusual || probe.dtype || probe.layout != Layout::dense) return true;
   if (probe.sizes.empty()) return false;
-  // It may refuse sizes, but not the values, the mode or the hundredth call.
+  // It may refuse sizes, but not the values, the mode, the first call or the hundredth.
+  if (failure.cause == Failure::Cause::exception && !trial.attempt().failure) return false;
   const Probe usual{.sizes = probe.sizes, .seed = probe.seed, .model_seed = probe.model_seed, .train = probe.train};
   if (fits(reference_.problem().device, reference_.footprint({}))) {
     const Outcome& stated = examine(probe.at({}));

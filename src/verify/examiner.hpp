@@ -26,7 +26,7 @@ class Examiner {
   Outcome run(const Probe& probe);
   void run_mismatched(Trial& trial, Outcome& outcome);
   void judge_answer(Trial& trial, const Answer& answer, Outcome& outcome);
-  bool may_refuse(const Probe& probe);
+  bool may_refuse(Trial& trial, const Failure& failure);
 
   Reference& reference_;
   Subject& subject_;

@@ -101,7 +101,8 @@ class Judge {
     const auto stands_for_stated = [&](const Probe& probe) {
       const Outcome& outcome = examiner_.examine(probe.with(kNative));
       const bool falls_back = outcome.seen.launches == 0 && stated.seen.launches > 0;
-      return !falls_back && (stated.sound() ? outcome.sound() : outcome.answered || !stated.answered);
+      if (falls_back || (stated.answered && examiner_.examine(probe).has(Kind::refusal))) return false;
+      return stated.sound() ? outcome.sound() : outcome.answered || !stated.answered;
     };
     if (stands_for_stated(base_)) return;
     const Probe batch = base_.at(shapes_.reduced_batch());
@@ -137,7 +138,10 @@ class Judge {
     // Sizes that are too large to simulate still show whether the kernel gets as far as a launch.
     if (fits(context.problem.device, shapes_.footprint({}))) inquiry.judge(base_.at({}).with(kNative));
     if (!report_.fails(options_.policy)) inquiry.judge(base_);
-    skip_remaining_gates(report_, "the kernel gives no answer on ordinary inputs");
+    const std::string reason = "the kernel gives no answer on ordinary inputs";
+    skip_remaining_gates(report_, reason);
+    // One answer at the stated size is no pass, with every other gate skipped.
+    if (report_.gates["CMP-01"].probes > 0) report_.undecidable = reason;
   }
 
   void run_gate(const Gate& gate, const Inquiry::Context& context) {

@@ -37,6 +37,16 @@ FAULTS = {
         "wrong-value",
     ),
     "raising in eval mode": (problem("x * 3", sizes=LARGE), model("assert self.training\nreturn x * 3"), "raises"),
+    "raising on the first call at a small size": (
+        problem("x * 3", sizes=LARGE),
+        model("calls.append(len(x) < 512)\nassert not calls[-1] or sum(calls) > 1\nreturn x * 3", before="calls = []"),
+        "raises",
+    ),
+    "NaN lost behind a refusal of small signed inputs": (
+        problem("x.relu()", sizes=LARGE),
+        model("assert len(x) == 512 or not (x < 0).any()\nreturn torch.where(x > 0, x, 0)"),
+        "lost-nan",
+    ),
     "no affine step, beside a spare tensor": (
         NORM,
         model(
@@ -78,6 +88,12 @@ def test_it_is_found(name, device):
     reference, kernel, kind = FAULTS[name]
     report = check(reference, kernel, device=device)
     assert kind in failing_kinds(report) and report.stock == "pass", str(report)
+
+
+def test_a_kernel_that_answers_only_the_stock_test_is_not_passed(device):
+    kernel = model("assert len(x) == 512 and not (x < 0).any()\nreturn x * 3")
+    report = check(problem("x * 3", sizes=LARGE), kernel, device=device, allow=["no-kernel", "raises"])
+    assert report.verdict == "inconclusive" and "no answer on ordinary inputs" in report.reason, str(report)
 
 
 def test_a_layout_fault_does_not_shrink_to_a_size_at_which_any_layout_fails(device):
