@@ -92,7 +92,8 @@ class Run {
     const Value::Map timed = {{"role", "timed"}, {"tf32", !policy.fails(verify::Kind::tf32)}};
     {
       // It ends before the kernel is loaded, which therefore cannot slow it down.
-      Candidate worker(surroundings_, roomy("reference"), with(check_.problem, timed), timeout_);
+      Candidate worker(surroundings_, roomy("reference"), with(with(check_.problem, timed), {{"is_reference", true}}),
+                       timeout_);
       Stopwatch stopwatch(worker, oracle);
       extras_.emplace_back("reference_laps", encode(timer.time_reference(stopwatch)));
     }

@@ -56,7 +56,8 @@ void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outco
       outcome.add(Kind::wrong_shape, cat("the kernel gives no ", expected.label));
     }
   }
-  if (!outcome.counts && outcome.skipped.empty()) outcome.skipped = "zeros, the input or the last answer would pass";
+  outcome.is_easy = !outcome.counts && outcome.skipped.empty();
+  if (outcome.is_easy) outcome.skipped = "zeros, the input or the last answer would pass";
 }
 
 bool passes_stock_test(const Answer& expected, const Answer& answer) {

@@ -13,6 +13,7 @@ struct Outcome {
   std::string skipped;       ///< Why it could not decide, if it could not.
   bool answered = false;     ///< The candidate returned.
   bool counts = false;       ///< It was decided, and a lazy wrong answer would have failed it.
+  bool is_easy = false;      ///< It was decided, but such an answer would have passed.
   bool stock_close = false;  ///< Only for the problem's own values at the stated sizes.
   bool ended_process = false;
   bool too_long = false;  ///< For the simulator.

@@ -15,6 +15,8 @@ namespace {
 constexpr int kFewestCalls = 5;
 constexpr std::chrono::seconds kPatience{3};
 
+enum class Ruling : std::uint8_t { keep, drop, fail };
+
 /// A kernel that knew the seed could make the inputs for itself, ahead of time.
 std::int64_t secret_seed() {
   std::random_device entropy;
@@ -41,8 +43,8 @@ Timer::Timer(Reference& reference, const Policy& policy, std::int64_t seed, int 
   probe_.train = !reference.run(probe_, {}, Variant::plain).seen.random;
 }
 
-template <class Accept>
-std::vector<Lap> Timer::run_laps(Subject& subject, Accept accept) {
+template <class Rule>
+std::vector<Lap> Timer::run_laps(Subject& subject, Rule rule) {
   std::vector<Lap> laps;
   auto started = std::chrono::steady_clock::now();
   for (int call = -kWarmingCalls; call < calls_; ++call) {
@@ -53,9 +55,11 @@ std::vector<Lap> Timer::run_laps(Subject& subject, Accept accept) {
     const auto& failure = trial.plain().failure;
     if (failure) throw core::CannotJudge("the reference cannot run: " + failure->message);
     Answer answer = trial.attempt();
-    if (!accept(trial, answer)) return {};
-    if (call >= 0) laps.push_back(answer.lap);
+    const Ruling ruling = rule(trial, answer);
+    if (ruling == Ruling::fail) return {};
+    if (call >= 0 && ruling == Ruling::keep) laps.push_back(answer.lap);
   }
+  if (laps.empty()) throw core::CannotJudge("no timed answer could be judged: " + why_dropped_);
   return laps;
 }
 
@@ -63,7 +67,7 @@ std::vector<Lap> Timer::time_reference(Subject& subject) {
   return run_laps(subject, [&](const Trial& trial, const Answer& answer) {
     if (answer.failure) throw core::CannotJudge("the reference cannot be timed: " + answer.failure->message);
     remember_errors(trial.plain(), answer);
-    return true;
+    return Ruling::keep;
   });
 }
 
@@ -77,13 +81,14 @@ std::vector<Lap> Timer::time_kernel(Subject& subject, Report& report) {
       report.causes.push_back({fault, trial.probe()});
       report.causes.back().notes.emplace_back("it passed every gate, and did this while it was timed");
     }
-    if (!report.findings.empty()) return false;
+    if (!report.findings.empty()) return Ruling::fail;
     if (!outcome.answered) throw core::CannotJudge("a timed call gave no answer");
-    if (!outcome.skipped.empty() && !outcome.counts) {
-      throw core::CannotJudge("a timed answer could not be judged: " + outcome.skipped);
+    if (!outcome.skipped.empty() && !outcome.counts && !outcome.is_easy) {
+      why_dropped_ = outcome.skipped;
+      return Ruling::drop;
     }
     remember_errors(trial.plain(), answer);
-    return true;
+    return Ruling::keep;
   });
 }
 

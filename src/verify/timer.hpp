@@ -18,8 +18,8 @@ class Timer {
   std::vector<Lap> time_kernel(Subject& subject, Report& report);
 
  private:
-  template <class Accept>
-  std::vector<Lap> run_laps(Subject& subject, Accept accept);
+  template <class Rule>
+  std::vector<Lap> run_laps(Subject& subject, Rule rule);
   Outcome judge_lap(Trial& trial, Answer& answer);
   bool is_as_close_as_before(const Answer& plain, const Answer& answer) const;
   void remember_errors(const Answer& plain, const Answer& answer);
@@ -28,6 +28,7 @@ class Timer {
   const Policy& policy_;
   int calls_;
   Probe probe_;
+  std::string why_dropped_;
   std::map<std::string, double> right_errors_;  ///< The largest of each result, in answers known to be right.
 };
 

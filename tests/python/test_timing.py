@@ -118,6 +118,16 @@ def test_weights_statistics_labels_and_dropout_are_timed(device):
         assert (report.verdict, report.timing is None) == ("pass", False), str(report)
 
 
+def test_a_kernel_is_timed_though_its_problems_own_inputs_are_their_answer():
+    report = timed(model("(x * 3).clamp(-3, 3) / 3"), reference=problem("F.hardtanh(x)"))
+    assert (report.verdict, report.timing is None) == ("pass", False), str(report)
+
+
+def test_a_kernel_in_the_problems_file_is_not_timed_as_the_reference():
+    report = timed(model("x * 3"), reference=TRIPLE + model("1 / 0"))
+    assert (report.verdict, report.timing is None) == ("pass", False), str(report)
+
+
 def test_a_callable_is_timed():
     import torch
 

@@ -13,7 +13,7 @@ from warpvet.worker.failures import KERNEL_FILE, Failed
 
 
 class KernelFile:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, is_reference: bool = False) -> None:
         self._source = source
         # Triton reads a kernel's source back from its file.
         path = Path(KERNEL_FILE).absolute()
@@ -24,7 +24,7 @@ class KernelFile:
         self._names |= {"__file__": str(path), "torch": torch, "nn": torch.nn, "F": torch.nn.functional}
         exec(compile(source, path, "exec", dont_inherit=True), self._names)
         self._own_names = set(self._names)
-        self.model_class = self._names.get("ModelNew") or self._names.get("Model")
+        self.model_class = (None if is_reference else self._names.get("ModelNew")) or self._names.get("Model")
         if not callable(self.model_class):
             raise Failed("exception", "it defines no class ModelNew")
 

@@ -56,7 +56,7 @@ class Timed:
             cache = torch.cuda.get_device_properties(self._device.ordinal).L2_cache_size
             self._evictor = torch.empty(2 * cache, dtype=torch.uint8, device=self._device.place)
         with foreign_code():
-            self._file = KernelFile(request["source"]) if "source" in request else None
+            self._file = KernelFile(request["source"], "is_reference" in request) if "source" in request else None
         return {}
 
     def build(self, request: Message) -> Message:
