@@ -15,7 +15,6 @@ from warpvet._native import UsageError
 MOST_SOURCE_BYTES = 1 << 20
 
 _FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<before>.*?)(```+|~~~+)[ \t]*(?P<language>[\w+#.-]*)[^`]*")
-_MODEL = re.compile(r"^[ \t]*(class[ \t]+(ModelNew|Model)\b|ModelNew[ \t]*=)", re.MULTILINE)
 _CODE = re.compile(
     r"""import [\w.]+( as \w+)?\s*($|[,;#])|from [\w.]+ import |(class|def) \w+\s*[(:]|@\w|(if|for|with|try)\b.*:\s*$"""
     r"""|\w[\w.\[\]]*(, *\w+)*(: *\w+)? *=[^=]|[\w.]+\(|[)\]}]|r?\"\"\"|r?'''"""
@@ -70,15 +69,22 @@ def _decode(data: bytes) -> str:
         return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
 
 
-def extract_code(text: str) -> str:
+def extract_code(text: str, entry: str = "Model") -> str:
+    """`entry` names a problem's class. A kernel's has "New" after it."""
     lines = text.split("\n")
-    for mend in (_from_fences, _without_prose, lambda lines: textwrap.dedent("\n".join(lines)).split("\n")):
+    for mend in (_from_fences, _without_prose):
         if _parse(lines) is None:
-            lines = mend(lines)
+            lines = mend(lines, entry)
+    if _parse(lines) is None:
+        lines = textwrap.dedent("\n".join(lines)).split("\n")
     for statement in getattr(_parse(lines), "body", ()):
         if _is_prose(statement) and ast.unparse(statement) == lines[statement.lineno - 1].strip():
             lines[statement.lineno - 1] = ""
     return "\n".join(lines)
+
+
+def _models(entry: str) -> re.Pattern[str]:
+    return re.compile(rf"^[ \t]*(class[ \t]+{entry}(New)?\b|{entry}New[ \t]*=)", re.MULTILINE)
 
 
 def _is_prose(statement: ast.stmt) -> bool:
@@ -117,14 +123,14 @@ def _fenced_blocks(lines: list[str]) -> list[dict[int, str]]:
     return blocks
 
 
-def _from_fences(lines: list[str]) -> list[str]:
+def _from_fences(lines: list[str], entry: str) -> list[str]:
     """The last block with a whole model, and the others that define what it uses."""
     blocks = _fenced_blocks(lines)
     texts = ["\n".join(block.values()) for block in blocks]
     ranks = [
-        (any("ModelNew" in match[0] for match in _MODEL.finditer(text)), "def forward" in text, index)
+        (any(f"{entry}New" in match[0] for match in _models(entry).finditer(text)), "def forward" in text, index)
         for index, text in enumerate(texts)
-        if _MODEL.search(text)
+        if _models(entry).search(text)
     ]
     if not ranks:
         return lines
@@ -136,7 +142,7 @@ def _from_fences(lines: list[str]) -> list[str]:
     for index in [*range(main + 1, len(blocks)), *reversed(range(main))]:
         offered, needed = _names(blocks[index])
         # Below the model, a block that calls it is an example of use, whatever names it sets.
-        if offered & ((used | wanted) - defined) and not (index > main and needed & {"Model", "ModelNew"}):
+        if offered & ((used | wanted) - defined) and not (index > main and needed & {entry, f"{entry}New"}):
             kept |= blocks[index]
             defined, used = defined | offered, used | needed
     return [kept.get(index, "") for index in range(len(lines))]
@@ -158,7 +164,7 @@ def _names(block: dict[int, str]) -> tuple[set[str], set[str]]:
     return defined, {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
-def _without_prose(lines: list[str]) -> list[str]:
+def _without_prose(lines: list[str], entry: str) -> list[str]:
     """Blanks what comes before the code and after the model. A fault within the code stays, to be reported."""
 
     def is_code(line: str) -> bool:
@@ -166,7 +172,7 @@ def _without_prose(lines: list[str]) -> list[str]:
 
     start = next((index for index, line in enumerate(lines) if is_code(line)), 0)
     lines = [""] * start + lines[start:]
-    models = [index for index, line in enumerate(lines) if _MODEL.match(line) and line[0] not in " \t"]
+    models = [index for index, line in enumerate(lines) if _models(entry).match(line) and line[0] not in " \t"]
     after = range(max(models, default=len(lines)) + 1, len(lines))
     prose = (i for i in after if _BULLET.match(lines[i]) or (lines[i][:1].strip(" \t#") and not is_code(lines[i])))
     for end in itertools.islice(prose, 20):

@@ -44,7 +44,12 @@ nb::object check(runner::Nursery& nursery, nb::handle request, nb::handle on_gat
   runner::Check check = read_check(from_python(request));
   check.options.on_gate = [on_gate](std::string_view gate) {
     const nb::gil_scoped_acquire python;
-    on_gate(std::string(gate));
+    try {
+      on_gate(std::string(gate));
+    } catch (const nb::python_error& error) {
+      if (!error.matches(nb::module_::import_("warpvet._native").attr("CannotJudge"))) throw;
+      throw core::CannotJudge(nb::str(error.value()).c_str());
+    }
   };
   check.check_interrupt = [last = std::chrono::steady_clock::now()]() mutable {
     const auto now = std::chrono::steady_clock::now();

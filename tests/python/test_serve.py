@@ -19,9 +19,10 @@ from hypothesis import strategies as st
 from support import PLANTED, TRIPLE, model, problem
 
 from warpvet import Report, UsageError, cli
-from warpvet.audit.station import Lost, Unfit
+from warpvet.audit.station import Lost, Station, Unfit
 from warpvet.serve import Refusal, access, command, desk
 from warpvet.serve.protocol import read_order
+from warpvet.source import extract_code
 
 pytest.importorskip("aiohttp", reason="needs the extra warpvet[serve]")
 
@@ -205,9 +206,28 @@ def test_the_machine_is_never_a_kernels_fault(held):
     station.script = [fail(Lost("gone"))] * 3
     (result,) = call("/evaluate/batch", {"batch_id": "b", "tasks": [task("c")]})[1]["results"]
     assert (result["status"], result["graded_reward"]) == ("failed", None)
-    station.script = [lambda on_gate: time.sleep(1.1) or on_gate("CMP-03")]
-    result = call("/evaluate", task("d", timeout=1))[1]
-    assert (result["status"], result["graded_reward"]) == ("timeout", None)
+
+
+@pytest.mark.parametrize(("factor", "status", "reward"), [(3, "timeout", None), (4, "completed", 0.1)])
+def test_a_late_check_ends_and_its_failures_stand(factor, status, reward):
+    kernel = model(f"x * {factor}", before="time.sleep(1.1)")
+    (ticket,) = desk.Desk(Station({"device": "cpu"}, 1), 1, 1).take([read_order(task("a", kernel, timeout=1))])
+    result = ticket.answer.result()
+    assert (result["status"], result["graded_reward"]) == (status, reward)
+
+
+NET = RIGHT.replace("Model", "Net")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [NET, f"Here:\n```python\n{NET}```\nDone.", f"{NET}\nThis fuses the ops:\n- one pass", f'"""\n```\n"""\n{NET}'],
+    ids=["plain", "fenced", "prose after", "fence in a docstring"],
+)
+def test_an_entry_point_is_found_in_any_answer(answer):
+    names = {}
+    exec(extract_code(read_order(task("a", answer, entry_point="Net")).task.kernel), names)
+    assert issubclass(names["ModelNew"], names["NetNew"])
 
 
 def test_bad_requests_are_refused_with_a_cause(held):

@@ -78,7 +78,8 @@ class Station:
     def check(self, task: Task, on_gate: Callable[[str], object] = str) -> Report | None:
         """None if another check may be to blame for the result: then it must be asked again, alone.
 
-        `on_gate` may raise, to end the check. It is given an empty name each time that the task gets the device.
+        `on_gate` may raise, to end the check; CannotJudge keeps what has been found. It is given an empty name each
+        time that the task gets the device.
         """
 
         def go_on(gate: str) -> None:

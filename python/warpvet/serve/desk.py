@@ -8,16 +8,13 @@ import threading
 import time
 from typing import Any
 
+from warpvet._native import CannotJudge
 from warpvet.audit.station import Lost, Station, Unfit
 from warpvet.serve import Refusal
 from warpvet.serve.protocol import Order, no_result, result_of
 
 _MOST_RESULTS = 4096
 _MOST_LOSSES = 3
-
-
-class _Overdue(Exception):
-    pass
 
 
 @dataclasses.dataclass
@@ -82,8 +79,6 @@ class Desk:
         started = time.monotonic()
         try:
             result = self._judge(order)
-        except _Overdue:
-            result = no_result("timeout", "TIMEOUT_ERROR", f"there was no verdict after {order.seconds} s")
         except Exception as error:
             words = str(error) if isinstance(error, Lost | Unfit) else f"{type(error).__name__}: {error}"
             result = no_result("failed", "SYSTEM_ERROR", words)
@@ -94,21 +89,26 @@ class Desk:
         return {"task_id": order.id, **result, "processing_time": round(time.monotonic() - started, 3)}
 
     def _judge(self, order: Order) -> dict[str, Any]:
-        deadline = 0.0
+        deadline, overdue = 0.0, f"there was no verdict after {order.seconds} s"
 
         def watch(gate: str) -> None:
             nonlocal deadline
             # An empty name marks its turn on the device. The wait for that is no doing of the kernel's.
             if not gate:
                 deadline = time.monotonic() + order.seconds
-            elif time.monotonic() > deadline:
-                raise _Overdue
+            # Values are always judged, so that a wrong kernel cannot hide by being slow.
+            elif gate != "CMP-01" and time.monotonic() > deadline:
+                raise CannotJudge(overdue)
 
         task, losses = order.task, 0
         while True:
             try:
                 if report := self._station.check(task, watch):
-                    return result_of(report)
+                    return (
+                        no_result("timeout", "TIMEOUT_ERROR", overdue)
+                        if report.reason == overdue
+                        else result_of(report)
+                    )
                 task = dataclasses.replace(task, alone=True)
             except Lost:
                 losses += 1

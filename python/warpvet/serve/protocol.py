@@ -9,7 +9,7 @@ from warpvet.audit.station import Task
 from warpvet.grading import counts_as_correct, has_loaded, reward
 from warpvet.report import Report
 from warpvet.serve import Refusal
-from warpvet.source import MOST_SOURCE_BYTES, text_of
+from warpvet.source import MOST_SOURCE_BYTES, extract_code, text_of
 
 _KINDS = {str: "a string", bool: "true or false", int: "a whole number"}
 _COVERAGE = {
@@ -57,10 +57,8 @@ def _read_code(fields: Any, name: str) -> str:
     return text_of(data)
 
 
-def _with_alias(text: str, usual: str, entry: str) -> str:
-    """In an answer with prose, the code is found by the block that has the usual name."""
-    alias = f"class {usual}({entry}): pass"
-    return f"{text}\n```python\n{alias}\n```\n" if "\n```" in text else f"{text}\n{alias}\n"
+def _with_alias(text: str, entry: str, ending: str) -> str:
+    return f"{extract_code(text, entry)}\nclass Model{ending}({entry}{ending}): pass\n"
 
 
 def read_order(fields: Any) -> Order:
@@ -75,7 +73,7 @@ def read_order(fields: Any) -> Order:
     if not entry.isidentifier():
         raise Refusal(422, f"entry_point must be the name of a class, not {entry!r:.40}")
     if entry != "Model":
-        problem, kernel = _with_alias(problem, "Model", entry), _with_alias(kernel, "ModelNew", f"{entry}New")
+        problem, kernel = _with_alias(problem, entry, ""), _with_alias(kernel, entry, "New")
     calls = _read_count(fields, "num_perf_trials", 100, 1000)
     timed = read_field(fields, "run_performance", bool, read_field(fields, "measure_performance", bool, True))
     profile = read_field(fields, "enable_profiling", bool, False)
