@@ -63,6 +63,12 @@ void run(Inquiry& inquiry) {
        {shapes.reduced(), shapes.smallest(), shapes.around_tile(1), shapes.around_tile(-1), shapes.vectors()}) {
     judge(base.at(sizes));
   }
+  // These made the base give way to larger sizes, and what went wrong on them may not go wrong twice.
+  if (base.sizes != shapes.reduced()) {
+    for (const Sizes& sizes : {shapes.reduced(), shapes.reduced_batch()}) {
+      if (sizes != base.sizes) judge(base.at(sizes).with(Values{Pattern::native}));
+    }
+  }
   for (const Shapes::Axis& axis : shapes.axes()) judge(base.at(shapes.longer(axis)));
   reshape(inquiry);
   mismatch_shapes(inquiry);
