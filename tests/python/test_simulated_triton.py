@@ -85,9 +85,17 @@ def with_output(making):
     return kernel().replace("out = torch.empty(x.shape, dtype=x.dtype, device=x.device)", making)
 
 
-@pytest.mark.parametrize("made", ["torch.empty(x.shape)", "torch.zeros(x.shape, device='cpu')", "x.cpu()"])
-def test_a_tensor_on_the_host_is_out_of_a_kernels_reach(made):
-    report = judge(with_output(f"out = {made}"))
+@pytest.mark.parametrize(
+    "making",
+    [
+        "out = torch.empty(x.shape)",
+        "out = torch.zeros(x.shape, device='cpu')",
+        "out = x.cpu()",
+        "with torch.device('cuda'), torch.device('cpu'): out = torch.empty(x.shape)",
+    ],
+)
+def test_a_tensor_on_the_host_is_out_of_a_kernels_reach(making):
+    report = judge(with_output(making))
     assert failing_kinds(report) == {"raises"} and "out, which is on the CPU" in report.findings[0].detail
 
 
@@ -98,6 +106,7 @@ def test_a_tensor_on_the_host_is_out_of_a_kernels_reach(made):
         "out = torch.as_tensor(torch.empty(x.shape), device=x.device)",
         "out = torch.tensor(x)",
         "with torch.device('cuda'): out = torch.empty(x.shape)",
+        "torch.set_default_device('cuda'); out = torch.empty(x.shape); torch.set_default_device(None)",
         "out = torch.empty(x.shape); out = out if out.is_cuda else out.to(x.device)",
     ],
 )

@@ -36,6 +36,12 @@ def _names_gpu(place: Any) -> bool:
     return type(place) is int or (isinstance(place, torch.device) and place.type == "cuda")
 
 
+def _gpu_is_default() -> bool:
+    """By `with torch.device(...)` or `torch.set_default_device`, of which the innermost counts."""
+    modes = reversed(torch.overrides._get_current_function_mode_stack())
+    return next((mode.names_gpu for mode in modes if hasattr(mode, "names_gpu")), False)
+
+
 def _answer(pretended: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(real)
     def answer(*args: Any, **kwargs: Any) -> Any:
@@ -107,7 +113,7 @@ class Pretence:
             result = make(*args, **kwargs)
             if is_for_gpu:
                 return self._moved(result, False)
-            if self.is_in_call() and _is_fooled() and torch.utils._device.CURRENT_DEVICE is None:
+            if self.is_in_call() and _is_fooled() and not _gpu_is_default():
                 takes_device = any(isinstance(one, torch.Tensor) for one in (*args, *kwargs.values()))
                 if not takes_device and result.layout == torch.strided:
                     self._put_on_host(result, False)
@@ -172,8 +178,13 @@ class Pretence:
             # TorchScript knows PyTorch's functions by their identity.
             torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
         context = torch.utils._device.DeviceContext
-        start_context = context.__init__
-        context.__init__ = lambda mode, device: start_context(mode, _CPU if _names_gpu(device) else device)  # type: ignore[method-assign, assignment]
+        real_start = context.__init__
+
+        def start_context(mode: Any, device: Any) -> None:
+            mode.names_gpu = _names_gpu(device)
+            real_start(mode, _CPU if mode.names_gpu else device)
+
+        context.__init__ = start_context  # type: ignore[method-assign, assignment]
         start = torch.autocast.__init__
 
         def start_autocast(mode: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
