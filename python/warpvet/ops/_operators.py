@@ -27,12 +27,12 @@ def run(tensors: Sequence[Tensor | None], settings: Settings) -> Sequence[Tensor
     if not _are_plain(tensors):
         return _forward_operator(*tensors, *settings)  # type: ignore[no-any-return]
     if settings.for_backward:
-        return _Eager.apply(*tensors, settings)  # type: ignore[no-any-return, no-untyped-call]
+        return _Eager.apply(*tensors, settings)  # type: ignore[no-any-return]
     return _forward(*tensors, *settings)
 
 
 def _are_plain(tensors: Sequence[Tensor | None]) -> bool:
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return False
     # A transform wraps fresh tensors too, and a profile should name the operators.
     if torch._C._are_functorch_transforms_active() or torch.autograd._profiler_enabled():
