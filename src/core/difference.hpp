@@ -46,7 +46,7 @@ struct CompareJob {
   Difference* out;
 };
 
-WARPVET_PORTABLE bool finite(double x) { return x - x == 0; }
+WARPVET_PORTABLE bool finite(double x) { return x - x == 0; }  // NOLINT(misc-redundant-expression)
 WARPVET_PORTABLE bool same_class(double a, double b) { return finite(a) ? finite(b) : a == b || (a != a && b != b); }
 
 WARPVET_PORTABLE void compare_element(const CompareJob& job, std::int64_t index, Difference& into) {
