@@ -50,7 +50,7 @@ void read_row(const std::byte* from, u64 left, std::byte* to) {
 }
 
 template <u32 kBytes, bool kWrites>
-void in_global(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
+void in_global(Warp& warp, Accessor who, bool is_spare, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
   GlobalPort port = warp.block.global();
   bool changes = false;
   while (lanes != 0) {
@@ -73,7 +73,7 @@ void in_global(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses
       }
       if (!is_dense) alike &= ~warp.block.collisions.repeated(who, Space::global, alike, addresses, kBytes, data);
     } else {
-      if (GlobalPort::skips_history(*region)) {
+      if (GlobalPort::skips_history(*region) || is_spare) {
         const std::byte* bytes = region->bytes();
         if (is_dense) {
           read_row<kLanes * kBytes>(bytes + offset, region->buffer.size - offset, data);
@@ -131,7 +131,7 @@ void in_any(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, 
     if (const Mask some = in_space(Space::shared); some != 0)
       in_shared<kBytes, kWrites>(warp, who, some, addresses, data);
     if (const Mask some = in_space(Space::global); some != 0)
-      in_global<kBytes, kWrites>(warp, who, some, addresses, data);
+      in_global<kBytes, kWrites>(warp, who, (access.spare_warps >> warp.index & 1) != 0, some, addresses, data);
     if (const Mask some = in_space(Space::local); some != 0) in_local<kBytes, kWrites>(warp, some, addresses, data);
   });
 }

@@ -107,8 +107,9 @@ void load_store(Decoder& decoder) {
   const u32 bytes = type.width / 8;
   if (type.is_predicate() || (count == 8 && bytes != 4)) decoder.unsupported();
   const u32 step = std::min(count, kPiece / bytes);
+  const WarpSet spare_warps = stores || is_strong ? 0 : decoder.spare_warps(0);
   for (u32 first = 0; first < count; first += step) {
-    Transfer it{{space, step * bytes, is_strong}, decoder.address(stores ? 0 : 1), bank, {}, is_release};
+    Transfer it{{space, step * bytes, is_strong, spare_warps}, decoder.address(stores ? 0 : 1), bank, {}, is_release};
     it.address.offset += u64{first} * bytes;
     for (const ptx::Operand& value : values.subspan(first, step))
       it.slots.push_back(stores ? decoder.loose_in(value, type) : decoder.loose_out(value, type));

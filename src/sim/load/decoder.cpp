@@ -68,7 +68,12 @@ Site site_of(const ptx::Module& module, const ptx::Instruction& instruction) {
 }  // namespace
 
 Decoder::Decoder(const ptx::Module& source, const Routine& routine, Program& target)
-    : module(source), program(target), routine_(routine), rows_(assign_rows(routine)), carry_(new_row(kB32)) {}
+    : module(source),
+      program(target),
+      routine_(routine),
+      rows_(assign_rows(routine)),
+      users_(users_of_registers(routine, target)),
+      carry_(new_row(kB32)) {}
 
 void Decoder::decode(const ptx::Instruction& instruction, void (*family)(Decoder&)) {
   instruction_ = &instruction;
@@ -279,6 +284,12 @@ bool Decoder::is_predicate(std::size_t index) const {
 bool Decoder::is_used(std::size_t index) const {
   return std::ranges::any_of(parts(index),
                              [&](const Operand& part) { return part.kind == Kind::reg && rows_.is_read[part.index]; });
+}
+
+WarpSet Decoder::spare_warps(std::size_t index) const {
+  WarpSet users = 0;
+  for (const Operand& part : parts(index)) users |= part.kind == Kind::reg ? users_[part.index] : 0;
+  return users == 0 ? 0 : ~users;
 }
 
 u64 Decoder::literal(std::size_t index) const {

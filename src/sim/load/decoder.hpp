@@ -10,6 +10,7 @@
 #include "sim/addresses.hpp"
 #include "sim/launch.hpp"
 #include "sim/load/rows.hpp"
+#include "sim/load/users.hpp"
 #include "sim/math/formats.hpp"
 #include "sim/simd.hpp"
 
@@ -86,6 +87,8 @@ class Decoder {
   std::pair<Slot, Slot> out_pair(std::size_t index, Type type);
   bool is_predicate(std::size_t index) const;
   bool is_used(std::size_t index) const;
+  /// The warps that throw this result away, while others use it.
+  WarpSet spare_warps(std::size_t index) const;
   u64 literal(std::size_t index) const;
   Address address(std::size_t index);
   Slot constant(u64 value, Type type = kB32);
@@ -128,6 +131,7 @@ class Decoder {
 
   const Routine& routine_;
   Rows rows_;
+  std::vector<WarpSet> users_;
   Slot carry_;
   const ptx::Instruction* instruction_ = nullptr;
   std::vector<std::string_view> modifiers_;

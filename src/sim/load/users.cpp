@@ -1,0 +1,139 @@
+#include "sim/load/users.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "sim/load/rows.hpp"
+
+namespace warpvet::sim {
+namespace {
+
+using ptx::Instruction;
+using ptx::Operand;
+using Kind = Operand::Kind;
+
+// Limits on the work for one instruction. Past them, every warp counts as a user.
+constexpr int kDeepestGuard = 6;
+constexpr std::size_t kLongestDetour = 256;
+
+bool has(const Instruction& instruction, std::string_view modifier) {
+  return std::ranges::count(instruction.modifiers, modifier) != 0;
+}
+
+bool only_sets_registers(const Instruction& instruction) {
+  static const std::set<std::string_view> kOpcodes = {
+      "abs", "add",  "and",  "bfe",  "bfi",  "bfind", "brev", "clz",   "copysign", "cos", "cvt",
+      "div", "ex2",  "fma",  "lg2",  "lop3", "mad",   "max",  "min",   "mov",      "mul", "neg",
+      "not", "or",   "popc", "prmt", "rcp",  "redux", "rem",  "rsqrt", "selp",     "set", "setp",
+      "shf", "shfl", "shl",  "shr",  "sin",  "sqrt",  "sub",  "tanh",  "testp",    "xor"};
+  return kOpcodes.contains(instruction.opcode) && !has(instruction, "cc");
+}
+
+/// The registers set between a branch and where its two ways meet, if nothing else happens there.
+std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::size_t branch) {
+  std::vector<u32> chosen;
+  for (std::size_t at = branch, meeting = branch + 1; at < meeting; ++at) {
+    const Instruction& instruction = routine.body[at];
+    if (instruction.opcode == "bra") {
+      const std::size_t target = instruction.operands[0].index;
+      if (target <= at || target > std::min(branch + kLongestDetour, routine.body.size())) return std::nullopt;
+      meeting = std::max(meeting, target);
+    } else if (only_sets_registers(instruction)) {
+      std::ranges::copy(usage_of(instruction).writes, std::back_inserter(chosen));
+    } else {
+      return std::nullopt;
+    }
+  }
+  return chosen;
+}
+
+/// Reads guards of the form `(%tid.x & bits) == 0`, alone or joined to others by `and`.
+class Guards {
+ public:
+  explicit Guards(const Routine& routine) : definitions_(routine.registers.size()) {
+    std::vector<bool> is_set(routine.registers.size());
+    for (const Instruction& instruction : routine.body) {
+      for (const u32 number : usage_of(instruction).writes) {
+        const bool is_plain = !instruction.guard && instruction.operands[0].kind == Kind::reg;
+        definitions_[number] = is_plain && !is_set[number] ? &instruction : nullptr;
+        is_set[number] = true;
+      }
+    }
+  }
+
+  WarpSet may_pass(const Operand& guard, int depth = kDeepestGuard) const {
+    if (depth == 0) return kAllWarps;
+    if (const Instruction* both = definition(guard, "and", 3))
+      return may_pass(both->operands[1], depth - 1) & may_pass(both->operands[2], depth - 1);
+    const Instruction* test = definition(guard, "setp", 3);
+    if (test == nullptr || !has(*test, "eq") || test->operands[2].kind != Kind::integer || test->operands[2].bits != 0)
+      return kAllWarps;
+    const u64 bits = thread_bits(test->operands[1], depth - 1);
+    WarpSet warps = 0;
+    for (u32 warp = 0; warp < std::numeric_limits<WarpSet>::digits; ++warp)
+      warps |= (u64{warp} * kLanes & bits) == 0 ? WarpSet{1} << warp : 0;
+    return warps;
+  }
+
+ private:
+  /// The operand's only definition, if that has this form.
+  const Instruction* definition(const Operand& operand, std::string_view opcode, std::size_t operands) const {
+    const Instruction* found = operand.kind == Kind::reg && !operand.negated ? definitions_[operand.index] : nullptr;
+    return found != nullptr && found->opcode == opcode && found->operands.size() == operands ? found : nullptr;
+  }
+
+  /// The bits in which the value is known to equal %tid.x.
+  u64 thread_bits(const Operand& value, int depth) const {
+    if (value.kind == Kind::special) return value.name == "%tid.x" ? ~u64{0} : 0;
+    if (depth == 0) return 0;
+    if (const Instruction* copy = definition(value, "mov", 2)) return thread_bits(copy->operands[1], depth - 1);
+    const Instruction* masked = definition(value, "and", 3);
+    if (masked == nullptr || masked->operands[2].kind != Kind::integer) return 0;
+    return thread_bits(masked->operands[1], depth - 1) & masked->operands[2].bits;
+  }
+
+  std::vector<const Instruction*> definitions_;
+};
+
+bool has_block_of_one_row(const Program& program) {
+  const std::vector<u64>& sizes = program.required_block;
+  return !sizes.empty() && std::all_of(sizes.begin() + 1, sizes.end(), [](u64 size) { return size == 1; });
+}
+
+}  // namespace
+
+std::vector<WarpSet> users_of_registers(const Routine& routine, const Program& program) {
+  const bool knows_threads = has_block_of_one_row(program);
+  std::vector<WarpSet> users(routine.registers.size(), knows_threads ? 0 : kAllWarps);
+  if (!knows_threads) return users;
+  const Guards guards(routine);
+  std::vector<std::vector<u32>> sources(users.size());
+  std::vector<u32> grown;
+  const auto add_users = [&](const std::vector<u32>& registers, WarpSet warps) {
+    for (const u32 number : registers) {
+      if ((warps & ~users[number]) != 0) grown.push_back(number);
+      users[number] |= warps;
+    }
+  };
+  for (std::size_t at = 0; at < routine.body.size(); ++at) {
+    const Instruction& instruction = routine.body[at];
+    const Usage usage = usage_of(instruction);
+    const std::optional<std::vector<u32>> results = instruction.opcode == "bra"        ? chosen_by_branch(routine, at)
+                                                    : only_sets_registers(instruction) ? std::optional(usage.writes)
+                                                                                       : std::nullopt;
+    if (results) {
+      for (const u32 result : *results) std::ranges::copy(usage.reads, std::back_inserter(sources[result]));
+    } else {
+      add_users(usage.reads, instruction.guard ? guards.may_pass(*instruction.guard) : kAllWarps);
+    }
+  }
+  while (!grown.empty()) {
+    const u32 number = grown.back();
+    grown.pop_back();
+    add_users(sources[number], users[number]);
+  }
+  return users;
+}
+
+}  // namespace warpvet::sim
