@@ -1,10 +1,12 @@
 // A PTX file with its names resolved. It says what was written; what an instruction means is not known here.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace warpvet::ptx {
@@ -50,6 +52,8 @@ struct Instruction {
   int line = 0;                   ///< In the PTX.
   SourcePlace source;             ///< The innermost, where code was inlined.
   SourcePlace caller;             ///< The innermost in the function's own file.
+
+  bool has(std::string_view modifier) const { return std::ranges::count(modifiers, modifier) != 0; }
 };
 
 struct Variable {

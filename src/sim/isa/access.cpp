@@ -131,7 +131,7 @@ void in_any(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, 
     if (const Mask some = in_space(Space::shared); some != 0)
       in_shared<kBytes, kWrites>(warp, who, some, addresses, data);
     if (const Mask some = in_space(Space::global); some != 0)
-      in_global<kBytes, kWrites>(warp, who, (access.spare_warps >> warp.index & 1) != 0, some, addresses, data);
+      in_global<kBytes, kWrites>(warp, who, (access.spare_warps & kLaneBit[warp.index]) != 0, some, addresses, data);
     if (const Mask some = in_space(Space::local); some != 0) in_local<kBytes, kWrites>(warp, some, addresses, data);
   });
 }

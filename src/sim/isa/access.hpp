@@ -15,7 +15,7 @@ struct Access {
   Space space;
   u32 bytes;  ///< A power of two, up to a piece.
   bool is_strong = false;
-  WarpSet spare_warps = 0;  ///< Their reads of global memory go nowhere, and so cannot race.
+  Mask spare_warps = 0;  ///< Their reads of global memory go nowhere, and so cannot race.
 };
 
 inline Lanes<u64> addresses_of(const Registers& registers, Address address, u64 further = 0) {

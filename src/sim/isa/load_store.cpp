@@ -107,7 +107,7 @@ void load_store(Decoder& decoder) {
   const u32 bytes = type.width / 8;
   if (type.is_predicate() || (count == 8 && bytes != 4)) decoder.unsupported();
   const u32 step = std::min(count, kPiece / bytes);
-  const WarpSet spare_warps = stores || is_strong ? 0 : decoder.spare_warps(0);
+  const Mask spare_warps = stores || is_strong ? 0 : decoder.spare_warps(0);
   for (u32 first = 0; first < count; first += step) {
     Transfer it{{space, step * bytes, is_strong, spare_warps}, decoder.address(stores ? 0 : 1), bank, {}, is_release};
     it.address.offset += u64{first} * bytes;

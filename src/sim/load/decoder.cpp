@@ -286,8 +286,8 @@ bool Decoder::is_used(std::size_t index) const {
                              [&](const Operand& part) { return part.kind == Kind::reg && rows_.is_read[part.index]; });
 }
 
-WarpSet Decoder::spare_warps(std::size_t index) const {
-  WarpSet users = 0;
+Mask Decoder::spare_warps(std::size_t index) const {
+  Mask users = 0;
   for (const Operand& part : parts(index)) users |= part.kind == Kind::reg ? users_[part.index] : 0;
   return users == 0 ? 0 : ~users;
 }

@@ -88,7 +88,7 @@ class Decoder {
   bool is_predicate(std::size_t index) const;
   bool is_used(std::size_t index) const;
   /// The warps that throw this result away, while others use it.
-  WarpSet spare_warps(std::size_t index) const;
+  Mask spare_warps(std::size_t index) const;
   u64 literal(std::size_t index) const;
   Address address(std::size_t index);
   Slot constant(u64 value, Type type = kB32);
@@ -131,7 +131,7 @@ class Decoder {
 
   const Routine& routine_;
   Rows rows_;
-  std::vector<WarpSet> users_;
+  std::vector<Mask> users_;
   Slot carry_;
   const ptx::Instruction* instruction_ = nullptr;
   std::vector<std::string_view> modifiers_;

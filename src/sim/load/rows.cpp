@@ -22,11 +22,10 @@ void collect(const Operand& operand, std::vector<u32>& registers) {
 }
 
 bool writes_first_operand(const ptx::Instruction& instruction) {
-  const auto has = [&](std::string_view modifier) { return std::ranges::count(instruction.modifiers, modifier) != 0; };
   const std::string& opcode = instruction.opcode;
   if (instruction.operands.empty() || instruction.operands[0].kind == Kind::address) return false;
-  if (opcode == "bar" || opcode == "barrier") return has("red");
-  if (opcode == "tcgen05") return has("ld");
+  if (opcode == "bar" || opcode == "barrier") return instruction.has("red");
+  if (opcode == "tcgen05") return instruction.has("ld");
   return opcode != "nanosleep" && opcode != "call";
 }
 

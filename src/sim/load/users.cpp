@@ -1,7 +1,6 @@
 #include "sim/load/users.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <set>
 
 #include "sim/load/rows.hpp"
@@ -13,13 +12,11 @@ using ptx::Instruction;
 using ptx::Operand;
 using Kind = Operand::Kind;
 
+constexpr Mask kAllWarps = kAllLanes;
+
 // Limits on the work for one instruction. Past them, every warp counts as a user.
 constexpr int kDeepestGuard = 6;
 constexpr std::size_t kLongestDetour = 256;
-
-bool has(const Instruction& instruction, std::string_view modifier) {
-  return std::ranges::count(instruction.modifiers, modifier) != 0;
-}
 
 bool only_sets_registers(const Instruction& instruction) {
   static const std::set<std::string_view> kOpcodes = {
@@ -27,7 +24,7 @@ bool only_sets_registers(const Instruction& instruction) {
       "div", "ex2",  "fma",  "lg2",  "lop3", "mad",   "max",  "min",   "mov",      "mul", "neg",
       "not", "or",   "popc", "prmt", "rcp",  "redux", "rem",  "rsqrt", "selp",     "set", "setp",
       "shf", "shfl", "shl",  "shr",  "sin",  "sqrt",  "sub",  "tanh",  "testp",    "xor"};
-  return kOpcodes.contains(instruction.opcode) && !has(instruction, "cc");
+  return kOpcodes.contains(instruction.opcode) && !instruction.has("cc");
 }
 
 /// The registers set between a branch and where its two ways meet, if nothing else happens there.
@@ -48,6 +45,13 @@ std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::si
   return chosen;
 }
 
+/// The registers that an instruction decides, if that is all that it does.
+std::optional<std::vector<u32>> only_results(const Routine& routine, std::size_t at, const Usage& usage) {
+  if (routine.body[at].opcode == "bra") return chosen_by_branch(routine, at);
+  if (only_sets_registers(routine.body[at])) return usage.writes;
+  return std::nullopt;
+}
+
 /// Reads guards of the form `(%tid.x & bits) == 0`, alone or joined to others by `and`.
 class Guards {
  public:
@@ -62,18 +66,15 @@ class Guards {
     }
   }
 
-  WarpSet may_pass(const Operand& guard, int depth = kDeepestGuard) const {
+  Mask may_pass(const Operand& guard, int depth = kDeepestGuard) const {
     if (depth == 0) return kAllWarps;
     if (const Instruction* both = definition(guard, "and", 3))
       return may_pass(both->operands[1], depth - 1) & may_pass(both->operands[2], depth - 1);
     const Instruction* test = definition(guard, "setp", 3);
-    if (test == nullptr || !has(*test, "eq") || test->operands[2].kind != Kind::integer || test->operands[2].bits != 0)
+    if (test == nullptr || !test->has("eq") || test->operands[2].kind != Kind::integer || test->operands[2].bits != 0)
       return kAllWarps;
     const u64 bits = thread_bits(test->operands[1], depth - 1);
-    WarpSet warps = 0;
-    for (u32 warp = 0; warp < std::numeric_limits<WarpSet>::digits; ++warp)
-      warps |= (u64{warp} * kLanes & bits) == 0 ? WarpSet{1} << warp : 0;
-    return warps;
+    return lanes_where([&](u32 warp) { return (u64{warp} * kLanes & bits) == 0; });
   }
 
  private:
@@ -103,14 +104,14 @@ bool has_block_of_one_row(const Program& program) {
 
 }  // namespace
 
-std::vector<WarpSet> users_of_registers(const Routine& routine, const Program& program) {
+std::vector<Mask> users_of_registers(const Routine& routine, const Program& program) {
   const bool knows_threads = has_block_of_one_row(program);
-  std::vector<WarpSet> users(routine.registers.size(), knows_threads ? 0 : kAllWarps);
+  std::vector<Mask> users(routine.registers.size(), knows_threads ? 0 : kAllWarps);
   if (!knows_threads) return users;
   const Guards guards(routine);
   std::vector<std::vector<u32>> sources(users.size());
   std::vector<u32> grown;
-  const auto add_users = [&](const std::vector<u32>& registers, WarpSet warps) {
+  const auto add_users = [&](const std::vector<u32>& registers, Mask warps) {
     for (const u32 number : registers) {
       if ((warps & ~users[number]) != 0) grown.push_back(number);
       users[number] |= warps;
@@ -119,10 +120,7 @@ std::vector<WarpSet> users_of_registers(const Routine& routine, const Program& p
   for (std::size_t at = 0; at < routine.body.size(); ++at) {
     const Instruction& instruction = routine.body[at];
     const Usage usage = usage_of(instruction);
-    const std::optional<std::vector<u32>> results = instruction.opcode == "bra"        ? chosen_by_branch(routine, at)
-                                                    : only_sets_registers(instruction) ? std::optional(usage.writes)
-                                                                                       : std::nullopt;
-    if (results) {
+    if (const auto results = only_results(routine, at, usage)) {
       for (const u32 result : *results) std::ranges::copy(usage.reads, std::back_inserter(sources[result]));
     } else {
       add_users(usage.reads, instruction.guard ? guards.may_pass(*instruction.guard) : kAllWarps);

@@ -8,11 +8,7 @@
 
 namespace warpvet::sim {
 
-/// A bit for each warp of a block.
-using WarpSet = u32;
-inline constexpr WarpSet kAllWarps = ~WarpSet{0};
-
 /// For each register, the warps in which its value may reach memory, an address or another warp. It errs towards more.
-std::vector<WarpSet> users_of_registers(const Routine& routine, const Program& program);
+std::vector<Mask> users_of_registers(const Routine& routine, const Program& program);
 
 }  // namespace warpvet::sim
