@@ -16,9 +16,9 @@ WARPVET_DEVICE Mbarrier keys_done(const Job& job) { return mbarrier(job, 2); }
 inline constexpr int kFirstFreeBarrier = 3;
 
 WARPVET_DEVICE void init_gradient_barriers(const Job& job, int helping_warps) {
-  values_filled(job).init(helping_warps);
-  keys_filled(job).init(helping_warps);
-  keys_done(job).init(job.problem.key_size / kBand);
+  values_filled(job).init_for_warps(helping_warps);
+  keys_filled(job).init_for_warps(helping_warps);
+  keys_done(job).init_for_warps(job.problem.key_size / kBand);
 }
 
 /// The chunks of one block of a persistent grid.

@@ -40,7 +40,7 @@ struct Slabs {
   }
 };
 
-/// Fills one mbarrier, which counts an arrival from each of the team's warps.
+/// Fills one mbarrier, at which each of the team's warps arrives.
 class Loader {
  public:
   WARPVET_DEVICE Loader(const Chunk& chunk, Mbarrier filled, Team team) : chunk(chunk), filled_(filled), team_(team) {}

@@ -113,7 +113,7 @@ WARPVET_DEVICE void prepare_chunk(const Job& job, Products undecayed_pairs) {
   if (chunk.rows <= 0) return;
   const int band = warp_index();
   const Mbarrier filled = mbarrier(job, 0);
-  if (threadIdx.x == 0) filled.init(kBlocks);
+  if (threadIdx.x == 0) filled.init_for_warps(kBlocks);
   __syncthreads();
   load_key_side(job, Loader(chunk, filled, {static_cast<int>(threadIdx.x), kPreparingThreads}));
   if (band == kBlocks - 1) gather_scalars(job, chunk);

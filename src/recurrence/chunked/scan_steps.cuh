@@ -17,10 +17,10 @@ class Stage {
 
   WARPVET_DEVICE explicit Stage(const Job& job) : job_(job) {}
 
-  WARPVET_DEVICE static void init_ring(const Job& job, int loading_warps, int releases) {
+  WARPVET_DEVICE static void init_ring(const Job& job, int loading_warps, int working_warps) {
     for (Stage stage(job); stage.round_ == 0; stage.advance()) {
-      stage.filled().init(loading_warps);
-      stage.emptied().init(releases);
+      stage.filled().init_for_warps(loading_warps);
+      stage.emptied().init_for_warps(working_warps);
     }
   }
 

@@ -41,13 +41,12 @@ struct Mbarrier {
     fence_for_async();
   }
 
-  WARPVET_DEVICE void arrive() const { asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address) : "memory"); }
+  WARPVET_DEVICE void init_for_warps(int warps) const { init(32 * warps); }
 
-  /// One arrival for all lanes.
+  /// Every lane arrives. One could for all, but compute-sanitizer would then see a race in the others' accesses.
   WARPVET_DEVICE void arrive_as_warp() const {
     __syncwarp();
-    if (lane() == 0) arrive();
-    __syncwarp();
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
   WARPVET_DEVICE void expect(int bytes) const {

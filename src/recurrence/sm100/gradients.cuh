@@ -44,9 +44,9 @@ struct GradientPipeline : GradientColumns {
 
   WARPVET_DEVICE void init() const {
     init_gradient_barriers(job, kLoadingWarps);
-    values_emptied.init(bands());
-    pair_sums.init(1);
-    state_sums.init(1);
+    values_emptied.init_for_warps(bands());
+    pair_sums.init_for_products();
+    state_sums.init_for_products();
   }
 
   WARPVET_DEVICE void issue_products(u32 memory) {

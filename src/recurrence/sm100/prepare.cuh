@@ -18,7 +18,7 @@ struct PairColumns {
 WARPVET_DEVICE PairSums undecayed_pairs(const Job& job) {
   const int warp = warp_index();
   Handover done(job, 1);
-  if (threadIdx.x == 0) done.init(1);
+  if (threadIdx.x == 0) done.init_for_products();
   const TensorMemory<PairColumns::kEnd> memory(job);
   if (warp == 0 && is_elected()) {
     const TensorCore core(memory.address, 1);

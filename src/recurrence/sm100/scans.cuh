@@ -229,9 +229,9 @@ WARPVET_DEVICE void scan(const Job& job) {
   if (threadIdx.x == 0) {
     Stage::init_ring(job, kLoadingWarps, bands);
     const Turns turns(job);
-    turns.operands.init(bands);
-    turns.sums.init(1);
-    turns.state.init(1);
+    turns.operands.init_for_warps(bands);
+    turns.sums.init_for_products();
+    turns.state.init_for_products();
   }
   const TensorMemory<kTensorColumns> memory(job);
   if (warp < bands) {

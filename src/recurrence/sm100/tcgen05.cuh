@@ -105,7 +105,8 @@ class Handover {
  public:
   WARPVET_DEVICE Handover(const Job& job, int index) : barrier_(mbarrier(job, index)) {}
 
-  WARPVET_DEVICE void init(int arrivals) const { barrier_.init(arrivals); }
+  WARPVET_DEVICE void init_for_warps(int warps) const { barrier_.init_for_warps(warps); }
+  WARPVET_DEVICE void init_for_products() const { barrier_.init(1); }
 
   /// This warp is done with its loads and stores.
   WARPVET_DEVICE void signal_as_warp() const {

@@ -24,9 +24,9 @@ struct BackwardTiles {
   WARPVET_DEVICE Mbarrier done() const { return mbarrier(job, 6); }
 
   WARPVET_DEVICE void init(int working_warps, int helping_warps) const {
-    WARPVET_UNROLLED (int index = 0; index < 5; ++index) mbarrier(job, index).init(helping_warps);
-    halfway().init(working_warps);
-    done().init(working_warps);
+    WARPVET_UNROLLED (int index = 0; index < 5; ++index) mbarrier(job, index).init_for_warps(helping_warps);
+    halfway().init_for_warps(working_warps);
+    done().init_for_warps(working_warps);
   }
 
   WARPVET_DEVICE int base() const { return step % 2 * job.places.stage_bytes; }

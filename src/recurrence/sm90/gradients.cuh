@@ -59,7 +59,7 @@ extern "C" __global__ __launch_bounds__(3 * kWarpgroup, 1) void gradients(const 
   const int bands = job.problem.key_size / kBand;
   if (threadIdx.x == 0) {
     init_gradient_barriers(job, kWarpgroup / 32);
-    values_done(job).init(bands);
+    values_done(job).init_for_warps(bands);
   }
   take_roles(
       bands, [&](int band) { differentiate(job, band); },
