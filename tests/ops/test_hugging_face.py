@@ -74,10 +74,12 @@ def calls(profile, name):
     return sum(event.name() == name for event in profile.kineto_results.events())
 
 
-def loss_and_gradients(model, tokens):
-    loss = model(tokens, labels=tokens, use_cache=False).loss
+def loss_and_gradients(model, batches):
+    """Those of each batch, stacked."""
     names, weights = zip(*model.named_parameters(), strict=True)
-    return {"loss": loss.detach()} | dict(zip(names, torch.autograd.grad(loss, weights), strict=True))
+    losses = (model(tokens, labels=tokens, use_cache=False).loss for tokens in batches)
+    rows = [(loss.detach(), *torch.autograd.grad(loss, weights)) for loss in losses]
+    return dict(zip(("loss", *names), map(torch.stack, zip(*rows, strict=True)), strict=True))
 
 
 def distance(found, expected):
@@ -87,19 +89,22 @@ def distance(found, expected):
 @pytest.mark.parametrize(("backend", "name"), CASES)
 def test_the_loss_and_gradients_are_the_models_own(backend, name):
     device = device_of(backend)
-    model, tokens = build(name, device), torch.randint(96, (2, 150)).to(device)
+    # A_log's gradient is two sums that cancel. On one batch, the model's own path has it from 0.2% to 50% off.
+    model, tokens = build(name, device), torch.randint(96, (8, 2, 150)).to(device)
     with own_path(model):
         truth, own = loss_and_gradients(copy.deepcopy(model).float(), tokens), loss_and_gradients(model, tokens)
     with our_path(backend) as (watcher, profile):
         ours = loss_and_gradients(model, tokens)
-    assert calls(profile, "warpvet::recurrence") == calls(profile, "warpvet::recurrence_backward") == 1
+    assert calls(profile, "warpvet::recurrence") == calls(profile, "warpvet::recurrence_backward") == len(tokens)
     assert backend not in SIMULATED or (watcher.launches and not watcher.went_by_token)
 
     errors = {label: (distance(ours[label], one), distance(own[label], one)) for label, one in truth.items()}
     worst = [max(column) for column in zip(*errors.values(), strict=True)]
-    print("losses", *(float(one["loss"]) for one in (ours, own, truth)), "worst errors of ours and its own", *worst)
+    print(
+        "losses", *(float(one["loss"].mean()) for one in (ours, own, truth)), "worst errors of ours and its own", *worst
+    )
     assert distance(ours["loss"], own["loss"]) < 2**-9
-    # The model's own path in bf16 shows what that type costs. A tensor of two numbers may be lucky in it.
+    # The model's own path in bf16 shows what that type costs.
     assert {label: pair for label, pair in errors.items() if not pair[0] <= max(2 * pair[1], 2**-5)} == {}
 
 
