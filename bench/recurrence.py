@@ -1,7 +1,8 @@
 """Times each member beside flash-linear-attention on one GPU, and gives both their memory and error.
 
 It needs `fla-core`, whose first calls compile for minutes. `--warm` with one member fills Triton's cache, so several
-such processes can do that at once. The case `packed` is Gated DeltaNet as a model calls it.
+such processes can do that at once. The case `packed` is Gated DeltaNet as a model calls it. fla hands work to
+`flash-qla` where that is installed, so time those two in separate environments.
 """
 
 import argparse
@@ -23,10 +24,14 @@ from warpvet.ops import _samples
 HEADS, SIZE = 16, 128
 SHAPES = (8, 4096), (1, 32768), (4, 2048)
 CASES = *_samples.GATES, "packed"
+# Each package's name in print, and its cases.
+PEERS = {"fla-core": ("fla", CASES), "flash-qla": ("FlashQLA", ("gated_delta_rule", "packed"))}
 Figures = dict[str, float]
 
 
-def load_peer(member: str) -> Any:
+def load_peer(peer: str, member: str) -> Any:
+    if peer == "flash-qla":
+        return importlib.import_module("flash_qla")
     # On Hopper below Triton 3.7.1 it refuses the scalar gate's backward. The errors printed here check its results.
     vars(importlib.import_module("fla.ops.common.chunk_o"))["TRITON_ABOVE_3_7_1"] = True
     return importlib.import_module(f"fla.ops.{member}")
@@ -99,20 +104,22 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; all by default")
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--warm", action="store_true", help="only compile the peer's kernels")
+    parser.add_argument("--peer", choices=PEERS, default="fla-core")
     parser.add_argument("--alone", action="store_true", help="leave the peer out")
     parser.add_argument("--json", type=Path, help="also write the figures here, for recurrence_chart.py")
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("it needs an NVIDIA GPU")
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"there is no case {min(unknown)}")
-    peer = "" if arguments.alone else f"fla {importlib.metadata.version('fla-core')}"
+    peer_name, cases = PEERS[arguments.peer]
+    if unknown := set(arguments.cases) - set(cases):
+        parser.error(f"there is no case {min(unknown)} for {peer_name}")
+    peer = "" if arguments.alone else f"{peer_name} {importlib.metadata.version(arguments.peer)}"
     record: dict[str, Any] = {"gpu": torch.cuda.get_device_name(), "peer": peer, "cases": {}}
     print(record["gpu"], peer)
-    for case in arguments.cases or CASES:
+    for case in arguments.cases or cases:
         member = "gated_delta_rule" if case == "packed" else case
         run = measure_packed if case == "packed" else functools.partial(measure, member)
-        theirs = run(load_peer(member), 1 if arguments.warm else arguments.rounds) if peer else {}
+        theirs = run(load_peer(arguments.peer, member), 1 if arguments.warm else arguments.rounds) if peer else {}
         if arguments.warm:
             continue
         ours: Figures = {}
@@ -122,7 +129,7 @@ def main() -> None:
         for part in parts[: 1 if case == "packed" else 2]:
             for name, figure in part().items():
                 ours[name] = figure
-                beside = f"fla {theirs[name]:9.4g}   fla / ours {theirs[name] / figure:5.2f}" if name in theirs else ""
+                beside = f"peer {theirs[name]:9.4g}   ratio {theirs[name] / figure:5.2f}" if name in theirs else ""
                 print(f"{case:17} {name:16} ours {figure:9.4g}   {beside}", flush=True)
             if arguments.json:
                 arguments.json.write_text(json.dumps(record, indent=1))
