@@ -15,6 +15,7 @@ from warpvet.worker import Message
 from warpvet.worker.clock import Clock
 from warpvet.worker.device import Device
 from warpvet.worker.failures import Obstacle
+from warpvet.worker.quick_launch import launch_quickly
 
 _EVIDENCE = {
     "tf32": re.compile(r"mma\.\S*tf32"),
@@ -79,6 +80,8 @@ class Launches:
     def _hook_triton(self) -> None:
         # An interpreter has other arithmetic and no real memory, whatever the kernel's file asks for.
         triton.knobs.runtime.interpret = False
+        if self._device.is_gpu and not self.toolchain_error:
+            launch_quickly()
         run, compile_, load, launcher = (
             JITFunction.run,
             JITFunction._do_compile,

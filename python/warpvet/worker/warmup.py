@@ -14,7 +14,6 @@ from triton.backends.compiler import GPUTarget
 
 from warpvet.worker import launches
 from warpvet.worker.footprint import Census
-from warpvet.worker.launcher_build import precompile_headers
 
 
 def warm_up(root: str) -> None:
@@ -26,7 +25,6 @@ def warm_up(root: str) -> None:
     os.environ["TRITON_CACHE_DIR"] = os.path.join(root, "triton")
     if _has_driver():
         _start_triton_driver()
-        precompile_headers(root)
     # Only a head start: it hashes Triton's own files and loads the compiler.
     with contextlib.suppress(Exception):
         triton.compile(triton.compiler.ASTSource(_sample, {"values": "*fp32"}), target=GPUTarget("cuda", 90, 32))
