@@ -110,6 +110,7 @@ def test_a_report_says_when_no_worker_can_be_started(monkeypatch):
 def test_a_problem_is_given_memory_by_its_size():
     large = problem("x * 3", "2**14, 2**14")
     assert gpu_need(large) == OVERHEAD + 2 * (3 * 2**31 + 8 * 2**28)
+    assert gpu_need(problem("x * 3", "2**13, 2**14")) == OVERHEAD + 3 * 2**30 + 8 * 2**27
     assert gpu_need(large, max_size=2) == gpu_need(large)
     assert gpu_need(large, max_size=1.9) == gpu_need("not a problem") == OVERHEAD
 

@@ -5,7 +5,9 @@ from warpvet.options import Options
 from warpvet.source import Source
 
 # Two CUDA contexts, the libraries' workspaces, and the probes at small sizes.
-OVERHEAD = 2 << 30
+OVERHEAD = 3 << 29
+# Smaller checks are many, and their peaks seldom meet.
+_LARGE = 8 << 30
 
 
 def gpu_need(problem: str, max_size: float | None = None) -> int:
@@ -14,5 +16,6 @@ def gpu_need(problem: str, max_size: float | None = None) -> int:
     footprint: dict[str, int] | None = found.get("footprint")
     if footprint is None or (max_size and footprint["size"] > max_size * 2**30):
         return OVERHEAD
-    # The judge's own rule for what fits, doubled for the reference's runs in fp64.
-    return OVERHEAD + 2 * (3 * footprint["bytes"] + 8 * footprint["largest"])
+    # The judge's own rule for what fits. The reference's runs in fp64 may double it.
+    usual = 3 * footprint["bytes"] + 8 * footprint["largest"]
+    return OVERHEAD + (2 * usual if usual >= _LARGE else usual)
