@@ -8,7 +8,7 @@ import sys
 import pytest
 import torch
 
-from warpvet.ops._samples import GATES, function_of, results, sample
+from warpvet.ops._samples import GATES, function_of, sample
 
 
 @pytest.mark.gpu
@@ -19,21 +19,29 @@ def test_compute_sanitizer_is_clean(tool):
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", "--print-limit", "8"]
     # With PyTorch's cache, an access past one tensor would land unnoticed in another.
     environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    ended = subprocess.run([*command, sys.executable, __file__], env=environment, capture_output=True, text=True)
+    command += [sys.executable, __file__, tool]
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
     print(ended.stdout, ended.stderr)
     assert ended.returncode == 0 and set(GATES) <= set(ended.stdout.splitlines())
 
 
-def launch(member, prefix, tokens, dtype, keys, values):
-    inputs = sample(member, (1, tokens, 2, keys, values), dtype, states=3, group=2)
+def launch(member, prefix, tokens, dtype, keys, values, reads_gradients=True):
+    """The gradients of grouped heads are read too, by the kernel that sums them."""
+    inputs = sample(member, (1, tokens, 2, keys, values), dtype, states=3, group=2 if reads_gradients else 1)
+    leaves = {name: one.cuda().requires_grad_() for name, one in inputs.items()}
     options = {"cu_seqlens": torch.tensor([0, 37, 37, tokens - 5]).cuda(), "use_qk_l2norm_in_kernel": True}
-    found = results(function_of(member, prefix), {name: one.cuda() for name, one in inputs.items()}, **options)
-    assert all(one.isfinite().all() for one in found.values())
+    outputs = function_of(member, prefix)(**leaves, output_final_state=True, **options)
+    gradients = torch.autograd.grad(outputs, list(leaves.values()), [torch.randn_like(one) for one in outputs])
+    assert all(one.cpu().isfinite().all() for one in (*outputs, *(gradients if reads_gradients else ())))
+    torch.cuda.synchronize()
 
 
 if __name__ == "__main__":
+    # A full chunk's gradients leave by TMA, and initcheck takes what that stores to be unwritten.
+    sees_all_stores = sys.argv[1] != "initcheck"
     for index, member in enumerate(GATES):
-        launch(member, "chunk", 1660, torch.bfloat16, 128, 128)
-        launch(member, "chunk", 240, torch.float16, *[(64, 64), (64, 128), (128, 64)][index % 3])
+        launch(member, "chunk", 1660, torch.bfloat16, 128, 128, sees_all_stores)
+        launch(member, "chunk", 240, torch.float16, *[(64, 64), (64, 128), (128, 64)][index % 3], sees_all_stores)
+        launch(member, "chunk", 100, torch.bfloat16, 128, 128)
         launch(member, "fused_recurrent", 60, torch.float32, 40, 24)
         print(member, flush=True)
