@@ -14,6 +14,8 @@ from warpvet.folders import remove_folder
 
 # No library may start a thread before the fork.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "CUBLAS_WORKSPACE_CONFIG": ":4096:8", "PYTHONUNBUFFERED": "1"}
+# Each probe and each compilation would otherwise give its memory back, and fault it in again.
+_MALLOC = {"mmap_threshold": 32 << 20, "trim_threshold": 128 << 20, "top_pad": 4 << 20, "hugetlb": 1}
 _UNSET = ("TRITON_INTERPRET", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "CUDA_LAUNCH_BLOCKING")
 
 
@@ -24,6 +26,7 @@ class Nursery:
         self._log = tempfile.TemporaryFile()
         self._owner = os.getpid()
         environment = {name: value for name, value in os.environ.items() if name not in _UNSET} | _ENVIRONMENT
+        environment.setdefault("GLIBC_TUNABLES", ":".join(f"glibc.malloc.{key}={n}" for key, n in _MALLOC.items()))
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(

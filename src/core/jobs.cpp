@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace warpvet::core {
 namespace {
@@ -15,6 +16,33 @@ void launch(Launcher& device, const char* kernel, Job job, std::int64_t blocks, 
 
 std::int64_t grid_stride_blocks(std::int64_t count) {
   return std::min<std::int64_t>((count + kJobThreads - 1) / kJobThreads, 4096);
+}
+
+/// What compare_element gives where every value is finite, several times as fast. Elsewhere it gives false.
+template <class Truth>
+bool compare_finite(const CompareJob& job, std::int64_t begin, std::int64_t end, Difference& into) {
+  double error = 0, scale = 0, witness = 0;
+  std::int64_t worst = -1;
+  for (std::int64_t index = begin; index < end; ++index) {
+    const double truth = job.truth.as<Truth>(index);
+    const double excess = std::fabs(job.actual.as<float>(index) - truth) - job.relative * std::fabs(truth);
+    witness += excess;
+    worst = excess > error ? index : worst;
+    error = std::max(error, excess);
+    scale = std::max(scale, std::fabs(truth));
+  }
+  if (finite(witness)) into = {.error = error, .scale = scale, .worst = worst};
+  return finite(witness);
+}
+
+Difference compare_block(const CompareJob& job, std::int64_t begin, std::int64_t end) {
+  Difference block;
+  if (job.actual.type == DType::f32) {
+    if (job.truth.type == DType::f32 && compare_finite<float>(job, begin, end, block)) return block;
+    if (job.truth.type == DType::f64 && compare_finite<double>(job, begin, end, block)) return block;
+  }
+  for (std::int64_t index = begin; index < end; ++index) compare_element(job, index, block);
+  return block;
 }
 
 }  // namespace
@@ -39,17 +67,15 @@ void run(const RunningSumJob& job, Launcher* device, Stream stream) {
 std::vector<Difference> run(CompareJob job, Launcher* device) {
   std::vector<Difference> blocks((job.count + job.block - 1) / job.block);
   if (device != nullptr && !blocks.empty()) {
-    const auto scratch = device->allocate(blocks.size() * sizeof(Difference));
+    const auto scratch = device->borrow(blocks.size() * sizeof(Difference));
     job.out = static_cast<Difference*>(scratch->data());
     launch(*device, "compare", job, std::ssize(blocks), 0);
     device->copy(blocks.data(), job.out, blocks.size() * sizeof(Difference));
     return blocks;
   }
-  std::int64_t index = 0;
-  for (Difference& block : blocks) {
-    for (const std::int64_t end = std::min(index + job.block, job.count); index < end; ++index) {
-      compare_element(job, index, block);
-    }
+  for (std::int64_t begin = 0; Difference & block : blocks) {
+    const std::int64_t end = std::min(begin + job.block, job.count);
+    block = compare_block(job, std::exchange(begin, end), end);
   }
   return blocks;
 }

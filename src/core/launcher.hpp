@@ -35,6 +35,8 @@ class Launcher {
  public:
   virtual ~Launcher() = default;
   virtual std::shared_ptr<Storage> allocate(std::size_t bytes) = 0;
+  /// A few MiB at most, for this process alone. They hold whatever their last user left.
+  virtual std::shared_ptr<Storage> borrow(std::size_t bytes) { return allocate(bytes); }
   /// Maps what another process allocated, and takes over the descriptor.
   virtual std::shared_ptr<Storage> adopt(int descriptor, std::size_t bytes) = 0;
   /// Between any two of host and device. It has finished on return.

@@ -13,6 +13,7 @@ namespace {
 
 DeviceInfo describe(int /*ordinal*/) { refuse(); }
 core::Launcher& launcher(int /*ordinal*/) { refuse(); }
+void sleep_while_waiting(int /*ordinal*/) { refuse(); }
 void delay_stream(int /*ordinal*/, core::Stream /*stream*/, int /*milliseconds*/) { refuse(); }
 void* heap_allocate(int /*ordinal*/, std::size_t /*bytes*/, core::Stream /*stream*/) { refuse(); }
 void heap_free(int /*ordinal*/, void* /*address*/) { refuse(); }

@@ -24,6 +24,15 @@ CUdevice open_device(int ordinal) {
   return device;
 }
 
+/// A copy would spin for as long. The judge's context may be its caller's, so its flags are not ours to change.
+void sleep_until_idle() {
+  CUevent event = nullptr;
+  WARPVET_CUDA(cuEventCreate, &event, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING);
+  const std::unique_ptr<CUevent_st, decltype(&cuEventDestroy)> owner(event, WARPVET_DRIVER(cuEventDestroy));
+  WARPVET_CUDA(cuEventRecord, event, nullptr);
+  WARPVET_CUDA(cuEventSynchronize, event);
+}
+
 }  // namespace
 
 Context::Context(int ordinal) : ordinal_(ordinal) {
@@ -49,6 +58,16 @@ std::shared_ptr<core::Storage> Context::allocate(std::size_t bytes) {
   return std::make_shared<Mapping>(*this, ordinal_, bytes, Mapping::Sharing::exported);
 }
 
+/// Mapping memory takes a lock that every process on the GPU shares, so these pages are kept.
+std::shared_ptr<core::Storage> Context::borrow(std::size_t bytes) {
+  const std::scoped_lock lock(lending_);
+  for (const auto& storage : lent_) {
+    if (storage.use_count() == 1 && storage->size() >= bytes) return storage;
+  }
+  const Scope scope(*this);
+  return lent_.emplace_back(std::make_shared<Mapping>(*this, ordinal_, bytes, Mapping::Sharing::none));
+}
+
 std::shared_ptr<core::Storage> Context::adopt(int descriptor, std::size_t bytes) {
   const Scope scope(*this);
   return std::make_shared<Mapping>(*this, ordinal_, bytes, descriptor);
@@ -57,6 +76,7 @@ std::shared_ptr<core::Storage> Context::adopt(int descriptor, std::size_t bytes)
 void Context::copy(void* to, const void* from, std::size_t bytes) {
   if (bytes == 0) return;
   const Scope scope(*this);
+  sleep_until_idle();
   WARPVET_CUDA(cuMemcpyAsync, std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from), bytes, nullptr);
   WARPVET_CUDA(cuStreamSynchronize, nullptr);
 }
@@ -84,6 +104,10 @@ DeviceInfo describe(int ordinal) {
   WARPVET_CUDA(cuDeviceGetAttribute, &info.shared_memory_limit, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
                device);
   return info;
+}
+
+void sleep_while_waiting(int ordinal) {
+  WARPVET_CUDA(cuDevicePrimaryCtxSetFlags, open_device(ordinal), CU_CTX_SCHED_BLOCKING_SYNC);
 }
 
 void delay_stream(int ordinal, core::Stream stream, int milliseconds) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "gpu/driver.hpp"
 #include "gpu/gpu.hpp"
@@ -27,6 +28,7 @@ class Context final : public core::Launcher {
   static Context& of(int ordinal);
 
   std::shared_ptr<core::Storage> allocate(std::size_t bytes) override;
+  std::shared_ptr<core::Storage> borrow(std::size_t bytes) override;
   std::shared_ptr<core::Storage> adopt(int descriptor, std::size_t bytes) override;
   void copy(void* to, const void* from, std::size_t bytes) override;
   void launch(const std::string& kernel, core::Dim3 grid, core::Dim3 block, std::span<void*> arguments,
@@ -36,6 +38,8 @@ class Context final : public core::Launcher {
   int ordinal_;
   CUcontext context_ = nullptr;
   std::map<std::string, CUfunction> kernels_;
+  std::mutex lending_;
+  std::vector<std::shared_ptr<core::Storage>> lent_;
 };
 
 }  // namespace warpvet::gpu

@@ -22,6 +22,9 @@ DeviceInfo describe(int ordinal);
 /// The primary context of a GPU, which PyTorch shares. Made on first use, and kept until the process ends.
 core::Launcher& launcher(int ordinal);
 
+/// From now on, a thread of this process that waits for the GPU gives up its core.
+void sleep_while_waiting(int ordinal);
+
 /// Holds back what is queued on the stream after this call, without occupying the GPU.
 void delay_stream(int ordinal, core::Stream stream, int milliseconds);
 

@@ -25,7 +25,7 @@ std::uint64_t fingerprint(const Tensor& tensor) {
     run(core::FingerprintJob{tensor.elements(), tensor.count(), true, &sum}, nullptr);
     return sum;
   }
-  const auto scratch = device->allocate(sizeof sum);
+  const auto scratch = device->borrow(sizeof sum);
   device->copy(scratch->data(), &sum, sizeof sum);
   run(core::FingerprintJob{tensor.elements(), tensor.count(), true, static_cast<std::uint64_t*>(scratch->data())},
       device);

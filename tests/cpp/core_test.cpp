@@ -53,6 +53,26 @@ TEST(Fingerprint, TheLooseOneIgnoresOrderAndPaddingAndAddsUp) {
   EXPECT_NE(fingerprint({1, 2, 3}, true), fingerprint({2, 1, 3}, true));
 }
 
+TEST(Compare, EachBlockHasWhatItsElementsGiveOneByOne) {
+  std::vector<float> actual = fill(Pattern::integers, 1000), narrow = fill(Pattern::integers, 1000, 1, 0.5);
+  std::copy_n(actual.begin(), 100, narrow.begin());
+  actual[150] = narrow[250] = actual[350] = narrow[350] = HUGE_VALF;
+  actual[450] = narrow[550] = NAN;
+  const std::vector<double> wide(narrow.begin(), narrow.end());
+  for (const Elements truth : {Elements{narrow.data(), DType::f32}, Elements{wide.data(), DType::f64}}) {
+    for (const double relative : {0.0, 0.1}) {
+      const CompareJob job{{actual.data(), DType::f32}, truth, {}, 1000, 100, relative};
+      for (std::int64_t index = 0; const Difference& found : run(job, nullptr)) {
+        Difference expected;
+        for (const std::int64_t end = index + 100; index < end; ++index) compare_element(job, index, expected);
+        EXPECT_EQ(std::tie(found.error, found.scale, found.worst, found.nonfinite, found.nans),
+                  std::tie(expected.error, expected.scale, expected.worst, expected.nonfinite, expected.nans));
+        EXPECT_TRUE(std::ranges::equal(found.first, expected.first));
+      }
+    }
+  }
+}
+
 TEST(Tensor, SizesPastTheLimitsAreRefused) {
   EXPECT_EQ(checked_bytes(DType::f16, {3, 5}), 30);
   EXPECT_THROW(checked_bytes(DType::f32, {-1}), Malformed);

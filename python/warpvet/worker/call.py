@@ -78,7 +78,7 @@ class Call:
             raise
 
     def _receive(self, tensor: _native.Tensor, hole: Hole) -> torch.Tensor:
-        return lay_out(self._device.view(tensor).to(self._device.place, copy=True), self._probe["layout"], hole.order)
+        return lay_out(self._device.take(self._device.view(tensor)), self._probe["layout"], hole.order)
 
     def _restore(self, move: bool = False) -> None:
         types = (getattr(torch, self._probe["dtype"]),) if self._probe["dtype"] else ()

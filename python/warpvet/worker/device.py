@@ -40,6 +40,8 @@ class Device:
             self.info["arch"] = "sm_{major}{minor}".format(**self.info)
             if not torch.cuda.is_available():
                 raise Obstacle("this PyTorch cannot use the GPU")
+            # The driver has started, so PyTorch need not start NVML just to count the GPUs.
+            vars(torch.cuda)["_device_count_nvml"] = lambda: -1
         else:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
             torch.set_num_threads(min(4, max(1, len(os.sched_getaffinity(0)) // 2)))
@@ -67,9 +69,14 @@ class Device:
     def is_capturing(self) -> bool:
         return self.is_gpu and torch.cuda.is_current_stream_capturing()
 
-    def start(self) -> None:
-        """Makes the CUDA context. A build that comes first does not hold the GPU's memory."""
+    def start(self, spins: bool = False) -> None:
+        """Makes the CUDA context. A build that comes first does not hold the GPU's memory.
+
+        A process that `spins` sees the GPU finish sooner, but keeps a core from the other checks while it waits.
+        """
         if self.is_gpu and not self._started:
+            if not spins:
+                _native.sleep_while_waiting(self.ordinal)
             torch.cuda.set_device(self.ordinal)
             Fingerprints([torch.zeros(1, device=self.place)])
             self.synchronize()
@@ -89,6 +96,11 @@ class Device:
     def synchronize(self) -> None:
         if self.is_gpu:
             torch._C._cuda_synchronize()
+
+    def take(self, tensor: torch.Tensor, dtype: torch.dtype | None = None, copy: bool = True) -> torch.Tensor:
+        """To the device, with no wait for it: the driver has read pageable memory by the time that it returns."""
+        is_staged = self.is_gpu and tensor.is_cpu and not tensor.is_pinned()
+        return tensor.to(self.place, dtype, non_blocking=is_staged, copy=copy)
 
     def export(self, tensors: Sequence[torch.Tensor]) -> list[_native.Tensor]:
         """Dense copies that can be sent. Large ones stay on the GPU."""

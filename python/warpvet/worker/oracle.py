@@ -74,7 +74,7 @@ class Oracle:
                     self._answer(probe, setup, name, reply)
         except Failed as failed:
             reply["failure"] = failed.encode()
-        if self._device.is_gpu and torch.cuda.memory_reserved() > 1 << 29 and "failure" not in reply:
+        if self._device.is_gpu and "failure" not in reply and _reserved_bytes() > 1 << 29:
             torch.cuda.empty_cache()
         return reply
 
@@ -149,7 +149,7 @@ class Oracle:
         for label, tensor in zip(label_tensors(arguments, self._problem.argument_names), tensors, strict=True):
             dtype = getattr(torch, probe["dtype"]) if probe["dtype"] and tensor.is_floating_point() else tensor.dtype
             # The candidate gets separate dense tensors, so the reference does too.
-            inputs[label] = tensor.detach().to(self._device.place, dtype, copy=not large).contiguous()
+            inputs[label] = self._device.take(tensor.detach(), dtype, copy=not large).contiguous()
         return inputs
 
     def _call(
@@ -208,6 +208,11 @@ class Oracle:
         others |= {f"input {label}": inputs[label] for label in seen["changed_inputs"] if writes_inputs}
         only = set(seen["changed_slots"]) if name == "plain" else None
         return outputs, others | results.returned_slots(instance, setup, only)
+
+
+def _reserved_bytes() -> int:
+    """As torch.cuda.memory_reserved gives it, in a third of the time."""
+    return int(torch.cuda.memory_stats_as_nested_dict()["reserved_bytes"]["all"]["current"])
 
 
 def _lengthened(tensor: torch.Tensor, axis: int) -> torch.Tensor:

@@ -4,10 +4,13 @@ from collections.abc import Callable
 
 import torch
 
+# The host looks at so many sooner than a GPU loads the kernels for it.
+_FEW_ELEMENTS = 1 << 20
+
 
 def is_coded(example: torch.Tensor) -> bool:
     """A mask or a set of targets, whose few values are not free to change."""
-    values = set(example.flatten()[:4096].unique().tolist())
+    values = set(example.flatten()[:4096].tolist())
     return len(values) == 2 and any(values == code for code in ({0, 1}, {-1, 1}, {0, -torch.inf}))
 
 
@@ -15,7 +18,7 @@ def structure_of(example: torch.Tensor) -> list[Callable[[torch.Tensor], torch.T
     """The steps that give other values the same structure; none if it has none."""
     if example.dim() == 0 or example.size(-1) < 2 or example.numel() == 0:
         return []
-    given = example.detach().float()
+    given = (example.detach().cpu() if example.numel() <= _FEW_ELEMENTS else example.detach()).float()
     if given.min() >= 0 and bool(((given.sum(-1) - 1).abs() < 1e-3).all()):
         return [lambda values: values.softmax(-1)]
     if example.dim() < 2 or example.size(-2) < 2 or bool((given == given.flatten()[0]).all()):

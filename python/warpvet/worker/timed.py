@@ -48,7 +48,7 @@ class Timed:
         torch.backends.cudnn.deterministic = False
         torch.backends.cudnn.allow_tf32 = request["tf32"]
         with self._clock.paused():
-            self._device.start()
+            self._device.start(spins=True)
             if "cpp_extension" in request.get("source", "cpp_extension"):
                 launches = Launches(self._clock, self._device, watching=False)
                 Extensions(launches, self._device, request.get("build_folder") or os.getcwd())
