@@ -9,47 +9,49 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from warpvet._native import UsageError
-from warpvet.ops import _backends, _operators
-from warpvet.ops._call import Inputs, Settings, check_offsets
+from warpvet.ops import _backends, _eager
+from warpvet.ops._call import TENSORS, Settings, check_offsets
 
 Results = tuple[Tensor, Any]
 
-_UNSUPPORTED = (
+_UNSUPPORTED = {
     *("cp_context", "gv", "head_first", "out", "return_intermediate_states", "reverse"),
     *("inplace_final_state", "num_accepted_tokens", "ssm_state_indices"),
-)
-_OTHER_TENSORS = ("gk", "g_gamma", "cu_seqlens", "cu_seqlens_cpu")
+}
+_TENSOR_NAMES = {*TENSORS, "gk", "g_gamma", "cu_seqlens_cpu"}
 _WITHOUT_GATE = {"gated_delta_rule": "delta_rule", "gla": "linear_attn", "simple_gla": "linear_attn"}
 
 
 def by_chunk(member: str, q: Tensor, k: Tensor, v: Tensor, /, **others: Any) -> Results:
-    return _run(member, {**others, "q": q, "k": k, "v": v}, token_by_token=False)
+    return _run(member, q, k, v, others, False)
 
 
 def by_token(member: str, q: Tensor, k: Tensor, v: Tensor, /, **others: Any) -> Results:
-    return _run(member, {**others, "q": q, "k": k, "v": v}, token_by_token=True)
+    return _run(member, q, k, v, others, True)
 
 
-def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
+def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], token_by_token: bool) -> Results:
     """Keyword arguments that mean nothing here are ignored, since model libraries pass on their own."""
-    if isinstance(given["initial_state"], tuple | list):
+    given: dict[str, Any] = {"q": q, "k": k, "v": v}
+    given.update({name: value for name, value in others.items() if value is not None and name not in given})
+    if isinstance(given.get("initial_state"), (tuple, list)):
         given["initial_state"], given["initial_key_sum"] = _pair(given["initial_state"], given.get("normalize"))
     _check_types(given)
     member = _fill_in_gates(member, given)
     _fill_in_activation(given)
-    home = given["q"].device
+    home = q.device
     kind = home.type
     backend = _backends.choose(kind, home.index, _backends.forced())
-    if kind != "meta" and torch.is_autocast_enabled(kind) and given["q"].dtype != torch.float64:
+    if kind != "meta" and torch.is_autocast_enabled(kind) and q.dtype != torch.float64:
         narrow = torch.get_autocast_dtype(kind)
         given.update({name: given[name].to(narrow) for name in ("q", "k", "v")})
-    tensors = [given.get(name) for name in (*Inputs._fields, "cu_seqlens")]
+    tensors = [given.get(name) for name in TENSORS]
     if not torch.compiler.is_compiling():
         _check_values(given, tensors)
     settings = Settings(
         member=member,
         backend=backend,
-        scale=given["scale"],
+        scale=given.get("scale"),
         lower_bound=given.get("lower_bound"),
         l2norm=bool(given.get("use_qk_l2norm_in_kernel")),
         activate_gate=bool(given.get("use_gate_in_kernel")),
@@ -58,14 +60,15 @@ def _run(member: str, given: dict[str, Any], token_by_token: bool) -> Results:
         normalize=bool(given.get("normalize")),
         state_v_first=_is_v_first(given),
         token_by_token=token_by_token,
-        for_backward=torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in tensors),
-        keeps_state=bool(given["output_final_state"]),
+        for_backward=torch.is_grad_enabled() and any([one.requires_grad for one in tensors if one is not None]),
+        keeps_state=bool(given.get("output_final_state")),
     )
+    o: Any
     if kind == "cuda" and _backends.is_on_host(backend):
-        made = _operators.run([None if one is None else one.cpu() for one in tensors], settings)
-        o, state, key_sum = (one.to(home) for one in made[:3])
+        made = _eager.run([None if one is None else one.cpu() for one in tensors], settings)
+        o, state, key_sum = (None if one is None else one.to(home) for one in made[:3])
     else:
-        o, state, key_sum = _operators.run(tensors, settings)[:3]
+        o, state, key_sum = _eager.run(tensors, settings)[:3]
     kept = state if settings.keeps_state else None
     return o, (kept, key_sum) if settings.normalize else kept
 
@@ -89,39 +92,41 @@ def _is_v_first(given: dict[str, Any]) -> bool:
 
 
 def _check_types(given: dict[str, Any]) -> None:
-    for name in _UNSUPPORTED:
-        if given.get(name) is not None and given[name] is not False:
+    for name, value in given.items():
+        if name in _TENSOR_NAMES:
+            if value is not None or name in ("q", "k", "v"):
+                _check_tensor(name, value, given["q"])
+        elif name in _UNSUPPORTED and value is not False:
             raise UsageError(f"warpvet.ops does not support the argument {name}")
-    for name in (*Inputs._fields, *_OTHER_TENSORS):
-        value = given.get(name)
-        if value is None and name not in ("q", "k", "v"):
-            continue
-        if not isinstance(value, Tensor):
-            raise UsageError(f"{name} must be a tensor, and is a {type(value).__name__}")
-        if value.layout != torch.strided:
-            raise UsageError(f"{name} must be a dense tensor, and is {value.layout}")
-        expected = torch.device("cpu") if name == "cu_seqlens_cpu" else given["q"].device
-        if value.device != expected:
-            raise UsageError(f"{name} must be on {expected}, and is on {value.device}")
-    for name in ("scale", "lower_bound"):
-        if not (given.get(name) is None or isinstance(given[name], numbers.Real)):
-            raise UsageError(f"{name} must be a number or None, and is a {type(given[name]).__name__}")
+        elif name in ("scale", "lower_bound") and not isinstance(value, (float, numbers.Real)):
+            raise UsageError(f"{name} must be a number or None, and is a {type(value).__name__}")
+
+
+def _check_tensor(name: str, value: Any, q: Tensor) -> None:
+    if not isinstance(value, Tensor):
+        raise UsageError(f"{name} must be a tensor, and is a {type(value).__name__}")
+    if value.layout != torch.strided:
+        raise UsageError(f"{name} must be a dense tensor, and is {value.layout}")
+    expected = torch.device("cpu") if name == "cu_seqlens_cpu" else q.device
+    if value.device != expected:
+        raise UsageError(f"{name} must be on {expected}, and is on {value.device}")
 
 
 def _check_values(given: dict[str, Any], tensors: list[Tensor | None]) -> None:
     # PyTorch would take a custom operator's tangent to be zero.
-    if any(one is not None and forward_ad.unpack_dual(one).tangent is not None for one in tensors):
+    may_be_dual = getattr(forward_ad, "_current_level", 0) >= 0
+    if may_be_dual and any(one is not None and forward_ad.unpack_dual(one).tangent is not None for one in tensors):
         raise UsageError("warpvet.ops does not support forward-mode differentiation")
-    if given.get("cu_seqlens_cpu") is not None and given["q"].ndim > 1:
+    if "cu_seqlens_cpu" in given and given["q"].ndim > 1:
         check_offsets(given["cu_seqlens_cpu"], given["q"].shape[1])
-        if given["cu_seqlens"] is None:
+        if "cu_seqlens" not in given:
             raise UsageError("cu_seqlens_cpu is a copy of cu_seqlens, which is missing")
 
 
 def _fill_in_gates(member: str, given: dict[str, Any]) -> str:
     """Some functions let a gate be left out or come in another form, which can make them another member."""
     v = given["v"]
-    forms = [name for name in ("g", "gk", "g_gamma") if given.get(name) is not None]
+    forms = [name for name in ("g", "gk", "g_gamma") if name in given]
     if len(forms) > 1:
         raise UsageError(f"there must be one gate, and there are {' and '.join(forms)}")
     if forms == ["gk"]:

@@ -42,6 +42,9 @@ class Inputs(NamedTuple):
     initial_key_sum: Tensor | None
 
 
+TENSORS = *Inputs._fields, "cu_seqlens"
+
+
 class Settings(NamedTuple):
     member: str
     backend: str
@@ -65,21 +68,26 @@ def number_of(dtype: torch.dtype, name: str) -> int:
     return _NUMBERS[dtype]
 
 
-def describe(tensor: Tensor | None, name: str = "a result") -> Described:
-    if tensor is None:
-        return None
-    return tensor.data_ptr(), number_of(tensor.dtype, name), tensor.shape, tensor.stride()
+def describe(tensors: Sequence[Tensor | None], names: Sequence[str] = ()) -> list[Described]:
+    try:
+        return [
+            None if one is None else (one.data_ptr(), _NUMBERS[one.dtype], one.shape, one.stride()) for one in tensors
+        ]
+    except KeyError:
+        for name, one in zip(names, tensors, strict=False):
+            if one is not None:
+                number_of(one.dtype, name)
+        raise
 
 
 def check_offsets(table: Tensor, tokens: int) -> None:
-    _recurrence.check_offsets(describe(table, "cu_seqlens"), tokens)
+    _recurrence.check_offsets(describe([table], ["cu_seqlens"])[0], tokens)
 
 
 def bind(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> _recurrence.Call:
     """Raises UsageError unless the arguments fit together."""
-    described = [describe(tensor, name) for name, tensor in zip(Inputs._fields, inputs, strict=True)]
-    target = _backends.target_of(settings.backend)
-    call = _recurrence.Call(described, describe(cu_seqlens, "cu_seqlens"), settings, *target)
+    *described, table = describe((*inputs, cu_seqlens), TENSORS)
+    call = _recurrence.Call(described, table, settings, *_backends.target_of(settings.backend))
     # Reading a GPU's table would wait for it. There a kernel makes it safe instead.
     if cu_seqlens is not None and cu_seqlens.is_cpu:
         check_offsets(cu_seqlens, inputs.q.shape[1])

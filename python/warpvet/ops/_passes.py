@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from warpvet.ops import _backends
 from warpvet.ops._call import GATES, Inputs, Settings, bind, describe, number_of
 from warpvet.ops._places import Place
 
-Made = tuple[Tensor, Tensor, Tensor, Tensor]
+Made = tuple[Tensor, Tensor | None, Tensor | None, Tensor]
 Incoming = tuple[Tensor, Tensor | None, Tensor | None]
 
 _CHUNK = 64
@@ -20,16 +20,13 @@ _INCOMING = "the gradient of o", "that of the state", "that of the sum of keys"
 _warned: set[str] = set()
 
 
-def _place(inputs: Inputs, settings: Settings, **others: Tensor | None) -> Place:
-    capability, _ = _backends.target_of(settings.backend)
-    if capability is None or not _backends.is_on_host(settings.backend):
-        return Place(inputs.q.device)
+def _simulator(settings: Settings, reached: dict[str, Tensor | None]) -> Place:
     from warpvet.ops._simulator import Simulator  # It imports Triton, which nothing else here needs.
 
-    return Simulator(capability, inputs._asdict() | others)
+    return Simulator(_backends.target_of(settings.backend)[0] or 0, reached)
 
 
-@functools.cache
+@functools.lru_cache(1024)
 def _saved_for_a_chunk(dtype: torch.dtype, keys: int, values: int, has_offsets: bool, settings: Settings) -> int:
     """Of one head. The C++ library takes only known sizes, and a compiled graph's lengths may be symbols."""
     floats = number_of(dtype, "q")
@@ -43,22 +40,21 @@ def _saved_for_a_chunk(dtype: torch.dtype, keys: int, values: int, has_offsets: 
     )
 
 
-def make_results(empty: Callable[..., Tensor], inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> Made:
-    """o, the final state, the final sum of keys, and what the backward needs. One that is not wanted is empty."""
+def make_results(place: Place, inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> Made:
+    """o, the final state, the final sum of keys, and what the backward needs."""
     batches, tokens, heads, values = inputs.v.shape
-    keys = inputs.q.shape[3]
+    keys, dtype = inputs.q.shape[3], inputs.q.dtype
     sequences = batches if cu_seqlens is None else cu_seqlens.shape[0] - 1
     # With offsets, any sequence may end in a chunk that is not full.
     chunks = batches * ((tokens + _CHUNK - 1) // _CHUNK) if cu_seqlens is None else tokens // _CHUNK + sequences + 1
-    plain = settings._replace(scale=None, lower_bound=None)
-    each = _saved_for_a_chunk(inputs.q.dtype, int(keys), int(values), cu_seqlens is not None, plain)
-    wide = torch.float64 if inputs.q.dtype == torch.float64 else torch.float32
+    each = _saved_for_a_chunk(dtype, int(keys), int(values), cu_seqlens is not None, settings)
+    wide = torch.float64 if dtype == torch.float64 else torch.float32
     sides = (values, keys) if settings.state_v_first else (keys, values)
     return (
-        empty(inputs.v.shape, dtype=inputs.v.dtype),
-        empty((sequences, heads, *sides) if settings.keeps_state else (0,), dtype=wide),
-        empty((sequences, 1, heads, keys) if settings.normalize else (0,), dtype=wide),
-        empty((chunks * heads * each if settings.backend != "cpu" else 0,), dtype=torch.uint8),
+        place.empty_like(inputs.v),
+        place.empty((sequences, heads, *sides), wide) if settings.keeps_state else None,
+        place.empty((sequences, 1, heads, keys), wide) if settings.normalize else None,
+        place.empty((chunks * heads * each if settings.backend != "cpu" else 0,), torch.uint8),
     )
 
 
@@ -67,11 +63,13 @@ def forward(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> Ma
     if (reason := call.slow_because) and reason not in _warned:
         _warned.add(reason)
         warnings.warn(f"warpvet is going token by token, which is much slower: {reason}", stacklevel=1)
-    place = _place(inputs, settings, cu_seqlens=cu_seqlens)
-    o, state, key_sum, saved = make_results(place.empty, inputs, cu_seqlens, settings)
-    wanted = o, state if settings.keeps_state else None, key_sum if settings.normalize else None
-    call.forward([describe(one) for one in wanted], (saved.data_ptr(), saved.numel()), place)
-    return o, state, key_sum, saved
+    if settings.backend.startswith("sim"):
+        place = _simulator(settings, inputs._asdict() | {"cu_seqlens": cu_seqlens})
+    else:
+        place = Place(inputs.q.device)
+    made = make_results(place, inputs, cu_seqlens, settings)
+    call.forward(describe(made[:3]), (made[3].data_ptr(), made[3].numel()), place)
+    return made
 
 
 def backward(
@@ -81,14 +79,17 @@ def backward(
     inputs: Inputs,
     cu_seqlens: Tensor | None,
     settings: Settings,
-) -> list[Tensor]:
-    """The gradients that are `wanted`, in the order of the inputs."""
+) -> list[Tensor | None]:
+    """The gradient of each input that is `wanted`."""
     call = bind(inputs, cu_seqlens, settings)
-    place = _place(inputs, settings, cu_seqlens=cu_seqlens, saved=saved, **dict(zip(_INCOMING, incoming, strict=True)))
+    if settings.backend.startswith("sim"):
+        others = {"cu_seqlens": cu_seqlens, "saved": saved} | dict(zip(_INCOMING, incoming, strict=True))
+        place = _simulator(settings, inputs._asdict() | others)
+    else:
+        place = Place(saved.device)
     d_inputs = [
-        place.empty(one.shape, one.dtype) if is_wanted and one is not None else None
+        place.empty_like(one) if is_wanted and one is not None else None
         for one, is_wanted in zip(inputs, wanted, strict=True)
     ]
-    described = [describe(one) for one in incoming], [describe(one) for one in d_inputs]
-    call.backward(*described, (saved.data_ptr(), saved.numel()), place)
-    return [one for one in d_inputs if one is not None]
+    call.backward(describe(incoming), describe(d_inputs), (saved.data_ptr(), saved.numel()), place)
+    return d_inputs

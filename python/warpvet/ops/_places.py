@@ -7,17 +7,24 @@ from torch import Tensor
 
 
 class Place:
-    stream: tuple[int, int] | None = None
-
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.threads = torch.get_num_threads()
-        if device.type == "cuda":
-            # As Triton asks for it, in a tenth of the time that a Stream object takes.
-            self.stream = device.index, torch._C._cuda_getCurrentRawStream(device.index)
+
+    @property
+    def threads(self) -> int:
+        return torch.get_num_threads()
+
+    @property
+    def stream(self) -> tuple[int, int] | None:
+        ordinal = self.device.index
+        # As Triton asks for it, in a tenth of the time that a Stream object takes.
+        return (ordinal, torch._C._cuda_getCurrentRawStream(ordinal)) if self.device.type == "cuda" else None
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-        return torch.empty(shape, dtype=dtype, device=self.device)
+        return torch.empty(size=shape, dtype=dtype, device=self.device)
+
+    def empty_like(self, tensor: Tensor) -> Tensor:
+        return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
     def workspace(self, size: int) -> tuple[int, int]:
         """PyTorch may give it out again while the kernels run, but only to later work on the same stream."""
