@@ -100,6 +100,15 @@ def test_checkpoints_and_negated_views_give_the_plain_calls_values():
     assert torch.equal(ops.chunk_gla(q, k, torch.complex(v, v).conj().imag, g)[0], -o)
 
 
+def test_saved_tensors_may_move_before_the_backward():
+    q, k, v, g = (one.requires_grad_() for one in sample("gla", (1, 4, 1, 3, 2), torch.float32).values())
+    (d_k,) = torch.autograd.grad(ops.chunk_gla(q, k, v, g)[0].sum(), k)
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda tensor: tensor):
+        o = ops.chunk_gla(q, k, v, g)[0]
+    q.data.fill_(torch.nan)
+    assert torch.equal(torch.autograd.grad(o.sum(), k)[0], d_k)
+
+
 def test_plain_tensors_may_be_closed_over_by_a_transform():
     q, k, v, g = sample("gla", (1, 4, 1, 3, 2), torch.float32).values()
     total, one = ops.chunk_gla(q, k, v, g)[0].sum(), torch.ones(())

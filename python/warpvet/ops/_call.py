@@ -11,6 +11,7 @@ from warpvet._native import UsageError
 from warpvet.ops import _backends
 
 Described = tuple[int, int, Sequence[int], Sequence[int]] | None
+Bound = tuple[_recurrence.Call, list[Described]]
 
 # In the order of warpvet::ops::DType.
 _DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.int32)
@@ -84,11 +85,14 @@ def check_offsets(table: Tensor, tokens: int) -> None:
     _recurrence.check_offsets(describe([table], ["cu_seqlens"])[0], tokens)
 
 
-def bind(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> _recurrence.Call:
-    """Raises UsageError unless the arguments fit together."""
-    *described, table = describe((*inputs, cu_seqlens), TENSORS)
-    call = _recurrence.Call(described, table, settings, *_backends.target_of(settings.backend))
+def bind(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings, earlier: Bound | None = None) -> Bound:
+    """Raises UsageError unless the arguments fit together. `earlier` serves again if no tensor has moved."""
+    described = describe((*inputs, cu_seqlens), TENSORS)
+    if earlier is not None and earlier[1] == described:
+        call = earlier[0]
+    else:
+        call = _recurrence.Call(described[:-1], described[-1], settings, *_backends.target_of(settings.backend))
     # Reading a GPU's table would wait for it. There a kernel makes it safe instead.
     if cu_seqlens is not None and cu_seqlens.is_cpu:
         check_offsets(cu_seqlens, inputs.q.shape[1])
-    return call
+    return call, described

@@ -19,7 +19,7 @@ def run(tensors: Sequence[Tensor | None], settings: Settings) -> Sequence[Any]:
     if not _are_plain(given):
         return _operators.forward(*tensors, *settings)  # type: ignore[no-any-return]
     if not settings.for_backward:
-        return _passes.forward(Inputs._make(tensors[:-1]), tensors[-1], settings)
+        return _passes.forward(Inputs._make(tensors[:-1]), tensors[-1], settings)[0]
     return _Eager.apply((tensors, settings), *given)  # type: ignore[no-any-return]
 
 
@@ -40,7 +40,7 @@ class _Eager(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: tuple[Sequence[Tensor | None], Settings], *given: Tensor) -> Sequence[Tensor | None]:
         tensors, ctx.settings = call
-        made = _passes.forward(Inputs._make(tensors[:-1]), tensors[-1], ctx.settings)
+        made, ctx.bound = _passes.forward(Inputs._make(tensors[:-1]), tensors[-1], ctx.settings)
         ctx.positions = [position for position, one in enumerate(tensors) if one is not None]
         ctx.save_for_backward(made[3], *given)
         ctx.set_materialize_grads(False)
@@ -57,7 +57,7 @@ class _Eager(torch.autograd.Function):
         is_direct = incoming[0] is not None and not torch.is_grad_enabled()
         if is_direct and _are_plain([one for one in (*incoming, saved) if one is not None]):
             inputs = Inputs._make(tensors[:-1])
-            gradients = _passes.backward(incoming, saved, wanted[:-1], inputs, tensors[-1], ctx.settings)
+            gradients = _passes.backward(incoming, saved, wanted[:-1], inputs, tensors[-1], ctx.settings, ctx.bound)
         else:
             gradients = _operators.differentiate(incoming, saved, wanted[:-1], tensors, ctx.settings)
         return None, *[gradients[position] if wanted[position] else None for position in ctx.positions]

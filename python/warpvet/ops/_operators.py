@@ -28,7 +28,7 @@ def _filled(made: Made) -> tuple[Tensor, ...]:
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, ...]:
-    return _filled(_passes.forward(*_split(arguments)))
+    return _filled(_passes.forward(*_split(arguments))[0])
 
 
 def _fake_forward(*arguments: Any) -> tuple[Tensor, ...]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from warpvet import _recurrence
 from warpvet.ops import _backends
-from warpvet.ops._call import GATES, Inputs, Settings, bind, describe, number_of
+from warpvet.ops._call import GATES, Bound, Inputs, Settings, bind, describe, number_of
 from warpvet.ops._places import Place
 
 Made = tuple[Tensor, Tensor | None, Tensor | None, Tensor]
@@ -58,8 +58,8 @@ def make_results(place: Place, inputs: Inputs, cu_seqlens: Tensor | None, settin
     )
 
 
-def forward(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> Made:
-    call = bind(inputs, cu_seqlens, settings)
+def forward(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> tuple[Made, Bound]:
+    call, _ = bound = bind(inputs, cu_seqlens, settings)
     if (reason := call.slow_because) and reason not in _warned:
         _warned.add(reason)
         warnings.warn(f"warpvet is going token by token, which is much slower: {reason}", stacklevel=1)
@@ -69,7 +69,7 @@ def forward(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> Ma
         place = Place(inputs.q.device)
     made = make_results(place, inputs, cu_seqlens, settings)
     call.forward(describe(made[:3]), (made[3].data_ptr(), made[3].numel()), place)
-    return made
+    return made, bound
 
 
 def backward(
@@ -79,9 +79,10 @@ def backward(
     inputs: Inputs,
     cu_seqlens: Tensor | None,
     settings: Settings,
+    forwards: Bound | None = None,
 ) -> list[Tensor | None]:
     """The gradient of each input that is `wanted`."""
-    call = bind(inputs, cu_seqlens, settings)
+    call, _ = bind(inputs, cu_seqlens, settings, forwards)
     if settings.backend.startswith("sim"):
         others = {"cu_seqlens": cu_seqlens, "saved": saved} | dict(zip(_INCOMING, incoming, strict=True))
         place = _simulator(settings, inputs._asdict() | others)
