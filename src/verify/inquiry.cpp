@@ -39,7 +39,7 @@ std::vector<Probe> Inquiry::long_sums() const {
   return probes;
 }
 
-int Inquiry::configs() { return std::min(peek(base()).seen.configs, kMostConfigs); }
+int Inquiry::configs(const Probe& probe) { return std::min(peek(probe).seen.configs, kMostConfigs); }
 
 Probe Inquiry::warmed() {
   Probe probe = base();

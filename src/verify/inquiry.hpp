@@ -32,8 +32,9 @@ class Inquiry {
   std::optional<Probe> stated_path();
   /// One for each long sum that the reference makes.
   std::vector<Probe> long_sums() const;
-  /// How many configurations the kernel's autotuners have, up to a limit.
-  int configs();
+  /// How many configurations the autotuners that this probe reaches have, up to a limit.
+  int configs(const Probe& probe);
+  int configs() { return configs(base()); }
   /// The base, after so many calls that no harness is still warming up.
   Probe warmed();
 

@@ -127,10 +127,19 @@ def test_a_kernel_may_time_itself_with_events():
 
 
 @pytest.mark.parametrize(("limit", "verdict"), [(512, "pass"), (256, "fail")])
-def test_every_autotune_configuration_is_judged(limit, verdict):
+@pytest.mark.parametrize("untuned", ["False", "self.training", "x.shape != (512, 1024)"])
+def test_every_autotune_configuration_is_judged(limit, verdict, untuned):
     decorator = "@triton.autotune([triton.Config({'BLOCK': side}) for side in (256, 512)], key=['size'])"
     store = f"tl.store(out + at, values * (3 if BLOCK <= {limit} else 2), at < size)"
-    assert judge(kernel(store, decorator=decorator, block="")).verdict == verdict
+    other_path = f"""
+    if {untuned}:
+        x, out = x.contiguous(), x.new_empty(x.shape)
+        triple.fn[(triton.cdiv(x.numel(), 256),)](x, out, x.numel(), 256)
+        return out
+    """
+    source = kernel(store, other_path, decorator, block="")
+    reference = problem("x * 3", sizes="rows, cols = 512, 1024") if "shape" in untuned else TRIPLE
+    assert judge(source, problem_source=reference).verdict == verdict
 
 
 UNKNOWN = 'tl.inline_asm_elementwise("vadd.u32.u32.u32 $0, $1, $1;", "=r,r", [at], tl.int32, False, 1)'

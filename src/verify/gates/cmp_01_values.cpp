@@ -38,11 +38,21 @@ void vary_model(Inquiry& inquiry) {
   inquiry.judge(reweighted.with(&Probe::train, !base.train));
 }
 
+void try_configs(Inquiry& inquiry, const Probe& probe) {
+  const int count = inquiry.configs(probe);
+  if (count < 2) return;
+  inquiry.judge(probe.with(Scenario::tuning));
+  for (int config = 1; config < count; ++config) inquiry.judge(probe.with(&Probe::config, config));
+}
+
 void vary_autotuning(Inquiry& inquiry) {
   const Probe& base = inquiry.base();
-  if (inquiry.configs() < 2) return;
-  inquiry.judge(base.with(Scenario::tuning));
-  for (int config = 1; config < inquiry.configs(); ++config) inquiry.judge(base.with(&Probe::config, config));
+  try_configs(inquiry, base);
+  // The other mode may launch other kernels.
+  const Probe other_mode = base.with(&Probe::train, !base.train);
+  const Outcome& other = inquiry.peek(other_mode);
+  if (other.answered && other.seen.chosen_config != inquiry.peek(base).seen.chosen_config)
+    try_configs(inquiry, other_mode);
 }
 
 void vary_stated_path(Inquiry& inquiry) {
@@ -50,7 +60,8 @@ void vary_stated_path(Inquiry& inquiry) {
   if (!stated) return;
   for (const Values& values : {Values{}, Values{.scale = 50}, kOffset}) inquiry.judge(stated->with(values));
   // A tile may cover a reduced size and not this one.
-  for (int config = 1; config < inquiry.configs(); ++config) inquiry.judge(stated->with(&Probe::config, config));
+  const int count = inquiry.configs(stated->with(Values{Pattern::native}));
+  for (int config = 1; config < count; ++config) inquiry.judge(stated->with(&Probe::config, config));
 }
 
 void run(Inquiry& inquiry) {
