@@ -56,6 +56,8 @@ def test_each_parameter_reaches_the_driver_and_constants_do_not():
         {"kinds": [("i32", "i32")], "values": [(2, 3)]},
         {"grid": (0, 1, 1)},
         {"grid": (2**32 + 1, 1, 1)},
+        {"grid": (2**16, 2**15, 1)},
+        {"kinds": ["u1"], "values": [0.5]},
         {"grid": (2.0, 1, 1)},
         {"hook": print},
         {"hook": types.SimpleNamespace(calls=[print])},

@@ -51,7 +51,7 @@ def make_results(place: Place, inputs: Inputs, cu_seqlens: Tensor | None, settin
     wide = torch.float64 if dtype == torch.float64 else torch.float32
     sides = (values, keys) if settings.state_v_first else (keys, values)
     return (
-        place.empty_like(inputs.v),
+        place.empty((batches, tokens, heads, values), inputs.v.dtype),
         place.empty((sequences, heads, *sides), wide) if settings.keeps_state else None,
         place.empty((sequences, 1, heads, keys), wide) if settings.normalize else None,
         place.empty((chunks * heads * each if settings.backend != "cpu" else 0,), torch.uint8),
@@ -89,7 +89,7 @@ def backward(
     else:
         place = Place(saved.device)
     d_inputs = [
-        place.empty_like(one) if is_wanted and one is not None else None
+        place.empty(one.shape, one.dtype) if is_wanted and one is not None else None
         for one, is_wanted in zip(inputs, wanted, strict=True)
     ]
     call.backward(describe(incoming), describe(d_inputs), (saved.data_ptr(), saved.numel()), place)

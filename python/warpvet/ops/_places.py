@@ -23,9 +23,6 @@ class Place:
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         return torch.empty(size=shape, dtype=dtype, device=self.device)
 
-    def empty_like(self, tensor: Tensor) -> Tensor:
-        return torch.empty_like(tensor, memory_format=torch.contiguous_format)
-
     def workspace(self, size: int) -> tuple[int, int]:
         """PyTorch may give it out again while the kernels run, but only to later work on the same stream."""
         self._workspace = self.empty((size,), torch.uint8)

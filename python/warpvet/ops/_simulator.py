@@ -40,9 +40,6 @@ class Simulator(Place):
             self._reached.append((f"a result or workspace of shape {list(shape)}", tensor))
         return tensor
 
-    def empty_like(self, tensor: Tensor) -> Tensor:
-        return self.empty(tensor.shape, tensor.dtype)
-
     def map(self, address: int, dtype: str, sizes: list[int], strides: list[int], box: list[int]) -> bytes:
         modes = ELEMENTS[getattr(torch, dtype)], SWIZZLES.index(128), False
         return _native.tensor_map(address, sizes, strides, box, *modes)

@@ -81,7 +81,7 @@ class Launches:
         # An interpreter has other arithmetic and no real memory, whatever the kernel's file asks for.
         triton.knobs.runtime.interpret = False
         if self._device.is_gpu and not self.toolchain_error:
-            launch_quickly()
+            launch_quickly(self.clock)
         run, compile_, load, launcher = (
             JITFunction.run,
             JITFunction._do_compile,

@@ -14,19 +14,27 @@ import torch
 import triton
 from triton.backends.nvidia import driver
 
+from warpvet.worker.clock import Clock
+
 # Each parameter has eight bytes, of which the driver reads as many as the kernel takes.
-_SLOTS = {"*": "Q", "i32": "i4x", "i64": "q", "u64": "Q", "u1": "?7x", "fp32": "f4x"}
+_SLOTS = {"*": "Q", "i32": "i4x", "i64": "q", "u64": "Q", "u1": "B7x", "fp32": "f4x"}
 _NO_SCRATCH = "16x"
 _FEATURES = "global_scratch_size", "profile_scratch_size", "launch_cooperative_grid", "launch_pdl"
 
 
-def launch_quickly() -> None:
+def launch_quickly(clock: Clock) -> None:
     """Later versions of Triton have one launcher for all signatures, and are left alone."""
     if hasattr(driver, "make_launcher"):
         active = triton.runtime.driver.active
         launch = ctypes.CDLL("libcuda.so.1").cuLaunchKernel
         launch.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3]
-        active.launcher_cls = functools.partial(QuickLauncher, launch, active.launcher_cls)
+        build = active.launcher_cls
+
+        def paused_build(source: Any, metadata: Any) -> Any:
+            with clock.paused():
+                return build(source, metadata)
+
+        active.launcher_cls = functools.partial(QuickLauncher, launch, paused_build)
 
 
 class QuickLauncher:
@@ -44,7 +52,8 @@ class QuickLauncher:
     def __call__(self, *arguments: Any) -> None:
         x, y, z, stream, function, _, _, on_entry, on_exit, *values = arguments
         is_hooked = any(getattr(hook, "calls", hook) for hook in (on_entry, on_exit))
-        is_usual_grid = all(type(size) is int and 0 < size < 2**31 for size in (x, y, z))
+        # Triton multiplies the three in 32 bits, and launches nothing unless that is positive.
+        is_usual_grid = all(type(size) is int and size > 0 for size in (x, y, z)) and x * y * z < 2**31
         if self._is_plain and is_usual_grid and not is_hooked and (packed := self._pack(values)):
             buffer = ctypes.create_string_buffer(packed)
             starts = range(ctypes.addressof(buffer), ctypes.addressof(buffer) + len(packed), 8)
