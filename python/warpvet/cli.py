@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
         judging.add_argument("--deny", action="append", metavar="KIND", help="fail on this kind of finding")
         judging.add_argument("--gates", action="append", metavar="ID,...", help="run only these; a pass needs CMP-01")
         judging.add_argument("--memory", type=float, metavar="GIB", help="of the host that the kernel may hold")
-        judging.add_argument("--max-size", type=float, metavar="GIB", help="leave out a stated size that is larger")
+        judging.add_argument("--max-size", type=float, metavar="GIB", help="reduce a stated size that is larger")
         judging.add_argument("--fail-fast", action="store_true", default=None, help="stop at the first failure")
     for judging in (check, audit):
         judging.add_argument("--time", type=int, metavar="N", help="time up to N calls of a kernel that passes")
