@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/text.hpp"
 #include "recurrence/arena.hpp"
 #include "recurrence/chunked/cuts.hpp"
 #include "recurrence/chunked/places.hpp"
@@ -117,15 +118,14 @@ class Launches {
   Job job;
 
  private:
-  std::string named(const std::string& kernel) const {
-    return (direction_ == Direction::forward ? "forward_" : "reverse_") + kernel;
+  std::string named(std::string_view kernel) const {
+    return core::cat(direction_ == Direction::forward ? "forward_" : "reverse_", kernel);
   }
 
   std::int64_t courses() const { return (std::int64_t{job.problem.sequences} + job.cuts.count) * job.problem.heads; }
 
   void launch_courses(const std::string& kernel, std::int64_t blocks, const Places& places) {
-    const unsigned threads = job.slabs * kSlab / kBand * kWarp + kHelpers;
-    launch(kernel + "_" + std::to_string(job.problem.key_size), blocks, threads, places);
+    launch(core::cat(kernel, "_", job.problem.key_size), blocks, job.slabs * kSlab / kBand * kWarp + kHelpers, places);
   }
 
   TensorMap map(const Rows& rows, int heads, int channels, core::DType dtype) const {
@@ -164,8 +164,8 @@ const Architecture* architecture_for(int capability) {
 
 std::string image_name(const Architecture& architecture, Gate gate, Erase erase, core::DType dtype) {
   constexpr std::array kKinds = {"none", "scalar", "channel"};
-  return std::string(architecture.name) + "_" + kKinds.at(static_cast<std::size_t>(gate)) + "_" +
-         kKinds.at(static_cast<std::size_t>(erase)) + (dtype == core::DType::bf16 ? "_bf16" : "_f16");
+  return core::cat(architecture.name, "_", kKinds.at(static_cast<std::size_t>(gate)), "_",
+                   kKinds.at(static_cast<std::size_t>(erase)), "_", dtype == core::DType::bf16 ? "bf16" : "f16");
 }
 
 bool supports(const Problem& problem) {
