@@ -9,6 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 import warpvet
 from warpvet import ops
+from warpvet.ops._call import Inputs, Settings
 from warpvet.ops._samples import function_of, results, sample
 
 
@@ -107,6 +108,14 @@ def test_saved_tensors_may_move_before_the_backward():
         o = ops.chunk_gla(q, k, v, g)[0]
     q.data.fill_(torch.nan)
     assert torch.equal(torch.autograd.grad(o.sum(), k)[0], d_k)
+
+
+def test_an_incoming_gradient_of_a_wrong_dtype_is_refused_by_name():
+    q, k, v, g = sample("gla", (1, 4, 1, 3, 2), torch.float32).values()
+    inputs, settings = Inputs(q, k, v, g, *[None] * 7), Settings("gla", "cpu", None, None, *[False] * 7, True, False)
+    incoming, saved = (v.to(torch.int8), None, None), torch.empty(0, dtype=torch.uint8)
+    with pytest.raises(warpvet.UsageError, match="the gradient of o must be .* and is int8"):
+        torch.ops.warpvet.recurrence_backward(*incoming, saved, [True] + [False] * 10, *inputs, None, *settings)
 
 
 def test_plain_tensors_may_be_closed_over_by_a_transform():

@@ -23,11 +23,11 @@ _WITHOUT_GATE = {"gated_delta_rule": "delta_rule", "gla": "linear_attn", "simple
 
 
 def by_chunk(member: str, q: Tensor, k: Tensor, v: Tensor, /, **others: Any) -> Results:
-    return _run(member, q, k, v, others, False)
+    return _run(member, q, k, v, others, token_by_token=False)
 
 
 def by_token(member: str, q: Tensor, k: Tensor, v: Tensor, /, **others: Any) -> Results:
-    return _run(member, q, k, v, others, True)
+    return _run(member, q, k, v, others, token_by_token=True)
 
 
 def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], token_by_token: bool) -> Results:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from warpvet import _recurrence
 from warpvet.ops import _backends
-from warpvet.ops._call import GATES, Bound, Inputs, Settings, bind, describe, number_of
+from warpvet.ops._call import GATES, TENSORS, Bound, Inputs, Settings, bind, describe, number_of
 from warpvet.ops._places import Place
 
 Made = tuple[Tensor, Tensor | None, Tensor | None, Tensor]
@@ -20,10 +20,14 @@ _INCOMING = "the gradient of o", "that of the state", "that of the sum of keys"
 _warned: set[str] = set()
 
 
-def _simulator(settings: Settings, reached: dict[str, Tensor | None]) -> Place:
+def _place(inputs: Inputs, settings: Settings, *others: Tensor | None) -> Place:
+    """`others` are cu_seqlens and, in a backward, the saved bytes and the incoming gradients."""
+    capability, _ = _backends.target_of(settings.backend)
+    if capability is None or not _backends.is_on_host(settings.backend):
+        return Place(inputs.q.device)
     from warpvet.ops._simulator import Simulator  # It imports Triton, which nothing else here needs.
 
-    return Simulator(_backends.target_of(settings.backend)[0] or 0, reached)
+    return Simulator(capability, dict(zip((*TENSORS, "saved", *_INCOMING), (*inputs, *others), strict=False)))
 
 
 @functools.lru_cache(1024)
@@ -63,10 +67,7 @@ def forward(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> tu
     if (reason := call.slow_because) and reason not in _warned:
         _warned.add(reason)
         warnings.warn(f"warpvet is going token by token, which is much slower: {reason}", stacklevel=1)
-    if settings.backend.startswith("sim"):
-        place = _simulator(settings, inputs._asdict() | {"cu_seqlens": cu_seqlens})
-    else:
-        place = Place(inputs.q.device)
+    place = _place(inputs, settings, cu_seqlens)
     made = make_results(place, inputs, cu_seqlens, settings)
     call.forward(describe(made[:3]), (made[3].data_ptr(), made[3].numel()), place)
     return made, bound
@@ -83,14 +84,10 @@ def backward(
 ) -> list[Tensor | None]:
     """The gradient of each input that is `wanted`."""
     call, _ = bind(inputs, cu_seqlens, settings, forwards)
-    if settings.backend.startswith("sim"):
-        others = {"cu_seqlens": cu_seqlens, "saved": saved} | dict(zip(_INCOMING, incoming, strict=True))
-        place = _simulator(settings, inputs._asdict() | others)
-    else:
-        place = Place(saved.device)
+    place = _place(inputs, settings, cu_seqlens, saved, *incoming)
     d_inputs = [
         place.empty(one.shape, one.dtype) if is_wanted and one is not None else None
         for one, is_wanted in zip(inputs, wanted, strict=True)
     ]
-    call.backward(describe(incoming), describe(d_inputs), (saved.data_ptr(), saved.numel()), place)
+    call.backward(describe(incoming, _INCOMING), describe(d_inputs), (saved.data_ptr(), saved.numel()), place)
     return d_inputs
