@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 namespace warpvet::core {
 namespace {
@@ -75,7 +74,8 @@ std::vector<Difference> run(CompareJob job, Launcher* device) {
   }
   for (std::int64_t begin = 0; Difference & block : blocks) {
     const std::int64_t end = std::min(begin + job.block, job.count);
-    block = compare_block(job, std::exchange(begin, end), end);
+    block = compare_block(job, begin, end);
+    begin = end;
   }
   return blocks;
 }
