@@ -35,7 +35,7 @@ def test_an_audit_goes_past_bad_rows_judges_equal_sources_once_and_resumes(warpv
     write_lines("rows.jsonl", kernels, accepted=True)
     code, out, err = audit("rows.jsonl", *QUICK)
     assert (code, out) == (0, "4 rows: 2 pass, 1 fail, 1 inconclusive (1 unreadable); 2 judged in this run\n")
-    assert err == "warpvet: empty: line 2: the kernel is empty\n" and checks == [RIGHT, DROPS_NAN]
+    assert err == "warpvet: empty: line 2: the kernel is empty\n" and sorted(checks) == sorted([RIGHT, DROPS_NAN])
 
     Path("rows.jsonl").unlink()
     write_lines("renamed.jsonl", kernels, accepted=True)

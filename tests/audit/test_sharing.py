@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import contextlib
+import itertools
+import re
 import shutil
 import socket
 import threading
@@ -134,6 +136,22 @@ def test_a_kernel_is_blamed_only_for_what_it_does_alone(audit_with, starved):
     assert crowds == [1] * 4
 
 
+def test_kernels_are_mixed_and_one_with_many_configurations_starts_early(warpvet, monkeypatch):
+    judged = []
+
+    def judge(problem, kernel, options, on_gate):
+        judged.append(kernel.text)
+        return as_report(made_up_report())
+
+    monkeypatch.setattr(station, "judge_sources", judge)
+    kernels = numbered_kernels(40)
+    kernels["k39"] += "# " + "triton.Config({}), " * 16
+    write_lines("rows.jsonl", kernels)
+    assert warpvet("audit", "rows.jsonl", "--db", "a.db", "--device", "cpu", "--jobs", 1)[0] == 0
+    places = [int(re.search(r"# (\d+)", one)[1]) for one in judged]
+    assert sorted(places) == list(range(40)) and 39 in places[:8] and max(places[1:10]) > 20
+
+
 def test_large_problems_never_meet_on_a_gpu(audit_with):
     both_busy, running, crowds = threading.Barrier(2), [], []
 
@@ -156,14 +174,16 @@ def test_a_check_that_is_always_lost_stays_pending_and_the_rest_go_on(audit_with
 
 
 def test_no_kernel_is_blamed_for_a_full_disk(audit_with, monkeypatch):
+    turns = itertools.count()
+
     def judge(kernel, device):
-        if "# 2" not in kernel:
+        if next(turns) < 2:
             return made_up_report()
         monkeypatch.setattr(shutil, "disk_usage", lambda folder: types.SimpleNamespace(free=0))
         return made_up_report("CMP-01 raises", detail="RuntimeError: ptxas failed")
 
     code, err, found = audit_with(judge, jobs=1)
-    assert (code, found) == (3, ["pass", "pass", None, None]) and "is full" in err
+    assert (code, found.count("pass"), found.count(None)) == (3, 2, 2) and "is full" in err
 
 
 def test_a_machine_that_starts_no_worker_records_nothing(audit_with):

@@ -17,6 +17,7 @@ from warpvet.audit.corpus import read_corpus
 from warpvet.audit.crew import Crew, LocalCrew
 from warpvet.audit.database import create_tables, open_database, read_settings
 from warpvet.audit.dispatch import judge_pairs
+from warpvet.audit.order import in_judging_order
 from warpvet.audit.rows import storable
 from warpvet.audit.settings import kept_settings, settle_options
 from warpvet.audit.station import Unfit
@@ -78,7 +79,7 @@ def _judge(database: sqlite3.Connection, pairs: list[int], crew: Crew) -> None:
             bar.set_postfix_str(", ".join(f"{number} {name}" for name, number in sorted(verdicts.items())), False)
             bar.update()
 
-        abandoned = judge_pairs(database, pairs, crew, count)
+        abandoned = judge_pairs(database, in_judging_order(database, pairs), crew, count)
     if abandoned:
         raise Unfinished(f"{len(abandoned)} check(s) came to no end in three tries; the last: {abandoned[-1]}")
 
