@@ -108,6 +108,7 @@ enum class Variant : std::uint8_t {
   sum_reversed,
   sum_in_lanes,
   rounded_operands,
+  rounded_terms,
   tf32_truncated,
   tf32_rounded,
   flushed,
@@ -124,6 +125,7 @@ struct Failure {
     crash,
     hang,
     slow_compile,
+    unrolled,  ///< So far that its compilation was given up at once.
     memory_limit,
     device_full,
     bad_gradient,  ///< Autograd refused what the backward returned.
@@ -139,7 +141,7 @@ struct Failure {
   /// Whether the process can be used again.
   bool is_survivable() const {
     return cause == Cause::exception || cause == Cause::resources || cause == Cause::bad_gradient ||
-           cause == Cause::too_long || cause == Cause::simulated;
+           cause == Cause::unrolled || cause == Cause::too_long || cause == Cause::simulated;
   }
 };
 

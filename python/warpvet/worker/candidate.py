@@ -28,6 +28,7 @@ from warpvet.worker.recipe import Recipe
 from warpvet.worker.results import Exporter
 from warpvet.worker.simulation import Simulation
 from warpvet.worker.tamper import TamperWatch
+from warpvet.worker.unrolling import Unrolling
 
 _NO_DRIVER = (
     r"no NVIDIA driver|No CUDA GPUs|not compiled with CUDA|libcuda\.so|CUDA driver|(SimpleNamespace|_Stream).*attribute"
@@ -43,6 +44,7 @@ class Candidate:
         self._device = device
         self._clock = clock
         self._kept: dict[bytes, Instance] = {}
+        self._unrolling = Unrolling()
         launches, heap = Launches(clock, device), Heap(device)
         simulation, tamper = Simulation(launches, heap), TamperWatch()
         if device.pretence is not None:
@@ -125,6 +127,7 @@ class Candidate:
     def _kernel_code(self, request: Message | None = None) -> Iterator[None]:
         simulation = self._tools.simulation
         simulation.begin(request or {})
+        self._unrolling.begin(is_stated=request is None or not request["probe"]["sizes"])
         try:
             with foreign_code():
                 yield

@@ -25,6 +25,10 @@ class Obstacle(Exception):
     """No verdict is possible, and the code under test is not to blame."""
 
 
+class Unrolled(BaseException):
+    """It ends a compilation as a deadline would, so neither Triton nor the kernel's own fallback may catch it."""
+
+
 class Failed(Exception):
     """The code under test failed."""
 
@@ -43,6 +47,8 @@ def foreign_code() -> Iterator[None]:
         yield
     except (Obstacle, Failed):
         raise
+    except Unrolled as error:
+        raise Failed("unrolled", str(error), _line(error)) from None
     except SystemExit as error:
         raise Failed("crash", f"it calls exit({error.code!r})", _line(error)) from None
     except BaseException as error:
