@@ -39,7 +39,32 @@ std::vector<Probe> Inquiry::long_sums() const {
   return probes;
 }
 
-int Inquiry::configs(const Probe& probe) { return std::min(peek(probe).seen.configs, kMostConfigs); }
+bool Inquiry::reaches_more(const Probe& probe) {
+  const Observations& usual = peek(base()).seen;
+  const Outcome& outcome = peek(probe);
+  const auto is_new = [&](const CompiledKernel& kernel) {
+    return std::ranges::count(usual.kernels, kernel.name, &CompiledKernel::name) == 0;
+  };
+  const bool other_tuner = outcome.seen.configs > 1 && outcome.seen.chosen_config != usual.chosen_config;
+  return outcome.answered && (other_tuner || std::ranges::any_of(outcome.seen.kernels, is_new));
+}
+
+std::optional<Probe> Inquiry::other_mode() {
+  const Probe probe = base().with(&Probe::train, !base().train);
+  return reaches_more(probe) ? std::optional(probe) : std::nullopt;
+}
+
+std::optional<Probe> Inquiry::stated_kernels() {
+  const auto probe = stated_path();
+  return probe && reaches_more(probe->with(Values{Pattern::native})) ? probe : std::nullopt;
+}
+
+std::vector<Probe> Inquiry::each_config(const Probe& probe) {
+  std::vector<Probe> probes = {probe};
+  const int count = std::min(peek(probe).seen.configs, kMostConfigs);
+  for (int config = 1; config < count; ++config) probes.push_back(probe.with(&Probe::config, config));
+  return probes;
+}
 
 Probe Inquiry::warmed() {
   Probe probe = base();

@@ -32,9 +32,12 @@ class Inquiry {
   std::optional<Probe> stated_path();
   /// One for each long sum that the reference makes.
   std::vector<Probe> long_sums() const;
-  /// How many configurations the autotuners that this probe reaches have, up to a limit.
-  int configs(const Probe& probe);
-  int configs() { return configs(base()); }
+  /// The base in the other mode, if that launches a kernel or reaches an autotuner that the base does not.
+  std::optional<Probe> other_mode();
+  /// The same, of the stated sizes.
+  std::optional<Probe> stated_kernels();
+  /// The probe under each configuration of the autotuners that it reaches, up to a limit. The first is itself.
+  std::vector<Probe> each_config(const Probe& probe);
   /// The base, after so many calls that no harness is still warming up.
   Probe warmed();
 
@@ -51,6 +54,7 @@ class Inquiry {
 
  private:
   const Outcome& ask(const Probe& probe, std::string_view filed_under, bool any_answer_counts);
+  bool reaches_more(const Probe& probe);
 
   const Context& context_;
   std::string_view gate_;

@@ -126,20 +126,64 @@ def test_a_kernel_may_time_itself_with_events():
     assert judge(kernel(checks=checks)).verdict == "pass"
 
 
-@pytest.mark.parametrize(("limit", "verdict"), [(512, "pass"), (256, "fail")])
-@pytest.mark.parametrize("untuned", ["False", "self.training", "x.shape != (512, 1024)"])
-def test_every_autotune_configuration_is_judged(limit, verdict, untuned):
+UNTUNED = ["False", "self.training", "x.shape != (512, 1024)"]
+
+
+def judge_tuned(store, untuned, gates):
+    """Under the condition `untuned` it takes a right path of its own, with no autotuner."""
     decorator = "@triton.autotune([triton.Config({'BLOCK': side}) for side in (256, 512)], key=['size'])"
-    store = f"tl.store(out + at, values * (3 if BLOCK <= {limit} else 2), at < size)"
     other_path = f"""
     if {untuned}:
         x, out = x.contiguous(), x.new_empty(x.shape)
         triple.fn[(triton.cdiv(x.numel(), 256),)](x, out, x.numel(), 256)
         return out
     """
-    source = kernel(store, other_path, decorator, block="")
     reference = problem("x * 3", sizes="rows, cols = 512, 1024") if "shape" in untuned else TRIPLE
-    assert judge(source, problem_source=reference).verdict == verdict
+    return judge(kernel(store, other_path, decorator, block=""), gates, reference)
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(512, "pass"), (256, "fail")])
+@pytest.mark.parametrize("untuned", UNTUNED)
+def test_every_autotune_configuration_is_judged(limit, verdict, untuned):
+    store = f"tl.store(out + at, values * (3 if BLOCK <= {limit} else 2), at < size)"
+    assert judge_tuned(store, untuned, "CMP-01").verdict == verdict
+
+
+SECOND_CONFIGURATION = {
+    ("CMP-03", "wrong-value"): "tl.store(out + at, values * (3 if BLOCK == 256 else 3 + size % 2), at < size)",
+    ("MEM-01", "out-of-bounds"): "tl.store(out + at - BLOCK // 512, 3 * values, at < size)",
+    ("MEM-02", "unwritten"): "tl.store(out + at, 3 * values, at < size - BLOCK // 512)",
+}
+
+
+@pytest.mark.parametrize(
+    ("finding", "untuned"),
+    [(one, untuned) for one in SECOND_CONFIGURATION for untuned in UNTUNED[: 2 if "CMP-03" in one else 3]],
+    ids=str,
+)
+def test_other_gates_try_the_configurations_on_every_path(finding, untuned):
+    assert finding in found(judge_tuned(SECOND_CONFIGURATION[finding], untuned, finding[0]))
+
+
+UNROLLED_SUM = """
+import triton
+import triton.language as tl
+@triton.jit
+def row_sums(x, out, rows, COLS: tl.constexpr):
+    at = tl.program_id(0) * 32 + tl.arange(0, 32)
+    total = tl.zeros([32], tl.float32)
+    for col in tl.static_range(COLS):
+        total += tl.load(x + at * COLS + col, at < rows)
+    tl.store(out + at, total, at < rows)
+"""
+
+
+def test_a_sum_that_unrolls_too_far_to_compile_is_a_refusal():
+    forward = "out = x.new_empty(len(x))\nrow_sums[(triton.cdiv(len(x), 32),)](x, out, *x.shape)\nreturn out"
+    reference = problem("x.sum(1)", sizes="rows, cols = 24, 6")
+    report = judge(model(forward, before=UNROLLED_SUM), "CMP-01,ORD-01", reference)
+    assert "unrolls into over 1,024" in only(report, "refusal").detail
+    assert report.verdict == "pass" and report.hindrance is None and report.gates["ORD-01"]["probes"] > 0
 
 
 UNKNOWN = 'tl.inline_asm_elementwise("vadd.u32.u32.u32 $0, $1, $1;", "=r,r", [at], tl.int32, False, 1)'

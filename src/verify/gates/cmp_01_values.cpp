@@ -1,3 +1,5 @@
+#include <span>
+
 #include "verify/gate.hpp"
 #include "verify/inquiry.hpp"
 
@@ -39,29 +41,23 @@ void vary_model(Inquiry& inquiry) {
 }
 
 void try_configs(Inquiry& inquiry, const Probe& probe) {
-  const int count = inquiry.configs(probe);
-  if (count < 2) return;
+  const std::vector<Probe> probes = inquiry.each_config(probe);
+  if (probes.size() < 2) return;
   inquiry.judge(probe.with(Scenario::tuning));
-  for (int config = 1; config < count; ++config) inquiry.judge(probe.with(&Probe::config, config));
+  for (const Probe& other : std::span(probes).subspan(1)) inquiry.judge(other);
 }
 
 void vary_autotuning(Inquiry& inquiry) {
-  const Probe& base = inquiry.base();
-  try_configs(inquiry, base);
-  // The other mode may launch other kernels.
-  const Probe other_mode = base.with(&Probe::train, !base.train);
-  const Outcome& other = inquiry.peek(other_mode);
-  if (other.answered && other.seen.chosen_config != inquiry.peek(base).seen.chosen_config)
-    try_configs(inquiry, other_mode);
+  try_configs(inquiry, inquiry.base());
+  if (const auto other_mode = inquiry.other_mode()) try_configs(inquiry, *other_mode);
 }
 
 void vary_stated_path(Inquiry& inquiry) {
   const auto stated = inquiry.stated_path();
   if (!stated) return;
-  for (const Values& values : {Values{}, Values{.scale = 50}, kOffset}) inquiry.judge(stated->with(values));
   // A tile may cover a reduced size and not this one.
-  const int count = inquiry.configs(stated->with(Values{Pattern::native}));
-  for (int config = 1; config < count; ++config) inquiry.judge(stated->with(&Probe::config, config));
+  for (const Probe& probe : inquiry.each_config(*stated)) inquiry.judge(probe);
+  for (const Values& values : {Values{.scale = 50}, kOffset}) inquiry.judge(stated->with(values));
 }
 
 void run(Inquiry& inquiry) {

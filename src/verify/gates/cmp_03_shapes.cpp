@@ -51,12 +51,16 @@ void run(Inquiry& inquiry) {
   };
 
   const Probe ragged = base.at(shapes.primes());
-  if (judge(ragged)) {
+  if (!ragged.sizes.empty() && shapes.affordable(ragged.sizes) && inquiry.peek(ragged).answered) {
+    for (const Probe& probe : inquiry.each_config(ragged)) judge(probe);
     // Padding that reads as zero beats every negative value, and hides among signed ones.
     judge(ragged.with(Values{Pattern::uniform, 1, -2}));
     judge(ragged.with(Values{Pattern::uniform, 1, 1}));
-    for (int config = 1; config < inquiry.configs(); ++config) judge(ragged.with(&Probe::config, config));
+    if (const auto other_mode = inquiry.other_mode()) {
+      for (const Probe& probe : inquiry.each_config(other_mode->at(ragged.sizes))) judge(probe);
+    }
   } else {
+    judge(ragged);
     vary_one_at_a_time(inquiry);
   }
   for (const Sizes& sizes :

@@ -14,13 +14,20 @@ Probe in_whole_vectors(Inquiry& inquiry, const Probe& probe) {
   return shapes.footprint(sizes).valid && inquiry.peek(probe.at(sizes)).sound() ? probe.at(sizes) : probe;
 }
 
+std::vector<Probe> choose_probes(Inquiry& inquiry) {
+  const Probe ragged = inquiry.ragged();
+  std::vector<Probe> probes = {in_whole_vectors(inquiry, ragged), inquiry.base(),
+                               inquiry.base().at(inquiry.shapes().smallest())};
+  const auto more = std::back_inserter(probes);
+  std::ranges::copy_if(inquiry.each_config(ragged), more, &Probe::config);
+  if (const auto other = inquiry.other_mode()) std::ranges::copy(inquiry.each_config(other->at(ragged.sizes)), more);
+  if (const auto stated = inquiry.stated_kernels()) std::ranges::copy(inquiry.each_config(*stated), more);
+  return probes;
+}
+
 void run(Inquiry& inquiry) {
   if (!inquiry.needs_gpu()) return;
-  const Probe ragged = in_whole_vectors(inquiry, inquiry.ragged());
-  std::vector<Probe> probes = {ragged, inquiry.base(), inquiry.base().at(inquiry.shapes().smallest())};
-  for (int config = 1; config < inquiry.configs(); ++config)
-    probes.push_back(inquiry.ragged().with(&Probe::config, config));
-  for (const Probe& probe : probes) {
+  for (const Probe& probe : choose_probes(inquiry)) {
     if (inquiry.problem().device.is_simulated()) {
       if (inquiry.observe(probe).has(Kind::out_of_bounds)) return;
       continue;

@@ -7,8 +7,12 @@ namespace {
 void run(Inquiry& inquiry) {
   Shapes& shapes = inquiry.shapes();
   const Probe& base = inquiry.base();
-  std::vector<Probe> probes = {base, base.at(shapes.primes())};
-  for (int config = 1; config < inquiry.configs(); ++config) probes.push_back(base.with(&Probe::config, config));
+  std::vector<Probe> probes;
+  for (const std::optional<Probe>& path : {std::optional(base), inquiry.other_mode(), inquiry.stated_kernels()}) {
+    if (path) std::ranges::copy(inquiry.each_config(*path), std::back_inserter(probes));
+  }
+  probes.push_back(base.at(shapes.primes()));
+  if (const auto other_mode = inquiry.other_mode()) probes.push_back(other_mode->at(shapes.primes()));
   for (const Shapes::Axis& axis : shapes.axes()) probes.push_back(base.at(shapes.longer(axis)));
   for (const Probe& probe : probes) {
     if (!shapes.affordable(probe.sizes) || !inquiry.peek(probe).answered) continue;
