@@ -128,11 +128,22 @@ void Examiner::judge_answer(Trial& trial, const Answer& answer, Outcome& outcome
   last_probe_ = probe;
   last_answer_.results = trial.plain().has_large_result() ? std::vector<Result>{} : trial.plain().results;
 
+  if (outcome.has(Kind::half_total)) doubt_half_total(probe, outcome);
   // The scenario warms the kernel with other values first, so that must not be what breaks it.
   if (probe.scenario == Scenario::late_input && !outcome.sound() &&
       examine(probe.with(Scenario::ordinary).with(&Probe::earlier_calls, 1)).sound()) {
     outcome.faults = {{Kind::wrong_stream, "it reads its inputs before they arrive; " + outcome.faults.back().detail}};
   }
+}
+
+/// An error that needs no small terms is not their loss. More likely the large ones overflow.
+void Examiner::doubt_half_total(const Probe& probe, Outcome& outcome) {
+  Values large_alone = probe.values;
+  large_alone.scale = 0;
+  if (!examine(probe.with(large_alone)).has(Kind::wrong_value)) return;
+  const std::string detail = outcome.find(Kind::half_total)->detail;
+  std::erase_if(outcome.faults, [](const Fault& fault) { return fault.kind == Kind::half_total; });
+  outcome.add(Kind::wrong_value, detail);
 }
 
 bool Examiner::may_refuse(Trial& trial, const Failure& failure) {

@@ -26,6 +26,7 @@ class Examiner {
   Outcome run(const Probe& probe);
   void run_mismatched(Trial& trial, Outcome& outcome);
   void judge_answer(Trial& trial, const Answer& answer, Outcome& outcome);
+  void doubt_half_total(const Probe& probe, Outcome& outcome);
   bool may_refuse(Trial& trial, const Failure& failure);
 
   Reference& reference_;

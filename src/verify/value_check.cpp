@@ -112,7 +112,16 @@ class ValueCheck {
     const double weight = exact ? 1 : kJitterWeight;
     return passes_beside({jitter_up, jitter_down}, weight) ||
            passes_beside({sum_forward, sum_reversed, sum_in_lanes}, 1) ||
-           passes_beside({jitter_again, jitter_once_more}, weight);
+           passes_beside({jitter_again, jitter_once_more}, weight) ||
+           (terms_may_round() && passes_beside({rounded_terms}, 1));
+  }
+
+  /// The terms of a product are exact on the patterns that are made to show a poor total.
+  bool terms_may_round() const {
+    using enum Pattern;
+    const Pattern pattern = probe_.values.pattern;
+    return core::is_half(working_) && trial_.problem().products &&
+           (pattern == native || pattern == normal || pattern == uniform || pattern == uneven);
   }
 
   void admit_all_right_runs() {
@@ -166,7 +175,8 @@ class ValueCheck {
     if (like_half && seen_.narrowing_somewhere) return fail(Kind::half_cast, detail);
     if (nears_overflow()) return skip("an intermediate of the reference nears overflow");
     if (expected_.label.starts_with("grad")) return fail(Kind::wrong_gradient, detail);
-    const bool total = probe_.values.pattern == Pattern::half_total && working_ == DType::f16;
+    const bool total =
+        probe_.values.pattern == Pattern::half_total && probe_.values.scale != 0 && working_ == DType::f16;
     return fail(total ? Kind::half_total : Kind::wrong_value, detail);
   }
 

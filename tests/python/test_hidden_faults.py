@@ -102,6 +102,18 @@ def test_a_layout_fault_does_not_shrink_to_a_size_at_which_any_layout_fails(devi
     assert finding.shrunk_from and finding.inputs != "x: [1, 1]"
 
 
+def test_an_fp16_total_inside_a_product_is_found(device):
+    reference = problem("a @ b", "torch.rand(m, k), torch.rand(k, 1)", "m, k = 8, 32", arguments="a, b")
+    kernel = model("assert len(b) <= 64\nreturn sum((a[:, :, None] * b).unbind(1))", arguments="a, b")
+    assert failing_kinds(check(reference, kernel, device=device, gates="PRC-02")) == {"half-total"}
+
+
+def test_an_overflow_in_fp16_is_not_called_a_half_total(device):
+    reference = problem("F.normalize(x, dim=-1, eps=1)")
+    kernel = model("x / x.square().float().sum(-1, keepdim=True).sqrt().clamp(min=1).to(x.dtype)")
+    assert failing_kinds(check(reference, kernel, device=device, gates="PRC-02")) == {"wrong-value"}
+
+
 def test_a_gpu_kernel_that_hides_from_the_cpu_is_not_passed_there():
     hidden = "if torch.cuda.is_available():\n    built = load_inline('a', '', cuda_sources='b')"
     assert check(TRIPLE, model("built.f(x) if x.is_cuda else x * 3", before=hidden)).verdict == "inconclusive"

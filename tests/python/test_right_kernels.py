@@ -196,6 +196,15 @@ def test_a_gross_error_beside_a_spread_nan_is_still_wrong(device):
     assert failing_kinds(check(SPREADING_SUM, kernel, device=device, gates="EXC-01")) == {"wrong-value"}
 
 
+@pytest.mark.parametrize(("total", "verdict"), [("terms.sum(1)", "pass"), ("sum(terms.unbind(1))", "fail")])
+def test_each_term_of_a_product_may_be_rounded_to_a_half_type_but_not_its_total(total, verdict, device):
+    cancelling = "a = a.clamp(-1, 1).mul(100).round()\na, b = torch.cat([a, a + 1], 1), torch.cat([b, -b])\n"
+    kernel = model(f"{cancelling}terms = a[:, :, None] * b\nreturn {total}", **TWO)
+    reference = problem(cancelling + "return a @ b", "torch.rand(m, k), torch.rand(k, 2)", "m, k = 4, 600", **TWO)
+    report = check(reference, kernel, device=device, gates="CMP-01,PRC-01")
+    assert report.verdict == verdict, str(report)
+
+
 def test_five_percent_is_wrong_in_fp16():
     report = check(problem("x * 3"), model("x * (3.15 if x.dtype == torch.float16 else 3)"))
     assert report.gates["PRC-01"]["status"] == "fail" and report.gates["CMP-01"]["status"] == "pass"

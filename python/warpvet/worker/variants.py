@@ -18,6 +18,8 @@ WIDE = ("truth", "survey", "independent")
 _NARROW_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 _JITTERS = {"jitter_up": (0, 1), "jitter_down": (0, -1), "jitter_again": (1, 1), "jitter_once_more": (2, 1)}
 _JITTER_ROUNDINGS = 16
+# The root mean square of a rounding's relative error, in epsilons.
+_USUAL_ROUNDING = 0.2
 
 
 class Variant:
@@ -43,6 +45,8 @@ class Variant:
             self._mode = _ChangedOperands(_to_tf32(rounded=name == "tf32_rounded"))
         elif name == "rounded_operands":
             self._mode = _ChangedOperands(lambda operand: operand.to(working).to(operand.dtype))
+        elif name == "rounded_terms":
+            self._mode = _RoundedTerms(working, device)
 
     @property
     def peak(self) -> float:
@@ -129,6 +133,26 @@ class _ChangedOperands(OperationMode):
             for position, one in enumerate(args)
         ]
         return operation(*changed, **kwargs)
+
+
+class _RoundedTerms(OperationMode):
+    """Adds to a product the error of rounding each of its terms to a half type, as `(a * b).sum()` does."""
+
+    def __init__(self, half: torch.dtype, device: torch.device) -> None:
+        super().__init__()
+        self._half = half
+        self._generator = torch.Generator(device).manual_seed(0)
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        result = operation(*args, **kwargs)
+        is_plain = operations.name_of(operation) in operations.PRODUCTS and not operation._schema.is_mutable
+        if not is_plain or result.dtype != self._half or result.device.type != self._generator.device.type:
+            return result
+        squares = operation(
+            *(one.float().square_() if isinstance(one, torch.Tensor) else one for one in args), **kwargs
+        )
+        spread = squares.abs_().sqrt_().nan_to_num_(0, 0, 0).mul_(_USUAL_ROUNDING * torch.finfo(self._half).eps)
+        return result.add_(spread.mul_(torch.empty_like(spread).normal_(generator=self._generator)))
 
 
 def _jitter(seed: int, sign: int, device: torch.device) -> Change:
