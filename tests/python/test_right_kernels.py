@@ -205,6 +205,12 @@ def test_each_term_of_a_product_may_be_rounded_to_a_half_type_but_not_its_total(
     assert report.verdict == verdict, str(report)
 
 
+def test_a_small_alpha_does_not_widen_the_rounding_of_terms(device):
+    product = "torch.addmm(a[:1, :1], a, b, beta=0, alpha=1 / 1024)"
+    kernel = model(f"out = {product}\nreturn out * (1 + 0.2 * (out < 0) * (a.dtype == torch.bfloat16)).to(out)", **TWO)
+    assert failing_kinds(check(problem(product, **PRODUCT), kernel, device=device, gates="PRC-01")) == {"wrong-value"}
+
+
 def test_five_percent_is_wrong_in_fp16():
     report = check(problem("x * 3"), model("x * (3.15 if x.dtype == torch.float16 else 3)"))
     assert report.gates["PRC-01"]["status"] == "fail" and report.gates["CMP-01"]["status"] == "pass"

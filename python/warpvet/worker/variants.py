@@ -148,9 +148,8 @@ class _RoundedTerms(OperationMode):
         is_plain = operations.name_of(operation) in operations.PRODUCTS and not operation._schema.is_mutable
         if not is_plain or result.dtype != self._half or result.device.type != self._generator.device.type:
             return result
-        squares = operation(
-            *(one.float().square_() if isinstance(one, torch.Tensor) else one for one in args), **kwargs
-        )
+        squared = [one.float().square_() if isinstance(one, torch.Tensor) else one for one in args]
+        squares = operation(*squared, **kwargs | {key: kwargs[key] ** 2 for key in ("alpha", "beta") if key in kwargs})
         spread = squares.abs_().sqrt_().nan_to_num_(0, 0, 0).mul_(_USUAL_ROUNDING * torch.finfo(self._half).eps)
         return result.add_(spread.mul_(torch.empty_like(spread).normal_(generator=self._generator)))
 
