@@ -3,8 +3,8 @@
 import random
 import sqlite3
 
-# Autotune configurations and unrolled loops. Each takes about half a plain check's time to compile.
-_SLOW_SIGNS = ("Config(", "static_range(")
+# Autotune configurations, unrolled loops and builds. Each mention adds about half a plain check's time.
+_SLOW_SIGNS = ("Config(", "static_range(", "load_inline")
 
 
 def in_judging_order(database: sqlite3.Connection, pairs: list[int]) -> list[int]:
