@@ -95,7 +95,8 @@ Answer Candidate::run(const Probe& probe, const core::Bytes& recipe, const Setup
                                    {"muted", conditions.muted},
                                    {"keep_model", conditions.keep_model},
                                    {"schedule", conditions.schedule},
-                                   {"trace_nan", conditions.trace_nan}};
+                                   {"trace_nan", conditions.trace_nan},
+                                   {"past_stated", conditions.past_stated}};
   Answer answer;
   bool needs_all_queues = false;
   const auto read = [&](const Value& reply) {

@@ -80,8 +80,9 @@ void judge_failure(const Failure& failure, bool may_refuse, Outcome& outcome) {
     case resources:
       return add(may_refuse ? Kind::refusal : Kind::over_budget);
     case slow_compile:
-    case unrolled:
       return add(may_refuse ? Kind::refusal : Kind::hang);
+    case unrolled:
+      return add(Kind::refusal);
     case bad_gradient:
       return add(Kind::wrong_gradient);
     case stray_access:

@@ -238,6 +238,7 @@ struct Conditions {
   bool keep_model = false;  ///< It runs on a new model, which the next run uses too.
   int schedule = 0;         ///< The order of the simulator's blocks and warps.
   bool trace_nan = false;
+  bool past_stated = false;  ///< Some size is over its stated one.
 };
 
 /// The candidate. It is never shown a result of the reference.

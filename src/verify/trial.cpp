@@ -67,6 +67,9 @@ double Trial::unit_scale(const Result& expected) {
 
 Answer Trial::attempt(Conditions conditions) {
   if (build_failure_) return {.failure = build_failure_};
+  conditions.past_stated = std::ranges::any_of(problem().knobs, [&](const Knob& knob) {
+    return probe_.sizes.contains(knob.name) && probe_.sizes.at(knob.name) > knob.stated;
+  });
   return subject_.run(probe_, blueprint_.recipe, setups_.candidate, plain_.inputs, conditions);
 }
 

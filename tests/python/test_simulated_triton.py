@@ -165,7 +165,8 @@ def test_other_gates_try_the_configurations_on_every_path(finding, untuned):
     assert finding in found(judge_tuned(SECOND_CONFIGURATION[finding], untuned, finding[0]))
 
 
-UNROLLED_SUM = """
+def judge_unrolled_sum(sizes, term, gates):
+    definition = f"""
 import triton
 import triton.language as tl
 @triton.jit
@@ -173,17 +174,28 @@ def row_sums(x, out, rows, COLS: tl.constexpr):
     at = tl.program_id(0) * 32 + tl.arange(0, 32)
     total = tl.zeros([32], tl.float32)
     for col in tl.static_range(COLS):
-        total += tl.load(x + at * COLS + col, at < rows)
+        {term}
     tl.store(out + at, total, at < rows)
 """
-
-
-def test_a_sum_that_unrolls_too_far_to_compile_is_a_refusal():
     forward = "out = x.new_empty(len(x))\nrow_sums[(triton.cdiv(len(x), 32),)](x, out, *x.shape)\nreturn out"
-    reference = problem("x.sum(1)", sizes="rows, cols = 24, 6")
-    report = judge(model(forward, before=UNROLLED_SUM), "CMP-01,ORD-01", reference)
-    assert "unrolls into over 1,024" in only(report, "refusal").detail
+    return judge(model(forward, before=definition), gates, problem("x.sum(1)", sizes=sizes))
+
+
+TERM = "total += tl.load(x + at * COLS + col, at < rows)"
+
+
+@pytest.mark.parametrize(("term", "limit"), [(TERM, "4,096"), (f"if col < 1100: {TERM}", "1,024")])
+def test_a_sum_that_unrolls_too_far_to_compile_is_a_refusal(term, limit):
+    report = judge_unrolled_sum("rows, cols = 24, 6", term, "CMP-01,ORD-01")
+    assert f"unrolls into over {limit}" in only(report, "refusal").detail
     assert report.verdict == "pass" and report.hindrance is None and report.gates["ORD-01"]["probes"] > 0
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(1024, "pass"), pytest.param(1000, "fail", marks=pytest.mark.slow)])
+def test_repeated_loads_are_judged_at_sizes_that_stand_for_the_stated_ones(share, verdict):
+    term = f"for _ in tl.static_range(1024): part = tl.load(x + at * COLS + col, at < rows) / {share}"
+    report = judge_unrolled_sum("rows, cols = 1 << 24, 5", f"{term}\n        total += 1024 * part", "CMP-01")
+    assert report.verdict == verdict, str(report)
 
 
 UNKNOWN = 'tl.inline_asm_elementwise("vadd.u32.u32.u32 $0, $1, $1;", "=r,r", [at], tl.int32, False, 1)'

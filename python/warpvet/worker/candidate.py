@@ -127,7 +127,7 @@ class Candidate:
     def _kernel_code(self, request: Message | None = None) -> Iterator[None]:
         simulation = self._tools.simulation
         simulation.begin(request or {})
-        self._unrolling.begin(is_stated=request is None or not request["probe"]["sizes"])
+        self._unrolling.begin(request is not None and request["past_stated"])
         try:
             with foreign_code():
                 yield
