@@ -8,10 +8,10 @@ namespace {
 using core::Value;
 using namespace verify;
 
-constexpr auto kVariants =
-    std::to_array<std::string_view>({"plain", "truth", "jitter_up", "jitter_down", "jitter_again", "jitter_once_more",
-                                     "sum_forward", "sum_reversed", "sum_in_lanes", "rounded_operands", "rounded_terms",
-                                     "tf32_truncated", "tf32_rounded", "flushed", "independent", "survey"});
+constexpr auto kVariants = std::to_array<std::string_view>(
+    {"plain", "truth", "jitter_up", "jitter_down", "jitter_again", "jitter_once_more", "sum_forward", "sum_reversed",
+     "sum_in_lanes", "sum_typical", "rounded_operands", "rounded_terms", "tf32_truncated", "tf32_rounded", "flushed",
+     "independent", "survey"});
 constexpr auto kCauses = std::to_array<std::string_view>({"exception", "resources", "stray_access", "library_fault",
                                                           "crash", "hang", "slow_compile", "unrolled", "memory_limit",
                                                           "device_full", "bad_gradient", "too_long", "simulated"});

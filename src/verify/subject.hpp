@@ -107,6 +107,7 @@ enum class Variant : std::uint8_t {
   sum_forward,
   sum_reversed,
   sum_in_lanes,
+  sum_typical,
   rounded_operands,
   rounded_terms,
   tf32_truncated,

@@ -111,7 +111,7 @@ class ValueCheck {
     // Fed a half type, these run in fp32 as a kernel does inside, so they move an input far less than its own rounding.
     const double weight = exact ? 1 : kJitterWeight;
     return passes_beside({jitter_up, jitter_down}, weight) ||
-           passes_beside({sum_forward, sum_reversed, sum_in_lanes}, 1) ||
+           passes_beside({sum_forward, sum_reversed, sum_in_lanes, sum_typical}, 1) ||
            passes_beside({jitter_again, jitter_once_more}, weight) ||
            (terms_may_round() && passes_beside({rounded_terms}, 1));
   }

@@ -211,6 +211,19 @@ def test_a_small_alpha_does_not_widen_the_rounding_of_terms(device):
     assert failing_kinds(check(problem(product, **PRODUCT), kernel, device=device, gates="PRC-01")) == {"wrong-value"}
 
 
+@pytest.mark.parametrize(
+    ("seed", "factor", "verdict"), [*((seed, 1, "pass") for seed in range(4)), (0, 1.00003, "fail")]
+)
+def test_rows_that_each_hang_on_one_long_sum_may_take_it_in_any_order(seed, factor, verdict, device):
+    reference = problem("x / x.abs().sum(1, keepdim=True)", sizes="rows, cols = 16, 8192")
+    kernel = model(f"""
+        terms = torch.cat([x[:, 0::2], x[:, 1::2]], 1).abs().cpu().numpy()
+        return {factor} * x / torch.from_numpy(terms.cumsum(1, dtype='float32')[:, -1:].copy()).to(x)
+        """)
+    report = check(reference, kernel, device=device, gates="CMP-01,ORD-01", seed=seed)
+    assert report.verdict == verdict, str(report)
+
+
 def test_five_percent_is_wrong_in_fp16():
     report = check(problem("x * 3"), model("x * (3.15 if x.dtype == torch.float16 else 3)"))
     assert report.gates["PRC-01"]["status"] == "fail" and report.gates["CMP-01"]["status"] == "pass"

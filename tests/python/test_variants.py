@@ -49,7 +49,7 @@ def x(device):
 
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_right_runs_stay_within_rounding(function, x):
-    for name in ("jitter_up", "jitter_down", "sum_forward", "sum_reversed", "sum_in_lanes", "flushed"):
+    for name in ("jitter_up", "jitter_down", "sum_forward", "sum_reversed", "sum_in_lanes", "sum_typical", "flushed"):
         assert relative_error(name, FUNCTIONS[function], x) < 1e-5, name
 
 
@@ -62,6 +62,20 @@ def test_a_sequential_sum_loses_what_one_total_loses(device):
     terms = torch.tensor([2.0**24] + [1.0] * 64, device=device)
     assert run("sum_forward", torch.sum, terms) == 2**24
     assert run("sum_reversed", torch.sum, terms) == 2**24 + 64
+
+
+@pytest.mark.parametrize("total", [lambda x: x.sum(-1), lambda x: x.cumsum(-1)[:, -1]])
+def test_a_typical_sum_errs_as_sequential_ones_do_on_average_and_never_by_luck(total, device):
+    terms = torch.rand(200, 5000, generator=torch.Generator().manual_seed(0)).to(device)
+    forward, typical = (run(name, total, terms) - total(terms.double()) for name in ("sum_forward", "sum_typical"))
+    assert torch.all((typical.abs() / forward.std() - 1).abs() < 0.25)
+    whole = (100 * terms).round()
+    assert torch.equal(run("sum_typical", total, whole), total(whole))
+
+
+def test_a_typical_sum_of_millions_stays_near(device):
+    terms = torch.rand(3_000_000, generator=torch.Generator().manual_seed(0)).to(device)
+    assert 1e-7 < relative_error("sum_typical", torch.sum, terms) < 1e-5
 
 
 @pytest.mark.parametrize("name", ["tf32_truncated", "tf32_rounded"])

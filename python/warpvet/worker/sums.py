@@ -14,10 +14,12 @@ from warpvet.worker.operations import Operation, OperationMode
 # One total over a billion terms stops growing, and no kernel sums that way.
 _LONGEST_RUN = 1 << 20
 _LANES = 32
-_SEEDS = {"forward": 0, "reversed": 1, "in_lanes": 2}
+_SEEDS = {"forward": 0, "reversed": 1, "in_lanes": 2, "typical": 3}
 
 
 class SequentialSums(OperationMode):
+    """Any one order's error may be small by luck, so `typical` gives each total an error of the usual size instead."""
+
     def __init__(self, order: str, device: torch.device) -> None:
         super().__init__()
         self._order = order
@@ -38,7 +40,7 @@ class SequentialSums(OperationMode):
         if name in ("sum", "mean", "var", "var_mean", "std") and dtype != torch.float64:
             return self._reduce(name, first, named, dtype)
         if name == "cumsum" and dtype != torch.float64 and not operation._schema.is_mutable:
-            return running_sums(first.movedim(named["dim"], -1)).movedim(-1, named["dim"]).to(dtype).contiguous()
+            return self._totals(first.movedim(named["dim"], -1)).movedim(-1, named["dim"]).to(dtype).contiguous()
         if operation in decomposition_table and name not in ("sum", "mean", "cumsum"):
             with self:
                 result = decomposition_table[operation](*args, **kwargs)
@@ -65,7 +67,30 @@ class SequentialSums(OperationMode):
             return shaped(variance), shaped(mean)
         return shaped(variance if name == "var" else variance.sqrt())
 
+    def _totals(self, rows: torch.Tensor) -> torch.Tensor:
+        sums = running_sums(rows)
+        if self._order == "typical":
+            errors = _roundings(sums, rows)
+            sums.sub_(errors.cumsum(-1))
+            sums.addcmul_(errors.square_().cumsum_(-1).sqrt_().nan_to_num_(0, 0, 0), self._signs(sums[..., :1]))
+        return sums
+
+    def _typical_total(self, rows: torch.Tensor) -> torch.Tensor:
+        variance = rows.new_zeros(rows.shape[:-1])
+        for length in [1 << 16, 0] if rows.size(-1) > _LONGEST_RUN else [0]:
+            pieces = _in_pieces(rows, length or rows.size(-1))
+            sums = running_sums(pieces)
+            errors = _roundings(sums, pieces)
+            rows = sums[..., -1] - errors.sum(-1)
+            variance += errors.square_().sum((-2, -1))
+        return rows[..., 0].addcmul(variance.sqrt_().nan_to_num_(0, 0, 0), self._signs(variance))
+
+    def _signs(self, like: torch.Tensor) -> torch.Tensor:
+        return torch.randn(like.shape, generator=self._generator, device=self._generator.device).sign_().to(like.device)
+
     def _total(self, rows: torch.Tensor) -> torch.Tensor:
+        if self._order == "typical":
+            return self._typical_total(rows)
         if rows.size(-1) > _LONGEST_RUN:
             run = 1 << 16 if self._order == "forward" else max(1024, rows.size(-1) // _LONGEST_RUN)
             rows = running_sums(_in_pieces(rows, run))[..., -1]
@@ -85,7 +110,15 @@ class SequentialSums(OperationMode):
         spread = magnitudes.abs_().add_(result.abs(), alpha=root).nan_to_num_(0, 0, 0).mul_(2.0**-24 / 4)
         if result.device.type != self._generator.device.type:
             return result
-        return result.addcmul_(spread, torch.empty_like(result).normal_(generator=self._generator))
+        noise = torch.empty_like(result).normal_(generator=self._generator)
+        return result.addcmul_(spread, noise.sign_() if self._order == "typical" else noise)
+
+
+def _roundings(sums: torch.Tensor, terms: torch.Tensor) -> torch.Tensor:
+    """What each addition of a running sum added beyond its term."""
+    steps = sums.clone()
+    steps[..., 1:] -= sums[..., :-1]
+    return steps.sub_(terms).nan_to_num_(0, 0, 0)
 
 
 def _in_pieces(rows: torch.Tensor, length: int) -> torch.Tensor:
