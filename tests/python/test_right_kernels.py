@@ -224,6 +224,20 @@ def test_rows_that_each_hang_on_one_long_sum_may_take_it_in_any_order(seed, fact
     assert report.verdict == verdict, str(report)
 
 
+@pytest.mark.parametrize(("first", "verdict"), [(0, "pass"), (1, "fail")])
+def test_nearly_equal_terms_of_a_long_product_may_all_round_one_way(first, verdict, device):
+    reference = problem("a @ b.T", "torch.randn(m, k), torch.randn(m, k)", "m, k = 16, 131072", **TWO)
+    kernel = model(
+        f"""
+        terms = (a[:, None] * b[None])[..., {first}:].cpu().numpy()
+        return torch.from_numpy(terms.cumsum(-1, dtype='float32')[..., -1].copy()).to(a)
+        """,
+        **TWO,
+    )
+    report = check(reference, kernel, device=device, gates="CMP-01")
+    assert report.verdict == verdict, str(report)
+
+
 def test_five_percent_is_wrong_in_fp16():
     report = check(problem("x * 3"), model("x * (3.15 if x.dtype == torch.float16 else 3)"))
     assert report.gates["PRC-01"]["status"] == "fail" and report.gates["CMP-01"]["status"] == "pass"

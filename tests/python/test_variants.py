@@ -73,6 +73,21 @@ def test_a_typical_sum_errs_as_sequential_ones_do_on_average_and_never_by_luck(t
     assert torch.equal(run("sum_typical", total, whole), total(whole))
 
 
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda x: x[0, 0] @ x[0, 1],
+        lambda x: x[0] @ x[1, 0],
+        lambda x: x @ x.mT,
+        lambda x: F.linear(x, x[0], x[0, :, 0]),
+    ],
+)
+def test_a_long_product_has_the_bias_of_one_total(product, device):
+    terms = torch.randn(2, 3, 131072, generator=torch.Generator().manual_seed(0)).to(device) + 1000
+    assert 1e-4 < relative_error("sum_forward", product, terms) < 1e-3
+    assert relative_error("sum_forward", product, terms - 1000) < 1e-4
+
+
 def test_a_typical_sum_of_millions_stays_near(device):
     terms = torch.rand(3_000_000, generator=torch.Generator().manual_seed(0)).to(device)
     assert 1e-7 < relative_error("sum_typical", torch.sum, terms) < 1e-5

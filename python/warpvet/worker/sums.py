@@ -13,6 +13,8 @@ from warpvet.worker.operations import Operation, OperationMode
 
 # One total over a billion terms stops growing, and no kernel sums that way.
 _LONGEST_RUN = 1 << 20
+# In a longer product the total's last place may exceed the spread of its terms, which then all round the same way.
+_LONG_PRODUCT = 1 << 13
 _LANES = 32
 _SEEDS = {"forward": 0, "reversed": 1, "in_lanes": 2, "typical": 3}
 
@@ -105,13 +107,23 @@ class SequentialSums(OperationMode):
         by the root of the summed squares, for which the summed magnitudes over root n stand in.
         """
         result: torch.Tensor = operation(*args, **kwargs)
-        root = math.sqrt(product_terms(name, args))
+        terms = product_terms(name, args)
+        root = math.sqrt(terms)
         magnitudes = operation(*(one.abs() if isinstance(one, torch.Tensor) else one for one in args), **kwargs)
+        if self._order == "forward" and terms > _LONG_PRODUCT and "convolution" not in name and result.numel() > 0:
+            left, right = (args[position] for position in operations.PRODUCTS[name])
+            return result.add_(magnitudes.abs_().mul_(self._first_error(left, right)).nan_to_num_(0, 0, 0))
         spread = magnitudes.abs_().add_(result.abs(), alpha=root).nan_to_num_(0, 0, 0).mul_(2.0**-24 / 4)
         if result.device.type != self._generator.device.type:
             return result
         noise = torch.empty_like(result).normal_(generator=self._generator)
         return result.addcmul_(spread, noise.sign_() if self._order == "typical" else noise)
+
+    def _first_error(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+        """The real error of a matrix product's first element, as a share of its summed magnitudes."""
+        columns = right.mT if right.dim() > 1 else right
+        terms = left[(0,) * (left.dim() - 1)] * columns[(0,) * (columns.dim() - 1)]
+        return ((self._total(terms) - terms.sum(dtype=torch.float64)) / terms.abs().sum()).float()
 
 
 def _roundings(sums: torch.Tensor, terms: torch.Tensor) -> torch.Tensor:

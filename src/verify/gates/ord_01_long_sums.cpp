@@ -27,7 +27,7 @@ const Gate ord_01 = {
     .contract = "keeps a long reduction within the rounding of a valid summation order",
     .method =
         "Each size that a sum runs over is made long, with signed, positive and constant terms. Forward, reversed and "
-        "strided sequential sums set the allowance.",
+        "strided sequential sums, and their usual error, set the allowance.",
     .run = run,
 };
 
