@@ -59,10 +59,16 @@ std::optional<Probe> Inquiry::stated_kernels() {
   return probe && reaches_more(probe->with(Values{Pattern::native})) ? probe : std::nullopt;
 }
 
-std::vector<Probe> Inquiry::each_config(const Probe& probe) {
-  std::vector<Probe> probes = {probe};
+std::vector<Probe> Inquiry::other_configs(const Probe& probe) {
+  std::vector<Probe> probes;
   const int count = std::min(peek(probe).seen.configs, kMostConfigs);
   for (int config = 1; config < count; ++config) probes.push_back(probe.with(&Probe::config, config));
+  return probes;
+}
+
+std::vector<Probe> Inquiry::each_config(const Probe& probe) {
+  std::vector<Probe> probes = other_configs(probe);
+  probes.insert(probes.begin(), probe);
   return probes;
 }
 

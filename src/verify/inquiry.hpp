@@ -36,7 +36,9 @@ class Inquiry {
   std::optional<Probe> other_mode();
   /// The same, of the stated sizes.
   std::optional<Probe> stated_kernels();
-  /// The probe under each configuration of the autotuners that it reaches, up to a limit. The first is itself.
+  /// The probe under each further configuration of the autotuners that it reaches, up to a limit.
+  std::vector<Probe> other_configs(const Probe& probe);
+  /// The probe itself, and then those.
   std::vector<Probe> each_config(const Probe& probe);
   /// The base, after so many calls that no harness is still warming up.
   Probe warmed();

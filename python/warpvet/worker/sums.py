@@ -13,6 +13,7 @@ from warpvet.worker.operations import Operation, OperationMode
 
 # One total over a billion terms stops growing, and no kernel sums that way.
 _LONGEST_RUN = 1 << 20
+_FORWARD_RUN = 1 << 16
 # In a longer product the total's last place may exceed the spread of its terms, which then all round the same way.
 _LONG_PRODUCT = 1 << 13
 _LANES = 32
@@ -42,7 +43,7 @@ class SequentialSums(OperationMode):
         if name in ("sum", "mean", "var", "var_mean", "std") and dtype != torch.float64:
             return self._reduce(name, first, named, dtype)
         if name == "cumsum" and dtype != torch.float64 and not operation._schema.is_mutable:
-            return self._totals(first.movedim(named["dim"], -1)).movedim(-1, named["dim"]).to(dtype).contiguous()
+            return self._cumulative(first.movedim(named["dim"], -1)).movedim(-1, named["dim"]).to(dtype).contiguous()
         if operation in decomposition_table and name not in ("sum", "mean", "cumsum"):
             with self:
                 result = decomposition_table[operation](*args, **kwargs)
@@ -69,7 +70,7 @@ class SequentialSums(OperationMode):
             return shaped(variance), shaped(mean)
         return shaped(variance if name == "var" else variance.sqrt())
 
-    def _totals(self, rows: torch.Tensor) -> torch.Tensor:
+    def _cumulative(self, rows: torch.Tensor) -> torch.Tensor:
         sums = running_sums(rows)
         if self._order == "typical":
             errors = _roundings(sums, rows)
@@ -79,7 +80,7 @@ class SequentialSums(OperationMode):
 
     def _typical_total(self, rows: torch.Tensor) -> torch.Tensor:
         variance = rows.new_zeros(rows.shape[:-1])
-        for length in [1 << 16, 0] if rows.size(-1) > _LONGEST_RUN else [0]:
+        for length in [_FORWARD_RUN, 0] if rows.size(-1) > _LONGEST_RUN else [0]:
             pieces = _in_pieces(rows, length or rows.size(-1))
             sums = running_sums(pieces)
             errors = _roundings(sums, pieces)
@@ -94,7 +95,7 @@ class SequentialSums(OperationMode):
         if self._order == "typical":
             return self._typical_total(rows)
         if rows.size(-1) > _LONGEST_RUN:
-            run = 1 << 16 if self._order == "forward" else max(1024, rows.size(-1) // _LONGEST_RUN)
+            run = _FORWARD_RUN if self._order == "forward" else max(1024, rows.size(-1) // _LONGEST_RUN)
             rows = running_sums(_in_pieces(rows, run))[..., -1]
         elif self._order == "in_lanes":
             rows = running_sums(_in_pieces(rows, _LANES).mT)[..., -1]

@@ -1,5 +1,3 @@
-#include <span>
-
 #include "verify/gate.hpp"
 #include "verify/inquiry.hpp"
 
@@ -41,10 +39,10 @@ void vary_model(Inquiry& inquiry) {
 }
 
 void try_configs(Inquiry& inquiry, const Probe& probe) {
-  const std::vector<Probe> probes = inquiry.each_config(probe);
-  if (probes.size() < 2) return;
+  const std::vector<Probe> others = inquiry.other_configs(probe);
+  if (others.empty()) return;
   inquiry.judge(probe.with(Scenario::tuning));
-  for (const Probe& other : std::span(probes).subspan(1)) inquiry.judge(other);
+  for (const Probe& other : others) inquiry.judge(other);
 }
 
 void vary_autotuning(Inquiry& inquiry) {

@@ -51,8 +51,8 @@ void run(Inquiry& inquiry) {
   };
 
   const Probe ragged = base.at(shapes.primes());
-  if (!ragged.sizes.empty() && shapes.affordable(ragged.sizes) && inquiry.peek(ragged).answered) {
-    for (const Probe& probe : inquiry.each_config(ragged)) judge(probe);
+  if (judge(ragged)) {
+    for (const Probe& probe : inquiry.other_configs(ragged)) judge(probe);
     // Padding that reads as zero beats every negative value, and hides among signed ones.
     judge(ragged.with(Values{Pattern::uniform, 1, -2}));
     judge(ragged.with(Values{Pattern::uniform, 1, 1}));
@@ -60,7 +60,6 @@ void run(Inquiry& inquiry) {
       for (const Probe& probe : inquiry.each_config(other_mode->at(ragged.sizes))) judge(probe);
     }
   } else {
-    judge(ragged);
     vary_one_at_a_time(inquiry);
   }
   for (const Sizes& sizes :

@@ -19,7 +19,7 @@ std::vector<Probe> choose_probes(Inquiry& inquiry) {
   std::vector<Probe> probes = {in_whole_vectors(inquiry, ragged), inquiry.base(),
                                inquiry.base().at(inquiry.shapes().smallest())};
   const auto more = std::back_inserter(probes);
-  std::ranges::copy_if(inquiry.each_config(ragged), more, &Probe::config);
+  std::ranges::copy(inquiry.other_configs(ragged), more);
   if (const auto other = inquiry.other_mode()) std::ranges::copy(inquiry.each_config(other->at(ragged.sizes)), more);
   if (const auto stated = inquiry.stated_kernels()) std::ranges::copy(inquiry.each_config(*stated), more);
   return probes;
