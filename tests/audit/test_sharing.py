@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import itertools
 import re
 import shutil
 import socket
@@ -57,6 +56,10 @@ def test_checks_spread_over_the_gpus():
 def as_report(fields):
     findings = [types.SimpleNamespace(**finding) for finding in fields["findings"]]
     return types.SimpleNamespace(**fields | {"findings": findings}, to_dict=lambda: fields)
+
+
+def number_of(kernel):
+    return int(re.search(r"# (\d+)", kernel)[1])
 
 
 @pytest.fixture
@@ -148,7 +151,7 @@ def test_kernels_are_mixed_and_one_with_many_configurations_starts_early(warpvet
     kernels["k39"] += "# " + "triton.Config({}), " * 16
     write_lines("rows.jsonl", kernels)
     assert warpvet("audit", "rows.jsonl", "--db", "a.db", "--device", "cpu", "--jobs", 1)[0] == 0
-    places = [int(re.search(r"# (\d+)", one)[1]) for one in judged]
+    places = list(map(number_of, judged))
     assert sorted(places) == list(range(40)) and 39 in places[:8] and max(places[1:10]) > 20
 
 
@@ -174,16 +177,18 @@ def test_a_check_that_is_always_lost_stays_pending_and_the_rest_go_on(audit_with
 
 
 def test_no_kernel_is_blamed_for_a_full_disk(audit_with, monkeypatch):
-    turns = itertools.count()
+    before_full = []
 
     def judge(kernel, device):
-        if next(turns) < 2:
+        if len(before_full) < 2:
+            before_full.append(number_of(kernel))
             return made_up_report()
         monkeypatch.setattr(shutil, "disk_usage", lambda folder: types.SimpleNamespace(free=0))
         return made_up_report("CMP-01 raises", detail="RuntimeError: ptxas failed")
 
     code, err, found = audit_with(judge, jobs=1)
-    assert (code, found.count("pass"), found.count(None)) == (3, 2, 2) and "is full" in err
+    assert found == ["pass" if number in before_full else None for number in range(4)]
+    assert (code, found.count("pass")) == (3, 2) and "is full" in err
 
 
 def test_a_machine_that_starts_no_worker_records_nothing(audit_with):
