@@ -36,7 +36,7 @@ enum class Member : std::uint8_t {
 
 /// The inputs, or their gradients. A gradient that is left out is not written.
 struct Inputs {
-  std::optional<Tensor> q = {}, k = {};  ///< [B, T, H, K], of v's dtype.
+  std::optional<Tensor> q = {}, k = {};  ///< [B, T, H, K]
   std::optional<Tensor> v = {};          ///< [B, T, HV, V]
   std::optional<Tensor> g = {}, beta = {}, b = {}, w = {};
   std::optional<Tensor> a_log = {};            ///< [HV], with `activate_gate`.

@@ -6,9 +6,29 @@
 
 namespace warpvet::gpu {
 
-void* driver_symbol(const char* name) {
-  static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
+namespace {
+
+/// The kernels are built with CUDA 13, and an older driver would only call their images invalid.
+constexpr int kLeastVersion = 13000;
+
+void* open_driver() {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW);
   if (library == nullptr) throw core::CannotJudge("no NVIDIA driver is installed (libcuda.so.1 was not found)");
+  int version = 0;
+  if (void* symbol = dlsym(library, "cuDriverGetVersion"))
+    reinterpret_cast<decltype(&cuDriverGetVersion)>(symbol)(&version);
+  if (version < kLeastVersion) {
+    throw core::CannotJudge(
+        core::cat("warpvet needs an NVIDIA driver for CUDA 13 (release 580 or newer), and this one is for CUDA ",
+                  version / 1000, ".", version % 1000 / 10));
+  }
+  return library;
+}
+
+}  // namespace
+
+void* driver_symbol(const char* name) {
+  static void* const library = open_driver();
   void* symbol = dlsym(library, name);
   if (symbol == nullptr) throw core::CannotJudge(core::cat("the NVIDIA driver is too old: it lacks ", name));
   return symbol;

@@ -14,13 +14,13 @@ target_link_libraries(warpvet_recurrence PRIVATE Threads::Threads ${CMAKE_DL_LIB
 
 # A self-test's pass is for one build, and the host code is part of it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.hpp *.cu *.cuh)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
-set(digest "")
-foreach(source IN LISTS sources)
-  file(SHA256 "${source}" own)
-  string(SHA256 digest "${digest}${own}")
-endforeach()
-set_source_files_properties(approval.cpp PROPERTIES COMPILE_DEFINITIONS "WARPVET_SOURCES_DIGEST=\"${digest}\"")
+set(digest "${CMAKE_CURRENT_BINARY_DIR}/sources_digest.cpp")
+add_custom_command(
+  OUTPUT "${digest}"
+  COMMAND "${CMAKE_COMMAND}" "-DSOURCES=${sources}" "-DOUTPUT=${digest}" -P "${PROJECT_SOURCE_DIR}/cmake/DigestSources.cmake"
+  DEPENDS ${sources}
+  VERBATIM)
+target_sources(warpvet_recurrence PRIVATE "${digest}")
 
 if(WARPVET_NVCC AND WARPVET_CUDA_INCLUDE)
   target_sources(warpvet_recurrence PRIVATE cuda/driver_queue.cpp ../gpu/driver.cpp)

@@ -31,7 +31,7 @@ std::filesystem::path approval_file(const Card& card) {
   const std::filesystem::path cache = cache_folder();
   if (cache.empty()) return {};
   std::uint64_t digest = 0xCBF29CE484222325;
-  mix(digest, WARPVET_SOURCES_DIGEST);
+  mix(digest, sources_digest());
   mix(digest, card.identity);
   if (const chunked::Architecture* architecture = chunked::architecture_for(card.capability)) {
     for (const MemberKinds& member : kMembers) {

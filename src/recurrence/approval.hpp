@@ -11,6 +11,9 @@ struct Card {
   std::string identity;  ///< Its name, and its driver's version.
 };
 
+/// Of the library's source files. The build defines it.
+const char* sources_digest();
+
 /// Only `warpvet selftest` writes it. Empty if the user has no cache folder.
 std::filesystem::path approval_file(const Card& card);
 /// Whether the card has chunked kernels that it may not use yet.

@@ -107,10 +107,6 @@ void read_sizes(const ops::Call& call, Problem& problem) {
   check_shape("v", in.v, each_value(problem));
   if (problem.heads % problem.key_heads != 0)
     refuse("v must have a multiple of q's ", problem.key_heads, " heads, and has ", problem.heads);
-  if (in.k->dtype != in.q->dtype || in.v->dtype != in.q->dtype) {
-    refuse("q, k and v must have one dtype, and are ", dtype_name(*in.q), ", ", dtype_name(*in.k), " and ",
-           dtype_name(*in.v));
-  }
   problem.sequences = problem.batches;
   if (call.cu_seqlens) {
     check_table(*call.cu_seqlens);
@@ -172,7 +168,7 @@ Problem outline(const ops::Call& call) {
   check_options(call, member.name);
   check_shape("initial_state", call.inputs.initial_state, states(problem));
   check_shape("initial_key_sum", call.inputs.initial_key_sum, key_sums(problem));
-  problem.dtype = dtype_of(*call.inputs.q);
+  problem.dtype = dtype_of(*call.inputs.v);
   problem.scale = static_cast<float>(scale_of(call));
   return problem;
 }

@@ -31,6 +31,8 @@ void check_room(std::string_view name, std::span<std::byte> buffer, const Arena&
     throw UsageError(cat("the ", name, " must have ", arena.used(), " bytes, and has ", buffer.size()));
 }
 
+bool is_mixed(const ops::Inputs& in) { return in.q->dtype != in.v->dtype || in.k->dtype != in.v->dtype; }
+
 std::string show_capability(int capability) { return cat(capability / 10, ".", capability % 10); }
 
 }  // namespace
@@ -50,6 +52,7 @@ Dispatch::Dispatch(const ops::Call& call, int capability, Chunking chunking)
     choose_kernels(capability);
   // dq is a small difference of the numerator's share and the denominator's, which 16 bits would lose.
   if (call.options.normalize) sizes_.dtype = DType::f32;
+  if (chunked_ == nullptr && is_mixed(call.inputs)) sizes_.dtype = DType::f32;
 }
 
 void Dispatch::choose_kernels(int capability) {
@@ -58,6 +61,8 @@ void Dispatch::choose_kernels(int capability) {
     slow_because_ = "there are no chunked kernels for compute capability " + show_capability(capability);
   } else if (call_.options.normalize) {
     slow_because_ = "normalize needs fp32 arithmetic";
+  } else if (sizes_.dtype == DType::f16 && is_mixed(call_.inputs)) {
+    slow_because_ = "q and k may not fit in v's float16";
   } else if (!chunked::supports(sizes_)) {
     slow_because_ = cat("the ", found->name, " kernels take ", chunked::kSupported, ", and got ",
                         core::kDTypeNames.at(static_cast<int>(sizes_.dtype)), " with ", sizes_.key_size, " and ",

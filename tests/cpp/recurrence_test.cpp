@@ -4,6 +4,7 @@
 
 #include "chunk_form.hpp"
 #include "recurrence/call.hpp"
+#include "recurrence/cuda/tensor_map.hpp"
 #include "support.hpp"
 
 namespace warpvet::testing {
@@ -101,6 +102,25 @@ TEST(Recurrence, TheChunkFormEqualsTheOracle) {
 TEST(Recurrence, TheChunkFormsGateGradientDoesNotCancelUnderStrongDecay) {
   const cpu::HeadSizes sizes{Gate::channel, Erase::channel, 100, 6, 4};
   expect_equal_forms(sizes, Sample(sizes, 3, -21, -19), 64);
+}
+
+TEST(Recurrence, OnlyASmallTensorsMapOnBlackwellLosesBit85) {
+  const auto changed_bytes = [](std::uint64_t tokens, int capability) {
+    TensorMap map{};
+    std::ranges::fill(map.bytes, 0xFF);
+    // One head of 64 channels in rows of 1,024 bytes, so 129 tokens are the first to span 128 KiB.
+    cuda::mend(map, {nullptr, core::DType::bf16, {64, 1, tokens, 1}, {16, 1024, 16}}, capability);
+    std::vector<std::pair<int, int>> changed;
+    for (int at = 0; at < 128; ++at) {
+      if (map.bytes[at] != 0xFF) changed.emplace_back(at, map.bytes[at]);
+    }
+    return changed;
+  };
+  const std::vector<std::pair<int, int>> cleared = {{10, 0xDF}};
+  EXPECT_EQ(changed_bytes(128, 100), cleared);
+  EXPECT_EQ(changed_bytes(128, 103), cleared);
+  EXPECT_TRUE(changed_bytes(129, 100).empty());
+  EXPECT_TRUE(changed_bytes(128, 90).empty());
 }
 
 }  // namespace

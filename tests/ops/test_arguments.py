@@ -9,7 +9,7 @@ import torch
 from running import MEMBERS, device_of
 
 from warpvet import UsageError, ops
-from warpvet.ops import _passes
+from warpvet.ops import _keywords, _passes
 from warpvet.ops._samples import function_of, sample
 
 GOOD = sample("kda", (1, 6, 2, 4, 3), torch.float32)
@@ -19,7 +19,6 @@ WRONG = {
     "v must have a multiple of q's 2 heads, and has 1": {"v": GOOD["v"][:, :, :1]},
     "g must have shape [B, T, HV, K] = [1, 6, 2, 4], and has [1, 6, 2]": {"g": GOOD["beta"]},
     "kda needs g of shape [B, T, HV, K], and got none": {"g": None},
-    "one dtype, and are float32, float16 and float32": {"k": GOOD["k"].half()},
     "beta must be bfloat16, float16, float32 or float64, and is int64": {"beta": GOOD["beta"].long()},
     "beta must be bfloat16, float16, float32 or float64, and is bool": {"beta": GOOD["beta"].bool()},
     "v must be a tensor, and is a list": {"v": [1.0]},
@@ -45,6 +44,12 @@ WRONG = {
     "does not support the argument cp_context": {"cp_context": object()},
     "does not support the argument head_first": {"head_first": True},
     "does not support the argument return_intermediate_states": {"return_intermediate_states": True},
+    "no argument initial_states; did you mean initial_state?": {"initial_states": torch.ones(1, 2, 4, 3)},
+    "no argument cu_seq_lens; did you mean cu_seqlens?": {"cu_seq_lens": [0, 2, 6]},
+    "no argument use_qk_l2norm; did you mean use_qk_l2norm_in_kernel?": {"use_qk_l2norm": True},
+    "no argument Scale; did you mean scale?": {"Scale": 1.0},
+    "no argument slots, and a tensor is never ignored": {"slots": torch.tensor([0])},
+    "no argument memory, and a tensor is never ignored": {"memory": (None, GOOD["q"])},
 }
 
 
@@ -101,3 +106,31 @@ def test_the_old_name_of_state_v_first_warns_as_in_fla():
     assert state.shape == (1, 1, 6, 4) and warned[0].filename == __file__
     with pytest.raises(UsageError, match="both were given"):
         ops.fused_recurrent_gla(q, q, v, state_v_first=True, transpose_state_layout=True)
+
+
+def test_any_option_with_one_letter_wrong_is_refused():
+    draw = random.Random(2)
+    for name in sorted(name for name in _keywords.OPTIONS if len(name) > 4):
+        at = draw.randrange(len(name))
+        for wrong in name[:at] + name[at + 1 :], name[:at] + "x" + name[at:], name[:at] + "x" + name[at + 1 :]:
+            with pytest.raises(UsageError, match="did you mean"):
+                ops.chunk_kda(**GOOD, **{wrong: True})
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_only_keywords_that_are_known_to_mean_nothing_are_ignored_in_silence(compiles):
+    function = torch.compile(ops.chunk_kda, fullgraph=True, backend="eager") if compiles else ops.chunk_kda
+    expected = ops.chunk_kda(**GOOD)[0]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "warpvet")
+        assert torch.equal(function(**GOOD, use_cache=True, position_ids=torch.arange(6), chunk_size=32)[0], expected)
+    with pytest.warns(UserWarning, match="no argument layer_number"):
+        assert torch.equal(function(**GOOD, layer_number=3)[0], expected)
+
+
+@pytest.mark.parametrize("prefix", ["chunk", "fused_recurrent"])
+def test_gated_delta_net_ignores_a_lower_bound_as_fla_does(prefix):
+    function = function_of("gated_delta_rule", prefix)
+    inputs = sample("gated_delta_rule", (1, 6, 2, 4, 3)) | {"use_gate_in_kernel": True, "A_log": torch.zeros(2)}
+    with pytest.warns(UserWarning, match="no lower_bound"):
+        assert torch.equal(function(**inputs, lower_bound=-5.0)[0], function(**inputs)[0])

@@ -12,6 +12,7 @@ from warpvet.ops._samples import GATES, bound, function_of, sample, truth
 
 SHAPE = 1, 100, 2, 64, 64
 WITH_BETA = [member for member in MEMBERS if "beta" in GATES[member]]
+GATE_CURVES = [row for row in itertools.product(GATED, (None, -5.0)) if row != ("gated_delta_rule", -5.0)]
 
 
 def normal(*shape, seed=5):
@@ -39,9 +40,7 @@ def test_l2norm_of_grouped_heads(backend, member):
     agree(backend, with_options(member, use_qk_l2norm_in_kernel=True), by_hand, inputs, bound(member))
 
 
-@pytest.mark.parametrize(
-    "backend, member, least", cases(EVERYWHERE, *itertools.product(GATED, (None, -5.0)), share=0.2)
-)
+@pytest.mark.parametrize("backend, member, least", cases(EVERYWHERE, *GATE_CURVES, share=0.2))
 def test_the_gate_inside_the_kernel(backend, member, least):
     def by_hand(g, A_log, dt_bias, **others):
         rate = A_log.exp().view(-1, *[1] * (g.ndim - 3))
@@ -161,3 +160,15 @@ def test_gates_that_are_left_out_or_come_in_another_form():
         (ops.chunk_linear_attn(**kda, normalize=False, use_cache=True, attention_mask=None, head_first=False), plain),
     ]
     assert [torch.equal(found[0], expected[0]) for found, expected in pairs] == [True] * len(pairs)
+
+
+MIXED = [("chunk", "k", "bfloat16"), ("chunk", "q", "float16"), ("fused_recurrent", "k", "bfloat16")]
+
+
+@pytest.mark.parametrize("backend, prefix, wide, dtype", cases(EVERYWHERE, *MIXED, share=0.4))
+def test_q_k_and_v_may_differ_in_dtype(backend, prefix, wide, dtype):
+    function, inputs = function_of("gla", prefix), sample("gla", (1, 70, 1, 64, 64), getattr(torch, dtype))
+    inputs[wide] = sample("gla", (1, 70, 1, 64, 64), torch.float32)[wide]
+    found = run(backend, function, inputs, by_token=(prefix, dtype) != ("chunk", "bfloat16"))
+    assert_within(found, truth(function, inputs), bound("gla"))
+    assert (found["o"].dtype, found[f"d{wide}"].dtype) == (inputs["v"].dtype, torch.float32)

@@ -53,9 +53,9 @@ def test_autocast_narrows_q_k_and_v_and_leaves_the_gate(backend):
             return ops.chunk_simple_gla(**inputs)
 
     narrow = sample("simple_gla", (1, 70, 1, 64, 64))
-    found = run(backend, under_autocast, {name: tensor.float() for name, tensor in narrow.items()})
-    expected = run(backend, ops.chunk_simple_gla, narrow)
-    assert (found["o"].dtype, found["dq"].dtype) == (torch.bfloat16, torch.float32)
+    found = run(backend, under_autocast, {name: tensor.float() for name, tensor in narrow.items()}, narrow["v"])
+    expected = run(backend, ops.chunk_simple_gla, narrow, narrow["v"])
+    assert (found["o"].dtype, found["dq"].dtype) == (torch.float32, torch.float32)
     assert all(torch.equal(found[name].float(), expected[name].float()) for name in found)
 
 

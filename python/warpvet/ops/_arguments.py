@@ -1,6 +1,7 @@
 """Turns the arguments of any of the fourteen functions into a call of the one operator. torch.compile traces this."""
 
 import numbers
+import operator
 import warnings
 from typing import Any
 
@@ -9,16 +10,11 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from warpvet._native import UsageError
-from warpvet.ops import _backends, _eager
-from warpvet.ops._call import TENSORS, Settings, check_offsets
+from warpvet.ops import _backends, _eager, _keywords
+from warpvet.ops._call import TENSORS, Settings, check_offsets, has_chunked_kernels
 
 Results = tuple[Tensor, Any]
 
-_UNSUPPORTED = {
-    *("cp_context", "gv", "head_first", "out", "return_intermediate_states", "reverse"),
-    *("inplace_final_state", "num_accepted_tokens", "ssm_state_indices"),
-}
-_TENSOR_NAMES = {*TENSORS, "gk", "g_gamma", "cu_seqlens_cpu"}
 _WITHOUT_GATE = {"gated_delta_rule": "delta_rule", "gla": "linear_attn", "simple_gla": "linear_attn"}
 
 
@@ -31,18 +27,23 @@ def by_token(member: str, q: Tensor, k: Tensor, v: Tensor, /, **others: Any) -> 
 
 
 def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], token_by_token: bool) -> Results:
-    """Keyword arguments that mean nothing here are ignored, since model libraries pass on their own."""
+    """`_only_if_fast` is for `compat.fla`, which would rather be refused than go token by token on a GPU."""
+    only_if_fast = others.pop("_only_if_fast", False)
     given: dict[str, Any] = {"q": q, "k": k, "v": v}
     given.update({name: value for name, value in others.items() if value is not None and name not in given})
     if isinstance(given.get("initial_state"), (tuple, list)):
         given["initial_state"], given["initial_key_sum"] = _pair(given["initial_state"], given.get("normalize"))
     _check_types(given)
+    if member == "gated_delta_rule" and "lower_bound" in given:
+        _keywords.warn("Gated DeltaNet's gate has no lower_bound, so it is ignored, as in fla")
+        del given["lower_bound"]
     member = _fill_in_gates(member, given)
     _fill_in_activation(given)
     home = q.device
     kind = home.type
     backend = _backends.choose(kind, home.index, _backends.forced())
-    if kind != "meta" and torch.is_autocast_enabled(kind) and q.dtype != torch.float64:
+    autocasts = kind != "meta" and torch.is_autocast_enabled(kind) and q.dtype != torch.float64
+    if autocasts:
         narrow = torch.get_autocast_dtype(kind)
         given.update({name: given[name].to(narrow) for name in ("q", "k", "v")})
     tensors = [given.get(name) for name in TENSORS]
@@ -63,6 +64,12 @@ def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], t
         for_backward=torch.is_grad_enabled() and any([one.requires_grad for one in tensors if one is not None]),
         keeps_state=bool(given.get("output_final_state")),
     )
+    if only_if_fast and not token_by_token and q.ndim == v.ndim == 4:
+        dtypes = given["q"].dtype, given["k"].dtype, given["v"].dtype
+        # Under torch.compile these may be symbols, which `index` pins.
+        keys, values = operator.index(q.shape[3]), operator.index(v.shape[3])
+        if not has_chunked_kernels(member, backend, settings.normalize, dtypes, keys, values):
+            raise UsageError("there are no chunked kernels for this call")
     o: Any
     if kind == "cuda" and _backends.is_on_host(backend):
         made = _eager.run([None if one is None else one.cpu() for one in tensors], settings)
@@ -70,7 +77,7 @@ def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], t
     else:
         o, state, key_sum = _eager.run(tensors, settings)[:3]
     kept = state if settings.keeps_state else None
-    return o, (kept, key_sum) if settings.normalize else kept
+    return o.to(v.dtype) if autocasts else o, (kept, key_sum) if settings.normalize else kept
 
 
 def _pair(state: Any, normalizes: Any) -> Any:
@@ -93,13 +100,17 @@ def _is_v_first(given: dict[str, Any]) -> bool:
 
 def _check_types(given: dict[str, Any]) -> None:
     for name, value in given.items():
-        if name in _TENSOR_NAMES:
+        if name in _keywords.TENSOR_NAMES:
             if value is not None or name in ("q", "k", "v"):
                 _check_tensor(name, value, given["q"])
-        elif name in _UNSUPPORTED and value is not False:
+        elif name in _keywords.UNSUPPORTED and value is not False:
             raise UsageError(f"warpvet.ops does not support the argument {name}")
         elif name in ("scale", "lower_bound") and not isinstance(value, (float, numbers.Real)):
             raise UsageError(f"{name} must be a number or None, and is a {type(value).__name__}")
+        elif name not in _keywords.KNOWN:
+            parts = value if isinstance(value, (tuple, list)) else [value]
+            if reason := _keywords.objection(name, any([isinstance(part, Tensor) for part in parts])):
+                raise UsageError(reason)
 
 
 def _check_tensor(name: str, value: Any, q: Tensor) -> None:

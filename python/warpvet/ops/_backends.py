@@ -36,6 +36,16 @@ def choose(device_type: str, ordinal: int | None, name: str) -> str:
     return f"cuda {capability} {(when_chosen if chunking == Chunking.allowed else chunking).name}"
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def can_open(ordinal: int) -> bool:
+    """False if the driver is too old, or this build has no kernels."""
+    try:
+        _for_gpu(ordinal, "")
+    except RuntimeError:
+        return False
+    return True
+
+
 @functools.cache
 def _for_gpu(ordinal: int, name: str) -> tuple[int, Chunking]:
     capability, identity = _recurrence.describe_card(ordinal)

@@ -1,5 +1,6 @@
 """One call, as the C++ library takes it."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -96,3 +97,36 @@ def bind(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings, earlier:
     if cu_seqlens is not None and cu_seqlens.is_cpu:
         check_offsets(cu_seqlens, inputs.q.shape[1])
     return call, described
+
+
+def outline(
+    member: str, backend: str, dtypes: Sequence[torch.dtype], keys: int, values: int, **options: bool
+) -> _recurrence.Call:
+    """A call of one token with no memory. `dtypes` are those of q, k and v."""
+    channels = {"k": (keys,), "v": (values,), "": ()}
+    kinds = {"q": "k", "k": "k", "v": "v"} | GATES[member]
+    types = dict.fromkeys(kinds, torch.float32) | dict(zip("qkv", dtypes, strict=True))
+    inputs = [
+        (0, number_of(types[name], name), (1, 1, 1, *channels[kinds[name]]), ()) if name in kinds else None
+        for name in Inputs._fields
+    ]
+    flags = dict.fromkeys(Settings._fields[4:], False) | options
+    return _recurrence.Call(inputs, None, Settings(member, backend, None, None, **flags), *_backends.target_of(backend))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def has_chunked_kernels(
+    member: str, backend: str, normalize: bool, dtypes: tuple[torch.dtype, ...], keys: int, values: int
+) -> bool:
+    """Also true of a back end that was forced to do without them, and of the CPU, where there is no better way."""
+    return _has_chunked_kernels(member, backend, normalize, dtypes, keys, values)
+
+
+@functools.cache
+def _has_chunked_kernels(
+    member: str, backend: str, normalize: bool, dtypes: tuple[torch.dtype, ...], keys: int, values: int
+) -> bool:
+    try:
+        return not outline(member, backend, dtypes, keys, values, normalize=normalize).slow_because
+    except UsageError:
+        return False

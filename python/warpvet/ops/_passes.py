@@ -47,7 +47,7 @@ def _saved_for_a_chunk(dtype: torch.dtype, keys: int, values: int, has_offsets: 
 def make_results(place: Place, inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> Made:
     """o, the final state, the final sum of keys, and what the backward needs."""
     batches, tokens, heads, values = inputs.v.shape
-    keys, dtype = inputs.q.shape[3], inputs.q.dtype
+    keys, dtype = inputs.q.shape[3], inputs.v.dtype
     sequences = batches if cu_seqlens is None else cu_seqlens.shape[0] - 1
     # With offsets, any sequence may end in a chunk that is not full.
     chunks = batches * ((tokens + _CHUNK - 1) // _CHUNK) if cu_seqlens is None else tokens // _CHUNK + sequences + 1

@@ -28,17 +28,20 @@ class Case:
     heads: int = 8
     prefix: str = "chunk"
     tokens: int = 263
+    # q, k and v are views of one buffer of under 128 KiB, whose tensor maps some drivers get wrong on Blackwell.
+    is_strided: bool = False
 
     def __str__(self) -> str:
         dtype = str(self.dtype).removeprefix("torch.")
-        return f"{self.prefix}_{self.member}, {dtype}, {self.tokens} x {self.heads} x {self.keys} x {self.values}"
+        sizes = f"{self.tokens} x {self.heads} x {self.keys} x {self.values}"
+        return f"{self.prefix}_{self.member}, {dtype}, {sizes}" + (", strided" if self.is_strided else "")
 
 
 def _cases(is_gpu: bool) -> Iterator[Case]:
     """Every kernel on a GPU. Elsewhere time is short, so the members share out the dtypes and sizes."""
     if not is_gpu:
         for index, member in enumerate(_samples.GATES):
-            yield Case(member, _HALVES[index % 2], *_HEAD_SIZES[index % 4], heads=1)
+            yield Case(member, _HALVES[index % 2], *_HEAD_SIZES[index % 4], heads=1, is_strided=index == 3)
         return
     for member in _samples.GATES:
         yield from (Case(member, dtype, *sizes) for dtype, sizes in itertools.product(_HALVES, _HEAD_SIZES))
@@ -46,6 +49,7 @@ def _cases(is_gpu: bool) -> Iterator[Case]:
         yield from (Case(member, torch.bfloat16, keys, 128, heads=40) for keys in (64, 128))
         # A long sequence of few heads is cut into segments.
         yield from (Case(member, dtype, size, size, 4, tokens=1700) for dtype in _HALVES for size in (64, 128))
+        yield Case(member, torch.bfloat16, 64, 64, heads=2, tokens=140, is_strided=True)
         yield Case(member, torch.bfloat16, 128, 128, prefix="fused_recurrent")
 
 
@@ -54,6 +58,9 @@ def _run(case: Case, device: str) -> dict[str, Any]:
     # Drawn on the CPU, so that every card gets the inputs that the simulator is known to pass.
     drawn = _samples.sample(case.member, shape, case.dtype, states=len(_STARTS))
     inputs = {name: tensor.to(device) for name, tensor in drawn.items()}
+    if case.is_strided:
+        joined = torch.cat([inputs[name] for name in "qkv"], -1)
+        inputs |= dict(zip("qkv", joined.split([case.keys, case.keys, case.values], -1), strict=True))
     function = _samples.function_of(case.member, case.prefix)
     options: dict[str, Any] = {"cu_seqlens": torch.tensor([*_STARTS, case.tokens], device=device)}
     first = _samples.results(function, inputs, **options) if device != "cpu" else None

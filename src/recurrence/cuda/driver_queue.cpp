@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "gpu/driver.hpp"
 #include "recurrence/cuda/cuda.hpp"
+#include "recurrence/cuda/tensor_map.hpp"
 #include "recurrence/images.hpp"
 
 namespace warpvet::recurrence::cuda {
@@ -28,6 +29,11 @@ int attribute(CUdevice device, CUdevice_attribute which) {
   return value;
 }
 
+int capability_of(CUdevice device) {
+  return 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
 /// Lets this thread load a module while a stream is being captured.
 class RelaxedCapture {
  public:
@@ -45,7 +51,9 @@ class RelaxedCapture {
 class Gpu {
  public:
   explicit Gpu(int ordinal)
-      : device_(open_device(ordinal)), multiprocessors_(attribute(device_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) {
+      : device_(open_device(ordinal)),
+        multiprocessors_(attribute(device_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
+        capability_(capability_of(device_)) {
     WARPVET_CUDA(cuDevicePrimaryCtxRetain, &context_, device_);
   }
 
@@ -59,6 +67,7 @@ class Gpu {
 
   CUcontext context() const { return context_; }
   int multiprocessors() const { return multiprocessors_; }
+  int capability() const { return capability_; }
 
   /// The context must be current.
   CUfunction function(const std::string& image, const std::string& kernel) {
@@ -100,6 +109,7 @@ class Gpu {
 
   CUdevice device_;
   int multiprocessors_;
+  int capability_;
   CUcontext context_ = nullptr;
   std::mutex mutex_;
   std::map<std::string, Image> images_;
@@ -132,7 +142,9 @@ class DriverQueue final : public Queue {
                  const_cast<void*>(mapping.data), mapping.sizes.data(), mapping.byte_strides.data(), mapping.box.data(),
                  kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    return std::bit_cast<TensorMap>(encoded);
+    auto map = std::bit_cast<TensorMap>(encoded);
+    mend(map, mapping, gpu_.capability());
+    return map;
   }
 
  private:
@@ -158,9 +170,7 @@ Card describe(int ordinal) {
   // The driver's API gives only its version of CUDA, which many releases share.
   std::string release;
   std::getline(std::ifstream("/proc/driver/nvidia/version"), release);
-  return {10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-              attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-          core::cat(name.data(), "; CUDA ", version, "; ", release)};
+  return {capability_of(device), core::cat(name.data(), "; CUDA ", version, "; ", release)};
 }
 
 std::unique_ptr<Queue> open_queue(int ordinal, core::Stream stream) {
