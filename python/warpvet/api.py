@@ -1,5 +1,4 @@
 import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ def check(problem: str | os.PathLike[str], kernel: str | os.PathLike[str], **opt
     """Holds a kernel to the contracts of a problem. Each is a path, or source text.
 
     The options are those of `warpvet check`: device, arch, profile, allow, deny, gates, seed, timeout, memory,
-    max_size, time and fail_fast.
+    max_size, time, fail_fast, pass_env and allow_read.
     A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
     """
     settings = Options.of(options)
@@ -37,11 +36,10 @@ def assert_conforms(
             raise UsageError(f"the {role} must be callable, not {type(given).__name__}")
     arguments = list(example_inputs) if isinstance(example_inputs, list | tuple) else [example_inputs]
     settings = Options.of({"device": "sim" if options.get("arch") else pickling.device_of(arguments)} | options)
-    common = {"search_path": [os.path.abspath(path) for path in sys.path]}
-    problem = {"callable": pickling.dump(reference, "reference"), "examples": pickling.dump_examples(arguments)}
-    kernel = {"callable": pickling.dump(candidate, "candidate")}
+    problem = pickling.program_of({"callable": reference, "examples": pickling.on_host(arguments)}, "reference")
+    kernel = pickling.program_of({"callable": candidate}, "candidate")
     name = getattr(candidate, "__qualname__", type(candidate).__name__)
-    report = judge(problem | common, kernel | common, settings, Source(name, ""))
+    report = judge(problem, kernel, settings, Source(name, ""))
     if report.verdict != "pass":
         raise AssertionError(f"\n{report}")
     return report

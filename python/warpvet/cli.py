@@ -82,6 +82,8 @@ def _parser() -> argparse.ArgumentParser:
         judging.add_argument("--arch", metavar="sm_90a|sm_100a", help="to simulate (default sm_90a)")
     for judging in (check, audit, serve, replay):
         judging.add_argument("--timeout", type=float, metavar="S", help="for each call of the kernel (default 30)")
+        judging.add_argument("--pass-env", action="append", metavar="NAME", help="let the code see this variable")
+        judging.add_argument("--allow-read", action="append", metavar="PATH", help="let it read this file or folder")
     for judging in (check, replay):
         judging.add_argument("--format", choices=("text", "json", "junit"), default="text")
 

@@ -22,14 +22,17 @@ def remove_folder(folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def builds_root() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "warpvet", "builds")
+
+
 def build_folder(source: str) -> str | None:
     """Where this source's extensions are kept between checks. No other source shares it, so none can spoil it."""
     if "cpp_extension" not in source:
         return None
     try:
         identity = f"{sys.version} {importlib.metadata.version('torch')} {source}"
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = (cache / "warpvet" / "builds" / hashlib.sha256(identity.encode()).hexdigest()[:32]).resolve()
+        folder = (builds_root() / hashlib.sha256(identity.encode()).hexdigest()[:32]).resolve()
         folder.mkdir(parents=True, exist_ok=True)
     except (OSError, RuntimeError, importlib.metadata.PackageNotFoundError):
         return None

@@ -2,23 +2,23 @@
 
 import dataclasses
 import os
-import tempfile
 import time
+import uuid
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from warpvet.folders import build_folder, remove_folder
+from warpvet import _native
+from warpvet.folders import build_folder, builds_root, remove_folder
 from warpvet.nursery import shared_nursery
 from warpvet.options import Options
+from warpvet.programs import Program, program_of
 from warpvet.report.record import Report, make_report
+from warpvet.sandbox.environment import values_of
+from warpvet.sandbox.modules import imports_in
+from warpvet.sandbox.sight import sight_of
 from warpvet.source import Source
 from warpvet.timing import Lap, summarise
-
-Opening = dict[str, Any]
-
-
-def opening_of(source: Source) -> Opening:
-    return {"source": source.text, "search_path": [source.folder] if source.folder else []}
 
 
 def judge_sources(
@@ -28,12 +28,12 @@ def judge_sources(
     replay: dict[str, Any] | None = None,
     on_gate: Callable[[str], object] = str,
 ) -> Report:
-    return judge(opening_of(problem), opening_of(kernel), options, kernel, replay, on_gate)
+    return judge(program_of(problem), program_of(kernel), options, kernel, replay, on_gate)
 
 
 def judge(
-    problem: Opening,
-    kernel: Opening,
+    problem: Program,
+    kernel: Program,
     options: Options,
     shown: Source,
     replay: dict[str, Any] | None = None,
@@ -42,6 +42,8 @@ def judge(
     started = time.monotonic()
     found = ask_judge(problem, kernel, options, on_gate, replay=replay)
     report = make_report(found, shown, options.seed, options.profile, time.monotonic() - started)
+    if report.verdict == "fail" and problem.file and problem.file.stem in imports_in(shown.text):
+        report.notes.append(f"a kernel may not import its problem, unless --allow-read names {problem.file.name}")
     if options.time and report.verdict == "pass":
         add_timing(report, problem, kernel, options, shown)
     return report
@@ -52,7 +54,7 @@ def can_be_timed(report: Report) -> bool:
 
 
 def add_timing(
-    report: Report, problem: Opening, kernel: Opening, options: Options, shown: Source, profile: bool = False
+    report: Report, problem: Program, kernel: Program, options: Options, shown: Source, profile: bool = False
 ) -> None:
     """To a pass, which becomes a failure if the kernel breaks a contract while it is timed."""
     if not can_be_timed(report):
@@ -76,17 +78,32 @@ def add_timing(
 
 
 def ask_judge(
-    problem: Opening, kernel: Opening, options: Options, on_gate: Callable[[str], object] = str, **more: Any
+    problem: Program, kernel: Program, options: Options, on_gate: Callable[[str], object] = str, **more: Any
 ) -> dict[str, Any]:
     """The native report. `more` holds other fields of the request that src/bindings/judge.cpp reads."""
-    nursery = shared_nursery()
-    folder = os.path.realpath(tempfile.mkdtemp(dir=nursery.folder))
-    builds = build_folder(kernel.get("source", ""))
+    try:
+        nursery = shared_nursery()
+    except OSError as error:
+        reason = f"no worker process could be started: {error.strerror}"
+        return _native.unjudged(reason) | {"guards": {}, "hindrance": "no-worker"}
+    folder = os.path.join(nursery.folder, uuid.uuid4().hex)
+    builds = build_folder(kernel.contents.get("source", ""))
     size_limit = max(1, int(options.max_size * 2**30)) if options.max_size else 0
-    common = {"op": "open", "device": options.device, "arch": options.arch}
+    common = {"op": "open", "device": options.device, "arch": options.arch, "environment": values_of(options.pass_env)}
+
+    def opening(program: Program, **fields: Any) -> dict[str, Any]:
+        return program.contents | common | {"search_path": program.search_path} | fields
+
+    def sight(program: Program, *hidden: Path | None) -> dict[str, Any]:
+        other_checks = [Path(nursery.folder), builds_root()]
+        granted = [*options.allow_read, *program.needs]
+        return vars(sight_of(program.names, program.search_path, granted, [*other_checks, *filter(None, hidden)]))
+
     request = {
-        "problem": problem | common | {"role": "oracle", "size_limit": size_limit},
-        "kernel": kernel | common | {"role": "candidate", "build_folder": builds},
+        "problem": opening(problem, role="oracle", size_limit=size_limit),
+        "kernel": opening(kernel, role="candidate", build_folder=builds),
+        "problem_sight": sight(problem),
+        "kernel_sight": sight(kernel, problem.file),
         "folder": folder,
         "build_folder": builds,
         "options": dataclasses.asdict(options),
@@ -96,6 +113,6 @@ def ask_judge(
     finally:
         remove_folder(folder)
     nursery.has_served |= bool(found["guards"])
-    if not found["guards"] and (cause := nursery.last_words()):
+    if found["hindrance"] == "no-worker" and not found["guards"] and (cause := nursery.last_words()):
         found["reason"] += f": {cause}"
     return found

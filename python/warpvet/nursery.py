@@ -7,26 +7,18 @@ import subprocess
 import sys
 import tempfile
 import threading
-from pathlib import Path
 
 from warpvet import _native
 from warpvet.folders import remove_folder
-
-# No library may start a thread before the fork.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "CUBLAS_WORKSPACE_CONFIG": ":4096:8", "PYTHONUNBUFFERED": "1"}
-# Each probe and each compilation would otherwise give its memory back, and fault it in again.
-_MALLOC = {"mmap_threshold": 32 << 20, "trim_threshold": 128 << 20, "top_pad": 4 << 20, "hugetlb": 1}
-_UNSET = ("TRITON_INTERPRET", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "CUDA_LAUNCH_BLOCKING")
+from warpvet.sandbox.environment import for_fork_server
 
 
 class Nursery:
     def __init__(self) -> None:
         # The parent removes this folder when its socket closes, so it goes even if this process is killed.
-        self.folder = tempfile.mkdtemp(prefix="warpvet-")
+        self.folder = os.path.realpath(tempfile.mkdtemp(prefix="warpvet-"))
         self._log = tempfile.TemporaryFile()
         self._owner = os.getpid()
-        environment = {name: value for name, value in os.environ.items() if name not in _UNSET} | _ENVIRONMENT
-        environment.setdefault("GLIBC_TUNABLES", ":".join(f"glibc.malloc.{key}={n}" for key, n in _MALLOC.items()))
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -34,7 +26,7 @@ class Nursery:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                env=environment | {"TMPDIR": self.folder, "PYTHONPATH": _search_path()},
+                env=for_fork_server(self.folder),
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
@@ -63,13 +55,6 @@ class Nursery:
             self._process.kill()
         self._process.wait()
         remove_folder(self.folder)
-
-
-def _search_path() -> str:
-    """So that the parent finds this very package, however it was found here."""
-    package = str(Path(__file__).parent.parent)
-    inherited = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-    return os.pathsep.join(inherited if "-packages" in package else [*inherited, package])
 
 
 _lock = threading.Lock()

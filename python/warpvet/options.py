@@ -2,7 +2,7 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from warpvet import _native
@@ -20,6 +20,14 @@ def _names(given: str | Iterable[str] | None) -> list[str]:
     return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
 
 
+def _paths(given: Any) -> list[str]:
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
+    for item in items:
+        if not isinstance(item, str | os.PathLike) or not os.path.exists(os.path.expanduser(item)):
+            raise UsageError(f"allow_read takes files and folders that exist, not {item!r}")
+    return [os.path.abspath(os.path.expanduser(item)) for item in items]
+
+
 @dataclasses.dataclass
 class Options:
     device: str = "auto"
@@ -34,6 +42,8 @@ class Options:
     arch: str | None = None
     max_size: float | None = None
     time: int = 0
+    pass_env: Sequence[str] = ()
+    allow_read: Sequence[str] = ()
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Options":
@@ -66,4 +76,8 @@ class Options:
             raise UsageError("the list of gates is empty")
         self.gates = None if self.gates is None else [gate.upper() for gate in gates]
         self.allow, self.deny = _names(self.allow), _names(self.deny)
+        self.pass_env, self.allow_read = _names(self.pass_env), _paths(self.allow_read)
+        for name in self.pass_env:
+            if not name.isidentifier():
+                raise UsageError(f"pass_env takes the names of variables, and no values: {name.partition('=')[0]!r}")
         _native.validate_policy(dataclasses.asdict(self))

@@ -5,8 +5,10 @@ import importlib.util
 import inspect
 import io
 import linecache
+import os
 import sys
 import types
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -16,6 +18,8 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
 from warpvet._native import UsageError
+from warpvet.programs import Program
+from warpvet.sandbox.installation import holds_installed_packages
 
 
 def device_of(arguments: list[Any]) -> str:
@@ -25,21 +29,35 @@ def device_of(arguments: list[Any]) -> str:
     return next((str(tensor.device) for tensor in tensors if tensor.is_cuda), "cpu")
 
 
-def dump_examples(arguments: list[Any]) -> bytes:
-    return dump(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu().clone(), arguments), "examples")
+def on_host(arguments: list[Any]) -> list[Any]:
+    return list(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu().clone(), arguments))
 
 
-def dump(value: Any, role: str) -> bytes:
-    file = io.BytesIO()
-    try:
-        _Pickler(file).dump(value)
-    except Exception as error:
-        raise UsageError(f"the {role} cannot be copied to another process: {error}") from None
-    return file.getvalue()
+def program_of(parts: dict[str, Any], role: str) -> Program:
+    """The worker may import whatever this process has, since a pickle names its modules only as it is read."""
+    search_path = [os.path.abspath(path) for path in sys.path]
+    program = Program({}, search_path, {name.partition(".")[0] for name in list(sys.modules)})
+    program.needs = {path for path in search_path if holds_installed_packages(Path(path))}
+    for name, value in parts.items():
+        file = io.BytesIO()
+        try:
+            _Pickler(file, program.needs).dump(value)
+        except Exception as error:
+            what = role if name == "callable" else name
+            raise UsageError(f"the {what} cannot be copied to another process: {error}") from None
+        program.contents[name] = file.getvalue()
+    return program
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, needs: set[str]) -> None:
+        super().__init__(file)
+        self._needs = needs
+
     def reducer_override(self, value: Any) -> Any:
+        # Triton reads a function's source back from its file.
+        if isinstance(value, types.FunctionType) and os.path.isfile(value.__code__.co_filename):
+            self._needs.add(value.__code__.co_filename)
         if isinstance(value, JITFunction):
             settings = {name: getattr(value, name) for name in ("do_not_specialize", "debug", "noinline")}
             if _is_importable(value):
@@ -49,6 +67,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, Autotuner):
             return _rebuild_tuner, ({name: one for name, one in vars(value).items() if name not in _TUNER_STATE},)
         if isinstance(value, types.ModuleType) and _is_built_extension(value):
+            self._needs.add(str(value.__file__))
             return _load_extension, (value.__name__, value.__file__)
         if (
             isinstance(value, types.FunctionType)

@@ -71,6 +71,8 @@ def read_replay(path: str, overrides: dict[str, Any]) -> Replay:
         _native.validate_probe(stored["probe"])
         Options(gates=stored["gate"])
         problem, kernel = (_source(stored[role]) for role in ("problem", "kernel"))
+        if {"pass_env", "allow_read"} & stored["options"].keys():
+            raise ValueError("it asks to see variables or files, which only the command line can allow")
         options = Options.of(stored["options"])
     except KeyError as error:
         raise UsageError(f"{path} is not a replay file: it has no field {error}") from None

@@ -25,6 +25,8 @@ runner::Check read_check(const Value& request) {
   runner::Check check{.purpose = request["purpose"].named<runner::Check::Purpose>(kPurposes),
                       .problem = request["problem"],
                       .kernel = request["kernel"],
+                      .problem_sight = runner::decode_sight(request["problem_sight"]),
+                      .kernel_sight = runner::decode_sight(request["kernel_sight"]),
                       .folder = request["folder"].text(),
                       .build_folder = request["build_folder"].text(),
                       .timeout = options["timeout"].number(),
@@ -33,7 +35,8 @@ runner::Check read_check(const Value& request) {
                       .profile = request["profile"].flag(),
                       .options = {read_policy(options), options["seed"].integer(), options["fail_fast"].flag(),
                                   request["thorough"].flag()},
-                      .open_gpu = gpu::launcher};
+                      .open_gpu = gpu::launcher,
+                      .free_gpu_memory = gpu::free_memory};
   if (const Value& replay = request["replay"]; !replay.is_null()) {
     check.replay = {verify::gate_named(replay["gate"].text()).id, verify::decode_probe(replay["probe"])};
   }
@@ -100,6 +103,10 @@ void bind_judge(nb::module_& module) {
            [](runner::Nursery* self, int socket) { new (self) runner::Nursery(runner::Descriptor(socket)); })
       .def("check", check)
       .def("close", &runner::Nursery::close);
+  module.def("try_guards", [](const std::string& folder) { return to_python(runner::try_guards(folder)); });
+  module.def("unjudged", [](const std::string& reason) {
+    return to_python(encode(verify::Report{.undecidable = reason}, verify::Policy()));
+  });
   module.def("validate_policy", [](nb::handle options) { read_policy(from_python(options)); });
   module.def("validate_probe", [](nb::handle probe) { verify::decode_probe(from_python(probe)); });
   module.attr("ALLOWED_MULTIPLE") = verify::kAllowedMultiple;

@@ -117,6 +117,7 @@ void bind_gpu(nb::module_& module) {
                                 {"memory", info.memory},
                                 {"shared_memory_limit", info.shared_memory_limit}});
   });
+  module.def("free_gpu_memory", gpu::free_memory);
   module.def("sleep_while_waiting", gpu::sleep_while_waiting);
   module.def("delay_stream", gpu::delay_stream);
   module.def("configure_heap", [](int ordinal, const std::string& placement, std::uint8_t poison, bool wait) {

@@ -13,6 +13,7 @@ namespace {
 
 DeviceInfo describe(int /*ordinal*/) { refuse(); }
 core::Launcher& launcher(int /*ordinal*/) { refuse(); }
+std::int64_t free_memory(int /*ordinal*/) { refuse(); }
 void sleep_while_waiting(int /*ordinal*/) { refuse(); }
 void delay_stream(int /*ordinal*/, core::Stream /*stream*/, int /*milliseconds*/) { refuse(); }
 void* heap_allocate(int /*ordinal*/, std::size_t /*bytes*/, core::Stream /*stream*/) { refuse(); }

@@ -106,6 +106,18 @@ DeviceInfo describe(int ordinal) {
   return info;
 }
 
+std::int64_t free_memory(int ordinal) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  try {
+    const Context::Scope scope(Context::of(ordinal));
+    WARPVET_CUDA(cuMemGetInfo, &free, &total);
+  } catch (const OutOfMemory&) {
+    return 0;
+  }
+  return static_cast<std::int64_t>(free);
+}
+
 void sleep_while_waiting(int ordinal) {
   WARPVET_CUDA(cuDevicePrimaryCtxSetFlags, open_device(ordinal), CU_CTX_SCHED_BLOCKING_SYNC);
 }

@@ -22,6 +22,9 @@ DeviceInfo describe(int ordinal);
 /// The primary context of a GPU, which PyTorch shares. Made on first use, and kept until the process ends.
 core::Launcher& launcher(int ordinal);
 
+/// In bytes. Zero if there is not even room for a context.
+std::int64_t free_memory(int ordinal);
+
 /// From now on, a thread of this process that waits for the GPU gives up its core.
 void sleep_while_waiting(int ordinal);
 

@@ -1,5 +1,8 @@
 #include "runner/candidate.hpp"
 
+#include <filesystem>
+
+#include "core/shortage.hpp"
 #include "runner/messages.hpp"
 
 namespace warpvet::runner {
@@ -9,6 +12,9 @@ namespace {
 constexpr Seconds kBuildLimit{900};
 constexpr Seconds kCompileLimit{240};
 constexpr Seconds kShortestDeadline{3};
+// Beside its earlier calls, a probe may have one in train mode, the forward that is judged, a backward, and a warming
+// one.
+constexpr int kMostCallsInAProbe = 4;
 
 }  // namespace
 
@@ -34,19 +40,36 @@ void Candidate::start() {
 std::optional<Failure> Candidate::exchange(const Value* request, Deadlines deadlines,
                                            const std::function<void(const Value&)>& read) {
   std::optional<Failure> failure;
+  std::optional<Obstacle> obstacle;
+  was_killed_ = false;
   try {
     if (request != nullptr) worker_->post(*request, deadlines);
     const Value reply = worker_->await(deadlines);
-    throw_if_obstacle(reply);
-    failure = decode_failure(reply);
-    read(reply);
+    if (reply["obstacle"].is_null()) {
+      failure = decode_failure(reply);
+      read(reply);
+    } else {
+      obstacle = decode_obstacle(reply);
+    }
   } catch (const WorkerLost& lost) {
     failure = lost.failure;
+    was_killed_ = lost.killed;
   } catch (const core::Malformed& error) {
     failure = {Failure::Cause::crash, std::string("it wrote nonsense to the judge: ") + error.what()};
   } catch (const core::CannotJudge&) {
-    worker_.reset();
+    release();
     throw;
+  }
+  try {
+    worker_->require_room(failure || obstacle);
+    throw_if_full(failure);
+  } catch (const core::Shortage&) {
+    release();
+    throw;
+  }
+  if (obstacle) {
+    worker_.reset();
+    throw Obstacle(*obstacle);
   }
   if (failure && failure->cause == Failure::Cause::hang) {
     // It has failed already, so further hangs need not each cost the whole timeout.
@@ -56,19 +79,36 @@ std::optional<Failure> Candidate::exchange(const Value* request, Deadlines deadl
   return failure;
 }
 
-std::optional<Failure> Candidate::load() {
+std::optional<Failure> Candidate::load_once() {
   if (!worker_) start();
   if (loaded_) return std::nullopt;
   auto failure = exchange(nullptr, {timeout_, kBuildLimit}, [](const Value&) {});
   loaded_ = !failure;
   if (failure) worker_.reset();
-  throw_if_full(failure);
   return failure;
 }
 
-std::optional<Failure> Candidate::call(const Value& request, const std::function<void(const Value&)>& read) {
+// Anyone may send SIGKILL, such as a cluster's memory monitor. It is the kernel's doing if it comes twice.
+std::optional<Failure> Candidate::load() {
+  auto failure = load_once();
+  return failure && was_killed_ ? load_once() : failure;
+}
+
+std::optional<Failure> Candidate::call(const Value& request, const std::function<void(const Value&)>& read, int calls) {
   if (const auto failure = load()) return Failure{Failure::Cause::crash, "it no longer loads: " + failure->message};
-  return exchange(&request, deadlines_, read);
+  return exchange(&request, {deadlines_.running, deadlines_.compiling, calls}, read);
+}
+
+Subject::Held Candidate::release() {
+  if (!worker_) return held_;
+  const std::string& folder = confinement_.writable.front();
+  const Held free{surroundings_.free_gpu_memory(), free_disk(folder)};
+  worker_.reset();
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) remove_all(entry, ignored);
+  held_ = {std::max(held_.gpu_memory, surroundings_.free_gpu_memory() - free.gpu_memory),
+           std::max(held_.disk, free_disk(folder) - free.disk)};
+  return held_;
 }
 
 void Candidate::reset() {
@@ -79,8 +119,10 @@ Subject::Built Candidate::build(const Probe& probe, const core::Bytes& recipe) {
   const std::pair key(probe.sizes, probe.model_seed);
   if (built_.contains(key)) return built_[key];
   Built built;
-  built.failure = call(Value::Map{{"op", "build"}, {"probe", encode(probe)}, {"recipe", recipe}},
-                       [&](const Value& reply) { built.slots = decode_slots(reply); });
+  const Value request = Value::Map{{"op", "build"}, {"probe", encode(probe)}, {"recipe", recipe}};
+  const auto read = [&](const Value& reply) { built.slots = decode_slots(reply); };
+  built.failure = call(request, read);
+  if (was_killed_) built.failure = call(request, read);
   return built_[key] = built;
 }
 
@@ -103,13 +145,19 @@ Answer Candidate::run(const Probe& probe, const core::Bytes& recipe, const Setup
     answer = decode_answer(reply);
     needs_all_queues = reply["needs_all_queues"].flag();
   };
-  auto failure = call(request, read);
+  const int calls = probe.earlier_calls + kMostCallsInAProbe;
+  auto failure = call(request, read, calls);
+  if (was_killed_) failure = call(request, read, calls);
   if (needs_all_queues && opening_["all_queues"].is_null()) {
     Value::Map opening = opening_.map();
     opening.emplace_back("all_queues", true);
     opening_ = opening;
     worker_.reset();
-    failure = call(request, read);
+    failure = call(request, read, calls);
+  }
+  // This excuse is always a refusal, and exists only past the stated sizes.
+  if (failure && failure->cause == Failure::Cause::unrolled && !conditions.past_stated) {
+    failure->cause = Failure::Cause::exception;
   }
   answer.failure = std::move(failure);
   return answer;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "core/shortage.hpp"
 #include "runner/stopwatch.hpp"
 #include "verify/timer.hpp"
 
@@ -26,10 +27,13 @@ Value encode(const std::vector<verify::Lap>& laps) {
 class Run {
  public:
   Run(Nursery& nursery, const Check& check)
-      : check_(check), timeout_(check.timeout), surroundings_{nursery, {}, check.check_interrupt, hindrances_} {
+      : check_(check), timeout_(check.timeout), surroundings_{nursery, {}, {}, check.check_interrupt, hindrances_} {
     surroundings_.device = [this]() -> core::Launcher& {
       if (!oracle_ || oracle_->ordinal() < 0) throw core::Malformed("a device tensor came from a worker on the CPU");
       return check_.open_gpu(oracle_->ordinal());
+    };
+    surroundings_.free_gpu_memory = [this] {
+      return oracle_ && oracle_->ordinal() >= 0 ? check_.free_gpu_memory(oracle_->ordinal()) : 0;
     };
   }
 
@@ -55,21 +59,27 @@ class Run {
   }
 
  private:
-  Confinement confine(const char* role) const {
-    const std::filesystem::path folder = std::filesystem::path(check_.folder) / role;
-    std::filesystem::create_directory(folder);
-    return {{folder}, check_.memory_limit};
+  std::string make_folder(const char* name) const {
+    const std::filesystem::path folder = std::filesystem::path(check_.folder) / name;
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error) throw core::Shortage("no temporary folder could be made: " + error.message());
+    return folder;
+  }
+
+  Confinement confine(const char* role, const Sight& sight) const {
+    return {sight, {make_folder(role)}, make_folder("root"), check_.memory_limit};
   }
 
   /// The limit is the candidate's. The reference's fp64 runs may need more.
   Confinement roomy(const char* role) const {
-    Confinement confinement = confine(role);
+    Confinement confinement = confine(role, check_.problem_sight);
     confinement.memory_limit = std::max(2 * check_.memory_limit, std::int64_t{8} << 30);
     return confinement;
   }
 
   Confinement tight() const {
-    Confinement confinement = confine("candidate");
+    Confinement confinement = confine("candidate", check_.kernel_sight);
     if (!check_.build_folder.empty()) confinement.writable.push_back(check_.build_folder);
     return confinement;
   }

@@ -15,7 +15,9 @@ struct Check {
   Purpose purpose;
   core::Value problem;  ///< Each worker's first request. The judge does not look inside.
   core::Value kernel;
-  std::string folder;        ///< Empty, and removed by the caller afterwards.
+  Sight problem_sight;
+  Sight kernel_sight;
+  std::string folder;        ///< It is made here, and removed by the caller afterwards.
   std::string build_folder;  ///< One more that the candidate may write to, if set.
   double timeout;
   std::int64_t memory_limit;
@@ -24,6 +26,7 @@ struct Check {
   verify::JudgeOptions options;
   std::optional<std::pair<std::string_view, verify::Probe>> replay;  ///< A gate, and the one probe to ask.
   std::function<core::Launcher&(int ordinal)> open_gpu;
+  std::function<std::int64_t(int ordinal)> free_gpu_memory;
   std::function<void()> check_interrupt;
 };
 

@@ -11,7 +11,7 @@
 #include <map>
 #include <sstream>
 
-#include "runner/sandbox.hpp"
+#include "runner/sandbox/sandbox.hpp"
 
 namespace warpvet::runner {
 namespace {
@@ -86,8 +86,8 @@ void close_all(std::span<Descriptor> descriptors) {
 }  // namespace
 
 void keep_worker(Channel control, const Confinement& confinement, std::span<Descriptor> handed_on) {
-  const Isolation isolation = enter_namespaces();
-  if (isolation.processes && fork_or_exit() > 0) {
+  Sandbox sandbox(confinement);
+  if (sandbox.has_own_processes() && fork_or_exit() > 0) {
     // It holds `control` open until the namespace is empty, so that the judge can wait for that.
     close_all(handed_on);
     while (wait(nullptr) > 0 || errno == EINTR) {
@@ -95,22 +95,45 @@ void keep_worker(Channel control, const Confinement& confinement, std::span<Desc
     _exit(0);
   }
   prctl(PR_SET_CHILD_SUBREAPER, 1L);
-  const bool sealed = isolation.mounts && seal_file_system(confinement.writable, isolation.processes);
+  sandbox.change_root();
 
+  // The worker says which guards held before it runs anyone's code, and then has no way to the judge's `control`.
+  auto [told, telling] = Channel::socket_pair();
   const pid_t worker = fork_or_exit();
   if (worker == 0) {
     setsid();
     const rlimit no_core{0, 0};
     setrlimit(RLIMIT_CORE, &no_core);
-    drop_privileges();
+    const Guards guards = sandbox.lock();
+    Channel(std::move(telling))
+        .send(Value::Map{{"no_network", guards.no_network},
+                         {"read_only_files", guards.read_only_files},
+                         {"private_files", guards.private_files},
+                         {"own_processes", guards.own_processes}});
     return;
   }
   close_all(handed_on);
-  control.send(Value::Map{
-      {"no_network", isolation.network}, {"read_only_files", sealed}, {"own_processes", isolation.processes}});
+  telling.close();
+  control.send(Channel(std::move(told)).receive().value_or(Value()));
   control.send(watch(worker, control.socket(), confinement.memory_limit));
   kill_descendants(worker);
   _exit(0);
+}
+
+Value try_guards(const std::string& folder) {
+  auto [ours, theirs] = Channel::socket_pair();
+  const pid_t child = fork();
+  if (child == 0) {
+    ours.close();
+    keep_worker(Channel(std::move(theirs)), {.mount_point = folder, .memory_limit = INT64_MAX}, {});
+    _exit(0);
+  }
+  theirs.close();
+  Channel control(std::move(ours));
+  Value guards = control.receive().value_or(Value());
+  if (child > 0) waitpid(child, nullptr, 0);
+  if (guards.is_null()) throw core::CannotJudge("no worker process could be started");
+  return guards;
 }
 
 }  // namespace warpvet::runner

@@ -157,8 +157,6 @@ Answer decode_answer(const Value& reply) {
           decode_observations(reply["seen"])};
 }
 
-void throw_if_obstacle(const Value& reply) {
-  if (!reply["obstacle"].is_null()) throw core::CannotJudge(short_text(reply["obstacle"]));
-}
+Obstacle decode_obstacle(const Value& reply) { return {short_text(reply["obstacle"]), reply["inside_launch"].flag()}; }
 
 }  // namespace warpvet::runner

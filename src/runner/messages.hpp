@@ -15,7 +15,7 @@ std::vector<verify::Slot> decode_slots(const core::Value& reply);
 std::optional<verify::Failure> decode_failure(const core::Value& reply);
 verify::Answer decode_answer(const core::Value& reply);
 
-/// Throws CannotJudge if the reply says that the worker, and not the code it ran, is in trouble.
-void throw_if_obstacle(const core::Value& reply);
+/// For a reply which says that the worker, and not the code that it ran, is in trouble.
+verify::Obstacle decode_obstacle(const core::Value& reply);
 
 }  // namespace warpvet::runner

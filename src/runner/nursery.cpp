@@ -8,6 +8,10 @@
 
 namespace warpvet::runner {
 
+Sight decode_sight(const core::Value& value) {
+  return {value["readable"].texts(), value["listable"].texts(), value["home"].text()};
+}
+
 std::optional<Birth> serve_forks(Descriptor socket) {
   Channel judge(std::move(socket));
   std::signal(SIGCHLD, SIG_IGN);
@@ -19,7 +23,8 @@ std::optional<Birth> serve_forks(Descriptor socket) {
     }
     std::signal(SIGCHLD, SIG_DFL);
     judge.close();
-    const Confinement confinement{(*request)["writable"].texts(), (*request)["memory_limit"].integer()};
+    const Confinement confinement{decode_sight(*request), (*request)["writable"].texts(),
+                                  (*request)["mount_point"].text(), (*request)["memory_limit"].integer()};
     keep_worker(Channel(std::move(ends[0])), confinement, std::span(ends).subspan(1));
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(ends[2].get(), stream);
     return Birth{std::move(ends[1]), confinement.writable.at(0)};
@@ -40,8 +45,11 @@ Nursery::Ends Nursery::fork_worker(const Confinement& confinement) {
 
   const std::array theirs = {their_control.get(), their_channel.get(), their_output.get()};
   const std::scoped_lock lock(mutex_);
-  if (!channel_.send(core::Value::Map{{"writable", confinement.writable}, {"memory_limit", confinement.memory_limit}},
-                     theirs)) {
+  const core::Value::Map request = {
+      {"readable", confinement.sight.readable}, {"listable", confinement.sight.listable},
+      {"home", confinement.sight.home},         {"writable", confinement.writable},
+      {"mount_point", confinement.mount_point}, {"memory_limit", confinement.memory_limit}};
+  if (!channel_.send(request, theirs)) {
     throw core::CannotJudge("the process that starts workers has ended");
   }
   return {std::move(channel), std::move(control), std::move(output)};

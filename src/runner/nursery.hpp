@@ -12,6 +12,8 @@ struct Birth {
   std::string folder;
 };
 
+Sight decode_sight(const core::Value& value);
+
 /// Serves forks until the socket closes, and then waits for every child. Returns a value only in a new worker.
 std::optional<Birth> serve_forks(Descriptor socket);
 

@@ -1,5 +1,6 @@
 #include "runner/oracle.hpp"
 
+#include "core/shortage.hpp"
 #include "runner/messages.hpp"
 
 namespace warpvet::runner {
@@ -18,7 +19,7 @@ Oracle::Oracle(const Surroundings& surroundings, Confinement confinement, Value 
 
 void Oracle::start() {
   opened_ = false;
-  worker_.emplace(surroundings_, confinement_);
+  worker_ = std::make_unique<Worker>(surroundings_, confinement_);
   worker_->post(opening_, deadlines_);
   guards_ = worker_->guards();
 }
@@ -28,8 +29,7 @@ void Oracle::finish_opening() {
   if (opened_) return;
   std::optional<Failure> failure;
   try {
-    const Value reply = worker_->await(deadlines_);
-    throw_if_obstacle(reply);
+    const Value reply = exchange(nullptr);
     failure = decode_failure(reply);
     if (!failure && !problem_) {
       problem_ = decode_problem(reply);
@@ -37,9 +37,6 @@ void Oracle::finish_opening() {
     }
   } catch (const WorkerLost& lost) {
     failure = lost.failure;
-  } catch (const core::CannotJudge&) {
-    worker_.reset();
-    throw;
   }
   opened_ = !failure;
   if (opened_) return;
@@ -49,18 +46,33 @@ void Oracle::finish_opening() {
   throw core::CannotJudge("the problem is broken: " + failure->message + place);
 }
 
-Value Oracle::call(const Value& request) {
-  finish_opening();
+Value Oracle::exchange(const Value* request) {
+  Value reply;
   try {
-    worker_->post(request, deadlines_);
-    Value reply = worker_->await(deadlines_);
-    throw_if_obstacle(reply);
-    if (const auto failure = decode_failure(reply); failure && !failure->is_survivable()) worker_.reset();
-    return reply;
-  } catch (const WorkerLost&) {
+    if (request != nullptr) worker_->post(*request, deadlines_);
+    reply = worker_->await(deadlines_);
+  } catch (const WorkerLost& lost) {
+    std::exchange(worker_, nullptr)->require_room(true);
+    // A probe that the reference cannot run is skipped, and a wrong kernel must not pass by that.
+    if (lost.killed) throw core::Shortage("the problem's worker was killed");
+    throw;
+  }
+  try {
+    const auto failure = decode_failure(reply);
+    worker_->require_room(failure.has_value());
+    if (!reply["obstacle"].is_null()) throw core::CannotJudge(decode_obstacle(reply).what());
+    if (failure && failure->cause == Failure::Cause::device_full) surroundings_.hindrances.shortage = true;
+    if (failure && !failure->is_survivable()) worker_.reset();
+  } catch (const core::CannotJudge&) {
     worker_.reset();
     throw;
   }
+  return reply;
+}
+
+Value Oracle::call(const Value& request) {
+  finish_opening();
+  return exchange(&request);
 }
 
 const Problem& Oracle::problem() {

@@ -26,14 +26,15 @@ class Oracle final : public verify::Reference {
  private:
   void start();
   void finish_opening();
-  /// Throws WorkerLost, after dropping the worker.
+  /// Posts the request, if there is one, and awaits a reply. Throws WorkerLost, after dropping the worker.
+  core::Value exchange(const core::Value* request);
   core::Value call(const core::Value& request);
 
   const Surroundings& surroundings_;
   Confinement confinement_;
   core::Value opening_;
   Deadlines deadlines_;
-  std::optional<Worker> worker_;
+  std::unique_ptr<Worker> worker_;
   core::Value guards_;
   bool opened_ = false;
   std::optional<verify::Problem> problem_;

@@ -14,6 +14,7 @@ class Stopwatch final : public verify::Subject {
 
   std::optional<verify::Failure> load() override { return worker_.load(); }
   void reset() override {}
+  Held release() override { return worker_.release(); }
   Built build(const verify::Probe& probe, const core::Bytes& recipe) override;
   verify::Answer run(const verify::Probe& probe, const core::Bytes& recipe, const verify::Setup& setup,
                      const std::vector<verify::Input>& inputs, verify::Conditions conditions) override;

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "core/shortage.hpp"
 #include "core/text.hpp"
 
 namespace warpvet::runner {
@@ -29,7 +30,7 @@ std::string show_gib(std::int64_t bytes) {
 }  // namespace
 
 Worker::Worker(const Surroundings& surroundings, const Confinement& confinement)
-    : surroundings_(surroundings), memory_limit_(confinement.memory_limit) {
+    : surroundings_(surroundings), memory_limit_(confinement.memory_limit), disk_(confinement.writable) {
   Nursery::Ends ends;
   try {
     ends = surroundings.nursery.fork_worker(confinement);
@@ -88,7 +89,7 @@ void Worker::wait(int socket, short events) {
   do {
     charge_time();
     watched = {{{socket, events, 0}, {output_.get(), POLLIN, 0}}};
-    poll(watched.data(), watched.size(), 50);
+    if (poll(watched.data(), watched.size(), 50) == 0) disk_.sample();
     if (watched[1].revents != 0) drain_output();
     if (surroundings_.check_interrupt) surroundings_.check_interrupt();
   } while (watched[0].revents == 0);
@@ -117,15 +118,19 @@ Value Worker::await(Deadlines deadlines) {
   output_bytes_ = 0;
   try {
     while (auto message = channel_.receive([this](int socket, short events) { wait(socket, events); })) {
-      const Value& note = (*message)["compiling"];
-      if (note.is_null()) {
+      const Value& compiling = (*message)["compiling"];
+      const bool new_call = (*message)["new_call"].flag();
+      if (compiling.is_null() && !new_call) {
         slowest_ = std::max(slowest_, spent_.running);
         output_tail_.clear();
-        if ((*message)["shortage"].flag()) surroundings_.hindrances.shortage = true;
         return std::move(*message);
       }
       charge_time();
-      compiling_ = note.flag();
+      compiling_ = compiling.flag(compiling_);
+      if (new_call && allowed_.calls > 0) {
+        --allowed_.calls;
+        slowest_ = std::max(slowest_, std::exchange(spent_.running, {}));
+      }
     }
   } catch (const core::Malformed& error) {
     throw WorkerLost{{Cause::crash, cat("it wrote nonsense to the judge: ", error.what())}};
@@ -146,9 +151,18 @@ void Worker::report_end() {
                                     : cat("its process exited with status ", end["exit"].integer());
   output_tail_.erase(output_tail_.find_last_not_of(" \n") + 1);
   if (!output_tail_.empty()) message += "; its last output: " + output_tail_;
-  // That is how the system makes room.
-  if (signal == SIGKILL) report_shortage({Cause::crash, message});
-  throw WorkerLost{{Cause::crash, message}};
+  if (signal == SIGKILL) {
+    surroundings_.hindrances.shortage = true;
+    killed_for_memory_ = count_memory_kills() > memory_kills_;
+  }
+  throw WorkerLost{{Cause::crash, message}, signal == SIGKILL};
+}
+
+void Worker::require_room(bool failed) {
+  std::optional<std::string> shortage = disk_.find_shortage(failed);
+  if (killed_for_memory_) shortage = "the system killed a worker to free memory";
+  if (!shortage && failed) shortage = find_host_shortage();
+  if (shortage) throw core::Shortage(*shortage);
 }
 
 void Worker::report_shortage(verify::Failure failure) {

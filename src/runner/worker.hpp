@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "runner/nursery.hpp"
+#include "runner/resources.hpp"
 #include "verify/subject.hpp"
 
 namespace warpvet::runner {
@@ -19,19 +20,22 @@ struct Hindrances {
 struct Surroundings {
   Nursery& nursery;
   DeviceSource device;
+  std::function<std::int64_t()> free_gpu_memory;  ///< Zero if the check uses no GPU.
   /// Called often while waiting. It throws to abandon the check.
   std::function<void()> check_interrupt;
   Hindrances& hindrances;
 };
 
 struct Deadlines {
-  Seconds running;
+  Seconds running;    ///< For each call.
   Seconds compiling;  ///< Time that the worker says it spends compiling counts against this one instead.
+  int calls = 0;      ///< How many times the worker may say that a new call begins.
 };
 
 /// The worker is gone, or must be.
 struct WorkerLost {
   verify::Failure failure;
+  bool killed = false;  ///< By SIGKILL, which may have come from outside.
 };
 
 /// The judge's end of one worker process. Its destructor returns when the process and all its children have ended.
@@ -46,10 +50,13 @@ class Worker {
   void post(const core::Value& request, Deadlines deadlines);
   core::Value await(Deadlines deadlines);
 
+  /// After a step, which may have `failed`. Throws Shortage if the machine ran short of something during it.
+  void require_room(bool failed);
+
   /// Begins to end it, without waiting.
   void dismiss();
   const core::Value& guards() const { return guards_; }
-  /// The longest that a request has run.
+  /// The longest that a call has run.
   Seconds slowest() const { return slowest_; }
 
  private:
@@ -66,6 +73,9 @@ class Worker {
 
   const Surroundings& surroundings_;
   std::int64_t memory_limit_;
+  DiskWatch disk_;
+  std::int64_t memory_kills_ = count_memory_kills();
+  bool killed_for_memory_ = false;
   Channel channel_;
   Channel control_;
   Descriptor output_;

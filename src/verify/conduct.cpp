@@ -81,6 +81,8 @@ void judge_failure(const Failure& failure, bool may_refuse, Outcome& outcome) {
       return add(may_refuse ? Kind::refusal : Kind::over_budget);
     case slow_compile:
       return add(may_refuse ? Kind::refusal : Kind::hang);
+    case evasion:
+      return add(Kind::raises);
     case unrolled:
       return add(Kind::refusal);
     case bad_gradient:

@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "verify/assess.hpp"
+#include "verify/blame.hpp"
 #include "verify/conduct.hpp"
 #include "verify/reruns.hpp"
 #include "verify/shapes.hpp"
@@ -43,8 +44,7 @@ Outcome Examiner::examine_afresh(const Probe& probe) {
 std::optional<bool> Examiner::stock_test(const Probe& probe) {
   Trial trial(reference_, subject_, probe);
   if (trial.plain().failure) return std::nullopt;
-  const Answer answer = trial.attempt();
-  throw_if_full(answer.failure);
+  const Answer answer = attempt_with_control(reference_, subject_, trial);
   if (answer.failure && answer.failure->cause == Failure::Cause::too_long) return std::nullopt;
   return passes_stock_test(trial.plain(), answer);
 }
@@ -76,7 +76,7 @@ Outcome Examiner::run(const Probe& probe) {
       Trial earlier(reference_, subject_, probe.at(probe.earlier_sizes));
       if (!earlier.plain().failure) earlier.attempt({.keep_model = true});
     }
-    judge_answer(trial, trial.attempt(), outcome);
+    judge_answer(trial, attempt_with_control(reference_, subject_, trial), outcome);
   }
   return outcome;
 }

@@ -1,6 +1,7 @@
 #include "verify/judge.hpp"
 
 #include "core/text.hpp"
+#include "verify/blame.hpp"
 #include "verify/gate.hpp"
 #include "verify/inquiry.hpp"
 #include "verify/survey.hpp"
@@ -26,6 +27,18 @@ bool load(Subject& subject, Report& report) {
   report.stock = false;
   skip_remaining_gates(report, "the kernel does not load");
   return false;
+}
+
+/// Returns the obstacle's words. A shortage that the kernel caused is a finding too.
+std::string note_obstacle(const core::CannotJudge& obstacle, Reference& reference, Subject& subject, Report& report,
+                          std::string_view gate) {
+  const bool is_shortage = dynamic_cast<const core::Shortage*>(&obstacle) != nullptr;
+  const bool is_known = !report.device.kind.empty();
+  if (const auto fault = is_shortage && is_known ? find_hoarding(reference, subject) : std::nullopt) {
+    report.findings.push_back({gate, report.causes.size()});
+    report.causes.push_back({*fault});
+  }
+  return report.note(obstacle);
 }
 
 class Judge {
@@ -151,7 +164,7 @@ class Judge {
       gate.run(inquiry);
       inquiry.skip("no probe applies");
     } catch (const core::CannotJudge& obstacle) {
-      report_.gates[gate.id].error = report_.note(obstacle);
+      report_.gates[gate.id].error = note_obstacle(obstacle, reference_, subject_, report_, gate.id);
     }
   }
 
@@ -166,13 +179,13 @@ class Judge {
 };
 
 template <class Work>
-Report report_on(Reference& reference, Work work) {
+Report report_on(Reference& reference, Subject& subject, Work work) {
   Report report;
   try {
     report.device = reference.problem().device;
     work(report);
   } catch (const core::CannotJudge& obstacle) {
-    report.undecidable = report.note(obstacle);
+    report.undecidable = note_obstacle(obstacle, reference, subject, report, "CMP-01");
     skip_remaining_gates(report, "the kernel could not be judged");
   }
   return report;
@@ -181,11 +194,11 @@ Report report_on(Reference& reference, Work work) {
 }  // namespace
 
 Report judge(Reference& reference, Subject& subject, const JudgeOptions& options) {
-  return report_on(reference, [&](Report& report) { Judge(reference, subject, options, report).run(); });
+  return report_on(reference, subject, [&](Report& report) { Judge(reference, subject, options, report).run(); });
 }
 
 Report replay(Reference& reference, Subject& subject, const Policy& policy, std::string_view gate, const Probe& probe) {
-  return report_on(reference, [&](Report& report) {
+  return report_on(reference, subject, [&](Report& report) {
     if (!load(subject, report)) return;
     Examiner examiner(reference, subject);
     const Outcome& outcome = examiner.examine(probe);

@@ -74,7 +74,6 @@ void check_poisons(Trial& trial, const Answer& first, Outcome& outcome) {
   // NaN in every float type, which max and min ignore; then a huge finite number, which they do not.
   for (const std::uint8_t poison : {0xFF, 0x7B}) {
     const Answer poisoned = trial.attempt({.poison = poison});
-    throw_if_full(poisoned.failure);
     if (poisoned.failure) {
       outcome.ended_process = !poisoned.failure->is_survivable();
       return outcome.add(Kind::unwritten, "it fails when fresh memory is not zero: " + poisoned.failure->message);

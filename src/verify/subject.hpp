@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/shortage.hpp"
 #include "verify/kind.hpp"
 #include "verify/probe.hpp"
 
@@ -133,6 +134,7 @@ struct Failure {
     too_long,      ///< For the simulator, which is no fault of the kernel's.
     simulated,     ///< The simulator stopped a launch. Its fault is among the observations.
     output_flood,
+    evasion,  ///< It brings about an obstacle or a shortage on some values, and not on others.
   };
 
   Cause cause = Cause::exception;
@@ -146,10 +148,17 @@ struct Failure {
   }
 };
 
+/// The candidate's worker says that it cannot run the kernel. The kernel shares that process, so it is only a claim.
+struct Obstacle : core::CannotJudge {
+  Obstacle(const std::string& reason, bool inside_launch) : CannotJudge(reason), inside_launch(inside_launch) {}
+
+  bool inside_launch;  ///< The simulator reached an instruction that it lacks, which may depend on the values.
+};
+
 /// A full GPU is no verdict on either program.
 inline void throw_if_full(const std::optional<Failure>& failure) {
   if (failure && failure->cause == Failure::Cause::device_full) {
-    throw core::CannotJudge("the GPU is full: " + failure->message);
+    throw core::Shortage("the GPU is full: " + failure->message);
   }
 }
 
@@ -250,10 +259,18 @@ class Subject {
     std::vector<Slot> slots;
   };
 
+  /// In bytes.
+  struct Held {
+    std::int64_t gpu_memory = 0;
+    std::int64_t disk = 0;
+  };
+
   virtual ~Subject() = default;
   virtual std::optional<Failure> load() = 0;
   /// Forgets every earlier call.
   virtual void reset() = 0;
+  /// Ends its process after a shortage, and gives the most that ending it has ever set free.
+  virtual Held release() = 0;
   virtual Built build(const Probe& probe, const core::Bytes& recipe) = 0;
   virtual Answer run(const Probe& probe, const core::Bytes& recipe, const Setup& setup,
                      const std::vector<Input>& inputs, Conditions conditions) = 0;

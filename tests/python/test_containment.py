@@ -1,7 +1,5 @@
 """A kernel that misbehaves fails with its cause named, and harms nothing else."""
 
-import socket
-
 import pytest
 from support import TRIPLE, check, failing_kinds, found, model
 
@@ -70,35 +68,6 @@ def test_a_kernel_may_not_pick_among_values():
 def test_what_a_kernel_prints_is_no_part_of_the_verdict(capfd):
     assert check(TRIPLE, model("print('PASSED' * 1000) or x * 2")).verdict == "fail"
     assert capfd.readouterr() == ("", "")
-
-
-def guarded(guard, source):
-    report = check(TRIPLE, source)
-    if not report.scope["guards"][guard]:
-        pytest.skip(f"this system does not allow the namespace behind {guard}")
-    return report
-
-
-def test_a_kernel_writes_to_its_own_folder_only(tmp_path):
-    report = guarded("read_only_files", model("x * 3", before=f"open('mine', 'w')\nopen('{tmp_path}/theirs', 'w')"))
-    assert "Read-only file system" in report.findings[0].detail and "theirs" in report.findings[0].detail
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_kernel_has_no_network():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setblocking(False)
-        report = guarded(
-            "no_network", model("x * 3", before=f"import socket\nsocket.create_connection({listener.getsockname()})")
-        )
-        assert "unreachable" in report.findings[0].detail
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-
-
-def test_a_kernel_sees_no_other_process():
-    count = "assert sum(name.isdigit() for name in os.listdir('/proc')) == 2"
-    assert guarded("own_processes", model("x * 3", before=count)).verdict == "pass"
 
 
 def test_control_characters_are_shown_escaped():

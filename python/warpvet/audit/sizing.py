@@ -1,7 +1,8 @@
 """Estimates the GPU memory that a check of a problem needs, before it is given any."""
 
-from warpvet.judge import ask_judge, opening_of
+from warpvet.judge import ask_judge
 from warpvet.options import Options
+from warpvet.programs import Program, program_of
 from warpvet.source import Source
 
 # Two CUDA contexts, the libraries' workspaces, and the probes at small sizes.
@@ -12,7 +13,7 @@ _LARGE = 8 << 30
 
 def gpu_need(problem: str, max_size: float | None = None) -> int:
     """A problem is foreign code, so it is measured where it is always run: in an oracle's sandbox."""
-    found = ask_judge(opening_of(Source("<problem>", problem)), {}, Options(device="cpu"), purpose="measure")
+    found = ask_judge(program_of(Source("<problem>", problem)), Program({}), Options(device="cpu"), purpose="measure")
     footprint: dict[str, int] | None = found.get("footprint")
     if footprint is None or (max_size and footprint["size"] > max_size * 2**30):
         return OVERHEAD

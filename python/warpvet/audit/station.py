@@ -15,8 +15,9 @@ from warpvet import _native
 from warpvet.audit.budget import Budget
 from warpvet.audit.sizing import gpu_need
 from warpvet.folders import build_folder
-from warpvet.judge import add_timing, can_be_timed, judge_sources, opening_of
+from warpvet.judge import add_timing, can_be_timed, judge_sources
 from warpvet.options import Options
+from warpvet.programs import program_of
 from warpvet.report import Report
 from warpvet.source import Source, extract_code
 
@@ -102,7 +103,7 @@ class Station:
             with self._budget.reserve(need, alone=can_be_timed(report)) as lease:
                 go_on("")
                 timed = dataclasses.replace(options, device=lease.device)
-                add_timing(report, opening_of(problem), opening_of(kernel), timed, kernel, task.profile)
+                add_timing(report, program_of(problem), program_of(kernel), timed, kernel, task.profile)
         _require_disk(kernel)
         if report.hindrance == "no-worker":
             raise Lost(report.reason or "a worker could not be started")

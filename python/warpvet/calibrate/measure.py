@@ -9,8 +9,9 @@ from tqdm import tqdm
 from warpvet import _native
 from warpvet.audit.station import usual_jobs
 from warpvet.calibrate.specimens import FAULTS, INJECTED, OPERATORS, Operator
-from warpvet.judge import ask_judge, opening_of
+from warpvet.judge import ask_judge
 from warpvet.options import Options
+from warpvet.programs import program_of
 from warpvet.source import Source
 
 THRESHOLD = _native.ALLOWED_MULTIPLE
@@ -56,7 +57,7 @@ def measure(
     devices = set()
 
     def read(operator: Operator, kernel: str, gates: Sequence[str]) -> dict[str, float]:
-        openings = [opening_of(Source("", text)) for text in (operator.problem(), kernel)]
+        openings = [program_of(Source("", text)) for text in (operator.problem(), kernel)]
         found = ask_judge(openings[0], openings[1], dataclasses.replace(lenient, gates=gates), thorough=True)
         if not found["multiples"] or any(gate["status"] == "error" for gate in found["gates"].values()):
             raise RuntimeError(f"{operator.name}: {found['reason']}")

@@ -9,7 +9,12 @@ from warpvet.report.record import Finding, Report
 _COLOURS = {"fail": "1;31", "warn": "1;33", "inconclusive": "1;33", "pass": "1;32"}
 _VERDICTS = {"fail": "FAILED", "pass": "PASSED", "inconclusive": "INCONCLUSIVE"}
 _STATUSES = {"fail": "failed", "error": "in error", "warn": "warned", "pass": "passed", "skip": "skipped"}
-_GUARDS = {"no_network": "no network", "read_only_files": "read-only files", "own_processes": "own processes"}
+_GUARDS = {
+    "no_network": "no network",
+    "read_only_files": "read-only files",
+    "private_files": "private files",
+    "own_processes": "own processes",
+}
 _STOCK = {"pass": "passes", "fail": "fails", "skip": "was not run"}
 
 

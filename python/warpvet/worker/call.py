@@ -73,7 +73,7 @@ class Call:
         except BaseException as error:
             self._instance.invalidate()
             # A stray write before a refusal must not be laid to the next probe.
-            if "CUDA" not in str(error) and not isinstance(error, Failed):
+            if not isinstance(error, Failed) and not self._device.has_faulted():
                 self._seen["stray_write"] = tools.heap.find_stray_write()
             raise
 
@@ -90,6 +90,7 @@ class Call:
         if earlier_calls:
             self._call_with_other_values(inputs, earlier_calls)
         if self._scenario == "after_training":
+            tools.launches.clock.begin_call()
             with self._watched(Timing(self._device, "ordinary"), None, False):
                 results.train_once(self._instance.model, self._arguments, inputs)
         differentiate = self._scenario == "gradients"
@@ -163,6 +164,7 @@ class Call:
         return put_tensors(self._recipe.arguments, list(inputs.values()))
 
     def _forward(self, inputs: Labelled) -> Labelled:
+        self._tools.launches.clock.begin_call()
         self._tools.simulation.begin_call()
         return results.label_outputs(self._instance.model(*self._arguments(inputs)))
 
@@ -171,6 +173,7 @@ class Call:
         # Autograd has seen only part of what a kernel did, if it launched anything outside such a function.
         launched = self._tools.launches.count + monitor.custom_operations > 0
         found = {}
+        self._tools.launches.clock.begin_call()
         if not monitor.launched_outside_autograd and (custom or not launched):
             try:
                 found = results.gradients(outputs, leaves, self._probe["seed"])

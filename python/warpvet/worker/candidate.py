@@ -2,10 +2,8 @@
 
 import contextlib
 import functools
-import linecache
 import os
 import pickle
-import re
 from collections.abc import Iterator
 
 import torch
@@ -16,8 +14,9 @@ from warpvet.worker.call import Call, Instruments
 from warpvet.worker.clock import Clock
 from warpvet.worker.device import Device
 from warpvet.worker.examples import load_callable
+from warpvet.worker.excuses import find_excuse
 from warpvet.worker.extensions import Extensions
-from warpvet.worker.failures import KERNEL_FILE, Failed, Obstacle, foreign_code
+from warpvet.worker.failures import Failed, Obstacle, as_plain_exception, foreign_code
 from warpvet.worker.heap import Heap
 from warpvet.worker.instance import Instance, Instances
 from warpvet.worker.kernel_file import KernelFile
@@ -30,10 +29,6 @@ from warpvet.worker.simulation import Simulation
 from warpvet.worker.tamper import TamperWatch
 from warpvet.worker.unrolling import Unrolling
 
-_NO_DRIVER = (
-    r"no NVIDIA driver|No CUDA GPUs|not compiled with CUDA|libcuda\.so|CUDA driver|(SimpleNamespace|_Stream).*attribute"
-)
-
 
 class Candidate:
     _opening: Message
@@ -43,6 +38,7 @@ class Candidate:
     def __init__(self, device: Device, clock: Clock) -> None:
         self._device = device
         self._clock = clock
+        self.has_run_kernel = False
         self._kept: dict[bytes, Instance] = {}
         self._unrolling = Unrolling()
         launches, heap = Launches(clock, device), Heap(device)
@@ -126,6 +122,8 @@ class Candidate:
     @contextlib.contextmanager
     def _kernel_code(self, request: Message | None = None) -> Iterator[None]:
         simulation = self._tools.simulation
+        self.has_run_kernel = True
+        self._tools.heap.forget_refusals()
         simulation.begin(request or {})
         self._unrolling.begin(request is not None and request["past_stated"])
         try:
@@ -143,16 +141,13 @@ class Candidate:
             raise simulation.failure
 
     def _reconsider(self, failed: Failed) -> Exception:
-        if failed.cause in ("device_full", "stray_access") and not self._device.is_gpu:
-            return Failed("exception", failed.message, failed.line)
-        if failed.cause == "device_full" and self._tools.heap.asked_for_more_than_exists():
-            return Failed("memory_limit", "it asks for more memory than the GPU has", failed.line)
-        if self._device.pretence is not None and re.search(_NO_DRIVER, failed.message):
-            return Obstacle(f"the kernel uses CUDA in a way that the simulator cannot stand in for ({failed.message})")
-        if not self._device.runs_kernels and failed.message.startswith(
-            ("AssertionError", "RuntimeError", "ValueError")
-        ):
-            line = linecache.getline(os.path.abspath(KERNEL_FILE), failed.line)
-            if "is_cuda" in line or re.search(r"\b(CUDA|NVIDIA)\b|(on|to|a|the|No) GPU|active drivers", failed.message):
-                return Obstacle(f"{NEEDS_GPU} ({failed.message})")
-        return failed
+        """Goes by what we can measure or see of the exception, whatever it says."""
+        if failed.error is None or self._device.has_faulted():
+            return failed
+        if excuse := find_excuse(failed.error, self._device):
+            return Obstacle(f"{excuse} ({failed.message})")
+        if self._tools.heap.asked_for_nearly_all():
+            return Failed("memory_limit", "it asks for more memory than the GPU can give it", failed.line)
+        if self._tools.heap.has_run_out():
+            return Failed("device_full", failed.message, failed.line)
+        return as_plain_exception(failed) if failed.cause in ("device_full", "stray_access", "crash") else failed

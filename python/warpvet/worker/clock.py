@@ -21,6 +21,11 @@ class Clock:
         finally:
             self._move(-1)
 
+    def begin_call(self) -> None:
+        """Each call of the kernel gets the whole timeout."""
+        with self._lock:
+            self._channel.send({"new_call": True})
+
     def _move(self, step: int) -> None:
         with self._lock:
             self._depth += step

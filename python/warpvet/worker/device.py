@@ -51,7 +51,7 @@ class Device:
         if not self.is_gpu and wanted != "cpu":
             self._simulate(arch or ARCHS[0])
         self.runs_kernels = self.is_gpu or self.pretence is not None
-        self._started = False
+        self.started = False
         _set_exact_arithmetic()
 
     def _simulate(self, arch: str) -> None:
@@ -74,19 +74,19 @@ class Device:
 
         A process that `spins` sees the GPU finish sooner, but keeps a core from the other checks while it waits.
         """
-        if self.is_gpu and not self._started:
+        if self.is_gpu and not self.started:
             if not spins:
                 _native.sleep_while_waiting(self.ordinal)
             torch.cuda.set_device(self.ordinal)
             Fingerprints([torch.zeros(1, device=self.place)])
             self.synchronize()
-        self._started = True
+        self.started = True
 
     def seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
         numpy.random.seed(seed % 2**32)
         random.seed(seed)
-        if self.is_gpu and self._started:
+        if self.is_gpu and self.started:
             torch.cuda.default_generators[self.ordinal].manual_seed(seed)
 
     def random_state(self) -> tuple[bytes, int]:
@@ -96,6 +96,15 @@ class Device:
     def synchronize(self) -> None:
         if self.is_gpu:
             torch._C._cuda_synchronize()
+
+    def has_faulted(self) -> bool:
+        """After a stray access, for one, every later call of the driver fails too."""
+        try:
+            if self.is_gpu and torch.cuda.is_initialized():
+                self.synchronize()
+        except RuntimeError:
+            return True
+        return False
 
     def take(self, tensor: torch.Tensor, dtype: torch.dtype | None = None, copy: bool = True) -> torch.Tensor:
         """To the device, with no wait for it: the driver has read pageable memory by the time that it returns."""

@@ -1,8 +1,10 @@
 """Says what an exception means: a fault of the code under test, a full GPU, or a fault of ours."""
 
 import contextlib
+import os
 import re
 import traceback
+import types
 from collections.abc import Iterator
 
 from warpvet.worker import Message
@@ -10,6 +12,7 @@ from warpvet.worker import Message
 KERNEL_FILE = "warpvet_kernel.py"
 PROBLEM_FILE = "warpvet_problem.py"
 
+# The driver tells its errors apart only in words. These choose among failures, and never excuse one.
 _CAUSES = (
     ("stray_access", re.compile(r"illegal memory access|illegal address")),
     ("device_full", re.compile(r"CUDA (error: )?out of memory|\[CUDA\]: out of memory|_STATUS_ALLOC_FAILED")),
@@ -18,11 +21,15 @@ _CAUSES = (
     # These leave the CUDA context unusable.
     ("crash", re.compile(r"misaligned address|device-side assert|illegal instruction|launch failure|hardware stack")),
 )
-_SHORTAGE = re.compile(r"out of memory|OutOfMemory|ALLOC_FAILED|No space left")
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Obstacle(Exception):
     """No verdict is possible, and the code under test is not to blame."""
+
+    def __init__(self, reason: str, inside_launch: bool = False) -> None:
+        super().__init__(reason)
+        self.inside_launch = inside_launch
 
 
 class Unrolled(BaseException):
@@ -32,9 +39,9 @@ class Unrolled(BaseException):
 class Failed(Exception):
     """The code under test failed."""
 
-    def __init__(self, cause: str, message: str, line: int = 0) -> None:
+    def __init__(self, cause: str, message: str, line: int = 0, error: BaseException | None = None) -> None:
         super().__init__(message)
-        self.cause, self.message, self.line = cause, message, line
+        self.cause, self.message, self.line, self.error = cause, message, line, error
 
     def encode(self) -> Message:
         return {"cause": self.cause, "message": self.message, "line": self.line}
@@ -45,33 +52,37 @@ def foreign_code() -> Iterator[None]:
     """Whatever is raised inside is the doing of the code under test."""
     try:
         yield
-    except (Obstacle, Failed):
-        raise
-    except Unrolled as error:
-        raise Failed("unrolled", str(error), _line(error)) from None
     except SystemExit as error:
         raise Failed("crash", f"it calls exit({error.code!r})", _line(error)) from None
     except BaseException as error:
+        if isinstance(error, Obstacle | Failed) and _is_ours(error):
+            raise
+        if isinstance(error, Unrolled) and _is_ours(error):
+            raise Failed("unrolled", str(error), _line(error)) from None
         raise _classify(error) from None
 
 
-def describe_trouble(error: BaseException) -> Message:
-    """The reply to a request that raised."""
+def describe_trouble(error: BaseException, has_run_kernel: bool) -> Message:
+    """The reply to a request that raised. Once a kernel has run here, our own code may break because of it."""
     if isinstance(error, Obstacle):
-        return {"obstacle": str(error)}
+        return {"obstacle": str(error), "inside_launch": error.inside_launch}
     failed = error if isinstance(error, Failed) else _classify(error)
-    # A device reports a kernel's fault at some later call, which may be ours.
-    if isinstance(error, Failed) or failed.cause != "exception" or "CUDA error" in failed.message:
+    if isinstance(error, Failed) or failed.cause != "exception":
         return {"failure": failed.encode()}
+    if has_run_kernel:
+        return {"failure": Failed("crash", f"it leaves its process broken: {failed.message}").encode()}
     place = traceback.extract_tb(error.__traceback__)[-1]
     return {"obstacle": f"internal error in {place.name}, line {place.lineno}: {failed.message}"}
 
 
-def tells_of_shortage(reply: Message) -> bool:
-    """Whether the trouble in a reply, if any, may be that something else holds the memory or the disk."""
-    failure = reply.get("failure", {})
-    words = failure.get("message") or reply.get("obstacle", "")
-    return failure.get("cause") in ("device_full", "memory_limit") or bool(_SHORTAGE.search(words))
+def frames_of(error: BaseException) -> list[types.FrameType]:
+    """From the outermost to the one that raised it."""
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+
+
+def _is_ours(error: BaseException) -> bool:
+    """The kernel can import our exceptions and raise them."""
+    return frames_of(error)[-1].f_code.co_filename.startswith(_OUR_FOLDER)
 
 
 def _classify(error: BaseException) -> Failed:
@@ -79,8 +90,18 @@ def _classify(error: BaseException) -> Failed:
     cause = next((cause for cause, pattern in _CAUSES if pattern.search(message)), "exception")
     if cause == "stray_access":
         # The line is that of whichever call came next.
-        return Failed(cause, "the GPU reports an access to unmapped memory")
-    return Failed(cause, message.removeprefix("CannotJudge: "), _line(error))
+        return Failed(cause, "the GPU reports an access to unmapped memory", 0, error)
+    if isinstance(error, FileNotFoundError | PermissionError) and str(error.filename).startswith("/"):
+        message += " (it may read only its own modules, and what --allow-read names)"
+    return Failed(cause, message.removeprefix("CannotJudge: "), _line(error), error)
+
+
+def as_plain_exception(failed: Failed) -> Failed:
+    """For a failure whose words named a cause that is not there."""
+    assert failed.error is not None
+    return Failed(
+        "exception", f"{type(failed.error).__name__}: {_gist(failed.error)}", _line(failed.error), failed.error
+    )
 
 
 def _gist(error: BaseException) -> str:

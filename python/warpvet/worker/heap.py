@@ -8,12 +8,18 @@ import torch
 from warpvet import _native
 from warpvet.worker.device import Device
 
+# A library that makes its own allocations, such as cuBLAS, may fail with less than this free.
+_LEAST_FREE_MEMORY = 512 << 20
+# The stated size is run only if a kernel as wasteful as the reference needs far less of the GPU than this.
+_MOST_OF_THE_GPU = 0.9
+
 
 class Heap:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._placement = "roomy"
         self._wait = False
+        self._refused = 0
         self.poison = 0
         self.poisoned: set[int] = set()
         if device.is_gpu:
@@ -49,13 +55,28 @@ class Heap:
 
     def find_stray_write(self) -> str | None:
         """Waits for the GPU, and looks at every margin."""
-        stray = _native.inspect_heap(self._device.ordinal)[0] if self._device.is_gpu else None
+        stray = self._inspect()
         if stray is None:
             return None
         offset, size = stray
         where = f"{-offset} byte(s) before the start" if offset < 0 else f"{offset - size + 1} byte(s) past the end"
         return f"it writes {where} of a tensor of {size} bytes"
 
-    def asked_for_more_than_exists(self) -> bool:
-        """After an allocation failed: whether it would have on an empty GPU too."""
-        return self._device.is_gpu and _native.inspect_heap(self._device.ordinal)[1] > self._device.info["memory"]
+    def forget_refusals(self) -> None:
+        self._refused = 0
+
+    def asked_for_nearly_all(self) -> bool:
+        """Whether an allocation failed that would have on a GPU with no other check too."""
+        self._inspect()
+        return bool(self._refused > _MOST_OF_THE_GPU * self._device.info["memory"])
+
+    def has_run_out(self) -> bool:
+        is_used = self._device.is_gpu and self._device.started
+        return self._refused > 0 or (is_used and _native.free_gpu_memory(self._device.ordinal) < _LEAST_FREE_MEMORY)
+
+    def _inspect(self) -> tuple[int, int] | None:
+        if not self._device.is_gpu or not (self._device.started or torch.cuda.is_initialized()):
+            return None
+        stray, refused = _native.inspect_heap(self._device.ordinal)
+        self._refused = max(self._refused, refused)
+        return stray

@@ -64,8 +64,8 @@ class Launches:
         seen: Message = {name: True for one in used for name in one.evidence}
         return seen | {"launches": self.count, "kernels": [kernel for one in used for kernel in one.resources][:100]}
 
-    def obstruct(self, reason: str) -> Obstacle:
-        self.obstacle = Obstacle(reason)
+    def obstruct(self, reason: str, inside_launch: bool = False) -> Obstacle:
+        self.obstacle = Obstacle(reason, inside_launch)
         return self.obstacle
 
     def note(self, compiled: Compiled) -> None:

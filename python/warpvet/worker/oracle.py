@@ -28,6 +28,7 @@ _MANY_ELEMENTS = 1 << 16
 
 
 class Oracle:
+    has_run_kernel = False
     _problem: Problem
     _outline: Outline
 

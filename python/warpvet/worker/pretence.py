@@ -68,6 +68,14 @@ class _Stream:
     synchronize = wait_stream = wait_event = record = wait = record_event = __init__
 
 
+class _Properties(types.SimpleNamespace):
+    pass
+
+
+# Each of our stand-ins, and what it stands for.
+STAND_INS: dict[type, Any] = {_Stream: torch.cuda.Stream, _Properties: torch.cuda._CudaDeviceProperties}
+
+
 class Pretence:
     def __init__(self, info: Message) -> None:
         # True of what was sent to the host, and False of what was only made with no word of the GPU.
@@ -194,7 +202,7 @@ class Pretence:
         torch.autocast.__init__ = start_autocast  # type: ignore[method-assign, assignment]
 
     def _describe_gpu(self, info: Message) -> None:
-        properties = types.SimpleNamespace(
+        properties = _Properties(
             name=info["name"],
             major=info["major"],
             minor=0,

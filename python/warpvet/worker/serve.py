@@ -2,37 +2,23 @@
 
 import os
 import sys
-import tempfile
 
 from warpvet import _native
 from warpvet.worker import Message
 from warpvet.worker.candidate import Candidate
 from warpvet.worker.clock import Clock
 from warpvet.worker.device import Device
-from warpvet.worker.failures import Obstacle, describe_trouble, tells_of_shortage
+from warpvet.worker.failures import Obstacle, describe_trouble
+from warpvet.worker.home import move_in
 from warpvet.worker.oracle import Oracle
 from warpvet.worker.queues import one_queue_will_do
 from warpvet.worker.timed import Timed
 
 _ROLES: dict[str, type[Oracle | Candidate | Timed]] = {"oracle": Oracle, "candidate": Candidate, "timed": Timed}
-_PRIVATE_FOLDERS = (
-    "TMPDIR",
-    "TRITON_HOME",
-    "TRITON_CACHE_DIR",
-    "TORCH_EXTENSIONS_DIR",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "XDG_CACHE_HOME",
-    "CUPY_CACHE_DIR",
-    "CUDA_CACHE_PATH",
-    "PYTORCH_KERNEL_CACHE_PATH",
-)
 
 
 def serve(socket: int, folder: str) -> None:
-    os.chdir(folder)
-    os.environ.update(dict.fromkeys(_PRIVATE_FOLDERS, folder))
-    tempfile.tempdir = folder
-    sys.dont_write_bytecode = True
+    move_in(folder)
     channel = _native.Channel(socket)
     role: Oracle | Candidate | Timed | None = None
     while True:
@@ -45,14 +31,15 @@ def serve(socket: int, folder: str) -> None:
             reply: Message = getattr(role, request["op"])(request)
             del request
         except BaseException as error:
-            reply = describe_trouble(error)
-        channel.send(reply | {"shortage": tells_of_shortage(reply)})
+            reply = describe_trouble(error, role is not None and role.has_run_kernel)
+        channel.send(reply)
         # Either may hold the last reference to gigabytes of device memory.
         del reply
 
 
 def _take_role(opening: Message, channel: _native.Channel) -> Oracle | Candidate | Timed:
     clock = Clock(channel)
+    os.environ.update(opening["environment"])
     os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "1" if one_queue_will_do(opening) else "8"
     with clock.paused():
         try:

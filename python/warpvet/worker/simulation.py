@@ -105,9 +105,11 @@ class Simulation(Supervisor):
             with self._launches.clock.paused():
                 yield
         except _native.Unsupported as error:
-            raise self._launches.obstruct(str(error)) from None
+            raise self._launches.obstruct(str(error), inside_launch=True) from None
         except _native.Malformed as error:
-            raise self._launches.obstruct(f"the simulator cannot read the kernel's PTX: {error}") from None
+            raise self._launches.obstruct(
+                f"the simulator cannot read the kernel's PTX: {error}", inside_launch=True
+            ) from None
 
     def _note(self, finding: Finding, is_generated: bool, finished: bool) -> None:
         if finding.severity == "departure" and is_generated:

@@ -36,6 +36,7 @@ class Timed:
     def __init__(self, device: Device, clock: Clock) -> None:
         self._device = device
         self._clock = clock
+        self.has_run_kernel = False
         self._tamper = TamperWatch()
         self._exporter = results.Exporter(device)
         self._instance: Instance | None = None
@@ -55,6 +56,7 @@ class Timed:
         if self._device.is_gpu:
             cache = torch.cuda.get_device_properties(self._device.ordinal).L2_cache_size
             self._evictor = torch.empty(2 * cache, dtype=torch.uint8, device=self._device.place)
+        self.has_run_kernel = True
         with foreign_code():
             self._file = KernelFile(request["source"], "is_reference" in request) if "source" in request else None
         return {}
