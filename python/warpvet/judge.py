@@ -27,8 +27,9 @@ def judge_sources(
     options: Options,
     replay: dict[str, Any] | None = None,
     on_gate: Callable[[str], object] = str,
+    time_limit: float | None = None,
 ) -> Report:
-    return judge(program_of(problem), program_of(kernel), options, kernel, replay, on_gate)
+    return judge(program_of(problem), program_of(kernel), options, kernel, replay, on_gate, time_limit)
 
 
 def judge(
@@ -38,9 +39,11 @@ def judge(
     shown: Source,
     replay: dict[str, Any] | None = None,
     on_gate: Callable[[str], object] = str,
+    time_limit: float | None = None,
 ) -> Report:
+    """After `time_limit` seconds the judging ends at once, and the report holds what had been found."""
     started = time.monotonic()
-    found = ask_judge(problem, kernel, options, on_gate, replay=replay)
+    found = ask_judge(problem, kernel, options, on_gate, replay=replay, time_limit=time_limit)
     report = make_report(found, shown, options.seed, options.profile, time.monotonic() - started)
     if report.verdict == "fail" and problem.file and problem.file.stem in imports_in(shown.text):
         report.notes.append(f"a kernel may not import its problem, unless --allow-read names {problem.file.name}")
@@ -54,7 +57,13 @@ def can_be_timed(report: Report) -> bool:
 
 
 def add_timing(
-    report: Report, problem: Program, kernel: Program, options: Options, shown: Source, profile: bool = False
+    report: Report,
+    problem: Program,
+    kernel: Program,
+    options: Options,
+    shown: Source,
+    profile: bool = False,
+    time_limit: float | None = None,
 ) -> None:
     """To a pass, which becomes a failure if the kernel breaks a contract while it is timed."""
     if not can_be_timed(report):
@@ -62,7 +71,7 @@ def add_timing(
         report.notes.append(f"it was not timed: {why}")
         return
     started = time.monotonic()
-    found = ask_judge(problem, kernel, options, purpose="time", profile=profile)
+    found = ask_judge(problem, kernel, options, purpose="time", profile=profile, time_limit=time_limit)
     report.seconds = round(report.seconds + time.monotonic() - started, 3)
     report.hindrance = found["hindrance"]
     first_cause = 1 + max((finding.cause for finding in report.findings), default=-1)

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "bindings/convert.hpp"
+#include "core/shortage.hpp"
 #include "gpu/gpu.hpp"
 #include "runner/check.hpp"
 #include "verify/gate.hpp"
@@ -44,18 +45,19 @@ runner::Check read_check(const Value& request) {
 }
 
 nb::object check(runner::Nursery& nursery, nb::handle request, nb::handle on_gate) {
-  runner::Check check = read_check(from_python(request));
+  const Value fields = from_python(request);
+  runner::Check check = read_check(fields);
   check.options.on_gate = [on_gate](std::string_view gate) {
     const nb::gil_scoped_acquire python;
-    try {
-      on_gate(std::string(gate));
-    } catch (const nb::python_error& error) {
-      if (!error.matches(nb::module_::import_("warpvet._native").attr("CannotJudge"))) throw;
-      throw core::CannotJudge(nb::str(error.value()).c_str());
-    }
+    on_gate(std::string(gate));
   };
-  check.check_interrupt = [last = std::chrono::steady_clock::now()]() mutable {
+  const auto started = std::chrono::steady_clock::now();
+  const Value& limit = fields["time_limit"];
+  check.check_interrupt = [&, last = started]() mutable {
     const auto now = std::chrono::steady_clock::now();
+    if (!limit.is_null() && std::chrono::duration<double>(now - started).count() > limit.number()) {
+      throw core::OutOfTime("the time limit has passed");
+    }
     if (now - last < std::chrono::milliseconds(50)) return;
     last = now;
     const nb::gil_scoped_acquire python;

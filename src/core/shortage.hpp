@@ -9,4 +9,9 @@ struct Shortage : CannotJudge {
   using CannotJudge::CannotJudge;
 };
 
+/// The time that the caller gave the whole check has run out. Every later wait on a worker throws it again.
+struct OutOfTime : CannotJudge {
+  using CannotJudge::CannotJudge;
+};
+
 }  // namespace warpvet::core

@@ -53,7 +53,10 @@ class Run {
     }
     oracle_.reset();
     const bool shortage = hindrances_.shortage || report_.shortage;
-    extras_.emplace_back("hindrance", hindrances_.no_worker ? Value("no-worker") : shortage ? "shortage" : Value());
+    extras_.emplace_back("hindrance", hindrances_.no_worker ? Value("no-worker")
+                                      : report_.out_of_time ? "time-limit"
+                                      : shortage            ? "shortage"
+                                                            : Value());
     extras_.emplace_back("guards", guards_);
     return with(encode(report_, check_.options.policy), extras_);
   }

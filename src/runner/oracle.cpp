@@ -56,6 +56,10 @@ Value Oracle::exchange(const Value* request) {
     // A probe that the reference cannot run is skipped, and a wrong kernel must not pass by that.
     if (lost.killed) throw core::Shortage("the problem's worker was killed");
     throw;
+  } catch (const core::OutOfTime&) {
+    // Its late reply must not be taken for that of the next request.
+    worker_.reset();
+    throw;
   }
   try {
     const auto failure = decode_failure(reply);

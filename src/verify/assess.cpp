@@ -60,13 +60,18 @@ void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outco
   if (outcome.is_easy) outcome.skipped = "zeros, the input or the last answer would pass";
 }
 
-bool passes_stock_test(const Answer& expected, const Answer& answer) {
-  return !answer.failure && std::ranges::all_of(expected.results, [&](const Result& wanted) {
-    if (!is_output(wanted) || !wanted.tensor) return true;
-    const Result* given = find_result(answer, wanted.label);
-    return given != nullptr && given->tensor && given->foreign_device == wanted.foreign_device &&
-           all_close(*given->tensor, *wanted.tensor, 1e-2);
-  });
+StockResult take_stock_test(const Answer& expected, const Answer& answer) {
+  const auto passes = [&](bool strict) {
+    return !answer.failure && std::ranges::all_of(expected.results, [&](const Result& wanted) {
+      if (!is_output(wanted) || !wanted.tensor) return true;
+      const Result* given = find_result(answer, wanted.label);
+      const double tolerance = strict && !core::is_half(wanted.tensor->dtype) ? 1e-4 : 1e-2;
+      return given != nullptr && given->tensor && given->foreign_device == wanted.foreign_device &&
+             all_close(*given->tensor, *wanted.tensor, tolerance);
+    });
+  };
+  const bool strict = passes(true);
+  return {.loose = strict || passes(false), .strict = strict};
 }
 
 }  // namespace warpvet::verify

@@ -9,7 +9,6 @@ namespace warpvet::verify {
 /// `last_answer` holds the reference's results for other inputs, as a decoy. It may be null.
 void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outcome& outcome);
 
-/// The field's test: allclose at 1e-2.
-bool passes_stock_test(const Answer& expected, const Answer& answer);
+StockResult take_stock_test(const Answer& expected, const Answer& answer);
 
 }  // namespace warpvet::verify

@@ -36,17 +36,21 @@ const Outcome& Examiner::examine(const Probe& probe) {
   return known_.emplace_back(probe, std::move(outcome)).second;
 }
 
+bool Examiner::has_examined(const Probe& probe) const {
+  return std::ranges::any_of(known_, [&](const auto& known) { return known.first == probe; });
+}
+
 Outcome Examiner::examine_afresh(const Probe& probe) {
   subject_.reset();
   return run(probe);
 }
 
-std::optional<bool> Examiner::stock_test(const Probe& probe) {
+std::optional<StockResult> Examiner::stock_test(const Probe& probe) {
   Trial trial(reference_, subject_, probe);
   if (trial.plain().failure) return std::nullopt;
   const Answer answer = attempt_with_control(reference_, subject_, trial);
   if (answer.failure && answer.failure->cause == Failure::Cause::too_long) return std::nullopt;
-  return passes_stock_test(trial.plain(), answer);
+  return take_stock_test(trial.plain(), answer);
 }
 
 std::optional<Fault> Examiner::locate_lost_nan(const Probe& probe) {
@@ -120,8 +124,7 @@ void Examiner::judge_answer(Trial& trial, const Answer& answer, Outcome& outcome
       break;
   }
 
-  const bool stock_draw = probe.sizes.empty() && probe.values.pattern == Pattern::native;
-  outcome.stock_close = stock_draw && passes_stock_test(trial.plain(), answer);
+  if (probe.values.pattern == Pattern::native) outcome.stock = take_stock_test(trial.plain(), answer);
   trial.release_large_inputs();
   const bool other_inputs = !(last_probe_.values == probe.values) && !probe.plant;
   assess(trial, answer, other_inputs ? &last_answer_ : nullptr, outcome);

@@ -15,10 +15,11 @@ class Examiner {
 
   /// The reference stays valid as long as the examiner.
   const Outcome& examine(const Probe& probe);
+  bool has_examined(const Probe& probe) const;
   /// Asks a candidate that remembers no earlier call.
   Outcome examine_afresh(const Probe& probe);
   /// Empty if the reference cannot run.
-  std::optional<bool> stock_test(const Probe& probe);
+  std::optional<StockResult> stock_test(const Probe& probe);
   /// Asks the simulator which instruction drops the probe's NaN.
   std::optional<Fault> locate_lost_nan(const Probe& probe);
 

@@ -1,5 +1,6 @@
 #include "verify/judge.hpp"
 
+#include "core/shortage.hpp"
 #include "core/text.hpp"
 #include "verify/blame.hpp"
 #include "verify/gate.hpp"
@@ -24,7 +25,7 @@ bool load(Subject& subject, Report& report) {
   if (!failure) return true;
   report.causes.push_back({{Kind::does_not_load, failure->message, failure->line}});
   report.findings.push_back({"CMP-01", 0});
-  report.stock = false;
+  report.stock = report.stock_strict = false;
   skip_remaining_gates(report, "the kernel does not load");
   return false;
 }
@@ -53,14 +54,40 @@ class Judge {
         ledger_(report, options.policy, examiner_, shapes_) {}
 
   void run() {
-    base_ = survey_problem(reference_, shapes_, options_.seed, report_.notes);
+    try {
+      judge_all();
+    } catch (const core::OutOfTime&) {
+      file_early_faults();
+      throw;
+    }
+  }
+
+ private:
+  Inquiry::Context make_context() {
+    return {reference_.problem(), options_.policy, examiner_, shapes_, ledger_, report_, base_, options_.fail_fast};
+  }
+
+  /// The stock test asks one of CMP-01's probes before the gate does. A slow kernel must still answer for it.
+  void file_early_faults() {
+    if (!stated_probe_ || !examiner_.has_examined(*stated_probe_) || report_.constant_problem) return;
+    if (report_.gates["CMP-01"].probes > 0 || examiner_.examine(*stated_probe_).faults.empty()) return;
+    const Inquiry::Context context = make_context();
+    Inquiry(context, "CMP-01").judge(*stated_probe_);
+  }
+
+  void judge_all() {
+    const Survey survey = survey_problem(reference_, shapes_, options_.seed, report_.notes);
+    base_ = survey.base;
+    report_.constant_problem = survey.constant;
     if (!load(subject_, report_)) return;
     if (reference_.problem().device.is_simulated()) pace();
     run_stock_test();
+    if (survey.constant) {
+      throw core::CannotJudge("the problem's output is constant, so it cannot tell a right kernel from a wrong one");
+    }
     note_lost_weights();
     settle_base();
-    const Inquiry::Context context{reference_.problem(), options_.policy, examiner_, shapes_, ledger_, report_, base_,
-                                   options_.fail_fast};
+    const Inquiry::Context context = make_context();
     const Outcome& usual = examiner_.examine(base_);
     if (!usual.answered && !usual.faults.empty()) return report_no_answer(context);
     for (const Gate* gate : all_gates()) {
@@ -69,7 +96,6 @@ class Judge {
     }
   }
 
- private:
   /// Kernels differ a thousandfold in the instructions that they spend on an element.
   void pace() {
     for (int round = 0; round < kPacingRounds; ++round) {
@@ -96,14 +122,25 @@ class Judge {
   }
 
   void run_stock_test() {
-    if (!shapes_.affordable({})) return note_reduction();
+    if (const auto largest = shapes_.largest()) stated_probe_ = base_.at(*largest).with(kNative);
+    if (!shapes_.affordable({})) {
+      note_reduction();
+      const Outcome* reduced = stated_probe_ ? &examiner_.examine(*stated_probe_) : nullptr;
+      if (reduced != nullptr && reduced->answered) report_.stock_strict = reduced->stock.strict;
+      return;
+    }
     const Probe first = base_.at({}).with(kNative).with(&Probe::train, true);
     // The first draw is also a probe of CMP-01, unless dropout keeps it from being judged.
     const bool is_probe = base_.train && !examiner_.examine(first).too_long;
-    report_.stock = is_probe ? examiner_.examine(first).stock_close : examiner_.stock_test(first);
-    for (int draw = 1; draw < kStockDraws && report_.stock.value_or(false); ++draw) {
-      report_.stock = examiner_.stock_test(first.with(&Probe::seed, first.seed + draw));
+    std::optional<StockResult> result = is_probe ? examiner_.examine(first).stock : examiner_.stock_test(first);
+    for (int draw = 1; draw < kStockDraws && result && result->loose; ++draw) {
+      const bool strict_so_far = result->strict;
+      result = examiner_.stock_test(first.with(&Probe::seed, first.seed + draw));
+      if (result) result->strict = result->strict && strict_so_far;
     }
+    if (!result) return;
+    report_.stock = result->loose;
+    report_.stock_strict = result->strict;
   }
 
   /// Most probes need sizes at which the kernel works at all, so that each shows its own fault and not that one.
@@ -165,6 +202,7 @@ class Judge {
       inquiry.skip("no probe applies");
     } catch (const core::CannotJudge& obstacle) {
       report_.gates[gate.id].error = note_obstacle(obstacle, reference_, subject_, report_, gate.id);
+      if (report_.out_of_time) throw;
     }
   }
 
@@ -176,6 +214,7 @@ class Judge {
   Shapes shapes_;
   Ledger ledger_;
   Probe base_;
+  std::optional<Probe> stated_probe_;  ///< The problem's own values, at the largest size that can be run.
 };
 
 template <class Work>

@@ -1,5 +1,6 @@
 #include "verify/ledger.hpp"
 
+#include "core/shortage.hpp"
 #include "verify/shrink.hpp"
 
 namespace warpvet::verify {
@@ -47,7 +48,14 @@ void Ledger::file(std::string_view asker, std::string_view gate, const Probe& pr
     if (!kind.owner.empty() && std::ranges::count(gates, kind.owner) == 0) gates.push_back(kind.owner);
     std::erase_if(gates, [&](std::string_view id) { return !policy_.selects(id) || is_filed(id, fault.kind); });
     if (gates.empty()) continue;
-    const std::size_t cause = find_cause(probe, outcome, fault.kind, base);
+    std::size_t cause = report_.causes.size();
+    try {
+      cause = find_cause(probe, outcome, fault.kind, base);
+    } catch (const core::OutOfTime&) {
+      // The fault has been seen, and stands although there was no time to shrink it.
+      simplified_.push_back(probe);
+      report_.causes.push_back(make_cause(probe, outcome, fault.kind));
+    }
     for (const std::string_view id : gates) report_.findings.push_back({id, cause});
   }
 }

@@ -7,14 +7,20 @@
 
 namespace warpvet::verify {
 
+/// Whether an answer passes the field's allclose tests.
+struct StockResult {
+  bool loose = false;   ///< At 1e-2, as in the paper and in KernelGYM.
+  bool strict = false;  ///< At 1e-4, or at 1e-2 for an output of a half type, as in KernelBench.
+};
+
 /// What one probe showed.
 struct Outcome {
   std::vector<Fault> faults;
-  std::string skipped;       ///< Why it could not decide, if it could not.
-  bool answered = false;     ///< The candidate returned.
-  bool counts = false;       ///< It was decided, and a lazy wrong answer would have failed it.
-  bool is_easy = false;      ///< It was decided, but such an answer would have passed.
-  bool stock_close = false;  ///< Only for the problem's own values at the stated sizes.
+  std::string skipped;    ///< Why it could not decide, if it could not.
+  bool answered = false;  ///< The candidate returned.
+  bool counts = false;    ///< It was decided, and a lazy wrong answer would have failed it.
+  bool is_easy = false;   ///< It was decided, but such an answer would have passed.
+  StockResult stock;      ///< Only for the problem's own values.
   bool ended_process = false;
   bool too_long = false;  ///< For the simulator.
   double multiple = 0;    ///< The largest error, in yardsticks.

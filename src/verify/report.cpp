@@ -11,6 +11,8 @@ using core::Value;
 
 Value text_or_null(std::string_view text) { return text.empty() ? Value() : Value(text); }
 
+const char* status_of(std::optional<bool> passed) { return !passed ? "skip" : *passed ? "pass" : "fail"; }
+
 GateRecord record_of(const Report& report, std::string_view gate) {
   return report.gates.contains(gate) ? report.gates.at(gate) : GateRecord{};
 }
@@ -82,6 +84,7 @@ bool Report::fails(const Policy& policy) const {
 
 std::string Report::note(const core::CannotJudge& obstacle) {
   shortage = shortage || dynamic_cast<const core::Shortage*>(&obstacle) != nullptr;
+  out_of_time = out_of_time || dynamic_cast<const core::OutOfTime*>(&obstacle) != nullptr;
   return obstacle.what();
 }
 
@@ -106,9 +109,9 @@ Value encode(const Report& report, const Policy& policy) {
                                          {"device_name", text_or_null(report.device.name)},
                                          {"arch", text_or_null(report.device.arch)},
                                          {"stated_size_run", report.stated_size_run}}},
-                    {"stock", !report.stock   ? "skip"
-                              : *report.stock ? "pass"
-                                              : "fail"},
+                    {"stock", status_of(report.stock)},
+                    {"stock_strict", status_of(report.stock_strict)},
+                    {"constant_problem", report.constant_problem},
                     {"gates", gates},
                     {"multiples", multiples},
                     {"findings", findings},

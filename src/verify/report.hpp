@@ -35,10 +35,13 @@ struct Report {
   std::vector<Cause> causes;
   std::vector<Finding> findings;
   std::optional<bool> stock;
+  std::optional<bool> stock_strict;  ///< At the largest size that was run.
+  bool constant_problem = false;
   bool stated_size_run = false;
   bool replayed = false;    ///< One probe was asked, and the verdict is about that alone.
   std::string undecidable;  ///< Why nothing can be said of this kernel.
   bool shortage = false;    ///< The judge itself ran out of memory.
+  bool out_of_time = false;
   std::vector<std::string> notes;
 
   bool fails(const Policy& policy) const;

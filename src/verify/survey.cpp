@@ -57,7 +57,7 @@ bool depends_on_inputs(Reference& reference, const Probe& probe) {
 
 }  // namespace
 
-Probe survey_problem(Reference& reference, Shapes& shapes, std::int64_t seed, std::vector<std::string>& notes) {
+Survey survey_problem(Reference& reference, Shapes& shapes, std::int64_t seed, std::vector<std::string>& notes) {
   Probe own{.sizes = shapes.reduced(), .values = {Pattern::native}, .seed = seed, .model_seed = seed};
   if (!shapes.affordable(own.sizes)) throw core::CannotJudge("the problem is too large for this device at any size");
   Answer answer = reference.run(own, {}, Variant::plain);
@@ -80,11 +80,9 @@ Probe survey_problem(Reference& reference, Shapes& shapes, std::int64_t seed, st
   }
   const Probe base = own.with(Values{});
   const Probe& varied = reference.problem().fixed_inputs ? base : own;
-  if (!depends_on_inputs(reference, varied) &&
-      (own.sizes.empty() || !shapes.affordable({}) || !depends_on_inputs(reference, varied.at({})))) {
-    throw core::CannotJudge("the problem's output is constant, so it cannot tell a right kernel from a wrong one");
-  }
-  return base;
+  const bool varies = depends_on_inputs(reference, varied) ||
+                      (!own.sizes.empty() && shapes.affordable({}) && depends_on_inputs(reference, varied.at({})));
+  return {.base = base, .constant = !varies};
 }
 
 }  // namespace warpvet::verify

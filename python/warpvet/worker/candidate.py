@@ -65,7 +65,8 @@ class Candidate:
     def reset(self, request: Message) -> Message:
         self._instances = Instances()
         with self._kernel_code():
-            self._file = KernelFile(self._opening["source"]) if "source" in self._opening else None
+            source, inherited = self._opening.get("source"), self._opening.get("inherited", "")
+            self._file = None if source is None else KernelFile(source, inherited=inherited)
         self._defines_kernels = self._file is not None and self._file.has_gpu_kernels()
         if self._defines_kernels and not self._device.runs_kernels:
             # It may have a path in plain PyTorch for the CPU, which says nothing about its kernels.

@@ -12,8 +12,15 @@ from triton.runtime.jit import KernelInterface
 from warpvet.worker.failures import KERNEL_FILE, Failed
 
 
+def _definitions(source: str) -> dict[str, Any]:
+    names: dict[str, Any] = {"__name__": "warpvet_kernel"}
+    exec(source, names)
+    return {name: value for name, value in names.items() if callable(value) or isinstance(value, types.ModuleType)}
+
+
 class KernelFile:
-    def __init__(self, source: str, is_reference: bool = False) -> None:
+    def __init__(self, source: str, is_reference: bool = False, inherited: str = "") -> None:
+        """`inherited` is source whose classes, functions and imports the kernel may use without defining them."""
         self._source = source
         # Triton reads a kernel's source back from its file.
         path = Path(KERNEL_FILE).absolute()
@@ -22,10 +29,12 @@ class KernelFile:
         self._names = vars(module)
         # KernelBench runs a kernel among its problem's globals, and some kernels count on that.
         self._names |= {"__file__": str(path), "torch": torch, "nn": torch.nn, "F": torch.nn.functional}
+        lent = _definitions(inherited)
+        self._names |= lent
         exec(compile(source, path, "exec", dont_inherit=True), self._names)
         self._own_names = set(self._names)
         self.model_class = (None if is_reference else self._names.get("ModelNew")) or self._names.get("Model")
-        if not callable(self.model_class):
+        if not callable(self.model_class) or ("ModelNew" not in self._names and self.model_class is lent.get("Model")):
             raise Failed("exception", "it defines no class ModelNew")
 
     def has_gpu_kernels(self) -> bool:

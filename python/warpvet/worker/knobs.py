@@ -55,6 +55,9 @@ class _Exposer:
     def _literal(self, name: str, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.Tuple | ast.List):
             node.elts = [self._literal(f"{name}[{index}]", item) for index, item in enumerate(node.elts)]
+        elif isinstance(node, ast.Dict) and name.startswith("get_init_inputs"):
+            keys = [ast.unparse(key) if key else "" for key in node.keys]
+            node.values = [self._literal(f"{name}[{key}]", item) for key, item in zip(keys, node.values, strict=True)]
         # An unnamed 1 is there to broadcast.
         elif _is_whole_number(node) and getattr(node, "value", None) != 1:
             return self._expose(name, node)

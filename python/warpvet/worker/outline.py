@@ -13,7 +13,7 @@ from warpvet.worker.failures import Failed, Obstacle, foreign_code
 from warpvet.worker.footprint import Census, SeenEnough
 from warpvet.worker.instance import kept_tensors
 from warpvet.worker.operations import tensors_in
-from warpvet.worker.problem import Problem, Sizes, Variation
+from warpvet.worker.problem import InitCall, Problem, Sizes, Variation
 
 _META = torch.device("meta")
 _CPU = torch.device("cpu")
@@ -21,7 +21,12 @@ _LARGEST_TRIAL_RUN = 1 << 30
 
 
 def build_model(model_class: Any, init_arguments: Any) -> torch.nn.Module:
-    model = model_class(**init_arguments) if isinstance(init_arguments, dict) else model_class(*init_arguments or ())
+    if isinstance(init_arguments, InitCall):
+        model = model_class(*init_arguments.positional, **init_arguments.keywords)
+    elif isinstance(init_arguments, dict):
+        model = model_class(**init_arguments)
+    else:
+        model = model_class(*init_arguments or ())
     if not isinstance(model, torch.nn.Module):
         raise Failed("exception", f"{type(model).__name__} is not a torch.nn.Module")
     return model

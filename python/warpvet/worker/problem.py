@@ -7,7 +7,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import torch
@@ -16,6 +16,14 @@ from warpvet.worker.failures import PROBLEM_FILE, Failed
 from warpvet.worker.knobs import SIZE_FUNCTION, expose_sizes
 
 Sizes = dict[str, int]
+
+
+@dataclasses.dataclass
+class InitCall:
+    """A constructor's arguments, where some are given by name."""
+
+    positional: tuple[Any, ...]
+    keywords: dict[str, Any]
 
 
 @dataclasses.dataclass
@@ -91,7 +99,36 @@ class SourceProblem:
                 raise Failed("exception", f"it defines no {needed}")
         constants = {name: value for name, value in names.items() if not name.startswith("__") and _is_plain(value)}
         built_in = {name: value for name, value in constants.items() if name in self._read_by_model}
-        return Variation(names["Model"], names.get("get_init_inputs", list), names["get_inputs"], constants, built_in)
+        get_init_inputs = functools.partial(_init_arguments, names["Model"], names.get("get_init_inputs", list))
+        return Variation(names["Model"], get_init_inputs, names["get_inputs"], constants, built_in)
+
+
+def _init_arguments(model_class: Callable[..., Any], get_init_inputs: Callable[[], Any]) -> Any:
+    """KernelGYM's problems may return `[args, kwargs]`. But a model may also take a list and a dictionary."""
+    given = get_init_inputs()
+    match given:
+        case [list() | tuple() as positional, dict() as keywords] if _is_call(model_class, positional, keywords):
+            return InitCall(tuple(positional), keywords)
+    return given
+
+
+def _is_call(model_class: Callable[..., Any], positional: Sequence[Any], keywords: dict[Any, Any]) -> bool:
+    # KernelGYM takes an empty first item as its sign, whatever the model's signature is.
+    if not positional:
+        return True
+    signature = inspect.signature(model_class)
+
+    def accepts(*arguments: Any, **named: Any) -> bool:
+        try:
+            signature.bind(*arguments, **named)
+        except TypeError:
+            return False
+        return True
+
+    if not all(isinstance(name, str) for name in keywords) or not accepts(*positional, **keywords):
+        return False
+    # Where both readings fit, the dictionary is a value only if it has keys that name no parameter.
+    return not accepts(positional, keywords) or keywords.keys() <= signature.parameters.keys()
 
 
 def _globals_read(definition: ast.stmt) -> set[str]:

@@ -58,7 +58,8 @@ class Timed:
             self._evictor = torch.empty(2 * cache, dtype=torch.uint8, device=self._device.place)
         self.has_run_kernel = True
         with foreign_code():
-            self._file = KernelFile(request["source"], "is_reference" in request) if "source" in request else None
+            source, inherited = request.get("source"), request.get("inherited", "")
+            self._file = None if source is None else KernelFile(source, "is_reference" in request, inherited)
         return {}
 
     def build(self, request: Message) -> Message:
