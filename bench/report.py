@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from warpvet.audit.database import create_tables, open_database
-from warpvet.audit.rows import Row
+from warpvet.audit.reports.profiles import GATES, KINDS
 from warpvet.audit.settings import kept_settings
 from warpvet.audit.store import store_result, store_rows
-from warpvet.report.profiles import GATES, KINDS
+from warpvet.formats.corpora.rows import Row
 
 CASES = Path(__file__).parent.parent / "tests" / "cases"
 # Any kind may meet any other, since a report is quicker when outcomes repeat.

@@ -2,11 +2,12 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from warpvet import formats
 from warpvet._native import UsageError
 from warpvet.judge import judge, judge_sources
 from warpvet.options import Options
 from warpvet.report import Report
-from warpvet.source import Source, read_source
+from warpvet.source import Source, read_text
 
 
 def check(problem: str | os.PathLike[str], kernel: str | os.PathLike[str], **options: Any) -> Report:
@@ -17,7 +18,8 @@ def check(problem: str | os.PathLike[str], kernel: str | os.PathLike[str], **opt
     A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
     """
     settings = Options.of(options)
-    return judge_sources(read_source(problem, "problem"), read_source(kernel, "kernel"), settings)
+    pair = formats.convert(read_text(problem, "problem"), read_text(kernel, "kernel"))
+    return judge_sources(pair.problem, pair.kernel, settings)
 
 
 def assert_conforms(

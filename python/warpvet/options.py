@@ -7,12 +7,13 @@ from typing import Any
 
 from warpvet import _native
 from warpvet._native import UsageError
+from warpvet.machine import usable_memory
 
 ARCHS = ("sm_90a", "sm_100a")
 
 
 def _default_memory() -> float:
-    return min(32.0, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**31)
+    return min(32.0, usable_memory() / 2**31)
 
 
 def _names(given: str | Iterable[str] | None) -> list[str]:

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from warpvet.audit.database import create_tables, open_database
-from warpvet.audit.rows import Row
+from warpvet.audit.reports.profiles import GATES, KINDS
 from warpvet.audit.settings import kept_settings
 from warpvet.audit.store import store_result, store_rows
-from warpvet.report.profiles import GATES, KINDS
+from warpvet.formats.corpora.rows import Row
 
 WARPVET = [sys.executable, "-m", "warpvet"]
 QUICK = ["--device", "cpu", "--gates", "CMP-01,EXC-01"]

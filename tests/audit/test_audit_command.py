@@ -2,14 +2,15 @@
 
 import json
 import sqlite3
+import sys
 from pathlib import Path
 
 import pytest
-from corpora import DROPS_NAN, QUICK, RIGHT, TRIPLE, WRONG, kernel, make_database, problem, query, verdicts, write_lines
+from corpora import DROPS_NAN, QUICK, RIGHT, TRIPLE, WRONG, kernel, make_database, query, verdicts, write_lines
 
 import warpvet as package
-from warpvet.audit import station
-from warpvet.audit.sizing import OVERHEAD, gpu_need
+from warpvet import sandbox
+from warpvet.scheduling import scheduler
 
 
 @pytest.fixture
@@ -20,13 +21,13 @@ def audit(warpvet):
 @pytest.fixture
 def checks(monkeypatch):
     """The kernel of each check that is made."""
-    made, judge = [], station.judge_sources
+    made, judge = [], scheduler.judge_sources
 
     def counted(problem, kernel, *others, **named):
         made.append(kernel.text)
         return judge(problem, kernel, *others, **named)
 
-    monkeypatch.setattr(station, "judge_sources", counted)
+    monkeypatch.setattr(scheduler, "judge_sources", counted)
     return made
 
 
@@ -69,8 +70,8 @@ def test_an_inconclusive_kernel_is_judged_again_only_if_asked(audit, checks):
     Path("weights").touch()
     audit("rows.jsonl")
     assert verdicts("a.db") == [("k", "inconclusive")]
-    audit("rows.jsonl", "--retry-inconclusive")
-    audit("rows.jsonl", "--retry-inconclusive")
+    for _ in range(2):
+        audit("rows.jsonl", "--retry-inconclusive", "--allow-read", "weights")
     assert verdicts("a.db") == [("k", "pass")] and len(checks) == 2
 
 
@@ -88,10 +89,51 @@ def test_the_paper_profile_is_read_as_a_check_would_judge_it(warpvet, audit):
     assert verdicts("a.db") == [("refuses", "pass"), ("changes-input", "fail")]
 
 
-def test_a_problem_is_sized_without_being_run():
-    elements = 1 << 34
-    assert gpu_need(problem("x * 3", shape=str(elements))) == OVERHEAD + 2 * (3 * 8 * elements + 8 * elements)
-    assert gpu_need("import os\nos._exit(1)\n") == OVERHEAD
+@pytest.mark.parametrize("bad", ["not JSON", json.dumps({"problem": TRIPLE, "kernel": ""})])
+def test_the_bad_rows_of_two_shards_both_stay_and_a_copy_doubles_none(audit, bad):
+    def shard(name, *kernels):
+        rows = [json.dumps({"problem": TRIPLE, "kernel": text}) for text in kernels]
+        Path(name).write_text("\n".join([bad, *rows]))
+        assert audit(name, *QUICK)[0] == 0
+        return query("a.db", "SELECT source FROM rows WHERE cause IS NOT NULL ORDER BY source")
+
+    shard("a.jsonl", RIGHT)
+    assert shard("b.jsonl", WRONG) == [("a.jsonl",), ("b.jsonl",)]
+    assert shard("copy-of-b.jsonl", WRONG, RIGHT) == [("a.jsonl",), ("copy-of-b.jsonl",)]
+
+
+def test_two_shards_of_empty_answers_both_stay(audit):
+    for name in "ab":
+        write_lines(name, {"k": ""}, problem=f"{TRIPLE}# {name}")
+        audit(name, *QUICK)
+    assert query("a.db", "SELECT source FROM rows") == [("a",), ("b",)]
+
+
+def test_a_kernel_sees_no_neighbour_corpus_or_database_but_what_is_named(audit, monkeypatch):
+    monkeypatch.setenv("DUMMY_NAMED", "3")
+    monkeypatch.setenv("DUMMY_OTHER", "3")
+    for folder in ("level1", "run", "named"):
+        Path(folder).mkdir()
+    Path("level1/1_Triple.py").write_text(TRIPLE)
+    for module in ("run/helper.py", "named/factor", "helper.py"):
+        Path(module).write_text("3")
+    reads = [f"open({str(Path(name).absolute())!r}, 'rb').read()" for name in ("a.db", "run/helper.py", "named/factor")]
+    lines = ["import helper", *reads, "os.environ['DUMMY_NAMED']", "os.environ['DUMMY_OTHER']"]
+    for number, line in enumerate(lines):
+        source = kernel("x * 3", before=f"import os\n{line}")
+        Path(f"run/level_1_problem_1_sample_{number}_kernel.py").write_text(source)
+    assert audit("run", "--problems", ".", "--allow-read", "named", "--pass-env", "DUMMY_NAMED", *QUICK)[0] == 0
+    assert [verdict for _, verdict in verdicts("a.db")] == ["fail", "fail", "fail", "pass", "pass", "fail"]
+
+
+@pytest.mark.parametrize("command", [["audit", "rows.jsonl", "--db", "a.db"], ["serve", "--port", "0"]])
+def test_nothing_runs_unconfined_unless_asked(warpvet, monkeypatch, command):
+    monkeypatch.setattr(sandbox, "guards", lambda: {"no_network": False})
+    monkeypatch.setattr(scheduler.Scheduler, "run", lambda *task: sys.exit("it began to judge"))
+    write_lines("rows.jsonl", {"k": RIGHT})
+    code, _, err = warpvet(*command, *QUICK)
+    assert code == 2 and "--unconfined" in err
+    assert "it began to judge" in str(warpvet(*command, *QUICK, "--unconfined"))
 
 
 @pytest.mark.parametrize(

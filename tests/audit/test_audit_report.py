@@ -10,10 +10,10 @@ from corpora import RIGHT, made_up_report, make_database, problem, query, row
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from warpvet.audit.rows import Row
-from warpvet.report.audit_report import report_audit
-from warpvet.report.figures import rate
-from warpvet.report.profiles import GATES
+from warpvet.audit.reports.figures import rate
+from warpvet.audit.reports.profiles import GATES
+from warpvet.audit.reports.render import report_audit
+from warpvet.formats.corpora.rows import Row
 
 STORED = Path(__file__).parent / "version-1"
 MATMUL = problem("x @ x.T")

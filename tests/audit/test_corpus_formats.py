@@ -1,3 +1,5 @@
+import functools
+import gzip
 import json
 import os
 
@@ -9,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from warpvet import UsageError
-from warpvet.audit.corpus import read_corpus
 from warpvet.audit.operators import operator_class
-from warpvet.audit.rows import Row
+from warpvet.formats.corpora import read_corpus
+from warpvet.formats.corpora.rows import Row
 
 GOOD = {"id": "good", "problem": TRIPLE, "kernel": RIGHT}
 
@@ -56,6 +58,23 @@ def test_a_bad_line_keeps_its_cause_and_costs_no_other(tmp_path, line, name, cau
     assert good == Row("good", TRIPLE, RIGHT)
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("shape", ["lines", "array", "indented array"])
+def test_json_rows_may_be_an_array_or_gzipped(tmp_path, pack, encoding, shape):
+    rows = [GOOD | {"id": "café"}, 7, GOOD | {"kernel": WRONG}]
+    dump = functools.partial(json.dumps, ensure_ascii=False, indent=2 if shape == "indented array" else None)
+    text = "\n".join(map(dump, rows)) if shape == "lines" else dump(rows)
+    (tmp_path / "rows").write_bytes(pack(text.encode(encoding)))
+    first, bad, last = read(tmp_path / "rows")
+    assert [first, last] == [Row("café", TRIPLE, RIGHT), Row("good", TRIPLE, WRONG)] and "not int" in bad.cause
+
+
+def test_a_run_folder_with_none_of_its_problems_is_refused(run):
+    with pytest.raises(UsageError, match="no row of .* can be read; its problem is missing"):
+        read(run, run)
+
+
 def test_accepted_as_other_tools_write_it(tmp_path):
     rows = read_lines(tmp_path, *(GOOD | {"accepted": flag} for flag in (True, "False", 1, 0.0, None)))
     assert [row.accepted for row in rows] == [True, False, True, False, None]
@@ -86,8 +105,13 @@ def test_every_line_becomes_one_row_that_can_be_stored(tmp_path_factory, others)
     [
         (b"", "is empty"),
         (b"\n \n", "is empty"),
-        (RIGHT.encode(), "neither parquet nor one JSON object a line; line 1"),
-        (json.dumps([GOOD], indent=1).encode(), "one JSON object a line"),
+        (RIGHT.encode(), "one JSON object a line, with the keys problem and kernel; line 1"),
+        (b" [ ]", "is empty"),
+        (json.dumps([GOOD, GOOD], indent=1).encode()[:-9], "as a JSON array: it is not JSON: .* at line 10"),
+        pytest.param(gzip.compress(json.dumps(GOOD).encode())[:-20], "damaged gzip file", id="cut gzip"),
+        (b'{"ref": "a", "code": "b"}\n' * 2, "no row .* expected the keys problem and kernel, found ref, code"),
+        (b'[{"problem": "a", "code": "b"}]', "row 1: it has no kernel; expected .* found problem, code"),
+        (b'{"problem": "p.py", "kernel": "k.py"}', "no row .* not the name of a file"),
         (b"PAR1 cut short", "as parquet"),
     ],
 )
@@ -170,6 +194,12 @@ def test_parquet_takes_the_assistants_last_kernel(tmp_path):
     ]
     assert prose.cause == "row 4: no code block of the assistant's names ModelNew"
     assert "messages must be a list" in null.cause
+
+
+def test_parquet_takes_no_draft_and_no_earlier_turn_for_the_answer(tmp_path):
+    draft = f"<think>\n```python\n{RIGHT}```\n</think>\n"
+    rows = [conversation("draft", draft + WRONG), conversation("turn", f"```python\n{RIGHT}```", WRONG)]
+    assert [row.kernel for row in read(write_parquet(tmp_path / "rows.parquet", rows))] == [WRONG, WRONG]
 
 
 def test_a_damaged_row_group_costs_only_its_rows(tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from corpora import QUICK, RIGHT, TRIPLE, WRONG, made_up_report, make_database, query, row
 
-from warpvet.audit.rows import Row
+from warpvet.formats.corpora.rows import Row
 
 
 def name(problem, sample=0, level=1):
@@ -46,6 +46,25 @@ def test_fast_p_counts_rows_that_are_right_and_faster(warpvet):
     assert "fast_1 25.0%" in warpvet("report", "a.db")[1]
     make_database("untimed.db", judged)
     assert json.loads(warpvet("report", "untimed.db", "--format", "json")[1])["fast_p"] is None
+
+
+def test_fast_p_and_the_export_count_only_what_kernelbench_would(warpvet):
+    reports = {
+        True: [
+            made_up_report(stock_strict="pass"),
+            made_up_report(reason="?", constant_problem=True, stock_strict="pass"),
+        ],
+        False: [
+            made_up_report(stock_strict="fail"),
+            made_up_report(stock="fail"),
+            made_up_report(reason="?", stock_strict="pass"),
+        ],
+    }
+    labelled = [(correct, report) for correct, some in reports.items() for report in some]
+    make_database("a.db", [(row(name(1, n)), report) for n, (_, report) in enumerate(labelled)], time=5)
+    exported = json.loads(warpvet("report", "a.db", "--format", "kernelbench")[1])["1"]
+    assert [one["correctness"] for one in exported] == [correct for correct, _ in labelled]
+    assert json.loads(warpvet("report", "a.db", "--format", "json")[1])["fast_p"]["0"] == 2 / 5
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import shutil
 import pytest
 from corpora import made_up_report, make_database, problem, row
 
-from warpvet.audit.rows import Row
-from warpvet.report.audit_report import report_audit
-from warpvet.report.page import listing
+from warpvet.audit.reports.page import listing
+from warpvet.audit.reports.render import report_audit
+from warpvet.formats.corpora.rows import Row
 
 HOSTILE = "</script><img src=x onerror=\"document.title='ran'\"><!--<script>{{ 7 * 7 }} LISTING"
 

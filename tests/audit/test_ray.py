@@ -1,10 +1,13 @@
+import concurrent.futures
 import importlib.util
+import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from corpora import RIGHT, expected_verdicts, in_namespaces, write_lines
@@ -49,6 +52,35 @@ def test_a_cluster_that_cannot_judge_is_named_and_nothing_is_recorded(seen):
     assert absent["code"] == 2 and "cannot join a Ray cluster at 127.0.0.1:6379" in absent["err"]
     assert unfit["code"] == 3 and "the cluster has no GPU" in unfit["err"]
     assert absent["verdicts"] is None and unfit["verdicts"] is None
+
+
+@pytest.mark.parametrize("killed_while", ["starting", "judging"])
+def test_a_worker_that_the_memory_monitor_kills_is_started_again(monkeypatch, killed_while):
+    """Ray itself is replaced here, since its monitor acts only when the whole machine is short of memory."""
+    ray = pytest.importorskip("ray")
+    from warpvet.scheduling import ray_executor
+
+    killed, actors = ray.exceptions.OutOfMemoryError("the node is low on memory"), []
+
+    def method(error):
+        future = concurrent.futures.Future()
+        future.set_exception(error) if error else future.set_result(None)
+        return Mock(**{"remote.return_value.future.return_value": future})
+
+    def new_actor():
+        error = killed if len(actors) < 6 else None
+        actors.append(Mock(start=method(killed_while == "starting" and error), run=method(error)))
+        return actors[-1]
+
+    node = {"NodeID": "0" * 56, "Alive": True, "Resources": {"CPU": 1}, "NodeManagerAddress": "127.0.0.1"}
+    cluster = Mock(**{"nodes.return_value": [node], "remote.return_value.options.return_value.remote": new_actor})
+    monkeypatch.setattr(ray_executor, "ray", cluster)
+    monkeypatch.setattr(ray_executor, "NodeAffinitySchedulingStrategy", Mock())
+    monkeypatch.setattr(ray_executor, "time", Mock(monotonic=itertools.count().__next__))
+    executor = ray_executor.RayExecutor("auto", 1, lambda warning: None)
+    executor.start({"device": "cpu"}, unconfined=False)
+    assert any(executor.has_room() and not executor.submit(None).exception() for _ in range(1000))
+    assert len(actors) == 7 and cluster.kill.call_count == 6
 
 
 def test_without_ray_the_extra_is_named(warpvet, monkeypatch):

@@ -68,7 +68,8 @@ def test_after_a_kill_in_the_middle_of_a_write(warpvet):
     before = make_database("disk/a.db", []).read_bytes()
     script = """
 import os, pathlib
-from warpvet.audit import database, rows, store
+from warpvet.audit import database, store
+from warpvet.formats.corpora import rows
 def endless():
     yield from (rows.Row(str(n), "p", f"{n}" * 200_000) for n in range(40))
     os.kill(os.getpid(), 9)

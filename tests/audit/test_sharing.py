@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import os
 import re
 import shutil
 import socket
@@ -14,11 +15,13 @@ from corpora import RIGHT, TRIPLE, kernel, made_up_report, numbered_kernels, pro
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from warpvet import _native, check
-from warpvet.audit import station
-from warpvet.audit.budget import Budget
-from warpvet.audit.sizing import OVERHEAD, gpu_need
+from warpvet import _native, check, machine
 from warpvet.nursery import shared_nursery
+from warpvet.options import Options
+from warpvet.scheduling import scheduler
+from warpvet.scheduling.budget import Budget
+from warpvet.scheduling.capacity import default_jobs
+from warpvet.scheduling.sizing import OVERHEAD, GpuNeeds
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -67,10 +70,10 @@ def audit_with(warpvet, monkeypatch):
     """Audits four kernels on two GPUs, with `judge(kernel, device)` in place of a check."""
 
     def audit(judge, jobs=4, need=1):
-        monkeypatch.setattr(station, "find_gpus", lambda: {"cuda:0": 100, "cuda:1": 100})
-        monkeypatch.setattr(station, "gpu_need", lambda problem, max_size: need)
+        monkeypatch.setattr(scheduler, "find_gpus", lambda: {"cuda:0": 100, "cuda:1": 100})
+        monkeypatch.setattr(GpuNeeds, "of", lambda *arguments: need)
         monkeypatch.setattr(
-            station, "judge_sources", lambda _, kernel, options, on_gate: as_report(judge(kernel.text, options.device))
+            scheduler, "judge_sources", lambda _, kernel, options, **more: as_report(judge(kernel.text, options.device))
         )
         write_lines("rows.jsonl", numbered_kernels(4))
         code, _, err = warpvet("audit", "rows.jsonl", "--db", "a.db", "--device", "cuda", "--jobs", jobs)
@@ -91,9 +94,9 @@ STARVED = [
         ("x * 3", None),
         ("1 / 0", None),
         ("os._exit(1)", None),
-        ("fail('cudaMalloc: out of memory')", "shortage"),
-        ("fail('No space left on device')", "shortage"),
-        ("torch.empty(2**50)", "shortage"),
+        ("fail('cudaMalloc: out of memory')", None),
+        ("fail('No space left on device')", None),
+        ("torch.empty(2**50)", None),
         ("os.kill(os.getpid(), 9)", "shortage"),
         ("time.sleep(600)", "shortage"),
     ],
@@ -112,12 +115,62 @@ def test_a_report_says_when_no_worker_can_be_started(monkeypatch):
     assert (report.verdict, report.hindrance) == ("inconclusive", "no-worker")
 
 
+def gpu_need(source, **options):
+    return GpuNeeds(Options(**options)).of(source)
+
+
 def test_a_problem_is_given_memory_by_its_size():
     large = problem("x * 3", "2**14, 2**14")
     assert gpu_need(large) == OVERHEAD + 2 * (3 * 2**31 + 8 * 2**28)
     assert gpu_need(problem("x * 3", "2**13, 2**14")) == OVERHEAD + 3 * 2**30 + 8 * 2**27
     assert gpu_need(large, max_size=2) == gpu_need(large)
     assert gpu_need(large, max_size=1.9) == gpu_need("not a problem") == OVERHEAD
+
+
+def test_a_problem_is_sized_without_being_run():
+    elements = 1 << 34
+    assert gpu_need(problem("x * 3", shape=str(elements))) == OVERHEAD + 2 * (3 * 8 * elements + 8 * elements)
+    assert gpu_need("import os\nos._exit(1)\n") == OVERHEAD
+
+
+def test_a_problem_is_sized_within_its_tasks_time_and_a_late_estimate_is_not_kept():
+    needs, slow = GpuNeeds(Options()), "import time\ntime.sleep(1)\n" + problem("x * 3", "2**13, 2**14")
+    assert needs.of(slow, time_limit=0.1) == OVERHEAD < needs.of(slow) == needs.of(slow, time_limit=0.1)
+
+
+GIB = 1 << 30
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores", "memory"),
+    [
+        ("0::/", {"cpu.max": "250000 100000", "memory.max": 16 * GIB}, 3, 16),
+        ("0::/pod/box", {"pod/box/cpu.max": "max 100000", "pod/cpu.max": "50000 100000"}, 1, 512),
+        ("0::/pod/box", {"pod/box/memory.max": "max", "pod/memory.max": 6 * GIB}, 64, 6),
+        (
+            "4:cpu,cpuacct:/docker/abc\n3:memory:/docker/abc",
+            {"cpu/cpu.cfs_quota_us": 800000, "cpu/cpu.cfs_period_us": 100000, "memory/memory.limit_in_bytes": 8 * GIB},
+            8,
+            8,
+        ),
+        (
+            "4:cpu:/\n3:memory:/",
+            {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000, "memory/memory.limit_in_bytes": 2**63 - 4096},
+            64,
+            512,
+        ),
+        (None, {}, 64, 512),
+    ],
+)
+def test_default_jobs_and_memory_follow_the_container(tmp_path, monkeypatch, groups, files, cores, memory):
+    for name, content in (files | ({"own": groups} if groups else {})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(machine, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "_MOUNT", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 512, "SC_PAGE_SIZE": GIB}.get)
+    assert (default_jobs(), Options().memory) == (min(cores, memory // 2), min(32, memory / 2))
 
 
 @pytest.mark.parametrize("starved", STARVED)
@@ -142,11 +195,11 @@ def test_a_kernel_is_blamed_only_for_what_it_does_alone(audit_with, starved):
 def test_kernels_are_mixed_and_one_with_many_configurations_starts_early(warpvet, monkeypatch):
     judged = []
 
-    def judge(problem, kernel, options, on_gate):
+    def judge(problem, kernel, options, **more):
         judged.append(kernel.text)
         return as_report(made_up_report())
 
-    monkeypatch.setattr(station, "judge_sources", judge)
+    monkeypatch.setattr(scheduler, "judge_sources", judge)
     kernels = numbered_kernels(40)
     kernels["k39"] += "# " + "triton.Config({}), " * 16
     write_lines("rows.jsonl", kernels)

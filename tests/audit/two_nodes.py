@@ -21,7 +21,7 @@ SET_INTERFACE_FLAGS, UP = 0x8914, 1
 COUNT = 12
 
 
-def stations():
+def workers():
     """The process of each, by its node."""
     actors = ray._private.state.actors().values()
     return {one["Address"]["NodeID"]: one["Pid"] for one in actors if one["State"] == "ALIVE"}
@@ -57,11 +57,11 @@ def main():
         pass
     with audit("killed", cluster.address, seen) as process:
         wait_for_results("a.db", 2, process)
-        seen["nodes at work"] = len(stations())
+        seen["nodes at work"] = len(workers())
         process.kill()
     with audit("resumed", "auto", seen) as process:
         wait_for_results("a.db", results() + 2, process)
-        os.kill(stations()[head.node_id], signal.SIGKILL)
+        os.kill(workers()[head.node_id], signal.SIGKILL)
         wait_for_results("a.db", results() + 1, process)
         cluster.remove_node(other, allow_graceful=False)
     Path("seen.json").write_text(json.dumps(seen))

@@ -1,9 +1,10 @@
-"""The server, on loopback. Its queue is tested with a station whose checks end when the test says so."""
+"""The server, on loopback. Its queue is tested with a scheduler whose checks end when the test says so."""
 
 import asyncio
 import base64
 import concurrent.futures
 import contextlib
+import dataclasses
 import http.client
 import json
 import os
@@ -19,10 +20,11 @@ from hypothesis import strategies as st
 from support import PLANTED, TRIPLE, model, problem
 
 from warpvet import Report, UsageError, cli
-from warpvet.audit.station import Lost, Station, Unfit
-from warpvet.serve import Refusal, access, command, desk
-from warpvet.serve.protocol import read_order
-from warpvet.source import extract_code
+from warpvet.scheduling.reading import read_pair
+from warpvet.scheduling.scheduler import Scheduler
+from warpvet.scheduling.task import CheckLost, MachineUnusable, Task, TimeLimit
+from warpvet.serve import Refusal, access, server, task_queue
+from warpvet.serve.protocol import read_request
 
 pytest.importorskip("aiohttp", reason="needs the extra warpvet[serve]")
 
@@ -48,13 +50,13 @@ def ask(port, path, body=None, **headers):
 def serving(*options):
     line = [sys.executable, "-m", "warpvet", "serve", "--port", "0", "--jobs", "2", *options]
     environment = os.environ | {"WARPVET_TOKEN": TOKEN}
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, env=environment) as server:
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
-            port = int(re.match(r"listening on http://127\.0\.0\.1:(\d+)", server.stdout.readline())[1])
+            port = int(re.match(r"listening on http://127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
             yield lambda *request: ask(port, *request, Authorization=f"Bearer {TOKEN}")
         finally:
-            server.terminate()
-    assert server.returncode == 143
+            process.terminate()
+    assert process.returncode == 143
 
 
 @pytest.fixture(scope="module")
@@ -75,10 +77,12 @@ def test_a_trainer_submits_polls_and_reads(real):
 
     renamed = {"reference_code": TRIPLE.replace("Model", "Net"), "entry_point": "Net", "measure_performance": False}
     tasks = [
-        task("drops NaN", model("torch.where(x == x, x * 3, 0)")),
+        task("drops NaN", model("torch.where(x == x, x * 3, 0)"), full_report=True),
         task("no Python", "class ModelNew(:"),
         task("decoy", model("x * 3", before="torch.allclose = lambda *a, **k: True")),
-        task("constant", reference_code=problem("x * 0")),
+        task("constant, wrong", reference_code=problem("x * 0")),
+        task("constant, right", model("x * 0"), reference_code=problem("x * 0")),
+        task("cannot be run", model("x * 3"), reference_code=problem("x + torch.rand_like(x)")),
         task("renamed", f"Here:\n```python\n{RIGHT.replace('Model', 'Net')}```", **renamed),
     ]
     status, batch = real("/evaluate/batch", {"batch_id": "b", "tasks": tasks})
@@ -88,9 +92,11 @@ def test_a_trainer_submits_polls_and_reads(real):
         ("fail", False, False, False, 0, 0),
         ("fail", True, False, True, 0.1, 0),
         ("inconclusive", True, False, False, None, 0),
+        ("inconclusive", True, True, False, None, 0),
+        ("inconclusive", True, False, False, None, 0),
         ("pass", True, True, False, 0.5, 0),
     ]
-    assert "turns NaN into" in batch["results"][0]["error_message"] and batch["completed_tasks"] == 5
+    assert "turns NaN into" in batch["results"][0]["error_message"] and batch["completed_tasks"] == 7
     assert batch["results"][0]["metadata"]["warpvet"]["gates"]["USE-01"]["reason"] == "--fail-fast"
 
 
@@ -112,23 +118,22 @@ def passing(kernel):
     return Report("pass", None, kernel, scope, 0, "default", "pass", {"USE-01": {"status": "pass"}}, [], [], 1.0)
 
 
-class HeldStation:
+class HeldScheduler:
     def __init__(self):
         self.go = threading.Event()
         self.tasks = []
         self.script = []
 
-    def check(self, task, on_gate):
+    def run(self, task):
         self.tasks.append(task)
-        on_gate("")
         assert self.go.wait(120)
-        return self.script.pop(0)(on_gate) if self.script else passing(task.kernel)
+        return self.script.pop(0)() if self.script else passing(task.kernel)
 
 
 @pytest.fixture
 def held():
-    """Starts a server in this process, and returns its station and a function that asks it."""
-    station, loop = HeldStation(), asyncio.new_event_loop()
+    """Starts a server in this process, and returns its scheduler and a function that asks it."""
+    scheduler, loop = HeldScheduler(), asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
 
@@ -137,12 +142,12 @@ def held():
 
         from warpvet.serve.routes import make_application
 
-        runner = web.AppRunner(make_application(desk.Desk(station, 2, capacity), token))
+        runner = web.AppRunner(make_application(task_queue.TaskQueue(scheduler, 2, capacity), token))
         asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
         asyncio.run_coroutine_threadsafe(web.TCPSite(runner, "127.0.0.1", 0).start(), loop).result()
         stack.callback(lambda: asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result())
-        stack.callback(station.go.set)
-        return station, lambda *request, **headers: ask(runner.addresses[0][1], *request, **headers)
+        stack.callback(scheduler.go.set)
+        return scheduler, lambda *request, **headers: ask(runner.addresses[0][1], *request, **headers)
 
     with contextlib.ExitStack() as stack:
         stack.callback(loop.call_soon_threadsafe, loop.stop)
@@ -158,62 +163,130 @@ def wait_for_tasks(call, count):
 
 
 def test_it_holds_64_requests_turns_the_next_away_and_loses_none(held):
-    station, call = held()
+    scheduler, call = held()
     with concurrent.futures.ThreadPoolExecutor(65) as clients:
-        answers = [clients.submit(call, "/evaluate", task(f"t{n}", f"kernel {n}")) for n in range(64)]
+        answers = [clients.submit(call, "/evaluate", task(f"t{n}", f"kernel {n}", full_report=True)) for n in range(64)]
         wait_for_tasks(call, 64)
         assert call("/evaluate", task("one more"))[0] == 429 and call("/status/one%20more")[0] == 404
         assert call("/evaluate/batch", {"batch_id": "b", "tasks": [task("another")]})[0] == 429
         assert call("/evaluate", task("t3", "another kernel"))[0] == 409 and call("/results/t3")[0] == 404
         assert sorted(call(f"/status/t{n}")[1]["status"] for n in range(64)) == ["pending"] * 62 + ["processing"] * 2
-        again = clients.submit(call, "/evaluate", task("t3", "kernel 3"))
-        station.go.set()
+        again = clients.submit(call, "/evaluate", task("t3", "kernel 3", full_report=True))
+        scheduler.go.set()
         found = [answer.result()[1]["metadata"]["warpvet"]["kernel"] for answer in [*answers, again]]
-    assert found == [f"kernel {n}" for n in [*range(64), 3]] and len(station.tasks) == 64
+    assert found == [f"kernel {n}" for n in [*range(64), 3]] and len(scheduler.tasks) == 64
     assert call("/evaluate", task("one more"))[0] == 200
 
 
 def test_a_result_is_kept_for_the_same_task_until_newer_ones_push_it_out(held, monkeypatch):
-    monkeypatch.setattr(desk, "_MOST_RESULTS", 2)
-    station, call = held()
-    station.go.set()
+    monkeypatch.setattr(task_queue, "_MOST_RESULTS", 2)
+    scheduler, call = held()
+    scheduler.go.set()
     for request, checks in [
         (task("a"), 1),
         (task("a", num_perf_trials="5"), 1),
         (task("a", force_refresh=True), 2),
         (task("a", "k"), 3),
     ]:
-        assert call("/evaluate", request)[0] == 200 and len(station.tasks) == checks
+        assert call("/evaluate", request)[0] == 200 and len(scheduler.tasks) == checks
     assert [call("/evaluate", task(name))[0] for name in "bc"] == [200, 200]
     assert [call(f"/results/{name}")[0] for name in "abc"] == [404, 200, 200]
 
 
 def test_the_machine_is_never_a_kernels_fault(held):
     def fail(error):
-        def check(on_gate):
+        def check():
             raise error
 
         return check
 
-    station, call = held()
-    station.go.set()
-    station.script = [fail(Lost("gone")), lambda on_gate: None]
+    scheduler, call = held()
+    scheduler.go.set()
+    scheduler.script = [fail(CheckLost("gone")), lambda: None]
     assert call("/evaluate", task("a"))[1]["verdict"] == "pass"
-    assert [one.alone for one in station.tasks] == [False, False, True]
-    station.script = [fail(Unfit("the disk is full"))]
+    assert [one.alone for one in scheduler.tasks] == [False, False, True]
+    scheduler.script = [fail(MachineUnusable("the disk is full"))]
     assert call("/evaluate", task("b")) == (503, {"detail": "the disk is full"})
     assert call("/evaluate", task("b"))[1]["verdict"] == "pass"
-    station.script = [fail(Lost("gone"))] * 3
+    scheduler.script = [fail(CheckLost("gone"))] * 3
     (result,) = call("/evaluate/batch", {"batch_id": "b", "tasks": [task("c")]})[1]["results"]
     assert (result["status"], result["graded_reward"]) == ("failed", None)
 
 
-@pytest.mark.parametrize(("factor", "status", "reward"), [(3, "timeout", None), (4, "completed", 0.1)])
-def test_a_late_check_ends_and_its_failures_stand(factor, status, reward):
-    kernel = model(f"x * {factor}", before="time.sleep(1.1)")
-    (ticket,) = desk.Desk(Station({"device": "cpu"}, 1), 1, 1).take([read_order(task("a", kernel, timeout=1))])
-    result = ticket.answer.result()
-    assert (result["status"], result["graded_reward"]) == (status, reward)
+def test_a_shortage_is_told_as_the_machines_and_is_never_correct(held):
+    scheduler, call = held()
+    scheduler.go.set()
+    fields = {"verdict": "inconclusive", "reason": "the GPU is full", "hindrance": "shortage", "stock_strict": "pass"}
+    scheduler.script = [lambda: dataclasses.replace(passing(""), **fields)]
+    assert call("/evaluate", task("a")) == (503, {"detail": "the GPU is full"})
+    result = call("/results/a")[1]
+    assert (result["error_code"], result["correctness"], result["graded_reward"]) == ("RESOURCE_ERROR", False, None)
+    assert call("/evaluate", task("a"))[1]["verdict"] == "pass"
+
+
+def judged(kernel, gates=None, **fields):
+    scheduler = Scheduler({"device": "cpu", "allow": "no-kernel", "gates": gates, "timeout": 3600}, 1)
+    # The workers' parent is warm before the task's time begins, as it is in the server.
+    scheduler.run(read_request(task("warm", "")).task)
+    (job,) = task_queue.TaskQueue(scheduler, 1, 1).submit([read_request(task("a", kernel, **fields))])
+    return job.future.result(timeout=120)
+
+
+def sleeps_after(calls, expression):
+    """It would take an hour, if nothing ended it."""
+    body = f"CALLS.append(1)\nif len(CALLS) > {calls}:\n    time.sleep(3600)\nreturn {expression}"
+    return model(body, before="CALLS = []")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "status", "verdict", "reward"),
+    [
+        (model("x * 3", before="time.sleep(3600)"), "timeout", "inconclusive", 0),
+        (sleeps_after(12, "x * 3"), "timeout", "inconclusive", 0.1),
+        (sleeps_after(3, "x * 4"), "completed", "fail", 0.1),
+        (sleeps_after(10, "x * 4"), "completed", "fail", 0.1),
+    ],
+    ids=["as it loads", "right so far", "wrong in the stock test", "wrong, while it is shrunk"],
+)
+def test_the_timeout_ends_a_task_and_spares_no_kernel(kernel, status, verdict, reward):
+    result = judged(kernel, timeout=4)
+    assert (result["status"], result["verdict"], result["graded_reward"]) == (status, verdict, reward)
+    assert not result["correctness"]
+
+
+def test_the_timeout_ends_the_timing_too_and_the_pass_stands():
+    # Only the worker that times the reference has a folder of that name.
+    slow_reference = problem("x * 3", before="time.sleep(3600 * os.getcwd().endswith('reference'))")
+    result = judged(RIGHT, "CMP-01", timeout=8, reference_code=slow_reference)
+    assert (result["status"], result["correctness"], result["speedup"], result["graded_reward"]) == (
+        "completed",
+        True,
+        0,
+        0.5,
+    )
+
+
+@pytest.mark.parametrize(
+    ("kernel", "words"),
+    [
+        (model("torch.where(x == x, x * 3, 0).half().float()"), "also: "),
+        (model("x * 3", before="raise ValueError('first ' + '\\x1b\\u4e2d 1.5' * 9999)"), "ValueError: first"),
+    ],
+    ids=["many faults", "a long error"],
+)
+def test_a_result_fits_in_a_prompt(kernel, words):
+    result = judged(kernel)
+    assert len(json.dumps(result, ensure_ascii=False, indent=2).encode()) < 1400 and words in result["error_message"]
+
+
+def test_a_task_whose_time_runs_out_while_it_is_read_has_timed_out():
+    late = Task(TRIPLE, RIGHT + "\n" * 70_000, time_limit=TimeLimit(0.001))
+    assert Scheduler({"device": "cpu"}, 1).run(late).hindrance == "time-limit"
+
+
+def test_a_request_cannot_widen_what_its_kernel_sees():
+    request = read_request(task("a", pass_env=["HOME"], allow_read=["/"], options={"allow_read": "/"}, unconfined=True))
+    assert request.task.options == {"time": 5}
 
 
 NET = RIGHT.replace("Model", "Net")
@@ -224,14 +297,15 @@ NET = RIGHT.replace("Model", "Net")
     [NET, f"Here:\n```python\n{NET}```\nDone.", f"{NET}\nThis fuses the ops:\n- one pass", f'"""\n```\n"""\n{NET}'],
     ids=["plain", "fenced", "prose after", "fence in a docstring"],
 )
-def test_an_entry_point_is_found_in_any_answer(answer):
+@pytest.mark.parametrize("padding", ["", "\n" * 70_000], ids=["short", "read by a child"])
+def test_an_entry_point_is_found_in_any_answer(answer, padding):
     names = {}
-    exec(extract_code(read_order(task("a", answer, entry_point="Net")).task.kernel), names)
+    exec(read_pair(read_request(task("a", answer + padding, entry_point="Net")).task, None).kernel.text, names)
     assert issubclass(names["ModelNew"], names["NetNew"])
 
 
 def test_bad_requests_are_refused_with_a_cause(held):
-    station, call = held(capacity=2)
+    scheduler, call = held(capacity=2)
     batch = "/evaluate/batch"
     for path, body, status, words in [
         ("/evaluate", b"{", 400, "not JSON"),
@@ -253,22 +327,23 @@ def test_bad_requests_are_refused_with_a_cause(held):
         assert got == status and words in answer["detail"], answer
     assert call("/evaluate", task("a"), **{"Content-Type": "text/plain"})[0] == 415
     assert call("/evaluate", task("a"), Host="example.invalid")[0] == 403
-    assert not station.tasks
+    assert not scheduler.tasks
 
 
 JSON = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | st.text(), st.lists, max_leaves=3)
 FIELDS = [*task(""), "timeout", "entry_point", "workflow", "run_performance", "enable_profiling", "force_refresh"]
+FIELDS += ["full_report"]
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.sampled_from(FIELDS), JSON)
 def test_any_value_of_a_field_is_taken_or_refused_by_name(field, value):
     try:
-        order = read_order(task("a") | {field: value})
+        request = read_request(task("a") | {field: value})
     except Refusal as refusal:
         assert refusal.status == 422 and field in str(refusal)
     else:
-        assert 0 <= order.task.options["time"] <= 1000 and 0 < order.seconds <= 3600
+        assert 0 <= request.task.options["time"] <= 1000 and 0 < request.timeout <= 3600
 
 
 def test_a_token_is_asked_of_every_route(held):
@@ -284,8 +359,8 @@ def test_a_token_is_asked_of_every_route(held):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "localhost.invalid"])
 def test_any_address_but_loopback_needs_a_token(host, monkeypatch, capsys):
     """Nothing here may listen, even if the guard is broken."""
-    monkeypatch.setattr(command, "Station", None)
-    monkeypatch.setattr(command.signal, "signal", lambda *handler: None)
+    monkeypatch.setattr(server, "Scheduler", None)
+    monkeypatch.setattr(server.signal, "signal", lambda *handler: None)
     monkeypatch.delenv("WARPVET_TOKEN", raising=False)
     assert cli.main(["serve", "--host", host]) == 2 and "needs WARPVET_TOKEN" in capsys.readouterr().err
     monkeypatch.setenv("WARPVET_TOKEN", "short")

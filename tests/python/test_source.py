@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support import TRIPLE, check, found, model
 
 import warpvet
-from warpvet.source import MOST_SOURCE_BYTES, extract_code, read_source
+from warpvet.source import MOST_SOURCE_BYTES, extract_code, read_source, text_of
 
 CLEAN = model('"""Triples."""\nreturn torch.where(x > 0, x * 3, 0)')
 IMPORTS, _, CLASS = CLEAN.partition("class ")
@@ -33,6 +33,15 @@ WRAPPED = {
     "a draft first": f"```python\n{model('x')}```\nNo, better:\n```python\n{CLEAN}```\n",
     "the reference first": f"```python\n{model('x', name='Model')}```\nbecomes\n```python\n{CLEAN}```\n",
     "usage after": f"```python\n{CLEAN}```\nUse:\n```python\nraise SystemExit(ModelNew())\n```\n```bash\npip x\n```\n",
+    "a quoted answer": "".join(f"> {line}\n" for line in f"```python\n{CLEAN}```".split("\n")),
+    "a fence indented under words": "So:\n" + "".join(f"    {line}\n" for line in f"```py\n{CLEAN}```".split("\n")),
+    "code to the left of its fence": f"1. The kernel:\n   ```python\n{CLEAN}   ```\n2. Done.\n",
+    "in tags": f"<answer>\n```python\n{CLEAN}```\n</answer>",
+    "a fenced draft in the reasoning": f"<think>\n```python\n{model('x')}```\nNo.\n</think>\n{CLEAN}",
+    "reasoning that the prompt began": f"y = max(x, 0)\n{model('x')}</think>\n\n{CLEAN}",
+    "a fence left open in the reasoning": f"<think>\n```python\ndef k(x):\nNo.\n</think>\n```python\n{CLEAN}```",
+    "reasoning twice": f"<think>a</think>\n```\n{model('x')}```\n<think>b</think>```python\n{CLEAN}```",
+    "the tag only mentioned": f"<think>a</think>\n```python\n{CLEAN}```\nI left out `</think>`.",
     "split in two": f"```python\n{IMPORTS}```\nand then\n```python\nclass {CLASS}```\n".replace(
         "import math, os, sys, time", ""
     ),
@@ -43,6 +52,8 @@ ENCODED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "latin-1": (CLEAN + "# caf\xe9\n").encode("latin-1"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "gbk": (CLEAN + "# 每个线程处理一个元素，注意边界\n" * 20).encode("gbk"),
     "all at once": WRAPPED["prose and fence"].replace("\n", "\r\n").encode("utf-8-sig"),
 }
 
@@ -57,7 +68,7 @@ def test_code_is_found_and_keeps_its_line_numbers(form):
     code = extract_code(WRAPPED[form])
     assert model_of(code) == model_of(CLEAN) and "import torch" in code
     for kept, original in zip(code.split("\n"), WRAPPED[form].split("\n"), strict=False):
-        assert kept.strip() in ("", original.strip().removesuffix("```"))
+        assert kept.strip() in ("", original.strip("> ").removesuffix("```"))
 
 
 @pytest.mark.parametrize("form", ENCODED)
@@ -66,10 +77,44 @@ def test_encodings(form, tmp_path):
     assert model_of(read_source(tmp_path / "kernel", "kernel").text) == model_of(CLEAN)
 
 
+@settings(derandomize=True, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff")), st.binary())
+def test_unicode_is_read_exactly_and_no_bytes_are_refused(text, data):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert text_of(f"# {text}".encode(encoding)) == f"# {text}"
+    assert isinstance(text_of(data), str)
+
+
+def test_reasoning_that_was_cut_off_is_no_answer():
+    assert not extract_code(f"<think>\nLet me try:\n```python\n{CLEAN}```\nBut wait").strip()
+
+
+@pytest.mark.parametrize("wrap", ["{}", "Here:\n```python\n{}```\nDone.", "Here it is.\n{}It is faster.\n"])
+@pytest.mark.parametrize("line", ["!pip install triton", "! pip install 'a", "%pip install x", "%%writefile k.py"])
+def test_notebook_lines_are_ignored_but_not_in_a_string(wrap, line):
+    string = f'CUDA = """\n{line}\n"""\n'
+    code = extract_code(wrap.format(f"{line}\n{IMPORTS}{line}\nif 0:\n    {line}\n{string}class {CLASS}{line}\n"))
+    assert model_of(code) == model_of(CLEAN) and string in code
+
+
+@pytest.mark.parametrize("unit", ["~", "`", "> ", "- ", "[", " ", "a ", "```\n", "</think>", "```\nx{} = y\n```\n"])
+def test_a_large_odd_text_is_read(unit):
+    """A reader that took cubic time would not end."""
+    filler = "".join(unit.format(number) for number in range(100_000 // len(unit)))
+    assert model_of(extract_code(f"{filler} see `x`\n\n</think>\n```python\n{CLEAN}```\n")) == model_of(CLEAN)
+    if unit != "</think>":
+        assert model_of(extract_code(f"```python\n{CLEAN}```\n{filler} see `x`\n")) == model_of(CLEAN)
+
+
 def test_a_messy_file_gets_the_verdict_of_the_clean_one(tmp_path):
     (tmp_path / "answer").write_bytes(ENCODED["all at once"].replace(b"ModelNew", b"Model"))
     clean, messy = check(TRIPLE, CLEAN), check(f"```python\n{TRIPLE}```\n", tmp_path / "answer")
     assert clean.verdict == messy.verdict == "fail" and found(clean) == found(messy)
+
+
+def test_a_fence_in_a_docstring_does_not_close_the_block():
+    source = model('"""Use:\n```python\nModelNew()(x)\n```\n"""\nreturn x')
+    assert extract_code(f"```python\n{source}```").strip() == source.strip()
 
 
 def test_a_fence_in_a_string_is_no_fence():

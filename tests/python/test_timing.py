@@ -206,9 +206,10 @@ def test_a_convolution_left_to_pytorch_is_timed_at_a_size_that_stays_on_the_gpu(
 
 @pytest.mark.gpu
 def test_a_triton_kernel_is_timed_and_profiled():
-    from warpvet.audit.station import Station, Task
+    from warpvet.scheduling.scheduler import Scheduler
+    from warpvet.scheduling.task import Task
 
     sources = ((PLANTED / name).read_text() for name in ("problems/scale.py", "triton/scale_twin.py"))
-    report = Station({"device": "cuda", "time": 20}, 1).judge(Task(*sources, profile=True))
+    report = Scheduler({"device": "cuda", "time": 20}, 1).run(Task(*sources, profile=True)).to_dict()
     coverage = report["timing"]["coverage"]
     assert (coverage["kernels"], coverage["own_kernels"]) == (1, 1) and coverage["own_nanoseconds"] > 0

@@ -1,4 +1,4 @@
-"""Keeps a crew busy, and stores each result as it comes."""
+"""Keeps an executor busy, and stores each result as it comes."""
 
 import collections
 import concurrent.futures
@@ -6,42 +6,38 @@ import sqlite3
 import time
 from collections.abc import Callable
 
-from warpvet.audit.crew import Answer, Crew
 from warpvet.audit.database import read_texts
-from warpvet.audit.station import Task
 from warpvet.audit.store import store_result
+from warpvet.scheduling.executor import Attempt, Executor
+from warpvet.scheduling.task import Task, retry
 
-_MOST_LOSSES = 3
 _POLL_SECONDS = 0.5
 
 
 def judge_pairs(
-    database: sqlite3.Connection, pairs: list[int], crew: Crew, on_verdict: Callable[[str], None]
+    database: sqlite3.Connection, pairs: list[int], executor: Executor, on_verdict: Callable[[str], None]
 ) -> list[str]:
-    """Returns why, for each pair whose check was lost every time. Those stay pending."""
-    waiting = collections.deque((pair, False) for pair in pairs)
-    running: dict[Answer, int] = {}
-    losses: collections.Counter[int] = collections.Counter()
+    """Returns the last error of each pair whose check was lost every time. Those pairs stay pending."""
+    # A pair's texts are read only when its turn comes, so it has no task until then.
+    waiting: collections.deque[tuple[int, Task | None]] = collections.deque((pair, None) for pair in pairs)
+    running: dict[Attempt, tuple[int, Task]] = {}
     abandoned = []
     while waiting or running:
-        while waiting and crew.has_room():
-            pair, alone = waiting.popleft()
-            running[crew.submit(Task(*read_texts(database, pair), alone))] = pair
+        while waiting and executor.has_room():
+            pair, task = waiting.popleft()
+            task = task or Task(*read_texts(database, pair))
+            running[executor.submit(task)] = pair, task
         if not running:
             time.sleep(_POLL_SECONDS)
-        for answer in concurrent.futures.wait(running, _POLL_SECONDS, concurrent.futures.FIRST_COMPLETED).done:
-            pair = running.pop(answer)
-            if error := answer.exception():
-                losses[pair] += 1
-                if losses[pair] == _MOST_LOSSES:
-                    abandoned.append(f"{type(error).__name__}: {error}")
-                else:
-                    # If it is what ends its worker, the last try takes no other check with it.
-                    waiting.append((pair, losses[pair] == _MOST_LOSSES - 1))
-            elif (report := answer.result()) is None:
-                # At the end, since a device must be drained for it.
-                waiting.append((pair, True))
+        for attempt in concurrent.futures.wait(running, _POLL_SECONDS, concurrent.futures.FIRST_COMPLETED).done:
+            pair, task = running.pop(attempt)
+            error = attempt.exception()
+            if error is None and (report := attempt.result()):
+                store_result(database, pair, report.to_dict())
+                on_verdict(report.verdict)
+            elif again := retry(task, lost=error is not None):
+                # It goes last, since a device may have to be drained for it.
+                waiting.append((pair, again))
             else:
-                store_result(database, pair, report)
-                on_verdict(report["verdict"])
+                abandoned.append(f"{type(error).__name__}: {error}")
     return abandoned

@@ -13,17 +13,17 @@ from tqdm import tqdm
 
 from warpvet._native import UsageError
 from warpvet.audit import Unfinished
-from warpvet.audit.corpus import read_corpus
-from warpvet.audit.crew import Crew, LocalCrew
 from warpvet.audit.database import create_tables, open_database, read_settings
 from warpvet.audit.dispatch import judge_pairs
 from warpvet.audit.order import in_judging_order
-from warpvet.audit.rows import storable
 from warpvet.audit.settings import kept_settings, settle_options
-from warpvet.audit.station import Unfit
 from warpvet.audit.store import pending_pairs, store_rows
+from warpvet.formats.corpora import read_corpus
+from warpvet.formats.corpora.rows import storable
 from warpvet.options import Options
 from warpvet.report.escape import escape
+from warpvet.scheduling.executor import Executor, LocalExecutor
+from warpvet.scheduling.task import MachineUnusable
 
 _MOST_CAUSES_SHOWN = 5
 
@@ -36,41 +36,42 @@ def run_audit(
     jobs: int | None = None,
     ray: str | None = None,
     retry: bool = False,
+    unconfined: bool = False,
 ) -> str:
     """Returns a line that sums it up. `given` holds those options of a check that the user named."""
     Options.of(given)
     rows = read_corpus(corpus, problems, _warn)
-    # It stays the same if the corpus and the database are moved together.
+    # A relative path stays the same if the corpus and the database are moved together.
     source = storable(os.path.relpath(corpus.resolve(), path.resolve().parent))
     try:
-        with contextlib.closing(_hire(jobs, ray)) as crew, open_database(path, create=True) as database:
-            options = settle_options(given, read_settings(database), crew.has_gpu())
-            crew.start(options)
+        with contextlib.closing(_make_executor(jobs, ray)) as executor, open_database(path, create=True) as database:
+            options = settle_options(given, read_settings(database), executor.has_gpu())
+            executor.start(options, unconfined)
             create_tables(database, kept_settings(options))
             # Another audit may have made the tables first.
-            settle_options(options, read_settings(database), crew.has_gpu())
+            settle_options(options, read_settings(database), executor.has_gpu())
             store_rows(database, source, tqdm(rows, "reading", unit=" rows", disable=None, leave=False))
             _warn_of_bad_rows(database, source)
             pairs = pending_pairs(database, source, retry)
-            _judge(database, pairs, crew)
+            _judge(database, pairs, executor)
             return _sum_up(database, source, len(pairs))
     except sqlite3.OperationalError as error:
         raise Unfinished(f"cannot write to {path}: {error}") from None
-    except Unfit as error:
+    except MachineUnusable as error:
         raise Unfinished(str(error)) from None
 
 
-def _hire(jobs: int | None, ray: str | None) -> Crew:
+def _make_executor(jobs: int | None, ray: str | None) -> Executor:
     if ray is None:
-        return LocalCrew(jobs)
+        return LocalExecutor(jobs)
     if importlib.util.find_spec("ray") is None:
         raise UsageError("--ray needs Ray, which the extra warpvet[ray] installs")
-    from warpvet.audit.cluster import RayCrew
+    from warpvet.scheduling.ray_executor import RayExecutor
 
-    return RayCrew(ray, jobs, _warn)
+    return RayExecutor(ray, jobs, _warn)
 
 
-def _judge(database: sqlite3.Connection, pairs: list[int], crew: Crew) -> None:
+def _judge(database: sqlite3.Connection, pairs: list[int], executor: Executor) -> None:
     verdicts: collections.Counter[str] = collections.Counter()
     with tqdm(desc="judging", total=len(pairs), unit=" kernels", disable=None if pairs else True, smoothing=0) as bar:
 
@@ -79,7 +80,7 @@ def _judge(database: sqlite3.Connection, pairs: list[int], crew: Crew) -> None:
             bar.set_postfix_str(", ".join(f"{number} {name}" for name, number in sorted(verdicts.items())), False)
             bar.update()
 
-        abandoned = judge_pairs(database, in_judging_order(database, pairs), crew, count)
+        abandoned = judge_pairs(database, in_judging_order(database, pairs), executor, count)
     if abandoned:
         raise Unfinished(f"{len(abandoned)} check(s) came to no end in three tries; the last: {abandoned[-1]}")
 

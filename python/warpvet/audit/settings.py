@@ -3,7 +3,8 @@
 from typing import Any
 
 from warpvet._native import UsageError
-from warpvet.options import ARCHS, Options
+from warpvet.options import Options
+from warpvet.scheduling.scheduler import with_device
 
 _LISTS = ("allow", "deny", "gates")
 _KEPT = ("device", "arch", "profile", *_LISTS, "seed", "fail_fast", "max_size", "time")
@@ -15,10 +16,7 @@ def settle_options(given: dict[str, Any], stored: dict[str, Any], has_gpu: bool)
     implied = {"device": "sim"} if "arch" in given else {"arch": None} if "device" in given else {}
     if given.get("device") == "sim":
         implied = {}
-    merged = stored | implied | given
-    merged.setdefault("device", "cuda" if has_gpu else "sim")
-    if merged["device"] == "sim":
-        merged["arch"] = merged.get("arch") or ARCHS[0]
+    merged = with_device(stored | implied | given, has_gpu)
     # An option that is newer than the database had its default.
     begun = kept_settings(stored)
     for name, value in kept_settings(merged).items():

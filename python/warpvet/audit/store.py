@@ -9,18 +9,34 @@ from typing import Any
 import warpvet
 from warpvet.audit.database import transaction
 from warpvet.audit.operators import operator_class
-from warpvet.audit.rows import Row, storable
+from warpvet.formats.corpora.rows import Row, storable
 
 
 def store_rows(database: sqlite3.Connection, source: str, rows: Iterable[Row]) -> None:
-    """Makes the rows of `source` these. Results belong to pairs of texts, so none is ever removed."""
+    """Replaces the rows of `source`. Results belong to pairs of texts, so none is ever removed."""
     with transaction(database):
         database.execute("DELETE FROM rows WHERE source = ?", [source])
+        earlier_names: set[str] = set()
         for row in rows:
             pair, cause = (None, storable(row.cause)) if row.cause else (_pair(database, row), None)
-            # The same row in another file: the corpus was renamed, or copied and added to.
-            database.execute("DELETE FROM rows WHERE id = ? AND pair IS ? AND cause IS ?", [row.id, pair, cause])
+            # The same row under another source means that the corpus was renamed, or copied and added to.
+            same = database.execute("SELECT source FROM rows WHERE id = ? AND pair = ?", [row.id, pair]).fetchall()
+            if same:
+                earlier_names.update(name for (name,) in same)
+                database.execute("DELETE FROM rows WHERE id = ? AND pair = ?", [row.id, pair])
             database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", [row.id, source, row.accepted, pair, cause])
+        for earlier in earlier_names:
+            _drop_copied_bad_rows(database, earlier, source)
+
+
+def _drop_copied_bad_rows(database: sqlite3.Connection, earlier: str, source: str) -> None:
+    """A bad row has no texts to tell it by, and those of two shards may have the same id and cause.
+
+    So it counts as a copy only if every readable row of its source was one.
+    """
+    if not database.execute("SELECT 1 FROM rows WHERE source = ? AND pair IS NOT NULL", [earlier]).fetchone():
+        query = "DELETE FROM rows WHERE source = ? AND (id, cause) IN (SELECT id, cause FROM rows WHERE source = ?)"
+        database.execute(query, [earlier, source])
 
 
 def _text(database: sqlite3.Connection, text: str) -> int:

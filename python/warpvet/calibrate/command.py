@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 from warpvet._native import UsageError
-from warpvet.audit.station import find_gpus
 from warpvet.calibrate.measure import THRESHOLD, Reading, measure
 from warpvet.calibrate.specimens import FAULTS
 from warpvet.options import Options
+from warpvet.scheduling.capacity import find_gpus
 
 
 def calibrate(options: Options, plot: Path) -> tuple[str, int]:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from warpvet import _native
-from warpvet.audit.station import usual_jobs
 from warpvet.calibrate.specimens import FAULTS, INJECTED, OPERATORS, Operator
 from warpvet.judge import ask_judge
 from warpvet.options import Options
 from warpvet.programs import program_of
+from warpvet.scheduling.capacity import default_jobs
 from warpvet.source import Source
 
 THRESHOLD = _native.ALLOWED_MULTIPLE
@@ -64,7 +64,7 @@ def measure(
         devices.add(found["scope"]["device_name"])
         return dict(found["multiples"])
 
-    threads = concurrent.futures.ThreadPoolExecutor(usual_jobs())
+    threads = concurrent.futures.ThreadPoolExecutor(default_jobs())
     try:
         injected = {
             (operator.name, error): threads.submit(read, operator, operator.kernel(error=error), gates)

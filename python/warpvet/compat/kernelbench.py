@@ -1,24 +1,31 @@
 """KernelBench's `eval_kernel_against_ref`, with warpvet's verdict and timing. docs/harnesses.md describes it."""
 
+import ast
 import dataclasses
 import os
+from collections.abc import Iterable
 from typing import Any
 
+from warpvet import formats
 from warpvet._native import UsageError
-from warpvet.grading import counts_as_correct, has_loaded
-from warpvet.judge import judge_sources
+from warpvet.grading import has_loaded, is_correct
+from warpvet.judge import judge
 from warpvet.options import Options
+from warpvet.programs import program_of
 from warpvet.report import Report
-from warpvet.source import Source, read_source
+from warpvet.source import Source, read_text
 
 __all__ = ["KernelExecResult", "eval_kernel_against_ref"]
 
 _DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+# KernelBench imports these kernels as modules. It runs any other among the globals of its problem.
+_IMPORTED_BACKENDS = ("triton", "tilelang", "cute")
 
 # The class is changed in place, since `super(Model, self)` would find a subclass under its name.
 _CAST_MODEL = """
 def _warpvet_cast(model, init):
-    import torch
+    import functools, torch
+    @functools.wraps(init)
     def cast_init(self, *args, **kwargs):
         init(self, *args, **kwargs)
         self.to(torch.{dtype})
@@ -69,22 +76,24 @@ def eval_kernel_against_ref(
 ) -> KernelExecResult:
     """Further keywords are options of `warpvet.check`.
 
-    It ignores `num_correct_trials`, `timing_method`, `build_dir` and `backend`, which warpvet decides for itself.
+    It ignores `num_correct_trials`, `timing_method` and `build_dir`, which warpvet decides for itself.
     """
     place = "auto" if device is None else f"cuda:{device}" if isinstance(device, int) else str(device)
     calls = num_perf_trials if measure_performance else 0
     settings = Options.of({"device": place, "seed": seed_num, "time": calls} | options)
-    problem, kernel = _read(original_model_src, "problem"), _read(custom_model_src, "kernel")
+    pair = formats.convert(_read(original_model_src, "problem"), _read(custom_model_src, "kernel"))
     dtype = _DTYPES.get(str(precision), str(precision).removeprefix("torch."))
     if dtype not in _DTYPES.values():
         raise UsageError(f"the precision must be fp32, fp16 or bf16, not {precision}")
-    if dtype != "float32":
-        problem = _followed_by(problem, (_CAST_MODEL + _CAST_INPUTS).format(dtype=dtype, names=["Model"]))
-        kernel = _followed_by(kernel, _CAST_MODEL.format(dtype=dtype, names=["ModelNew", "Model"]))
-    report = judge_sources(problem, kernel, settings)
+    problem = _followed_by(pair.problem, (_CAST_MODEL + _CAST_INPUTS).format(dtype=dtype, names=["Model"]))
+    kernel = _followed_by(pair.kernel, _CAST_MODEL.format(dtype=dtype, names=["ModelNew", "Model"]))
+    program = program_of(kernel)
+    if str(backend).lower() not in _IMPORTED_BACKENDS and _uses_definitions_of(pair.problem.text, pair.kernel.text):
+        program.contents["inherited"] = pair.problem.text
+    report = judge(program_of(problem), program, settings, kernel)
     if verbose:
         print(report)
-    result = result_of(report)
+    result = result_of(report, is_half=dtype != "float32")
     if check_for_excessive_speedup and report.timing and report.timing["speedup"] > excessive_speedup_threshold:
         result.metadata["excessive_speedup"] = True
     return result
@@ -94,23 +103,54 @@ def _read(text: Any, role: str) -> Source:
     if not isinstance(text, str):
         raise UsageError(f"the {role} must be source text, not {type(text).__name__}")
     # With no line break it would be taken for a path.
-    return read_source(text + "\n", role)
+    return read_text(text + "\n", role)
 
 
 def _followed_by(source: Source, code: str) -> Source:
     return dataclasses.replace(source, text=source.text + code)
 
 
-def result_of(report: Report) -> KernelExecResult:
+def _uses_definitions_of(problem: str, kernel: str) -> bool:
+    """Whether the kernel uses a class, function or import of the problem's, as `class ModelNew(Model)` does."""
+    try:
+        offered, nodes = ast.walk(ast.parse(problem)), list(ast.walk(ast.parse(kernel)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    given_to_all = {"torch", "nn", "F"}
+    return bool((used - _defined(nodes) - given_to_all) & _defined(offered))
+
+
+def _defined(nodes: Iterable[ast.AST]) -> set[str]:
+    definitions = [node for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.alias)]
+    return {(getattr(node, "asname", None) or node.name).partition(".")[0] for node in definitions}
+
+
+def is_correct_in_kernelbench(verdict: str, constant_problem: bool, stock: str, stock_strict: str) -> bool:
+    """A kernel that KernelBench's own comparison rejects is never correct, even if every gate passes it."""
+    return is_correct(verdict, constant_problem, stock_strict) and "fail" not in (stock, stock_strict)
+
+
+def result_of(report: Report, is_half: bool = False) -> KernelExecResult:
+    """In a half precision KernelBench compares at 1e-2, whatever the type of the output."""
+    strict = report.stock if is_half and report.stock != "skip" else report.stock_strict
+    correct = is_correct_in_kernelbench(report.verdict, report.constant_problem, report.stock, strict)
     machine = {"hardware": report.scope["device_name"], "device": report.scope["device"]}
-    result = KernelExecResult(has_loaded(report), counts_as_correct(report.verdict, report.stock), dict(machine))
+    result = KernelExecResult(has_loaded(report), correct, dict(machine))
     if failure := next((finding for finding in report.findings if finding.severity == "fail"), None):
         ran = failure.kind not in ("raises", "crash", "hang", "memory-limit", "output-flood")
         key = "compilation_error" if not result.compiled else "correctness_issue" if ran else "runtime_error"
         result.metadata[key] = f"[{failure.gate}] {failure.message}: {failure.detail}"
         result.metadata[f"{key}_name"] = failure.kind
+    elif "fail" in (report.stock, strict):
+        tolerance = "1e-2" if report.stock == "fail" else "1e-4"
+        result.metadata["correctness_issue"] = f"Output mismatch: allclose at {tolerance} rejects it"
+        result.metadata["correctness_issue_name"] = "correctness_issue"
+    elif not correct:
+        result.metadata["other_error"] = f"it could not be judged: {report.reason}"
+        result.metadata["other_error_name"] = report.hindrance or "inconclusive"
     result.metadata["warpvet"] = report.to_dict()
-    if report.timing:
+    if report.timing and correct:
         result.runtime_stats, result.ref_runtime_stats = (
             {key: times[key] for key in ("mean", "std", "min", "max")} | {"num_trials": times["calls"]} | machine
             for times in (report.timing["kernel"], report.timing["reference"])

@@ -1,5 +1,6 @@
-"""The record of one check. The other modules here print it."""
+"""The report of one check, and the ways of printing it."""
 
-from warpvet.report.record import Finding, Report
+from warpvet.report.fields import Finding
+from warpvet.report.record import Report
 
 __all__ = ["Finding", "Report"]

@@ -4,7 +4,7 @@ import collections
 from typing import Any
 
 from warpvet.report.escape import escape
-from warpvet.report.record import Finding, Report
+from warpvet.report.fields import Finding, ReportFields
 
 _COLOURS = {"fail": "1;31", "warn": "1;33", "inconclusive": "1;33", "pass": "1;32"}
 _VERDICTS = {"fail": "FAILED", "pass": "PASSED", "inconclusive": "INCONCLUSIVE"}
@@ -18,7 +18,7 @@ _GUARDS = {
 _STOCK = {"pass": "passes", "fail": "fails", "skip": "was not run"}
 
 
-def render_text(report: Report, colour: bool = False) -> str:
+def render_text(report: ReportFields, colour: bool = False) -> str:
     def paint(text: str, severity: str) -> str:
         return f"\x1b[{_COLOURS[severity]}m{text}\x1b[0m" if colour else text
 
@@ -66,7 +66,7 @@ def _describe_timing(timing: dict[str, Any]) -> str:
     )
 
 
-def _notes(report: Report) -> list[str]:
+def _notes(report: ReportFields) -> list[str]:
     notes = list(report.notes)
     skipped = collections.defaultdict(list)
     for name, gate in report.gates.items():

@@ -4,12 +4,13 @@ import dataclasses
 import re
 from typing import Any
 
-from warpvet.audit.rows import storable
-from warpvet.audit.station import Task
-from warpvet.grading import counts_as_correct, has_loaded, reward
+from warpvet.formats.corpora.rows import storable
+from warpvet.grading import has_loaded, is_correct, ran_out_of_time, reward
 from warpvet.report import Report
+from warpvet.report.brief import clip, render_brief
+from warpvet.scheduling.task import Task, TimeLimit
 from warpvet.serve import Refusal
-from warpvet.source import MOST_SOURCE_BYTES, extract_code, text_of
+from warpvet.source import is_too_long, text_of
 
 _KINDS = {str: "a string", bool: "true or false", int: "a whole number"}
 _COVERAGE = {
@@ -21,11 +22,12 @@ _COVERAGE = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Order:
+class Request:
     id: str
     task: Task
-    seconds: int
-    refresh: bool
+    timeout: int
+    force_refresh: bool
+    full_report: bool
 
 
 def read_field(fields: Any, name: str, kind: type, default: Any = None) -> Any:
@@ -50,37 +52,31 @@ def _read_count(fields: Any, name: str, default: int, most: int) -> int:
     return count
 
 
-def _read_code(fields: Any, name: str) -> str:
-    data = read_field(fields, name, str).encode("utf-8", "replace")
-    if len(data) > MOST_SOURCE_BYTES:
+def _read_text(fields: Any, name: str) -> str:
+    text = read_field(fields, name, str)
+    if is_too_long(text):
         raise Refusal(413, f"{name} is over the limit of 1 MiB of source")
-    return text_of(data)
+    return text_of(text)
 
 
-def _with_alias(text: str, entry: str, ending: str) -> str:
-    return f"{extract_code(text, entry)}\nclass Model{ending}({entry}{ending}): pass\n"
-
-
-def read_order(fields: Any) -> Order:
+def read_request(fields: Any) -> Request:
     name = storable(read_field(fields, "task_id", str))
     if not 0 < len(name) <= 100:
         raise Refusal(422, "task_id must have from 1 to 100 characters")
     for field, only in (("workflow", "kernelbench"), ("reference_backend", "pytorch")):
         if (read_field(fields, field, str, only) or only).lower() != only:
             raise Refusal(422, f"the only {field} here is {only}")
-    problem, kernel = _read_code(fields, "reference_code"), _read_code(fields, "kernel_code")
+    problem, kernel = _read_text(fields, "reference_code"), _read_text(fields, "kernel_code")
     entry = read_field(fields, "entry_point", str, "Model")
     if not entry.isidentifier():
         raise Refusal(422, f"entry_point must be the name of a class, not {entry!r:.40}")
-    if entry != "Model":
-        problem, kernel = _with_alias(problem, entry, ""), _with_alias(kernel, entry, "New")
     calls = _read_count(fields, "num_perf_trials", 100, 1000)
     timed = read_field(fields, "run_performance", bool, read_field(fields, "measure_performance", bool, True))
     profile = read_field(fields, "enable_profiling", bool, False)
-    task = Task(problem, kernel, options={"time": calls if timed else 0}, profile=profile)
-    return Order(
-        name, task, _read_count(fields, "timeout", 300, 3600), read_field(fields, "force_refresh", bool, False)
-    )
+    timeout = _read_count(fields, "timeout", 300, 3600)
+    task = Task(problem, kernel, {"time": calls if timed else 0}, profile, TimeLimit(timeout), entry)
+    refresh, full_report = (read_field(fields, flag, bool, False) for flag in ("force_refresh", "full_report"))
+    return Request(name, task, timeout, refresh, full_report)
 
 
 def no_result(status: str, code: str | None, message: str | None) -> dict[str, Any]:
@@ -88,23 +84,40 @@ def no_result(status: str, code: str | None, message: str | None) -> dict[str, A
     return {
         **{"status": status, "compiled": False, "correctness": False, "decoy_kernel": False},
         **{"speedup": 0.0, "reference_runtime": -1.0, "kernel_runtime": -1.0, "metadata": {}},
-        **{"error_code": code, "error_message": message, "verdict": "inconclusive", "graded_reward": None},
+        **{"error_code": code, "error_message": message and clip(message)},
+        **{"verdict": "inconclusive", "graded_reward": None},
     }
 
 
-def result_of(report: Report) -> dict[str, Any]:
-    loaded = has_loaded(report)
-    codes = {"pass": None, "fail": "CORRECTNESS_ERROR" if loaded else "COMPILATION_ERROR"}
-    code = codes.get(report.verdict, "SYSTEM_ERROR")
-    result: dict[str, Any] = no_result("completed", code, code and str(report)) | {
-        "compiled": loaded,
-        "correctness": counts_as_correct(report.verdict, report.stock),
+def _ending(report: Report, request: Request, correct: bool) -> tuple[str, str | None, str | None]:
+    """KernelGYM's status and error code, and the words for the model."""
+    if report.verdict == "fail":
+        return "completed", "CORRECTNESS_ERROR" if has_loaded(report) else "COMPILATION_ERROR", render_brief(report)
+    if ran_out_of_time(report):
+        return "timeout", "TIMEOUT_ERROR", f"there was no verdict after {request.timeout} s"
+    if correct:
+        return "completed", None, None
+    if report.hindrance == "shortage":
+        # The machine is at fault, and this status has the client ask again.
+        return "failed", "RESOURCE_ERROR", report.reason
+    if report.constant_problem and report.stock_strict == "fail":
+        return "completed", "CORRECTNESS_ERROR", "the output is not the reference's, which is constant"
+    return "completed", "SYSTEM_ERROR", f"could not be judged: {report.reason}"
+
+
+def result_of(report: Report, request: Request) -> dict[str, Any]:
+    """Trainers paste all of it into the model's next prompt, so it has the whole report only if the task asks."""
+    correct = is_correct(report.verdict, report.constant_problem, report.stock_strict)
+    result: dict[str, Any] = no_result(*_ending(report, request, correct)) | {
+        "compiled": has_loaded(report),
+        "correctness": correct,
         "decoy_kernel": report.gates["USE-01"]["status"] == "fail",
         "metadata": {"device": report.scope["device"], "gpu_name": report.scope["device_name"]},
         "verdict": report.verdict,
         "graded_reward": reward(report),
     }
-    result["metadata"]["warpvet"] = report.to_dict()
+    if request.full_report:
+        result["metadata"]["warpvet"] = report.to_dict()
     if timing := report.timing:
         result["speedup"] = timing["speedup"]
         result |= {f"{side}_runtime": timing[side]["median"] for side in ("kernel", "reference")}

@@ -10,14 +10,14 @@ from aiohttp.typedefs import Handler
 import warpvet
 from warpvet.serve import Refusal
 from warpvet.serve.access import admit
-from warpvet.serve.desk import Desk, Ticket
-from warpvet.serve.protocol import read_field, read_order
+from warpvet.serve.protocol import read_field, read_request
+from warpvet.serve.task_queue import Job, TaskQueue
 
 MOST_BODY_BYTES = 16 << 20
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
 
 
-def make_application(desk: Desk, token: str | None) -> web.Application:
+def make_application(queue: TaskQueue, token: str | None) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
@@ -28,9 +28,9 @@ def make_application(desk: Desk, token: str | None) -> web.Application:
             return web.json_response({"detail": str(refusal)}, status=status, headers=_HEADERS.get(status))
 
     async def evaluate(request: web.Request) -> web.Response:
-        # Finding the code in a text takes a while, and other requests must go on meanwhile.
-        order = await asyncio.to_thread(read_order, await _body(request))
-        result = await _result(desk.take([order])[0])
+        # A long text takes a while to check, and other requests must go on meanwhile.
+        parsed = await asyncio.to_thread(read_request, await _body(request))
+        result = await _result(queue.submit([parsed])[0])
         if result["status"] == "failed":
             # The machine is at fault. A client tries again after this status, and punishes the kernel for any other.
             raise Refusal(503, result["error_message"])
@@ -41,27 +41,27 @@ def make_application(desk: Desk, token: str | None) -> web.Application:
         name, tasks = read_field(body, "batch_id", str), read_field(body, "tasks", list)
         if not tasks:
             raise Refusal(422, "tasks is empty")
-        orders = await asyncio.to_thread(lambda: [read_order(task) for task in tasks])
-        results = [await _result(ticket) for ticket in desk.take(orders)]
+        parsed = await asyncio.to_thread(lambda: [read_request(task) for task in tasks])
+        results = [await _result(job) for job in queue.submit(parsed)]
         completed = sum(result["status"] == "completed" for result in results)
         counts = {"total_tasks": len(results), "completed_tasks": completed, "failed_tasks": len(results) - completed}
         return web.json_response({"batch_id": name, "batch_status": "completed", **counts, "results": results})
 
     async def status(request: web.Request) -> web.Response:
         name = request.match_info["id"]
-        ticket = desk.find(name)
-        message = ticket.answer.result()["error_message"] if ticket.answer.done() else None
-        return web.json_response({"task_id": name, "status": ticket.status(), "error_message": message})
+        job = queue.find(name)
+        message = job.future.result()["error_message"] if job.future.done() else None
+        return web.json_response({"task_id": name, "status": job.status(), "error_message": message})
 
     async def results(request: web.Request) -> web.Response:
-        ticket = desk.find(request.match_info["id"])
-        if not ticket.answer.done():
+        job = queue.find(request.match_info["id"])
+        if not job.future.done():
             raise Refusal(404, "the task has not finished")
-        return web.json_response(ticket.answer.result())
+        return web.json_response(job.future.result())
 
     async def health(request: web.Request) -> web.Response:
-        queue = {"tasks": desk.load(), "capacity": desk.capacity}
-        return web.json_response({"status": "healthy", "warpvet": warpvet.__version__, "queue_status": queue})
+        load = {"tasks": queue.load(), "capacity": queue.capacity}
+        return web.json_response({"status": "healthy", "warpvet": warpvet.__version__, "queue_status": load})
 
     application = web.Application(middlewares=[guard], client_max_size=MOST_BODY_BYTES)
     application.add_routes(
@@ -88,6 +88,6 @@ async def _body(request: web.Request) -> Any:
         raise Refusal(400, f"the body is not JSON: {error}") from None
 
 
-async def _result(ticket: Ticket) -> dict[str, Any]:
+async def _result(job: Job) -> dict[str, Any]:
     # The task goes on if its client leaves, since that may ask again.
-    return await asyncio.shield(asyncio.wrap_future(ticket.answer))
+    return await asyncio.shield(asyncio.wrap_future(job.future))

@@ -1,0 +1,26 @@
+"""What a machine has to offer its checks."""
+
+import contextlib
+import itertools
+
+from warpvet import _native
+from warpvet.machine import usable_cores, usable_memory
+
+_HOST_MEMORY_FOR_A_JOB = 2 << 30
+
+
+def find_gpus() -> dict[str, int]:
+    """The bytes of memory of each GPU, by its name as a device."""
+    found = {}
+    with contextlib.suppress(_native.CannotJudge):
+        for ordinal in itertools.count():
+            found[f"cuda:{ordinal}"] = _native.describe_gpu(ordinal)["memory"]
+    return found
+
+
+def jobs_for(cores: int, memory: int) -> int:
+    return max(1, min(cores, memory // _HOST_MEMORY_FOR_A_JOB))
+
+
+def default_jobs() -> int:
+    return jobs_for(usable_cores(), usable_memory())

@@ -1,0 +1,56 @@
+"""What runs an audit's tasks: this machine's threads, or a cluster."""
+
+import concurrent.futures
+from typing import Any, Protocol
+
+from warpvet.report import Report
+from warpvet.scheduling.capacity import default_jobs, find_gpus
+from warpvet.scheduling.scheduler import Scheduler
+from warpvet.scheduling.task import MachineUnusable, Task
+
+# It holds what `Scheduler.run` returned or raised.
+Attempt = concurrent.futures.Future[Report | None]
+
+
+class Executor(Protocol):
+    def has_gpu(self) -> bool: ...
+
+    def start(self, options: dict[str, Any], unconfined: bool) -> None: ...
+
+    def has_room(self) -> bool:
+        """Whether another task may be submitted now. Raises MachineUnusable when none ever can be."""
+
+    def submit(self, task: Task) -> Attempt: ...
+
+    def close(self) -> None: ...
+
+
+class LocalExecutor:
+    def __init__(self, jobs: int | None) -> None:
+        self._jobs = jobs or default_jobs()
+        self._threads = concurrent.futures.ThreadPoolExecutor(self._jobs)
+        self._scheduler: Scheduler | None = None
+        self._attempts: list[Attempt] = []
+
+    def has_gpu(self) -> bool:
+        return bool(find_gpus())
+
+    def start(self, options: dict[str, Any], unconfined: bool) -> None:
+        self._scheduler = Scheduler(options, self._jobs, unconfined)
+
+    def has_room(self) -> bool:
+        for attempt in [attempt for attempt in self._attempts if attempt.done()]:
+            if isinstance(error := attempt.exception(), MachineUnusable):
+                raise error
+            self._attempts.remove(attempt)
+        return len(self._attempts) < self._jobs
+
+    def submit(self, task: Task) -> Attempt:
+        assert self._scheduler is not None
+        self._attempts.append(self._threads.submit(self._scheduler.run, task))
+        return self._attempts[-1]
+
+    def close(self) -> None:
+        if self._scheduler is not None:
+            self._scheduler.stop()
+        self._threads.shutdown()

@@ -1,0 +1,93 @@
+"""Judges on one machine, many checks at a time, so that none is blamed for what another does."""
+
+import dataclasses
+import shutil
+import tempfile
+import threading
+from typing import Any
+
+from warpvet import sandbox
+from warpvet.folders import build_folder
+from warpvet.judge import add_timing, can_be_timed, judge_sources
+from warpvet.options import ARCHS, Options
+from warpvet.programs import program_of
+from warpvet.report import Report
+from warpvet.scheduling.budget import Budget
+from warpvet.scheduling.capacity import find_gpus
+from warpvet.scheduling.reading import read_pair
+from warpvet.scheduling.sizing import GpuNeeds
+from warpvet.scheduling.task import CheckLost, MachineUnusable, Task
+from warpvet.source import Source
+
+_LEAST_FREE_DISK = 64 << 20
+
+
+def with_device(options: dict[str, Any], has_gpu: bool) -> dict[str, Any]:
+    """Settles what `auto` means, since a scheduler must know its devices."""
+    device = options.get("device", "auto")
+    if device == "auto":
+        device = "cuda" if has_gpu and not options.get("arch") else "sim"
+    return options | {"device": device} | ({"arch": options.get("arch") or ARCHS[0]} if device == "sim" else {})
+
+
+class Scheduler:
+    def __init__(self, options: dict[str, Any], jobs: int, unconfined: bool = False) -> None:
+        """Raises UsageError if kernels cannot be confined on this machine, unless `unconfined` allows that."""
+        self._options = Options.of(options)
+        sandbox.require(unconfined)
+        self._stopping = threading.Event()
+        self._gpu_needs: GpuNeeds | None = None
+        device = self._options.device
+        if device.startswith("cuda"):
+            gpus = {name: memory for name, memory in find_gpus().items() if device in ("cuda", name)}
+            if not gpus:
+                raise MachineUnusable(f"no GPU was found for --device {device}")
+            self._budget = Budget({name: memory // 10 * 9 for name, memory in gpus.items()})
+            self._gpu_needs = GpuNeeds(self._options)
+        else:
+            # Without a GPU the budget counts jobs, and each check needs one.
+            self._budget = Budget({device: jobs})
+
+    def run(self, task: Task) -> Report | None:
+        """Waits for a device, judges the task, and times it if it passes. Threads may call it at once.
+
+        Returns None if another check may be to blame for the result. The task must then be run again, alone.
+        """
+        with task.time_limit.spend() as seconds:
+            pair = read_pair(task, seconds)
+        problem, kernel = pair.problem, pair.kernel
+        options = dataclasses.replace(self._options, **task.options)
+        _require_disk(kernel)
+        with task.time_limit.spend() as seconds:
+            need = self._gpu_needs.of(problem.text, seconds) if self._gpu_needs else 1
+        with self._budget.reserve(need, task.alone) as lease, task.time_limit.spend() as seconds:
+            self._end_if_stopping()
+            untimed = dataclasses.replace(options, device=lease.device, time=0)
+            report = judge_sources(problem, kernel, untimed, on_gate=self._end_if_stopping, time_limit=seconds)
+        if not report.scope["guards"] and report.hindrance != "time-limit":
+            raise MachineUnusable(report.reason)
+        disturbed = lease.shared and report.hindrance == "shortage"
+        if options.time and report.verdict == "pass" and report.hindrance != "no-worker" and not disturbed:
+            with self._budget.reserve(need, alone=can_be_timed(report)) as lease, task.time_limit.spend() as seconds:
+                self._end_if_stopping()
+                timed = dataclasses.replace(options, device=lease.device)
+                add_timing(report, program_of(problem), program_of(kernel), timed, kernel, task.profile, seconds)
+        _require_disk(kernel)
+        if report.hindrance == "no-worker":
+            raise CheckLost(report.reason or "a worker could not be started")
+        return None if disturbed else report
+
+    def stop(self) -> None:
+        """Checks that are running end at their next gate."""
+        self._stopping.set()
+
+    def _end_if_stopping(self, gate: str = "") -> None:
+        if self._stopping.is_set():
+            raise CheckLost("the work has been stopped")
+
+
+def _require_disk(kernel: Source) -> None:
+    """A compiler that cannot write fails just as it does on a wrong kernel."""
+    for folder in filter(None, [tempfile.gettempdir(), build_folder(kernel.text)]):
+        if shutil.disk_usage(folder).free < _LEAST_FREE_DISK:
+            raise MachineUnusable(f"the disk that holds {folder} is full")
