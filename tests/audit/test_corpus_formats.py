@@ -71,7 +71,7 @@ def test_json_rows_may_be_an_array_or_gzipped(tmp_path, pack, encoding, shape):
 
 
 def test_a_run_folder_with_none_of_its_problems_is_refused(run):
-    with pytest.raises(UsageError, match="no row of .* can be read; its problem is missing"):
+    with pytest.raises(UsageError, match="no row of .* can be read; .*: its problem is missing"):
         read(run, run)
 
 

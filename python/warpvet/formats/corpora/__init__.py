@@ -29,7 +29,7 @@ def read_corpus(path: Path, problems: Path | None, warn: Callable[[str], None]) 
             return itertools.chain(leading, rows)
     if not leading:
         raise UsageError(f"{path} is empty: it holds no rows")
-    raise UsageError(f"no row of {path} can be read; {leading[0].cause}")
+    raise UsageError(f"no row of {path} can be read; {leading[0].id}: {leading[0].cause}")
 
 
 def _read(corpus: Corpus) -> Iterator[Row]:
