@@ -3,7 +3,7 @@ PYTHON ?= $(shell command -v python3.12 >/dev/null && python3.12 -c '' 2>/dev/nu
 BIN := .venv/bin
 TOOLS := torch==2.11.* triton==3.6.* scikit-build-core nanobind cmake ninja pytest pytest-xdist hypothesis \
          aiohttp charset-normalizer markdown-it-py matplotlib ray playwright transformers==5.17.* types-tqdm ruff mypy \
-         clang-format==19.* clang-tidy==22.*
+         mkdocs==1.6.* pre-commit clang-format==19.* clang-tidy==22.*
 # The calibration compiles against CuTe, and needs none of this package's Python.
 HEADERS := nvidia-cutlass==4.2.0.0
 INSTALLED := .venv/installed
@@ -12,7 +12,7 @@ ALL_CPP = $(shell find $(wildcard src include tests examples) -name '*.[ch]pp' -
 HOST_CPP = $(shell $(BIN)/python -c "import json; print(*(u['file'] for u in json.load(open('build/compile_commands.json')) \
            if u['file'].startswith(('$(CURDIR)/src/', '$(CURDIR)/tests/'))))")
 
-.PHONY: build demo test test-full test-cpp fuzz lint format
+.PHONY: build demo test test-full test-cpp fuzz docs lint format
 
 build: $(INSTALLED)
 
@@ -61,7 +61,11 @@ fuzz: .venv/tools build/fuzz/ptx_module
 	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus
 	cd build/fuzz && ./ptx_module -max_total_time=$(FUZZ_SECONDS) -max_len=16384 corpus
 
-lint: build
+# It fails on a broken link or anchor.
+docs: .venv/tools
+	$(BIN)/mkdocs build
+
+lint: build docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
