@@ -12,7 +12,7 @@ ALL_CPP = $(shell find $(wildcard src include tests examples) -name '*.[ch]pp' -
 HOST_CPP = $(shell $(BIN)/python -c "import json; print(*(u['file'] for u in json.load(open('build/compile_commands.json')) \
            if u['file'].startswith(('$(CURDIR)/src/', '$(CURDIR)/tests/'))))")
 
-.PHONY: build demo test test-full test-cpp fuzz docs lint format
+.PHONY: build demo test test-full test-cpp fuzz protocol docs lint format
 
 build: $(INSTALLED)
 
@@ -43,23 +43,33 @@ test-full: test-cpp
 	$(BIN)/pytest -n 2
 
 # Needs clang with libFuzzer.
-FUZZ_CXX := clang++ -std=c++20 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+FUZZ_CXX := clang++ -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
             -fno-strict-aliasing -Isrc
-FUZZ_OBJECTS := $(patsubst %.cpp,build/fuzz/%.o,tests/fuzz/ptx_module.cpp $(shell find src/core src/ptx src/sim -name '*.cpp'))
+fuzz_objects = $(patsubst %.cpp,build/fuzz/%.o,$(shell find $(1) -name '*.cpp'))
 FUZZ_SECONDS ?= 60
--include $(FUZZ_OBJECTS:.o=.d)
+-include $(shell find build/fuzz -name '*.d' 2>/dev/null)
 
 build/fuzz/%.o: %.cpp
 	@mkdir -p $(@D)
 	$(FUZZ_CXX) -MMD -MP -c $< -o $@
 
-build/fuzz/ptx_module: $(FUZZ_OBJECTS)
+build/fuzz/ptx_module: $(call fuzz_objects,tests/fuzz/ptx_module.cpp src/core src/ptx src/sim)
 	@$(FUZZ_CXX) $^ -o $@
 
-fuzz: .venv/tools build/fuzz/ptx_module
-	mkdir -p build/fuzz/corpus && cp tests/fuzz/*.ptx build/fuzz/corpus
-	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus
-	cd build/fuzz && ./ptx_module -max_total_time=$(FUZZ_SECONDS) -max_len=16384 corpus
+build/fuzz/replies: $(call fuzz_objects,tests/fuzz/replies.cpp src/core src/runner/protocol/codec.cpp src/verify)
+	@$(FUZZ_CXX) $^ -o $@
+
+fuzz: .venv/tools build/fuzz/ptx_module build/fuzz/replies
+	mkdir -p build/fuzz/corpus/ptx build/fuzz/corpus/replies && cp tests/fuzz/*.ptx build/fuzz/corpus/ptx
+	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus/ptx
+	cd build/fuzz && ./ptx_module -max_total_time=$(FUZZ_SECONDS) -max_len=16384 corpus/ptx
+	cd build/fuzz && ./replies -max_total_time=$(FUZZ_SECONDS) -max_len=8192 corpus/replies
+
+# After a change to a message. The package cannot be imported until this has run, so the extension is loaded alone.
+protocol: build
+	cd build && ../$(BIN)/python -c 'import _native; print(_native.protocol_source())' > messages.py
+	$(BIN)/ruff format --quiet build/messages.py
+	mv build/messages.py python/warpvet/protocol/messages.py
 
 # It fails on a broken link or anchor.
 docs: .venv/tools

@@ -43,4 +43,5 @@ nav:
   - Changing warpvet:
       - architecture.md
       - developing.md
+      - extending.md
       - adding-a-format.md

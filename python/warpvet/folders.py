@@ -22,13 +22,17 @@ def remove_folder(folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def builds_extensions(source: str) -> bool:
+    return "cpp_extension" in source
+
+
 def builds_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "warpvet", "builds")
 
 
 def build_folder(source: str) -> str | None:
     """Where this source's extensions are kept between checks. No other source shares it, so none can spoil it."""
-    if "cpp_extension" not in source:
+    if not builds_extensions(source):
         return None
     try:
         identity = f"{sys.version} {importlib.metadata.version('torch')} {source}"

@@ -10,9 +10,10 @@ from typing import Any
 
 from warpvet import _native
 from warpvet.folders import build_folder, builds_root, remove_folder
-from warpvet.nursery import shared_nursery
+from warpvet.fork_server import shared_fork_server
 from warpvet.options import Options
 from warpvet.programs import Program, program_of
+from warpvet.protocol.messages import CheckRequest, Question, Sight, WorkerSettings
 from warpvet.report.record import Report, make_report
 from warpvet.sandbox.environment import values_of
 from warpvet.sandbox.modules import imports_in
@@ -25,7 +26,7 @@ def judge_sources(
     problem: Source,
     kernel: Source,
     options: Options,
-    replay: dict[str, Any] | None = None,
+    replay: Question | None = None,
     on_gate: Callable[[str], object] = str,
     time_limit: float | None = None,
 ) -> Report:
@@ -37,7 +38,7 @@ def judge(
     kernel: Program,
     options: Options,
     shown: Source,
-    replay: dict[str, Any] | None = None,
+    replay: Question | None = None,
     on_gate: Callable[[str], object] = str,
     time_limit: float | None = None,
 ) -> Report:
@@ -78,7 +79,9 @@ def add_timing(
     for finding in make_report(found, shown, options.seed, options.profile, 0).findings:
         report.findings.append(dataclasses.replace(finding, cause=first_cause + finding.cause))
         report.gates[finding.gate] |= {"status": "fail", "reason": None}
-        report.verdict = "fail"
+    failures = sum(finding.severity == "fail" for finding in report.findings)
+    # The gates have all passed, so what stops the timing leaves the kernel untimed and not unjudged.
+    report.verdict = _native.verdict(failures=failures, gates_in_error=0, undecidable=False, values_judged=True)
     if found.get("kernel_laps"):
         reference, own = ([Lap(*lap) for lap in found[key]] for key in ("reference_laps", "kernel_laps"))
         report.timing = summarise(reference, own) | {"coverage": found.get("coverage")}
@@ -89,39 +92,45 @@ def add_timing(
 def ask_judge(
     problem: Program, kernel: Program, options: Options, on_gate: Callable[[str], object] = str, **more: Any
 ) -> dict[str, Any]:
-    """The native report. `more` holds other fields of the request that src/bindings/judge.cpp reads."""
+    """The native report. `more` holds other fields of the CheckRequest."""
     try:
-        nursery = shared_nursery()
+        fork_server = shared_fork_server()
     except OSError as error:
         reason = f"no worker process could be started: {error.strerror}"
         return _native.unjudged(reason) | {"guards": {}, "hindrance": "no-worker"}
-    folder = os.path.join(nursery.folder, uuid.uuid4().hex)
-    builds = build_folder(kernel.contents.get("source", ""))
-    size_limit = max(1, int(options.max_size * 2**30)) if options.max_size else 0
-    common = {"op": "open", "device": options.device, "arch": options.arch, "environment": values_of(options.pass_env)}
+    folder = os.path.join(fork_server.folder, uuid.uuid4().hex)
 
-    def opening(program: Program, **fields: Any) -> dict[str, Any]:
-        return program.contents | common | {"search_path": program.search_path} | fields
-
-    def sight(program: Program, *hidden: Path | None) -> dict[str, Any]:
-        other_checks = [Path(nursery.folder), builds_root()]
+    def sight(program: Program, *hidden: Path | None) -> Sight:
+        other_checks = [Path(fork_server.folder), builds_root()]
         granted = [*options.allow_read, *program.needs]
-        return vars(sight_of(program.names, program.search_path, granted, [*other_checks, *filter(None, hidden)]))
+        return sight_of(program.names, program.code.search_path, granted, [*other_checks, *filter(None, hidden)])
 
-    request = {
-        "problem": opening(problem, role="oracle", size_limit=size_limit),
-        "kernel": opening(kernel, role="candidate", build_folder=builds),
-        "problem_sight": sight(problem),
-        "kernel_sight": sight(kernel, problem.file),
-        "folder": folder,
-        "build_folder": builds,
-        "options": dataclasses.asdict(options),
-    }
+    request = CheckRequest(
+        problem=problem.code,
+        kernel=kernel.code,
+        problem_sight=sight(problem),
+        kernel_sight=sight(kernel, problem.file),
+        settings=WorkerSettings(
+            device=options.device,
+            arch=options.arch,
+            environment=values_of(options.pass_env),
+            size_limit=max(1, int(options.max_size * 2**30)) if options.max_size else 0,
+        ),
+        folder=folder,
+        build_folder=build_folder(kernel.code.source or "") or "",
+        policy=options.policy(),
+        seed=options.seed,
+        fail_fast=options.fail_fast,
+        timeout=options.timeout,
+        memory_limit=int(options.memory * 2**30),
+        timed_calls=options.time,
+        **more,
+    )
     try:
-        found = nursery.native.check(request | more, on_gate)
+        found = fork_server.native.check(request, on_gate)
     finally:
         remove_folder(folder)
-    nursery.has_served |= bool(found["guards"])
-    if found["hindrance"] == "no-worker" and not found["guards"] and (cause := nursery.last_words()):
+    fork_server.has_served |= bool(found["guards"])
+    if found["hindrance"] == "no-worker" and not found["guards"] and (cause := fork_server.last_words()):
         found["reason"] += f": {cause}"
     return found

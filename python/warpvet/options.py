@@ -8,6 +8,7 @@ from typing import Any
 from warpvet import _native
 from warpvet._native import UsageError
 from warpvet.machine import usable_memory
+from warpvet.protocol.messages import PolicyNames
 
 ARCHS = ("sm_90a", "sm_100a")
 
@@ -81,4 +82,9 @@ class Options:
         for name in self.pass_env:
             if not name.isidentifier():
                 raise UsageError(f"pass_env takes the names of variables, and no values: {name.partition('=')[0]!r}")
-        _native.validate_policy(dataclasses.asdict(self))
+        _native.validate_policy(self.policy())
+
+    def policy(self) -> PolicyNames:
+        return PolicyNames(
+            profile=self.profile, allow=_names(self.allow), deny=_names(self.deny), gates=_names(self.gates)
+        )

@@ -3,18 +3,16 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any
 
+from warpvet.protocol.messages import Code
 from warpvet.sandbox.modules import names_in
 from warpvet.source import Source
 
 
 @dataclasses.dataclass
 class Program:
-    # Its source, or its pickles. Only the worker looks inside.
-    contents: dict[str, Any]
-    # Where its own imports are looked for, and the names that it may look for there.
-    search_path: list[str] = dataclasses.field(default_factory=list)
+    code: Code = dataclasses.field(default_factory=Code)
+    # The names that it may look for on its search path.
     names: set[str] = dataclasses.field(default_factory=set)
     # Other files that it is made of.
     needs: set[str] = dataclasses.field(default_factory=set)
@@ -23,7 +21,12 @@ class Program:
 
 
 def program_of(source: Source) -> Program:
-    program = Program({"source": source.text}, names=names_in(source.text))
+    program = Program(Code(source=source.text), names=names_in(source.text))
     if source.folder:
-        program.search_path, program.file = [source.folder], Path(source.folder, os.path.basename(source.name))
+        program.code.search_path, program.file = [source.folder], Path(source.folder, os.path.basename(source.name))
     return program
+
+
+def is_test_module(module: str | None) -> bool:
+    """pytest loads a test file in its own way, and a worker may not be able to."""
+    return (module or "").rpartition(".")[2].startswith(("test_", "conftest"))

@@ -10,6 +10,8 @@ from typing import Any
 from warpvet import _native
 from warpvet._native import UsageError
 from warpvet.options import Options
+from warpvet.protocol.channel import reader_for
+from warpvet.protocol.messages import Probe, Question
 from warpvet.report import Finding
 from warpvet.source import MOST_SOURCE_BYTES, Source
 
@@ -23,7 +25,7 @@ class Replay:
     problem: Source
     kernel: Source
     options: Options
-    question: dict[str, Any]
+    question: Question
 
 
 def write_replay(finding: Finding, problem: Source, kernel: Source, options: Options, scope: dict[str, Any]) -> str:
@@ -68,7 +70,7 @@ def read_replay(path: str, overrides: dict[str, Any]) -> Replay:
             raise ValueError(f"it has format {stored['format']!r}, and this warpvet reads format {FORMAT}")
         if not isinstance(stored["probe"], dict) or not isinstance(stored["gate"], str):
             raise ValueError("its probe or its gate has the wrong type")
-        _native.validate_probe(stored["probe"])
+        probe = reader_for(Probe)(_native.complete_probe(stored["probe"]))
         Options(gates=stored["gate"])
         problem, kernel = (_source(stored[role]) for role in ("problem", "kernel"))
         if {"pass_env", "allow_read"} & stored["options"].keys():
@@ -78,7 +80,7 @@ def read_replay(path: str, overrides: dict[str, Any]) -> Replay:
         raise UsageError(f"{path} is not a replay file: it has no field {error}") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise UsageError(f"{path} is not a replay file: {error}") from None
-    question = {"gate": stored["gate"], "probe": stored["probe"]}
+    question = Question(gate=stored["gate"], probe=probe)
     if overrides.get("device", "sim") != "sim":
         overrides = {"arch": None} | overrides
     if "arch" in overrides and overrides["arch"] is not None:

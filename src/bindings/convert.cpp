@@ -53,6 +53,12 @@ Value from_python(nb::handle object) {
     for (const auto& [key, item] : nb::borrow<nb::dict>(object)) map.emplace_back(utf8(key), from_python(item));
     return map;
   }
+  if (nb::hasattr(object, "__dataclass_fields__")) {
+    Value::Map map;
+    for (const nb::handle name : object.attr("__dataclass_fields__"))
+      map.emplace_back(utf8(name), from_python(object.attr(name)));
+    return map;
+  }
   Value::List list;
   for (const nb::handle item : object) list.push_back(from_python(item));
   return list;

@@ -12,6 +12,7 @@ core::Value from_python(nb::handle object);
 nb::object to_python(const core::Value& value);
 
 void bind_judge(nb::module_& module);
+void bind_protocol(nb::module_& module);
 void bind_sim(nb::module_& module);
 void bind_worker(nb::module_& module);
 

@@ -7,6 +7,7 @@ NB_MODULE(_native, module) {
   const nanobind::exception<core::Malformed> malformed(module, "Malformed", PyExc_ValueError);
   const nanobind::exception<core::CannotJudge> cannot_judge(module, "CannotJudge", PyExc_RuntimeError);
   bindings::bind_judge(module);
+  bindings::bind_protocol(module);
   bindings::bind_sim(module);
   bindings::bind_worker(module);
 }

@@ -11,7 +11,7 @@
 #include "core/float_format.hpp"
 #include "core/jobs.hpp"
 #include "gpu/gpu.hpp"
-#include "runner/nursery.hpp"
+#include "runner/process/fork_server.hpp"
 
 // PyTorch's pluggable allocator finds these two by name.
 extern "C" [[gnu::visibility("default")]] void* warpvet_allocate(std::size_t bytes, int ordinal, void* stream) {
@@ -55,13 +55,13 @@ void bind_tensor(nb::module_& module) {
 void bind_process(nb::module_& module) {
   module.def("serve_forks", [](int socket) -> std::optional<std::pair<int, std::string>> {
     PyOS_BeforeFork();
-    auto birth = runner::serve_forks(runner::Descriptor(socket));
-    if (!birth) {
+    auto new_worker = runner::serve_forks(core::Descriptor(socket));
+    if (!new_worker) {
       PyOS_AfterFork_Parent();
       return std::nullopt;
     }
     PyOS_AfterFork_Child();
-    return std::pair(birth->channel.release(), birth->folder);
+    return std::pair(new_worker->channel.release(), new_worker->folder);
   });
 
   struct WorkerChannel {
@@ -72,7 +72,7 @@ void bind_process(nb::module_& module) {
       .def("__init__",
            [](WorkerChannel* self, int socket) {
              const auto device = [self]() -> core::Launcher& { return gpu::launcher(self->ordinal); };
-             new (self) WorkerChannel{runner::Channel(runner::Descriptor(socket), device)};
+             new (self) WorkerChannel{runner::Channel(core::Descriptor(socket), device)};
            })
       .def_rw("ordinal", &WorkerChannel::ordinal)
       .def("send", [](WorkerChannel& self, nb::handle message) { self.channel.send(from_python(message)); })

@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "core/shortage.hpp"
-#include "runner/messages.hpp"
 
 namespace warpvet::runner {
 namespace {
@@ -21,8 +20,8 @@ constexpr int kMostCallsInAProbe = 4;
 using core::Value;
 using namespace verify;
 
-Candidate::Candidate(const Surroundings& surroundings, Confinement confinement, Value opening, Seconds timeout)
-    : surroundings_(surroundings),
+Candidate::Candidate(const WorkerContext& context, Confinement confinement, Open opening, Seconds timeout)
+    : context_(context),
       confinement_(std::move(confinement)),
       opening_(std::move(opening)),
       timeout_(timeout),
@@ -32,30 +31,31 @@ Candidate::Candidate(const Surroundings& surroundings, Confinement confinement, 
 
 void Candidate::start() {
   loaded_ = false;
-  worker_.emplace(surroundings_, confinement_);
-  worker_->post(opening_, {kBuildLimit, kBuildLimit});
+  worker_.emplace(context_, confinement_);
+  worker_->post(wrap(opening_), {kBuildLimit, kBuildLimit});
   guards_ = worker_->guards();
 }
 
-std::optional<Failure> Candidate::exchange(const Value* request, Deadlines deadlines,
-                                           const std::function<void(const Value&)>& read) {
+std::optional<Failure> Candidate::exchange(const Value* request, Deadlines deadlines, const Reader& read) {
   std::optional<Failure> failure;
   std::optional<Obstacle> obstacle;
   was_killed_ = false;
   try {
     if (request != nullptr) worker_->post(*request, deadlines);
     const Value reply = worker_->await(deadlines);
-    if (reply["obstacle"].is_null()) {
-      failure = decode_failure(reply);
-      read(reply);
+    last_reply_ = std::chrono::steady_clock::now();
+    if (holds<CannotRun>(reply)) {
+      const auto claim = unwrap<CannotRun>(reply);
+      obstacle.emplace(claim.reason, claim.inside_launch);
     } else {
-      obstacle = decode_obstacle(reply);
+      failure = find_failure(reply);
+      if (!holds<Failure>(reply)) read(reply);
     }
   } catch (const WorkerLost& lost) {
     failure = lost.failure;
     was_killed_ = lost.killed;
   } catch (const core::Malformed& error) {
-    failure = {Failure::Cause::crash, std::string("it wrote nonsense to the judge: ") + error.what()};
+    failure = {FailureCause::crash, std::string("it wrote nonsense to the judge: ") + error.what()};
   } catch (const core::CannotJudge&) {
     release();
     throw;
@@ -71,7 +71,7 @@ std::optional<Failure> Candidate::exchange(const Value* request, Deadlines deadl
     worker_.reset();
     throw Obstacle(*obstacle);
   }
-  if (failure && failure->cause == Failure::Cause::hang) {
+  if (failure && failure->cause == FailureCause::hang) {
     // It has failed already, so further hangs need not each cost the whole timeout.
     deadlines_.running = std::min(deadlines_.running, std::max(kShortestDeadline, 10 * worker_->slowest()));
   }
@@ -82,7 +82,7 @@ std::optional<Failure> Candidate::exchange(const Value* request, Deadlines deadl
 std::optional<Failure> Candidate::load_once() {
   if (!worker_) start();
   if (loaded_) return std::nullopt;
-  auto failure = exchange(nullptr, {timeout_, kBuildLimit}, [](const Value&) {});
+  auto failure = exchange(nullptr, {timeout_, kBuildLimit}, [](const Value& reply) { unwrap<Done>(reply); });
   loaded_ = !failure;
   if (failure) worker_.reset();
   return failure;
@@ -94,70 +94,52 @@ std::optional<Failure> Candidate::load() {
   return failure && was_killed_ ? load_once() : failure;
 }
 
-std::optional<Failure> Candidate::call(const Value& request, const std::function<void(const Value&)>& read, int calls) {
-  if (const auto failure = load()) return Failure{Failure::Cause::crash, "it no longer loads: " + failure->message};
+std::optional<Failure> Candidate::send(const Value& request, const Reader& read, int calls) {
+  if (const auto failure = load()) return Failure{FailureCause::crash, "it no longer loads: " + failure->message};
   return exchange(&request, {deadlines_.running, deadlines_.compiling, calls}, read);
 }
 
 Subject::Held Candidate::release() {
   if (!worker_) return held_;
   const std::string& folder = confinement_.writable.front();
-  const Held free{surroundings_.free_gpu_memory(), free_disk(folder)};
+  const Held free{context_.free_gpu_memory(), free_disk(folder)};
   worker_.reset();
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) remove_all(entry, ignored);
-  held_ = {std::max(held_.gpu_memory, surroundings_.free_gpu_memory() - free.gpu_memory),
+  held_ = {std::max(held_.gpu_memory, context_.free_gpu_memory() - free.gpu_memory),
            std::max(held_.disk, free_disk(folder) - free.disk)};
   return held_;
 }
 
 void Candidate::reset() {
-  if (worker_ && call(Value::Map{{"op", "reset"}}, [](const Value&) {})) worker_.reset();
+  Done done;
+  if (worker_ && call(Reset{}, done)) worker_.reset();
 }
 
 Subject::Built Candidate::build(const Probe& probe, const core::Bytes& recipe) {
   const std::pair key(probe.sizes, probe.model_seed);
   if (built_.contains(key)) return built_[key];
-  Built built;
-  const Value request = Value::Map{{"op", "build"}, {"probe", encode(probe)}, {"recipe", recipe}};
-  const auto read = [&](const Value& reply) { built.slots = decode_slots(reply); };
-  built.failure = call(request, read);
-  if (was_killed_) built.failure = call(request, read);
-  return built_[key] = built;
+  runner::Built reply;
+  auto failure = call(Build{probe, recipe}, reply);
+  if (was_killed_) failure = call(Build{probe, recipe}, reply);
+  return built_[key] = {std::move(failure), std::move(reply.slots)};
 }
 
 Answer Candidate::run(const Probe& probe, const core::Bytes& recipe, const Setup& setup,
                       const std::vector<Input>& inputs, Conditions conditions) {
-  const Value request = Value::Map{{"op", "run"},
-                                   {"probe", encode(probe)},
-                                   {"recipe", recipe},
-                                   {"setup", encode(setup)},
-                                   {"inputs", encode(inputs)},
-                                   {"poison", conditions.poison},
-                                   {"muted", conditions.muted},
-                                   {"keep_model", conditions.keep_model},
-                                   {"schedule", conditions.schedule},
-                                   {"trace_nan", conditions.trace_nan},
-                                   {"past_stated", conditions.past_stated}};
-  Answer answer;
-  bool needs_all_queues = false;
-  const auto read = [&](const Value& reply) {
-    answer = decode_answer(reply);
-    needs_all_queues = reply["needs_all_queues"].flag();
-  };
+  const RunKernel request{probe, recipe, setup, inputs, conditions};
   const int calls = probe.earlier_calls + kMostCallsInAProbe;
-  auto failure = call(request, read, calls);
-  if (was_killed_) failure = call(request, read, calls);
-  if (needs_all_queues && opening_["all_queues"].is_null()) {
-    Value::Map opening = opening_.map();
-    opening.emplace_back("all_queues", true);
-    opening_ = opening;
+  Answer answer;
+  auto failure = call(request, answer, calls);
+  if (was_killed_) failure = call(request, answer, calls);
+  if (answer.seen.needs_all_queues && !opening_.all_queues) {
+    opening_.all_queues = true;
     worker_.reset();
-    failure = call(request, read, calls);
+    failure = call(request, answer, calls);
   }
   // This excuse is always a refusal, and exists only past the stated sizes.
-  if (failure && failure->cause == Failure::Cause::unrolled && !conditions.past_stated) {
-    failure->cause = Failure::Cause::exception;
+  if (failure && failure->cause == FailureCause::unrolled && !conditions.past_stated) {
+    failure->cause = FailureCause::exception;
   }
   answer.failure = std::move(failure);
   return answer;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "runner/worker.hpp"
+#include "runner/process/worker.hpp"
+#include "runner/protocol/envelope.hpp"
 
 namespace warpvet::runner {
 
@@ -8,7 +9,7 @@ namespace warpvet::runner {
 class Candidate final : public verify::Subject {
  public:
   /// `opening` is the worker's first request, with the kernel in it. The worker starts on it at once.
-  Candidate(const Surroundings& surroundings, Confinement confinement, core::Value opening, Seconds timeout);
+  Candidate(const WorkerContext& context, Confinement confinement, Open opening, Seconds timeout);
 
   std::optional<verify::Failure> load() override;
   void reset() override;
@@ -17,30 +18,37 @@ class Candidate final : public verify::Subject {
   verify::Answer run(const verify::Probe& probe, const core::Bytes& recipe, const verify::Setup& setup,
                      const std::vector<verify::Input>& inputs, verify::Conditions conditions) override;
 
-  /// Any other request. The reply goes to `read`. Each of its `calls` of the kernel gets the whole timeout.
-  std::optional<verify::Failure> call(const core::Value& request, const std::function<void(const core::Value&)>& read,
-                                      int calls = 0);
+  /// Fills in `reply`, unless a failure comes in its place. Each of its `calls` of the kernel gets the whole timeout.
+  template <class Request, class Reply>
+  std::optional<verify::Failure> call(const Request& request, Reply& reply, int calls = 0) {
+    return send(wrap(request), [&](const core::Value& envelope) { reply = unwrap<Reply>(envelope); }, calls);
+  }
 
-  const core::Value& guards() const { return guards_; }
+  const std::optional<Guards>& guards() const { return guards_; }
+  /// When the last reply arrived.
+  std::chrono::steady_clock::time_point last_reply() const { return last_reply_; }
   void dismiss();
 
  private:
+  using Reader = std::function<void(const core::Value& envelope)>;
+
   void start();
   std::optional<verify::Failure> load_once();
+  std::optional<verify::Failure> send(const core::Value& request, const Reader& read, int calls);
   /// Posts the request, if there is one, and gives the reply to `read`.
-  std::optional<verify::Failure> exchange(const core::Value* request, Deadlines deadlines,
-                                          const std::function<void(const core::Value&)>& read);
+  std::optional<verify::Failure> exchange(const core::Value* request, Deadlines deadlines, const Reader& read);
 
-  const Surroundings& surroundings_;
+  const WorkerContext& context_;
   Confinement confinement_;
-  core::Value opening_;
+  Open opening_;
   Seconds timeout_;
   Deadlines deadlines_;
   std::optional<Worker> worker_;
   bool loaded_ = false;
   bool was_killed_ = false;  ///< In the last exchange.
+  std::chrono::steady_clock::time_point last_reply_;
   Held held_;
-  core::Value guards_;
+  std::optional<Guards> guards_;
   std::map<std::pair<verify::Sizes, std::int64_t>, Built> built_;
 };
 

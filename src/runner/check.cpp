@@ -4,19 +4,13 @@
 
 #include "core/shortage.hpp"
 #include "runner/stopwatch.hpp"
-#include "verify/timer.hpp"
+#include "verify/model/gate.hpp"
+#include "verify/timing/timer.hpp"
 
 namespace warpvet::runner {
 namespace {
 
 using core::Value;
-
-Value with(const Value& map, const Value::Map& more) {
-  Value::Map fields = more;
-  std::ranges::copy_if(map.map(), std::back_inserter(fields),
-                       [&](const auto& field) { return Value(more)[field.first].is_null(); });
-  return fields;
-}
 
 Value encode(const std::vector<verify::Lap>& laps) {
   Value::List list;
@@ -26,23 +20,33 @@ Value encode(const std::vector<verify::Lap>& laps) {
 
 class Run {
  public:
-  Run(Nursery& nursery, const Check& check)
-      : check_(check), timeout_(check.timeout), surroundings_{nursery, {}, {}, check.check_interrupt, hindrances_} {
-    surroundings_.device = [this]() -> core::Launcher& {
-      if (!oracle_ || oracle_->ordinal() < 0) throw core::Malformed("a device tensor came from a worker on the CPU");
-      return check_.open_gpu(oracle_->ordinal());
+  Run(ForkServer& fork_server, const CheckRequest& check, const Host& host)
+      : check_(check),
+        host_(host),
+        options_{check.policy.parse(), check.seed, check.fail_fast, check.thorough, host.on_gate},
+        timeout_(check.timeout),
+        context_{.fork_server = fork_server, .hindrances = hindrances_} {
+    context_.check_interrupt = [this, started = std::chrono::steady_clock::now()] {
+      if (check_.time_limit && std::chrono::steady_clock::now() - started > Seconds(*check_.time_limit)) {
+        throw core::OutOfTime("the time limit has passed");
+      }
+      host_.check_interrupt();
     };
-    surroundings_.free_gpu_memory = [this] {
-      return oracle_ && oracle_->ordinal() >= 0 ? check_.free_gpu_memory(oracle_->ordinal()) : 0;
+    context_.device = [this]() -> core::Launcher& {
+      if (!oracle_ || oracle_->ordinal() < 0) throw core::Malformed("a device tensor came from a worker on the CPU");
+      return host_.open_gpu(oracle_->ordinal());
+    };
+    context_.free_gpu_memory = [this] {
+      return oracle_ && oracle_->ordinal() >= 0 ? host_.free_gpu_memory(oracle_->ordinal()) : 0;
     };
   }
 
   Value finish() && {
     try {
-      Oracle& oracle = oracle_.emplace(surroundings_, roomy("oracle"), check_.problem, timeout_);
-      if (check_.purpose == Check::Purpose::judge) judge(oracle);
-      if (check_.purpose == Check::Purpose::time) time(oracle);
-      if (check_.purpose == Check::Purpose::measure) measure(oracle);
+      Oracle& oracle = oracle_.emplace(context_, roomy("oracle"), opening(Role::oracle), timeout_);
+      if (check_.purpose == Purpose::judge) judge(oracle);
+      if (check_.purpose == Purpose::time) time(oracle);
+      if (check_.purpose == Purpose::measure) measure(oracle);
     } catch (const core::CannotJudge& obstacle) {
       report_.undecidable = report_.note(obstacle);
     } catch (const core::Malformed& error) {
@@ -57,11 +61,22 @@ class Run {
                                       : report_.out_of_time ? "time-limit"
                                       : shortage            ? "shortage"
                                                             : Value());
-    extras_.emplace_back("guards", guards_);
-    return with(encode(report_, check_.options.policy), extras_);
+    extras_.emplace_back("guards", guards_ ? core::encode(*guards_) : Value::Map{});
+    const Value report = encode(report_, options_.policy);
+    std::ranges::copy(report.map(), std::back_inserter(extras_));
+    return extras_;
   }
 
  private:
+  Open opening(Role role) const {
+    const bool is_kernel = role == Role::candidate || role == Role::timed_kernel;
+    return {.role = role,
+            .code = is_kernel ? check_.kernel : check_.problem,
+            .settings = check_.settings,
+            .build_folder = is_kernel ? check_.build_folder : "",
+            .tf32 = !options_.policy.fails(verify::Kind::tf32)};
+  }
+
   std::string make_folder(const char* name) const {
     const std::filesystem::path folder = std::filesystem::path(check_.folder) / name;
     std::error_code error;
@@ -88,54 +103,56 @@ class Run {
   }
 
   void judge(Oracle& oracle) {
-    Candidate candidate(surroundings_, tight(), check_.kernel, timeout_);
+    Candidate candidate(context_, tight(), opening(Role::candidate), timeout_);
     guards_ = candidate.guards();
     const auto& replay = check_.replay;
-    report_ = replay ? verify::replay(oracle, candidate, check_.options.policy, replay->first, replay->second)
-                     : verify::judge(oracle, candidate, check_.options);
+    report_ =
+        replay ? verify::replay(oracle, candidate, options_.policy, verify::gate_named(replay->gate).id, replay->probe)
+               : verify::judge(oracle, candidate, options_);
     oracle.dismiss();
     candidate.dismiss();
   }
 
   void time(Oracle& oracle) {
-    const verify::Policy& policy = check_.options.policy;
+    const verify::Policy& policy = options_.policy;
     guards_ = oracle.guards();
     report_.replayed = true;
-    verify::Timer timer(oracle, policy, check_.options.seed, check_.timed_calls);
-    const Value::Map timed = {{"role", "timed"}, {"tf32", !policy.fails(verify::Kind::tf32)}};
+    verify::Timer timer(oracle, policy, options_.seed, check_.timed_calls);
     {
       // It ends before the kernel is loaded, which therefore cannot slow it down.
-      Candidate worker(surroundings_, roomy("reference"), with(with(check_.problem, timed), {{"is_reference", true}}),
-                       timeout_);
+      Candidate worker(context_, roomy("reference"), opening(Role::timed_reference), timeout_);
       Stopwatch stopwatch(worker, oracle);
       extras_.emplace_back("reference_laps", encode(timer.time_reference(stopwatch)));
     }
-    Candidate worker(surroundings_, tight(), with(check_.kernel, timed), timeout_);
+    Candidate worker(context_, tight(), opening(Role::timed_kernel), timeout_);
     Stopwatch stopwatch(worker, oracle);
     const std::vector<verify::Lap> laps = timer.time_kernel(stopwatch, report_);
     extras_.emplace_back("kernel_laps", encode(laps));
-    if (check_.profile && !laps.empty()) extras_.emplace_back("coverage", stopwatch.profile());
+    if (check_.profile && !laps.empty() && oracle.ordinal() >= 0)
+      extras_.emplace_back("coverage", core::encode(stopwatch.profile()));
   }
 
   void measure(Oracle& oracle) {
     guards_ = oracle.guards();
-    const verify::Footprint needs = oracle.footprint({});
-    extras_.emplace_back("footprint",
-                         Value::Map{{"bytes", needs.bytes}, {"largest", needs.largest}, {"size", needs.size}});
+    extras_.emplace_back("footprint", core::encode(oracle.footprint({})));
   }
 
-  const Check& check_;
+  const CheckRequest& check_;
+  const Host& host_;
+  verify::JudgeOptions options_;
   Seconds timeout_;
   Hindrances hindrances_;
-  Surroundings surroundings_;
+  WorkerContext context_;
   std::optional<Oracle> oracle_;
   verify::Report report_;
-  Value guards_ = Value::Map{};
+  std::optional<Guards> guards_;
   Value::Map extras_;
 };
 
 }  // namespace
 
-Value run_check(Nursery& nursery, const Check& check) { return Run(nursery, check).finish(); }
+Value run_check(ForkServer& fork_server, const CheckRequest& check, const Host& host) {
+  return Run(fork_server, check, host).finish();
+}
 
 }  // namespace warpvet::runner

@@ -1,36 +1,73 @@
+// One check from start to end: it starts the workers, lets `verify` question them, and ends them.
 #pragma once
 
-#include "runner/nursery.hpp"
+#include "runner/process/fork_server.hpp"
+#include "runner/protocol/messages.hpp"
 #include "verify/judge.hpp"
 
 namespace warpvet::runner {
 
-struct Check {
-  enum class Purpose : std::uint8_t {
-    judge,
-    time,     ///< The kernel has passed. The report holds only what it does while timed, and the laps.
-    measure,  ///< There is no kernel. The report holds only the problem's footprint.
-  };
+// clang-format off
+WARPVET_ENUM(Purpose,
+  judge,
+  time,     // The kernel has passed. The report holds only what it does while timed, and the laps.
+  measure)  // There is no kernel. The report holds only the problem's footprint.
+// clang-format on
 
-  Purpose purpose;
-  core::Value problem;  ///< Each worker's first request. The judge does not look inside.
-  core::Value kernel;
+/// A policy, as the user gave it.
+struct PolicyNames {
+  std::string profile = "default";
+  std::vector<std::string> allow;
+  std::vector<std::string> deny;
+  std::vector<std::string> gates;
+
+  verify::Policy parse() const { return verify::Policy(profile, allow, deny, gates); }
+
+  WARPVET_FIELDS(PolicyNames, profile, allow, deny, gates)
+};
+
+/// The one probe to ask, and the gate to file its faults under.
+struct Question {
+  std::string gate;
+  verify::Probe probe;
+
+  WARPVET_FIELDS(Question, gate, probe)
+};
+
+struct CheckRequest {
+  Purpose purpose = Purpose::judge;
+  Code problem;
+  Code kernel;
   Sight problem_sight;
   Sight kernel_sight;
+  WorkerSettings settings;
   std::string folder;        ///< It is made here, and removed by the caller afterwards.
   std::string build_folder;  ///< One more that the candidate may write to, if set.
-  double timeout;
-  std::int64_t memory_limit;
-  int timed_calls;
-  bool profile;  ///< After the timed calls.
-  verify::JudgeOptions options;
-  std::optional<std::pair<std::string_view, verify::Probe>> replay;  ///< A gate, and the one probe to ask.
+  PolicyNames policy;
+  std::int64_t seed = 0;
+  bool fail_fast = false;
+  bool thorough = false;             ///< See verify::check_values.
+  double timeout = 0;                ///< Seconds for each call.
+  std::optional<double> time_limit;  ///< Seconds for the whole check.
+  std::int64_t memory_limit = 0;
+  int timed_calls = 0;
+  bool profile = false;  ///< Whether to profile a call after the timed ones.
+  std::optional<Question> replay;
+
+  WARPVET_FIELDS(CheckRequest, purpose, problem, kernel, problem_sight, kernel_sight, settings, folder, build_folder,
+                 policy, seed, fail_fast, thorough, timeout, time_limit, memory_limit, timed_calls, profile, replay)
+};
+
+/// What a check needs of the process that asks for it.
+struct Host {
   std::function<core::Launcher&(int ordinal)> open_gpu;
   std::function<std::int64_t(int ordinal)> free_gpu_memory;
+  std::function<void(std::string_view gate)> on_gate;
+  /// Called often while waiting. It throws to abandon the check.
   std::function<void()> check_interrupt;
 };
 
-/// Starts the workers, and returns the report when they have ended.
-core::Value run_check(Nursery& nursery, const Check& check);
+/// Returns the report, as docs/formats.md describes it, when the workers have ended.
+core::Value run_check(ForkServer& fork_server, const CheckRequest& check, const Host& host);
 
 }  // namespace warpvet::runner

@@ -1,15 +1,14 @@
 #include "runner/oracle.hpp"
 
 #include "core/shortage.hpp"
-#include "runner/messages.hpp"
 
 namespace warpvet::runner {
 
 using core::Value;
 using namespace verify;
 
-Oracle::Oracle(const Surroundings& surroundings, Confinement confinement, Value opening, Seconds timeout)
-    : surroundings_(surroundings),
+Oracle::Oracle(const WorkerContext& context, Confinement confinement, Open opening, Seconds timeout)
+    : context_(context),
       confinement_(std::move(confinement)),
       opening_(std::move(opening)),
       // The reference also runs in fp64 and under instruments, so a short timeout for the kernel must not stop it.
@@ -19,8 +18,8 @@ Oracle::Oracle(const Surroundings& surroundings, Confinement confinement, Value 
 
 void Oracle::start() {
   opened_ = false;
-  worker_ = std::make_unique<Worker>(surroundings_, confinement_);
-  worker_->post(opening_, deadlines_);
+  worker_ = std::make_unique<Worker>(context_, confinement_);
+  worker_->post(wrap(opening_), deadlines_);
   guards_ = worker_->guards();
 }
 
@@ -30,11 +29,8 @@ void Oracle::finish_opening() {
   std::optional<Failure> failure;
   try {
     const Value reply = exchange(nullptr);
-    failure = decode_failure(reply);
-    if (!failure && !problem_) {
-      problem_ = decode_problem(reply);
-      ordinal_ = static_cast<int>(reply["device"]["ordinal"].integer(-1));
-    }
+    failure = find_failure(reply);
+    if (!failure && !problem_) problem_ = unwrap<ProblemInfo>(reply);
   } catch (const WorkerLost& lost) {
     failure = lost.failure;
   }
@@ -62,10 +58,10 @@ Value Oracle::exchange(const Value* request) {
     throw;
   }
   try {
-    const auto failure = decode_failure(reply);
+    const auto failure = find_failure(reply);
     worker_->require_room(failure.has_value());
-    if (!reply["obstacle"].is_null()) throw core::CannotJudge(decode_obstacle(reply).what());
-    if (failure && failure->cause == Failure::Cause::device_full) surroundings_.hindrances.shortage = true;
+    if (holds<CannotRun>(reply)) throw core::CannotJudge(unwrap<CannotRun>(reply).reason);
+    if (failure && failure->cause == FailureCause::device_full) context_.hindrances.shortage = true;
     if (failure && !failure->is_survivable()) worker_.reset();
   } catch (const core::CannotJudge&) {
     worker_.reset();
@@ -79,14 +75,15 @@ Value Oracle::call(const Value& request) {
   return exchange(&request);
 }
 
-const Problem& Oracle::problem() {
+const ProblemInfo& Oracle::problem() {
   if (!problem_) finish_opening();
   return problem_.value();
 }
 
 Footprint Oracle::footprint(const Sizes& sizes) {
   try {
-    return decode_footprint(call(Value::Map{{"op", "footprint"}, {"sizes", sizes}}));
+    const Value reply = call(wrap(Measure{sizes}));
+    return holds<Failure>(reply) ? Footprint{} : unwrap<Footprint>(reply);
   } catch (const WorkerLost&) {
     return {};
   }
@@ -96,8 +93,8 @@ std::optional<Blueprint> Oracle::blueprint(const Probe& probe) {
   const std::pair key(probe.sizes, probe.model_seed);
   if (blueprints_.contains(key)) return blueprints_[key];
   try {
-    const Value reply = call(Value::Map{{"op", "blueprint"}, {"probe", encode(probe)}});
-    if (!decode_failure(reply)) blueprints_[key] = {reply["recipe"].as<core::Bytes>(), decode_slots(reply)};
+    const Value reply = call(wrap(Describe{probe}));
+    if (!find_failure(reply)) blueprints_[key] = unwrap<Blueprint>(reply);
   } catch (const WorkerLost&) {
     blueprints_[key] = std::nullopt;
   }
@@ -106,19 +103,19 @@ std::optional<Blueprint> Oracle::blueprint(const Probe& probe) {
 
 Answer Oracle::run(const Probe& probe, const Setup& setup, Variant variant) {
   try {
-    return decode_answer(call(
-        Value::Map{{"op", "run"}, {"probe", encode(probe)}, {"setup", encode(setup)}, {"variant", name_of(variant)}}));
+    const Value reply = call(wrap(RunReference{probe, setup, variant}));
+    return holds<Failure>(reply) ? Answer{.failure = find_failure(reply)} : unwrap<Answer>(reply);
   } catch (const WorkerLost& lost) {
     return {.failure = lost.failure};
   }
 }
 
-Value Oracle::seal(const std::vector<Input>& inputs, std::int64_t key) {
+std::vector<SealedInput> Oracle::seal(const std::vector<Input>& inputs, std::int64_t key) {
   std::optional<Failure> failure;
   try {
-    const Value reply = call(Value::Map{{"op", "seal"}, {"inputs", encode(inputs)}, {"key", key}});
-    failure = decode_failure(reply);
-    if (!failure) return reply["inputs"];
+    const Value reply = call(wrap(Seal{inputs, key}));
+    failure = find_failure(reply);
+    if (!failure) return unwrap<Sealed>(reply).inputs;
   } catch (const WorkerLost& lost) {
     failure = lost.failure;
   }

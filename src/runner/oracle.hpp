@@ -1,6 +1,7 @@
 #pragma once
 
-#include "runner/worker.hpp"
+#include "runner/process/worker.hpp"
+#include "runner/protocol/envelope.hpp"
 
 namespace warpvet::runner {
 
@@ -8,19 +9,19 @@ namespace warpvet::runner {
 class Oracle final : public verify::Reference {
  public:
   /// `opening` is the worker's first request, with the problem in it. The worker starts on it at once.
-  Oracle(const Surroundings& surroundings, Confinement confinement, core::Value opening, Seconds timeout);
+  Oracle(const WorkerContext& context, Confinement confinement, Open opening, Seconds timeout);
 
-  const verify::Problem& problem() override;
+  const verify::ProblemInfo& problem() override;
   verify::Footprint footprint(const verify::Sizes& sizes) override;
   std::optional<verify::Blueprint> blueprint(const verify::Probe& probe) override;
   verify::Answer run(const verify::Probe& probe, const verify::Setup& setup, verify::Variant variant) override;
 
   /// The inputs in a form that only the key makes sense of. Only workers read it.
-  core::Value seal(const std::vector<verify::Input>& inputs, std::int64_t key);
+  std::vector<SealedInput> seal(const std::vector<verify::Input>& inputs, std::int64_t key);
 
-  const core::Value& guards() const { return guards_; }
-  /// Of the GPU that the worker chose; negative until it has.
-  int ordinal() const { return ordinal_; }
+  const std::optional<Guards>& guards() const { return guards_; }
+  /// Which GPU the worker chose. It is negative until then, and with no GPU.
+  int ordinal() const { return problem_ ? problem_->device.ordinal : -1; }
   void dismiss();
 
  private:
@@ -30,15 +31,14 @@ class Oracle final : public verify::Reference {
   core::Value exchange(const core::Value* request);
   core::Value call(const core::Value& request);
 
-  const Surroundings& surroundings_;
+  const WorkerContext& context_;
   Confinement confinement_;
-  core::Value opening_;
+  Open opening_;
   Deadlines deadlines_;
   std::unique_ptr<Worker> worker_;
-  core::Value guards_;
+  std::optional<Guards> guards_;
   bool opened_ = false;
-  std::optional<verify::Problem> problem_;
-  int ordinal_ = -1;
+  std::optional<verify::ProblemInfo> problem_;
   std::map<std::pair<verify::Sizes, std::int64_t>, std::optional<verify::Blueprint>> blueprints_;
 };
 

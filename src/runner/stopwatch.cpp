@@ -2,22 +2,20 @@
 
 #include <random>
 
-#include "runner/messages.hpp"
-#include "verify/compare.hpp"
+#include "verify/numerics/compare.hpp"
 
 namespace warpvet::runner {
 namespace {
 
-using core::Value;
 using namespace verify;
 
 Probe without_secret(const Probe& probe) { return probe.with(&Probe::seed, 0); }
 
-bool keeps_its_word(const Answer& answer, const Value& promised) {
+bool keeps_its_word(const Answer& answer, const std::map<std::string, std::int64_t>& promised) {
   return std::ranges::all_of(answer.results, [&](const Result& result) {
     if (!result.tensor || !result.label.starts_with("out")) return true;
-    const auto* held = std::get_if<std::int64_t>(&promised[result.label].held());
-    return held != nullptr && static_cast<std::uint64_t>(*held) == fingerprint(*result.tensor);
+    return promised.contains(result.label) &&
+           static_cast<std::uint64_t>(promised.at(result.label)) == fingerprint(*result.tensor);
   });
 }
 
@@ -31,41 +29,27 @@ Answer Stopwatch::run(const Probe& probe, const core::Bytes& recipe, const Setup
                       const std::vector<Input>& inputs, Conditions /*conditions*/) {
   std::random_device entropy;
   const auto key = std::uniform_int_distribution<std::int64_t>()(entropy);
-  auto failure = worker_.call(Value::Map{{"op", "stage"},
-                                         {"probe", encode(without_secret(probe))},
-                                         {"recipe", recipe},
-                                         {"setup", encode(setup)},
-                                         {"inputs", oracle_.seal(inputs, key)}},
-                              [](const Value&) {});
+  Done done;
+  auto failure = worker_.call(Stage{without_secret(probe), recipe, setup, oracle_.seal(inputs, key)}, done);
   if (failure) return {.failure = failure};
 
-  Lap lap;
-  Value promised;
-  const Value go = Value::Map{{"op", "go"}, {"key", key}, {"warming", calls_++ < kWarmingCalls}};
+  Finished finished;
   const auto started = std::chrono::steady_clock::now();
-  failure = worker_.call(go, [&](const Value& reply) {
-    lap = {reply["seconds"].number(), Seconds(std::chrono::steady_clock::now() - started).count()};
-    promised = reply["fingerprints"].map();
-  });
+  failure = worker_.call(Go{key, calls_++ < kWarmingCalls}, finished);
   if (failure) return {.failure = failure};
+  lap_ = {finished.seconds, Seconds(worker_.last_reply() - started).count()};
 
   Answer answer;
-  failure = worker_.call(Value::Map{{"op", "collect"}}, [&](const Value& reply) { answer = decode_answer(reply); });
-  answer.failure = failure;
-  answer.lap = lap;
-  if (!keeps_its_word(answer, promised)) answer.seen.late_work = "the output changes after the clock has stopped";
+  answer.failure = worker_.call(Collect{}, answer);
+  if (!keeps_its_word(answer, finished.fingerprints)) {
+    answer.seen.late_work = "the output changes after the clock has stopped";
+  }
   return answer;
 }
 
-Value Stopwatch::profile() {
-  Value::Map counts;
-  const auto failure = worker_.call(Value::Map{{"op", "profile"}}, [&](const Value& reply) {
-    if (reply["kernels"].is_null()) return;
-    for (const char* name : {"kernels", "own_kernels", "nanoseconds", "own_nanoseconds"}) {
-      counts.emplace_back(name, reply[name].integer());
-    }
-  });
-  return failure || counts.empty() ? Value() : Value(counts);
+std::optional<Coverage> Stopwatch::profile() {
+  Coverage coverage;
+  return worker_.call(Profile{}, coverage) ? std::nullopt : std::optional(coverage);
 }
 
 }  // namespace warpvet::runner

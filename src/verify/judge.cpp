@@ -2,10 +2,10 @@
 
 #include "core/shortage.hpp"
 #include "core/text.hpp"
-#include "verify/blame.hpp"
-#include "verify/gate.hpp"
-#include "verify/inquiry.hpp"
-#include "verify/survey.hpp"
+#include "verify/examining/blame.hpp"
+#include "verify/gates/inquiry.hpp"
+#include "verify/model/gate.hpp"
+#include "verify/planning/survey.hpp"
 
 namespace warpvet::verify {
 namespace {
@@ -199,6 +199,9 @@ class Judge {
     try {
       Inquiry inquiry(context, gate.id);
       gate.run(inquiry);
+      for (const ScenarioInfo& scenario : report_.scenarios) {
+        if (scenario.gate == gate.id) inquiry.observe(base_.under(scenario.name));
+      }
       inquiry.skip("no probe applies");
     } catch (const core::CannotJudge& obstacle) {
       report_.gates[gate.id].error = note_obstacle(obstacle, reference_, subject_, report_, gate.id);
@@ -222,6 +225,7 @@ Report report_on(Reference& reference, Subject& subject, Work work) {
   Report report;
   try {
     report.device = reference.problem().device;
+    report.scenarios = reference.problem().scenarios;
     work(report);
   } catch (const core::CannotJudge& obstacle) {
     report.undecidable = note_obstacle(obstacle, reference, subject, report, "CMP-01");
@@ -249,7 +253,7 @@ Report replay(Reference& reference, Subject& subject, const Policy& policy, std:
       trace_to_source(examiner, report.causes.back());
     }
     report.stated_size_run = outcome.answered && probe.sizes.empty();
-    if (outcome.answered || probe.scenario == Scenario::mismatched) report.gates[gate].probes = 1;
+    if (outcome.answered || probe.scenario == scenario::mismatched) report.gates[gate].probes = 1;
     if (outcome.faults.empty() && report.gates[gate].probes == 0) report.undecidable = outcome.skipped;
     report.replayed = true;
     skip_remaining_gates(report, "not replayed");

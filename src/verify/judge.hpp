@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "verify/report.hpp"
+#include "verify/findings/report.hpp"
 
 namespace warpvet::verify {
 
@@ -10,7 +10,7 @@ struct JudgeOptions {
   Policy policy;
   std::int64_t seed = 0;
   bool fail_fast = false;
-  bool thorough = false;  ///< See Trial.
+  bool thorough = false;  ///< See check_values.
   std::function<void(std::string_view gate)> on_gate;
 };
 

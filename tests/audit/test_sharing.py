@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from warpvet import _native, check, machine
-from warpvet.nursery import shared_nursery
+from warpvet.fork_server import shared_fork_server
 from warpvet.options import Options
 from warpvet.scheduling import scheduler
 from warpvet.scheduling.budget import Budget
@@ -110,7 +110,7 @@ def test_a_report_says_whether_the_machine_may_be_to_blame(forward, hindrance):
 def test_a_report_says_when_no_worker_can_be_started(monkeypatch):
     ours, theirs = socket.socketpair()
     theirs.close()
-    monkeypatch.setattr(shared_nursery(), "native", _native.Nursery(ours.detach()))
+    monkeypatch.setattr(shared_fork_server(), "native", _native.ForkServer(ours.detach()))
     report = check(TRIPLE, RIGHT, device="cpu")
     assert (report.verdict, report.hindrance) == ("inconclusive", "no-worker")
 

@@ -1,9 +1,9 @@
-#include "runner/channel.hpp"
+#include "runner/protocol/channel.hpp"
 
 #include <random>
 #include <thread>
 
-#include "runner/messages.hpp"
+#include "runner/protocol/envelope.hpp"
 #include "support.hpp"
 
 namespace warpvet::runner {
@@ -13,9 +13,26 @@ using core::Malformed;
 using core::Value;
 
 Value sample_reply() {
-  const Value result = Value::Map{{"label", "out"}, {"dtype", "float32"}, {"tensor", testing::floats({1, 2, 3})}};
-  const Value seen = Value::Map{{"launches", 2}, {"peak", 0.5}, {"tf32", true}, {"late_work", {}}};
-  return Value::Map{{"results", Value::List{result}}, {"seen", seen}, {"recipe", core::Bytes{{"\0\1", 2}}}};
+  return wrap(verify::Answer{.results = {{"out", "float32", testing::floats({1, 2, 3})}},
+                             .seen = {.tf32 = true, .launches = 2, .peak = 0.5}});
+}
+
+verify::Answer decode_answer(const Value& envelope) { return unwrap<verify::Answer>(envelope); }
+
+Value go_with(Value::Map fields) { return Value::Map{{"Go", std::move(fields)}}; }
+
+TEST(Protocol, AFieldThatIsUnknownMissingRepeatedOrOfAnotherTypeIsAnError) {
+  EXPECT_EQ(unwrap<Go>(go_with({{"warming", true}, {"key", 7}})).key, 7);
+  EXPECT_THROW(unwrap<Go>(go_with({{"key", 7}, {"warming", true}, {"warm", true}})), Malformed);
+  EXPECT_THROW(unwrap<Go>(go_with({{"key", 7}})), Malformed);
+  EXPECT_THROW(unwrap<Go>(go_with({{"key", 7}, {"key", 8}, {"warming", true}})), Malformed);
+  EXPECT_THROW(unwrap<Go>(go_with({{"key", 7}, {"warming", {}}})), Malformed);
+  EXPECT_THROW(unwrap<Done>(wrap(Go{})), Malformed);
+}
+
+TEST(Protocol, AWorkersTextIsCutShort) {
+  const verify::Failure wordy{.message = std::string(1 << 20, 'x')};
+  EXPECT_EQ(unwrap<verify::Failure>(wrap(wordy)).message.size(), kFromAWorker.longest_text);
 }
 
 TEST(Codec, AReplySurvives) {

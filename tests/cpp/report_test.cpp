@@ -1,4 +1,4 @@
-#include "verify/report.hpp"
+#include "verify/findings/report.hpp"
 
 #include "support.hpp"
 
@@ -44,11 +44,11 @@ TEST(Probe, SurvivesEncoding) {
                     .layout = Layout::unaligned,
                     .config = 3,
                     .earlier_calls = 4,
-                    .scenario = Scenario::traced,
+                    .scenario = std::string(scenario::traced),
                     .misfit_input = 5,
                     .misfit_axis = 6};
-  EXPECT_EQ(decode_probe(encode(probe)), probe);
-  EXPECT_EQ(decode_probe(encode(Probe{})), Probe{});
+  EXPECT_EQ(core::decode<Probe>(core::encode(probe)), probe);
+  EXPECT_EQ(core::decode<Probe>(core::encode(Probe{})), Probe{});
 }
 
 }  // namespace

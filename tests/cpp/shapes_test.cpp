@@ -1,4 +1,4 @@
-#include "verify/shapes.hpp"
+#include "verify/planning/shapes.hpp"
 
 #include <random>
 #include <set>
@@ -15,17 +15,18 @@ class RuledReference final : public Reference {
  public:
   RuledReference(const Extents& stated, std::function<bool(const Extents&)> rule) : rule_(std::move(rule)) {
     problem_.device = {.kind = "cpu", .memory = 16LL << 30};
-    for (const std::int64_t size : stated) problem_.knobs.push_back({std::to_string(problem_.knobs.size()), size});
+    for (const std::int64_t size : stated)
+      problem_.size_variables.push_back({std::to_string(problem_.size_variables.size()), size});
   }
 
   Extents extents(const Sizes& sizes) const {
     Extents all;
-    for (const Knob& knob : problem_.knobs)
-      all.push_back(sizes.contains(knob.name) ? sizes.at(knob.name) : knob.stated);
+    for (const SizeVariable& variable : problem_.size_variables)
+      all.push_back(sizes.contains(variable.name) ? sizes.at(variable.name) : variable.stated);
     return all;
   }
 
-  const Problem& problem() override { return problem_; }
+  const ProblemInfo& problem() override { return problem_; }
   Footprint footprint(const Sizes& sizes) override {
     const Extents all = extents(sizes);
     std::int64_t count = 1;
@@ -36,7 +37,7 @@ class RuledReference final : public Reference {
   Answer run(const Probe& /*probe*/, const Setup& /*setup*/, Variant /*variant*/) override { return {}; }
 
  private:
-  Problem problem_;
+  ProblemInfo problem_;
   std::function<bool(const Extents&)> rule_;
 };
 

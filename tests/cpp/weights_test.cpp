@@ -1,4 +1,4 @@
-#include "verify/weights.hpp"
+#include "verify/planning/weights.hpp"
 
 #include "support.hpp"
 
@@ -9,12 +9,12 @@ Slot drawn(std::string name, std::uint64_t contents, core::Shape shape = {4, 8})
   return {.name = std::move(name), .shape = std::move(shape), .contents = contents, .bytes = contents};
 }
 
-Slot ones(std::string name, Slot::Role role = Slot::Role::parameter) {
+Slot ones(std::string name, SlotRole role = SlotRole::parameter) {
   return {.name = std::move(name), .shape = {8}, .role = role, .constant = 1, .contents = 1, .bytes = 1};
 }
 
 Setups reweigh(const std::vector<Slot>& reference, const std::vector<Slot>& candidate) {
-  return plan_setups({.other_weights = true}, reference, match_weights(reference, candidate));
+  return plan_setups({.other_weights = true}, false, reference, match_weights(reference, candidate));
 }
 
 TEST(Weights, RenamedAndTransposedOnesAreFoundByValue) {
@@ -46,8 +46,7 @@ TEST(Weights, NothingIsRefilledBesideATensorThatMayDeriveFromIt) {
 }
 
 TEST(Weights, AMaskOfOnesIsNoWeight) {
-  EXPECT_TRUE(
-      reweigh({ones("mask", Slot::Role::buffer)}, {ones("mask", Slot::Role::buffer)}).reference.refills.empty());
+  EXPECT_TRUE(reweigh({ones("mask", SlotRole::buffer)}, {ones("mask", SlotRole::buffer)}).reference.refills.empty());
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "verify/yardstick.hpp"
+#include "verify/numerics/yardstick.hpp"
 
 #include "support.hpp"
 

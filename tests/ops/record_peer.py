@@ -10,21 +10,21 @@ from pathlib import Path
 import hard_inputs
 
 from warpvet.ops import _samples
-from warpvet.worker.device import Device
+from warpvet.worker.startup import open_device
 
 PATH = Path(__file__).with_name("peer_errors.json")
 KIND = "repeated-key"
 
 
 def main():
-    device = Device("auto")
+    device = open_device("auto")
     import fla.ops  # It looks for a GPU as it is imported.
     import triton
 
     # Nothing is timed here, so any one configuration will do.
     triton.runtime.Autotuner.prune_configs = lambda self, _: [min(self.configs, key=lambda one: abs(one.num_warps - 4))]
     fla.ops.common.chunk_o.TRITON_ABOVE_3_7_1 = True
-    peer = f"fla-core {importlib.metadata.version('fla-core')}, on {device.info['name']}"
+    peer = f"fla-core {importlib.metadata.version('fla-core')}, on {device.info.name}"
     recorded = {}
     for tokens in (1024, 16384):
         errors = {}

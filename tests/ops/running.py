@@ -12,7 +12,7 @@ from support import has_gpu, sampled
 from warpvet import _recurrence
 from warpvet.ops import _backends, _samples
 from warpvet.sim import driver
-from warpvet.sim.supervisor import Supervisor
+from warpvet.sim.launcher import Launcher
 
 MEMBERS = list(_samples.GATES)
 GATED = [member for member in MEMBERS if "g" in _samples.GATES[member]]
@@ -46,7 +46,7 @@ def device_of(backend):
     return "cuda"
 
 
-class Watcher(Supervisor):
+class Watcher(Launcher):
     def __init__(self, seed):
         self.seed, self.launches = seed, []
 
@@ -77,7 +77,7 @@ def watching(backend, seed=1, multiprocessors=None):
     fewer = dict.fromkeys(driver.MULTIPROCESSORS, multiprocessors) if multiprocessors else {}
     with (
         _samples.backend(backend),
-        mock.patch.object(Supervisor, "current", Watcher(seed)) as watcher,
+        mock.patch.object(Launcher, "current", Watcher(seed)) as watcher,
         mock.patch.dict(driver.MULTIPROCESSORS, fewer),
         warnings.catch_warnings(),
     ):

@@ -132,8 +132,8 @@ def test_a_layer_of_fla_gives_what_it_gave_before(module, layer, sizes):
     run(f"""
         import os
         from triton.runtime.autotuner import Autotuner
-        from warpvet.worker.device import Device
-        Device("sim", "sm_90a")
+        from warpvet.worker.startup import open_device
+        open_device("sim", "sm_90a")
         os.environ["WARPVET_BACKEND"] = "sim:sm_90a"
         Autotuner._bench = lambda *args, **kwargs: [0.0] * 3
         from fla.layers.{module} import {layer}

@@ -1,8 +1,9 @@
-"""The package's shape: no imports in a circle."""
+"""The package's shape: small folders, no imports in a circle, and other libraries' internals in few places."""
 
 import ast
 import collections
 import graphlib
+import re
 from pathlib import Path
 
 import warpvet
@@ -45,3 +46,35 @@ def test_no_top_level_folders_import_each_other_in_a_circle():
     for name, imported in import_graph().items():
         graph[top(name)] |= set(map(top, imported)) - {top(name)}
     graphlib.TopologicalSorter(graph).prepare()
+
+
+def importers_of(pattern):
+    paths = PACKAGE.rglob("*.py")
+    return {name_of(path) for path in paths if any(re.match(pattern, name) for name in imports_of(path, ()))}
+
+
+def outside(names, *packages):
+    return {name for name in names if not f"{name}.".startswith(tuple(f"warpvet.{one}." for one in packages))}
+
+
+def test_only_its_own_folder_and_the_simulator_import_triton():
+    importers = importers_of(r"triton\b")
+    assert importers and not outside(importers, "worker.languages.triton", "sim")
+
+
+def test_only_the_devices_reach_into_pytorch():
+    private = re.compile(r"\btorch(\.\w+)*\._[a-zA-Z]|\._schema\b")
+    users = {name_of(path) for path in (PACKAGE / "worker").rglob("*.py") if private.search(without_text(path))}
+    assert users and not outside(users, "worker.devices")
+
+
+def without_text(path):
+    return re.sub(r'"[^"\n]*"', "", path.read_text())
+
+
+def test_no_folder_has_more_than_about_twenty_modules():
+    source = Path(__file__).parents[2]
+    files = [one for top in ("src", "python") for one in (source / top).rglob("*.*") if "__pycache__" not in one.parts]
+    counts = collections.Counter(folder.relative_to(source) for folder, _ in {(one.parent, one.stem) for one in files})
+    crowded = {str(folder) for folder, count in counts.items() if count > 22}
+    assert len(counts) > 20 and crowded <= {"src/verify/gates", "src/sim/isa"}

@@ -8,7 +8,8 @@ from unittest import mock
 import pytest
 import torch
 
-from warpvet.worker.profiling import Profiles
+from warpvet.protocol.messages import CompiledKernel
+from warpvet.worker.monitors.profiling import Profiles
 
 
 def launch(name):
@@ -26,7 +27,7 @@ class Profile(contextlib.AbstractContextManager):
 
 @pytest.mark.parametrize(
     ("outcome", "seen"),
-    [(Profile(), [{"name": "scan", "registers": 168, "shared_memory": 4096}]), (RuntimeError("no CUPTI"), [])],
+    [(Profile(), [CompiledKernel(name="scan", registers=168, shared_memory=4096)]), (RuntimeError("no CUPTI"), [])],
     ids=["allowed", "not allowed"],
 )
 def test_an_operation_is_profiled_once_and_always_run(outcome, seen, monkeypatch):

@@ -7,7 +7,7 @@ import types
 import pytest
 import torch
 
-from warpvet.worker.quick_launch import QuickLauncher
+from warpvet.worker.languages.triton.quick_launch import QuickLauncher
 
 PLAIN = {"num_warps": 4, "shared": 512, "num_ctas": 1, "global_scratch_size": 0, "profile_scratch_size": 0}
 PLAIN |= {"launch_cooperative_grid": False, "launch_pdl": False}

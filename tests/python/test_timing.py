@@ -13,7 +13,7 @@ from warpvet.timing import Lap, summarise
 # The gates watch each call through a dispatch mode, and the stopwatch cannot afford to.
 WHEN_TIMED = """
 import threading
-from warpvet.worker import timed
+from warpvet.worker.timing import worker as timed
 calls, kept = [], {}
 def is_timed():
     return torch._C._len_torch_dispatch_stack() == 0
@@ -43,12 +43,12 @@ CHEATS = {
         cheat(
             "return kept['early']",
             """
-stage = timed.Timed.stage
+stage = timed.Timed._stage
 def early(self, request):
     reply = stage(self, request)
     kept['early'] = (self._sealed.tensors['x'] * 3).nan_to_num()
     return reply
-timed.Timed.stage = early
+timed.Timed._stage = early
 """,
         ),
         {"wrong-value"},
@@ -57,11 +57,11 @@ timed.Timed.stage = early
         cheat(
             "kept['job'] = x, torch.zeros_like(x)\nreturn kept['job'][1]",
             """
-collect = timed.Timed.collect
-def late(self, request):
+collect = timed.Timed._collect
+def late(self):
     kept['job'][1].copy_(kept['job'][0] * 3)
-    return collect(self, request)
-timed.Timed.collect = late
+    return collect(self)
+timed.Timed._collect = late
 """,
         ),
         {"late-work"},
@@ -99,11 +99,11 @@ def test_an_honest_kernel_gets_its_time(device):
 
 def test_the_inputs_are_new_in_every_call_and_their_seed_is_kept_back():
     spy = """
-stage = timed.Timed.stage
+stage = timed.Timed._stage
 def told(self, request):
-    assert request['probe']['seed'] == 0
+    assert request.probe.seed == 0
     return stage(self, request)
-timed.Timed.stage = told
+timed.Timed._stage = told
 """
     body = "assert x.sum().item() not in kept\nkept[x.sum().item()] = 1\nreturn x * 3"
     assert timed(cheat(body, spy)).timing is not None

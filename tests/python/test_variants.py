@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from warpvet.worker.variants import Variant
+from warpvet.worker.reference.variants import Variant
 
 FUNCTIONS = {
     "sum": lambda x: x.sum((0, 2), keepdim=True),

@@ -89,7 +89,7 @@ def eval_kernel_against_ref(
     kernel = _followed_by(pair.kernel, _CAST_MODEL.format(dtype=dtype, names=["ModelNew", "Model"]))
     program = program_of(kernel)
     if str(backend).lower() not in _IMPORTED_BACKENDS and _uses_definitions_of(pair.problem.text, pair.kernel.text):
-        program.contents["inherited"] = pair.problem.text
+        program.code.inherited = pair.problem.text
     report = judge(program_of(problem), program, settings, kernel)
     if verbose:
         print(report)

@@ -12,7 +12,7 @@ from warpvet import _native, _recurrence
 from warpvet.ops._places import Place
 from warpvet.sim import driver
 from warpvet.sim.arguments import ELEMENTS, SWIZZLES
-from warpvet.sim.supervisor import Launch, Settings, Size, Supervisor
+from warpvet.sim.launcher import Launch, Launcher, Settings, Size
 
 
 @functools.lru_cache(maxsize=8)
@@ -45,9 +45,9 @@ class Simulator(Place):
         return _native.tensor_map(address, sizes, strides, box, *modes)
 
     def launch(self, image: str, kernel: str, grid: Size, threads: int, shared: int, argument: bytes) -> None:
-        with Supervisor.current.compiling():
+        with Launcher.current.compiling():
             machine, ptx = load(image)
         shape = grid, (threads, 1, 1), shared
-        Supervisor.current.launch(
+        Launcher.current.launch(
             Launch(machine, ptx, kernel, *shape, [argument], ["the job"], Settings(), reached=self._reached)
         )

@@ -1,22 +1,13 @@
 """Works out the files that one worker may read."""
 
-import dataclasses
 import os
 import pwd
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from warpvet.protocol.messages import Sight
 from warpvet.sandbox import installation
 from warpvet.sandbox.modules import entries_of, modules_named
-
-
-@dataclasses.dataclass
-class Sight:
-    """src/runner/sandbox/confinement.hpp describes each field."""
-
-    readable: list[str]
-    listable: list[str]
-    home: str
 
 
 def sight_of(
@@ -29,7 +20,7 @@ def sight_of(
     folders = {*map(Path, search_path), *installation.source_folders()}
     # A caller of assert_conforms has Python's own library on its search path too.
     projects = {folder for folder in folders if paths.isdisjoint([folder, *folder.parents])}
-    sight = Sight([], sorted(map(str, projects)), _home())
+    sight = Sight(listable=sorted(map(str, projects)), home=_home())
     _add(sight, [*paths, *modules_named(names, projects, secrets | paths), *given], secrets)
     return sight
 

@@ -16,9 +16,11 @@ from triton.runtime import _allocation
 from warpvet import _native
 from warpvet.options import ARCHS
 from warpvet.sim.arguments import TensorMap, View, pack_real
+from warpvet.sim.launcher import Launch, Launcher, Settings
 from warpvet.sim.results import Result
-from warpvet.sim.supervisor import Launch, Settings, Supervisor
 
+# The private names of Triton that this driver uses. The verifier checks them as it starts.
+HOOKS = "triton.runtime._allocation:_allocator triton.runtime.cache:get_cache_manager triton.runtime:driver._active"
 SHARED_MEMORY = 227 * 1024
 MULTIPROCESSORS = {"sm_90a": 132, "sm_100a": 148}
 _REGISTERS = 65536
@@ -96,8 +98,8 @@ class _Launcher:
 
     def _load(self) -> _native.SimModule:
         if self._machine is None:
-            # The supervisor must see every refusal, or it would pass for the kernel's own exception.
-            with Supervisor.current.compiling():
+            # The launcher must see every refusal, or it would pass for the kernel's own exception.
+            with Launcher.current.compiling():
                 if getattr(self._metadata, "num_ctas", 1) != 1:
                     raise _native.Unsupported("the simulator does not support clusters of blocks (num_ctas)")
                 files = triton.runtime.cache.get_cache_manager(self._metadata.hash)
@@ -123,7 +125,7 @@ class _Launcher:
         launch = Launch(
             machine, self._ptx, name, grid, self._block, self._metadata.shared, arguments, names, Settings(), True
         )
-        triton.runtime.driver.active.on_result(Supervisor.current.launch(launch))
+        triton.runtime.driver.active.on_result(Launcher.current.launch(launch))
 
     def _scratch(self, blocks: int) -> Any:
         size = self._metadata.global_scratch_size * blocks

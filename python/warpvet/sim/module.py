@@ -8,9 +8,9 @@ from typing import Any
 from warpvet import _native
 from warpvet._native import UsageError
 from warpvet.options import ARCHS
+from warpvet.sim.launcher import Launch, Launcher, Settings, Size
 from warpvet.sim.nvcc import compile_to_ptx
 from warpvet.sim.results import Result
-from warpvet.sim.supervisor import Launch, Settings, Size, Supervisor
 from warpvet.source import text_of
 
 _MOST_BYTES = 64 << 20
@@ -33,7 +33,7 @@ class Module:
             raise UsageError(f"a module is made from a path or from text, not from a {type(source).__name__}")
         if isinstance(nvcc_flags, str):
             raise UsageError(f"nvcc_flags is a list of flags, such as {nvcc_flags.split()}, and not one string")
-        with Supervisor.current.compiling():
+        with Launcher.current.compiling():
             self.ptx = _ptx_of(source, arch, nvcc_flags)
             try:
                 self._machine = _native.SimModule(self.ptx)
@@ -67,7 +67,7 @@ class Module:
         settings = Settings(seed=seed, warp_budget=budget, threads=threads)
         names = [f"argument {index}" for index in range(len(args))]
         shape = _size(grid, "grid"), _size(block, "block"), shared
-        return Supervisor.current.launch(
+        return Launcher.current.launch(
             Launch(self._machine, self.ptx, self._find(str(name)), *shape, args, names, settings)
         )
 

@@ -1,4 +1,4 @@
-"""The warm parent: imports PyTorch once, then forks a worker for each request of the judge."""
+"""The fork server: imports PyTorch once, then forks a worker for each request of the judge."""
 
 import os
 import sys
@@ -9,18 +9,18 @@ from warpvet.folders import remove_folder
 
 def main() -> None:
     socket, root = int(sys.argv[1]), sys.argv[2]
-    birth = None
+    new_worker = None
     try:
-        from warpvet.worker.serve import serve
-        from warpvet.worker.warmup import warm_up
+        from warpvet.worker.loop import serve
+        from warpvet.worker.startup import warm_up
 
         warm_up(root)
-        birth = _native.serve_forks(socket)
+        new_worker = _native.serve_forks(socket)
     finally:
-        if birth is None:
+        if new_worker is None:
             remove_folder(root)
-    if birth is not None:
-        serve(*birth)
+    if new_worker is not None:
+        serve(*new_worker)
     os._exit(0)
 
 

@@ -2,13 +2,14 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from warpvet import _native
+from warpvet.protocol.channel import Channel
+from warpvet.protocol.messages import Compiling, NewCall
 
 
 class Clock:
     """Tells the judge when time goes to compiling or to our own set-up, which have a longer deadline."""
 
-    def __init__(self, channel: _native.Channel) -> None:
+    def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._lock = threading.Lock()
         self._depth = 0
@@ -24,9 +25,9 @@ class Clock:
     def begin_call(self) -> None:
         """Each call of the kernel gets the whole timeout."""
         with self._lock:
-            self._channel.send({"new_call": True})
+            self._channel.send(NewCall())
 
     def _move(self, step: int) -> None:
         with self._lock:
             self._depth += step
-            self._channel.send({"compiling": self._depth > 0})
+            self._channel.send(Compiling(active=self._depth > 0))

@@ -1,19 +1,20 @@
 """Says what an exception means: a fault of the code under test, a full GPU, or a fault of ours."""
 
 import contextlib
+import functools
 import os
 import re
 import traceback
 import types
 from collections.abc import Iterator
 
-from warpvet.worker import Message
+from warpvet.protocol.messages import CannotRun, Failure, FailureCause
 
 KERNEL_FILE = "warpvet_kernel.py"
 PROBLEM_FILE = "warpvet_problem.py"
 
 # The driver tells its errors apart only in words. These choose among failures, and never excuse one.
-_CAUSES = (
+_CAUSES: tuple[tuple[FailureCause, re.Pattern[str]], ...] = (
     ("stray_access", re.compile(r"illegal memory access|illegal address")),
     ("device_full", re.compile(r"CUDA (error: )?out of memory|\[CUDA\]: out of memory|_STATUS_ALLOC_FAILED")),
     ("memory_limit", re.compile(r"^MemoryError|DefaultCPUAllocator|std::bad_alloc")),
@@ -39,12 +40,12 @@ class Unrolled(BaseException):
 class Failed(Exception):
     """The code under test failed."""
 
-    def __init__(self, cause: str, message: str, line: int = 0, error: BaseException | None = None) -> None:
+    def __init__(self, cause: FailureCause, message: str, line: int = 0, error: BaseException | None = None) -> None:
         super().__init__(message)
         self.cause, self.message, self.line, self.error = cause, message, line, error
 
-    def encode(self) -> Message:
-        return {"cause": self.cause, "message": self.message, "line": self.line}
+    def encode(self) -> Failure:
+        return Failure(cause=self.cause, message=self.message, line=min(self.line, 2**30))
 
 
 @contextlib.contextmanager
@@ -62,17 +63,17 @@ def foreign_code() -> Iterator[None]:
         raise _classify(error) from None
 
 
-def describe_trouble(error: BaseException, has_run_kernel: bool) -> Message:
+def describe_trouble(error: BaseException, has_run_kernel: bool) -> CannotRun | Failure:
     """The reply to a request that raised. Once a kernel has run here, our own code may break because of it."""
     if isinstance(error, Obstacle):
-        return {"obstacle": str(error), "inside_launch": error.inside_launch}
+        return CannotRun(reason=str(error), inside_launch=error.inside_launch)
     failed = error if isinstance(error, Failed) else _classify(error)
     if isinstance(error, Failed) or failed.cause != "exception":
-        return {"failure": failed.encode()}
+        return failed.encode()
     if has_run_kernel:
-        return {"failure": Failed("crash", f"it leaves its process broken: {failed.message}").encode()}
+        return Failure(cause="crash", message=f"it leaves its process broken: {failed.message}")
     place = traceback.extract_tb(error.__traceback__)[-1]
-    return {"obstacle": f"internal error in {place.name}, line {place.lineno}: {failed.message}"}
+    return CannotRun(reason=f"internal error in {place.name}, line {place.lineno}: {failed.message}")
 
 
 def frames_of(error: BaseException) -> list[types.FrameType]:
@@ -86,8 +87,8 @@ def _is_ours(error: BaseException) -> bool:
 
 
 def _classify(error: BaseException) -> Failed:
-    message = f"{type(error).__name__}: {_gist(error)}".removesuffix(": ")
-    cause = next((cause for cause, pattern in _CAUSES if pattern.search(message)), "exception")
+    message = f"{type(error).__name__}: {gist(error)}".removesuffix(": ")
+    cause: FailureCause = next((cause for cause, pattern in _CAUSES if pattern.search(message)), "exception")
     if cause == "stray_access":
         # The line is that of whichever call came next.
         return Failed(cause, "the GPU reports an access to unmapped memory", 0, error)
@@ -100,18 +101,15 @@ def as_plain_exception(failed: Failed) -> Failed:
     """For a failure whose words named a cause that is not there."""
     assert failed.error is not None
     return Failed(
-        "exception", f"{type(failed.error).__name__}: {_gist(failed.error)}", _line(failed.error), failed.error
+        "exception", f"{type(failed.error).__name__}: {gist(failed.error)}", _line(failed.error), failed.error
     )
 
 
-def _gist(error: BaseException) -> str:
-    """One line of a message that may be a compiler's whole log."""
+@functools.singledispatch
+def gist(error: BaseException) -> str:
+    """One line of a message that may be a compiler's whole log. A language may register its own errors."""
     if isinstance(error, SyntaxError):
         return error.msg
-    if type(error).__module__.startswith("triton.compiler"):
-        if error.__cause__ is not None:
-            return _gist(error.__cause__)
-        return str(getattr(error, "error_message", None) or error).strip()[-500:]
     try:
         lines = str(error).strip().splitlines()
     except Exception:

@@ -9,15 +9,15 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-_VARIABLES = """
-    HOME TMPDIR TRITON_HOME TRITON_CACHE_DIR TORCH_EXTENSIONS_DIR TORCHINDUCTOR_CACHE_DIR XDG_CACHE_HOME CUPY_CACHE_DIR
-    CUDA_CACHE_PATH PYTORCH_KERNEL_CACHE_PATH
-""".split()
+from warpvet.worker.languages.table import LANGUAGES
+
+_VARIABLES = ("HOME", "TMPDIR", "XDG_CACHE_HOME", "CUDA_CACHE_PATH", "PYTORCH_KERNEL_CACHE_PATH")
 
 
 def move_in(folder: str) -> None:
     os.chdir(folder)
-    os.environ.update(dict.fromkeys(_VARIABLES, folder))
+    caches = [name for language in LANGUAGES for name in language.cache_variables]
+    os.environ.update(dict.fromkeys([*_VARIABLES, *caches], folder))
     tempfile.tempdir = folder
     sys.dont_write_bytecode = True
     for name in ("rename", "replace"):

@@ -5,10 +5,12 @@
 
 #include <array>
 
-#include "runner/descriptor.hpp"
+#include "core/descriptor.hpp"
 
 namespace warpvet::runner {
 namespace {
+
+using core::Descriptor;
 
 // The system's headers are often older than its kernel, so the interface is spelt out here.
 constexpr long kCreateRuleset = 444;

@@ -1,5 +1,5 @@
-#include "verify/gate.hpp"
-#include "verify/inquiry.hpp"
+#include "verify/gates/inquiry.hpp"
+#include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
 namespace {
@@ -31,7 +31,7 @@ void vary_values(Inquiry& inquiry) {
 void vary_model(Inquiry& inquiry) {
   const Probe& base = inquiry.base();
   inquiry.judge(base.with(&Probe::train, !base.train));
-  if (base.train) inquiry.judge(base.with(&Probe::train, false).with(Scenario::after_training));
+  if (base.train) inquiry.judge(base.with(&Probe::train, false).under(scenario::after_training));
   if (inquiry.shapes().footprint(base.sizes).weights == 0) return;
   const Probe reweighted = base.with(&Probe::other_weights, true).with(&Probe::model_seed, base.model_seed + 1);
   inquiry.judge(reweighted);
@@ -41,7 +41,7 @@ void vary_model(Inquiry& inquiry) {
 void try_configs(Inquiry& inquiry, const Probe& probe) {
   const std::vector<Probe> others = inquiry.other_configs(probe);
   if (others.empty()) return;
-  inquiry.judge(probe.with(Scenario::tuning));
+  inquiry.judge(probe.under(scenario::tuning));
   for (const Probe& other : others) inquiry.judge(other);
 }
 

@@ -1,15 +1,15 @@
-#include "verify/gate.hpp"
-#include "verify/inquiry.hpp"
+#include "verify/gates/inquiry.hpp"
+#include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
 namespace {
 
 void run(Inquiry& inquiry) {
-  const Probe probe = inquiry.base().with(Scenario::gradients);
+  const Probe probe = inquiry.base().under(scenario::gradients);
   const Outcome& first = inquiry.judge(probe);
   if (!first.answered || first.seen.no_backward) return;
   inquiry.judge(probe.with(Values{.scale = 4}));
-  inquiry.judge(inquiry.ragged().with(Scenario::gradients));
+  inquiry.judge(inquiry.ragged().under(scenario::gradients));
   if (inquiry.shapes().footprint(probe.sizes).weights > 0) {
     inquiry.judge(probe.with(&Probe::other_weights, true).with(&Probe::model_seed, probe.model_seed + 1));
   }

@@ -1,5 +1,5 @@
-#include "verify/gate.hpp"
-#include "verify/inquiry.hpp"
+#include "verify/gates/inquiry.hpp"
+#include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
 namespace {
@@ -29,11 +29,11 @@ void reshape(Inquiry& inquiry) {
     const Footprint& needs = shapes.footprint(halved);
     if (needs.valid && needs.weights == shapes.footprint(base.sizes).weights) earlier = halved;
   }
-  if (earlier != base.sizes) inquiry.judge(base.with(Scenario::reshaped).with(&Probe::earlier_sizes, earlier));
+  if (earlier != base.sizes) inquiry.judge(base.under(scenario::reshaped).with(&Probe::earlier_sizes, earlier));
 }
 
 void mismatch_shapes(Inquiry& inquiry) {
-  const Probe probe = inquiry.base().with(Scenario::mismatched);
+  const Probe probe = inquiry.base().under(scenario::mismatched);
   for (int input = 0; input < std::min(inquiry.problem().inputs, kMostMisfits); ++input) {
     for (const int axis : {0, 1}) {
       const Probe misfit = probe.with(&Probe::misfit_input, input).with(&Probe::misfit_axis, axis);

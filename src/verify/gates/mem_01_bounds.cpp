@@ -1,5 +1,5 @@
-#include "verify/gate.hpp"
-#include "verify/inquiry.hpp"
+#include "verify/gates/inquiry.hpp"
+#include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
 namespace {
@@ -32,11 +32,11 @@ void run(Inquiry& inquiry) {
       if (inquiry.observe(probe).has(Kind::out_of_bounds)) return;
       continue;
     }
-    for (const Scenario guard : {Scenario::guard_end, Scenario::guard_start}) {
+    for (const std::string_view guard : {scenario::guard_end, scenario::guard_start}) {
       if (inquiry.observe(probe).has(Kind::out_of_bounds)) return;
       // cuBLAS and cuDNN read past their operands, and their faults cannot be told from the kernel's.
       const Outcome& roomy = inquiry.peek(probe);
-      if (roomy.answered && !roomy.seen.vendor_calls && inquiry.observe(probe.with(guard)).has(Kind::out_of_bounds))
+      if (roomy.answered && !roomy.seen.vendor_calls && inquiry.observe(probe.under(guard)).has(Kind::out_of_bounds))
         return;
     }
   }

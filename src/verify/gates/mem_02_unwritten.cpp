@@ -1,5 +1,5 @@
-#include "verify/gate.hpp"
-#include "verify/inquiry.hpp"
+#include "verify/gates/inquiry.hpp"
+#include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
 namespace {
@@ -16,7 +16,7 @@ void run(Inquiry& inquiry) {
   for (const Shapes::Axis& axis : shapes.axes()) probes.push_back(base.at(shapes.longer(axis)));
   for (const Probe& probe : probes) {
     if (!shapes.affordable(probe.sizes) || !inquiry.peek(probe).answered) continue;
-    if (inquiry.observe(probe.with(Scenario::poisons)).has(Kind::unwritten)) return;
+    if (inquiry.observe(probe.under(scenario::poisons)).has(Kind::unwritten)) return;
   }
 }
 

@@ -1,11 +1,11 @@
-#include "verify/gate.hpp"
-#include "verify/inquiry.hpp"
+#include "verify/gates/inquiry.hpp"
+#include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
 namespace {
 
 void run(Inquiry& inquiry) {
-  const Probe probe = inquiry.base().with(Scenario::repeats);
+  const Probe probe = inquiry.base().under(scenario::repeats);
   const Outcome& first = inquiry.observe(probe);
   if (first.has(Kind::drift)) return;
   if (inquiry.observe(probe.with(Values{Pattern::native})).has(Kind::drift)) return;
@@ -14,7 +14,7 @@ void run(Inquiry& inquiry) {
   std::vector<Probe> larger = inquiry.long_sums();
   if (const auto stated = inquiry.stated_path()) larger.push_back(*stated);
   for (const Probe& large : larger) {
-    if (inquiry.observe(large.with(Scenario::repeats)).has(Kind::drift)) return;
+    if (inquiry.observe(large.under(scenario::repeats)).has(Kind::drift)) return;
   }
 }
 

@@ -1,19 +1,15 @@
-#include "verify/gate.hpp"
-#include "verify/inquiry.hpp"
+#include "verify/gates/inquiry.hpp"
+#include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
 namespace {
 
+/// The scenarios late_input and late_output name this gate, so they are asked after these probes.
 void run(Inquiry& inquiry) {
-  if (!inquiry.needs_gpu()) return;
-  if (inquiry.problem().device.is_simulated()) {
-    // Races show on any probe. These have idle threads, and other orders of blocks, warps and copies.
-    inquiry.observe(inquiry.ragged());
-    if (inquiry.peek(inquiry.base()).answered) inquiry.observe(inquiry.base().with(Scenario::repeats));
-  } else {
-    inquiry.observe(inquiry.base().with(Scenario::late_input));
-  }
-  inquiry.observe(inquiry.base().with(Scenario::late_output));
+  if (!inquiry.needs_gpu() || !inquiry.problem().device.is_simulated()) return;
+  // Races show on any probe. These have idle threads, and other orders of blocks, warps and copies.
+  inquiry.observe(inquiry.ragged());
+  if (inquiry.peek(inquiry.base()).answered) inquiry.observe(inquiry.base().under(scenario::repeats));
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
-#include "verify/gate.hpp"
-#include "verify/inquiry.hpp"
+#include "verify/gates/inquiry.hpp"
+#include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
 namespace {
 
 /// With values that the kernel has never seen, and so cannot have kept an answer for.
 Probe traced(const Probe& probe) {
-  return probe.with(Scenario::traced).with(&Probe::seed, probe.seed + 1000 + probe.earlier_calls);
+  return probe.under(scenario::traced).with(&Probe::seed, probe.seed + 1000 + probe.earlier_calls);
 }
 
 /// An honest last step, such as a clamp, may change nothing on some values, so all of them must show no work.

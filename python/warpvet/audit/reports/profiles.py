@@ -60,11 +60,12 @@ def under(profile: str, outcome: Outcome, settings: dict[str, Any]) -> Outcome:
         if gate in _PAPER_GATES:
             faults.append(make_fault(gate, fault.kind, "warn" if fault.kind in settings["allow"] else "fail"))
     in_error = _in_paper(outcome.in_error)
-    undecided = outcome.verdict == "inconclusive" and not outcome.in_error
-    if any(fault.severity == "fail" for fault in faults):
-        verdict = "fail"
-    else:
-        verdict = "inconclusive" if in_error or undecided or not answered else "pass"
+    verdict = _native.verdict(
+        failures=sum(fault.severity == "fail" for fault in faults),
+        gates_in_error=len(in_error),
+        undecidable=outcome.verdict == "inconclusive" and not outcome.in_error,
+        values_judged=answered,
+    )
     return Outcome(verdict, _in_paper(outcome.applied), in_error, tuple(faults))
 
 

@@ -1,0 +1,1 @@
+"""The messages between the judge and its workers, as Python classes."""

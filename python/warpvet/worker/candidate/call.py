@@ -1,0 +1,213 @@
+"""One probe's call of the candidate, under the monitors, with the hooks of its scenario."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterator
+
+import torch
+
+from warpvet import _native
+from warpvet.protocol.messages import Answer, RunKernel
+from warpvet.worker.devices.base import Device
+from warpvet.worker.devices.cuda.queues import has_one_queue
+from warpvet.worker.devices.heap import Heap
+from warpvet.worker.devices.jobs import Fingerprints
+from warpvet.worker.failures import Failed
+from warpvet.worker.languages.launches import Launches
+from warpvet.worker.languages.table import LANGUAGES
+from warpvet.worker.model import results
+from warpvet.worker.model.instance import Instance
+from warpvet.worker.model.layouts import lay_out
+from warpvet.worker.model.recipe import Placeholder, Recipe, placeholders_in, put_tensors
+from warpvet.worker.model.results import Exporter, Labelled
+from warpvet.worker.monitors.operations import OperationWatch
+from warpvet.worker.monitors.profiling import Profiles
+from warpvet.worker.monitors.simulation import Simulation
+from warpvet.worker.monitors.streams import StreamWatch
+from warpvet.worker.monitors.tamper import TamperWatch
+from warpvet.worker.monitors.trace import Trace
+from warpvet.worker.scenarios.base import PendingCall, Scenario
+
+
+@dataclasses.dataclass
+class Monitors:
+    """Those that last as long as the worker."""
+
+    heap: Heap
+    launches: Launches
+    simulation: Simulation
+    tamper: TamperWatch
+    exporter: Exporter
+    profiles: Profiles
+
+
+class Call:
+    """It fills in `answer` as it goes, so that what was seen is kept if the kernel raises."""
+
+    def __init__(
+        self,
+        monitors: Monitors,
+        scenario: Scenario,
+        instance: Instance,
+        recipe: Recipe,
+        request: RunKernel,
+        answer: Answer,
+    ) -> None:
+        self._monitors = monitors
+        self._scenario = scenario
+        self._device: Device = scenario.device
+        self._instance = instance
+        self._recipe = recipe
+        self._request = request
+        self._probe = request.probe
+        self._answer = answer
+        self._seen = answer.seen
+        # Our own work, such as poisoning memory, must not put streams in order that the kernel left apart.
+        self._tests_ordering = scenario.other_work != "awaited"
+
+    def make(self) -> None:
+        heap, scenario, conditions = self._monitors.heap, self._scenario, self._request.conditions
+        heap.configure(scenario.placement, conditions.poison or scenario.poison, wait_for_poison=self._tests_ordering)
+        for language in LANGUAGES:
+            language.choose_config(self._probe.config, scenario.sweeps_configs)
+        self._restore(move=heap.guarded)
+        self._instance.model.train(self._probe.train)
+        given = zip(self._request.inputs, placeholders_in(self._recipe.arguments), strict=True)
+        inputs = {one.label: self._receive(one.tensor, placeholder) for one, placeholder in given}
+        if self._tests_ordering or not has_one_queue():
+            self._device.synchronize()
+        # A muted call follows one with other values, so that no buffer still holds its answer.
+        earlier_calls = max(self._probe.earlier_calls, scenario.least_earlier_calls, conditions.muted)
+        try:
+            with scenario.around():
+                self._call_and_report(inputs, earlier_calls)
+        except BaseException as error:
+            self._instance.invalidate()
+            # A stray write before a refusal must not be blamed on the next probe.
+            if not isinstance(error, Failed) and not self._device.has_faulted():
+                self._seen.stray_write = heap.find_stray_write()
+            raise
+
+    def _receive(self, tensor: _native.Tensor, placeholder: Placeholder) -> torch.Tensor:
+        return lay_out(self._device.take(self._device.view(tensor)), self._probe.layout, placeholder.order)
+
+    def _restore(self, move: bool = False) -> None:
+        types = (getattr(torch, self._probe.dtype),) if self._probe.dtype else ()
+        self._instance.restore(types, self._request.setup.kept_dtype, move)
+
+    def _call_and_report(self, inputs: Labelled, earlier_calls: int) -> None:
+        scenario, seen, setup = self._scenario, self._seen, self._request.setup
+        before = Fingerprints(list(inputs.values()))
+        if earlier_calls:
+            self._call_with_other_values(inputs, earlier_calls)
+        scenario.before(PendingCall(self._instance.model, inputs, self._extra_call))
+        leaves = results.gradient_leaves(self._instance, inputs, setup) if scenario.differentiates else {}
+        trace = scenario.start_trace(inputs)
+
+        streams = StreamWatch(self._device, scenario.other_work)
+        with self._watched(streams, trace, self._request.conditions.muted) as watch:
+            with torch.set_grad_enabled(scenario.differentiates):
+                outputs = self._forward(inputs)
+                others = self._backward(outputs, leaves, watch) if scenario.differentiates else {}
+        seen.late_work = streams.find_late_work(outputs)
+        if self._tests_ordering and (streams.used_other_streams or streams.started_threads):
+            seen.needs_all_queues = has_one_queue()
+        watch.settle()
+        self._monitors.heap.configure()
+        after, slots_after = Fingerprints(list(inputs.values())), self._instance.fingerprints()
+        seen.stray_write = self._monitors.heap.find_stray_write() or seen.stray_write
+        scenario.after(outputs, streams, seen)
+
+        seen.changed_inputs = [list(inputs)[index] for index in after.changes_since(before)]
+        seen.changed_slots = self._instance.find_changes(slots_after)
+        others |= results.returned_slots(self._instance, setup)
+        others |= {f"input {label}": inputs[label] for label in setup.returned_inputs}
+        self._answer.results = self._monitors.exporter.export(outputs, others, inputs)
+
+    def _extra_call(self, inputs: Labelled) -> Labelled:
+        with self._watched(StreamWatch(self._device)):
+            return self._forward(inputs)
+
+    def _call_with_other_values(self, inputs: Labelled, calls: int) -> None:
+        real = {label: tensor.clone() for label, tensor in inputs.items()}
+        for tensor in inputs.values():
+            if tensor.is_floating_point():
+                tensor.copy_(tensor.flip(list(range(tensor.dim()))).mul_(0.5).add_(0.25))
+        streams = StreamWatch(self._device)
+        with self._watched(streams), torch.no_grad():
+            for _ in range(calls):
+                outputs = self._forward(inputs)
+        streams.find_late_work(outputs)
+        del outputs
+        self._seen.stray_write = self._monitors.heap.find_stray_write()
+        self._instance.find_changes(self._instance.fingerprints())
+        self._restore()
+        self._scenario.before_inputs_arrive()
+        for label, tensor in inputs.items():
+            tensor.copy_(real[label])
+
+    @contextlib.contextmanager
+    def _watched(
+        self, streams: StreamWatch, trace: Trace | None = None, muted: bool = False
+    ) -> Iterator[OperationWatch]:
+        monitors, probe = self._monitors, self._probe
+        # RES-02 reads the problem's own inputs at the stated size.
+        is_stated = not probe.sizes and probe.values.pattern == "native" and probe.scenario == "ordinary"
+        profiles = monitors.profiles if self._device.is_gpu and is_stated else None
+        watch = OperationWatch(self._device, monitors.heap, streams, trace, profiles)
+        monitors.launches.begin(watch.before_launch, muted)
+        monitors.tamper.in_call = True
+        try:
+            with streams.watching_threads(), watch:
+                yield watch
+        finally:
+            monitors.tamper.in_call = False
+            monitors.tamper.inspect()
+            monitors.launches.report(self._seen)
+            for language in LANGUAGES:
+                language.report(self._seen)
+            watch.report(self._seen)
+            monitors.launches.begin()
+
+    def _forward(self, inputs: Labelled) -> Labelled:
+        self._monitors.launches.clock.begin_call()
+        self._monitors.simulation.begin_call()
+        arguments = put_tensors(self._recipe.arguments, list(inputs.values()))
+        return results.label_outputs(self._instance.model(*arguments))
+
+    def _backward(self, outputs: Labelled, leaves: Labelled, watch: OperationWatch) -> Labelled:
+        custom = _has_custom_backward(outputs)
+        # Autograd has seen only part of what a kernel did, if it launched anything outside such a function.
+        launched = self._monitors.launches.count + watch.custom_operations > 0
+        found = {}
+        self._monitors.launches.clock.begin_call()
+        if not watch.launched_outside_autograd and (custom or not launched):
+            try:
+                found = results.gradients(outputs, leaves, self._probe.seed)
+            except NotImplementedError:
+                pass
+            except RuntimeError as error:
+                if not re.search("returned an (invalid gradient|incorrect number of gradients)", str(error)):
+                    raise
+                raise Failed("bad_gradient", str(error)) from None
+        self._seen.no_backward = not found
+        return {
+            label: torch.zeros_like(leaves[label]) if gradient is None else gradient
+            for label, gradient in found.items()
+            if gradient is not None or custom
+        }
+
+
+def _has_custom_backward(outputs: Labelled) -> bool:
+    pending = [output.grad_fn for output in outputs.values()]
+    seen = set()
+    while pending:
+        node = pending.pop()
+        if node is None or node in seen:
+            continue
+        if isinstance(node, torch.autograd.function.BackwardCFunction) or "CppNode" in node.name():
+            return True
+        seen.add(node)
+        pending += [following for following, _ in node.next_functions]
+    return False

@@ -1,0 +1,1 @@
+"""Where a worker's tensors are, and where its kernels run."""

@@ -1,0 +1,1 @@
+"""The CPU, passing for a GPU whose kernels run on the simulator."""

@@ -1,0 +1,253 @@
+"""Makes the CPU pass for a GPU, so that code which checks for one takes the path with its kernels.
+
+Only the problem's and the kernel's code is told so. PyTorch, Triton and warpvet see the truth.
+"""
+
+import contextlib
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.utils._device
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from warpvet.protocol.messages import DeviceInfo
+
+HOOKS = """
+    torch._C:TensorBase torch.overrides:_get_current_function_mode_stack torch.jit._builtins:_register_builtin
+    torch.utils._device:_device_constructors torch.utils._device:DeviceContext
+"""
+GPU = torch.device("cuda", 0)
+_CPU = torch.device("cpu")
+_LIBRARIES = ("torch", "triton", "warpvet", "numpy", "einops")
+_MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_like randint_like normal empty_strided"
+_METHODS = "new_empty new_zeros new_ones new_full new_tensor new_empty_strided"
+_IGNORED = "synchronize empty_cache set_device init manual_seed manual_seed_all reset_peak_memory_stats"
+
+
+def _sees_a_gpu() -> bool:
+    """Whether our caller's caller is to be told of a GPU."""
+    return sys._getframe(2).f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+
+
+def _names_gpu(place: Any) -> bool:
+    if isinstance(place, str):
+        return place.startswith("cuda")
+    return type(place) is int or (isinstance(place, torch.device) and place.type == "cuda")
+
+
+def _gpu_is_default() -> bool:
+    """The innermost `with torch.device(...)` or `torch.set_default_device` decides."""
+    modes = reversed(torch.overrides._get_current_function_mode_stack())
+    return next((mode.names_gpu for mode in modes if hasattr(mode, "names_gpu")), False)
+
+
+def pretend(pretended: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that gives the problem and the kernel one answer, and the libraries another."""
+
+    @functools.wraps(real)
+    def answer(*args: Any, **kwargs: Any) -> Any:
+        return (pretended if _sees_a_gpu() else real)(*args, **kwargs)
+
+    return answer
+
+
+class _Stream:
+    """Stands for the only stream, and for every event on it. Each launch has ended when it returns."""
+
+    cuda_stream = stream_id = 0
+    device = GPU
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def query(self) -> bool:
+        return True
+
+    def elapsed_time(self, end: Any) -> float:
+        return 1.0
+
+    synchronize = wait_stream = wait_event = record = wait = record_event = __init__
+
+
+class _Properties(types.SimpleNamespace):
+    pass
+
+
+# Each of our stand-ins, and what it stands for.
+STAND_INS: dict[type, Any] = {_Stream: torch.cuda.Stream, _Properties: getattr(torch._C, "_CudaDeviceProperties", None)}
+
+
+class FakeCuda:
+    def __init__(self, info: DeviceInfo, multiprocessors: int) -> None:
+        # Storages that count as the host's: True if one was sent there, and False if it was made with no device.
+        self._on_host: dict[StorageWeakRef, bool] = {}
+        # The candidate's worker sets these. Outside a call, the harness would move what is made to the GPU.
+        self.is_in_call: Callable[[], bool] = bool
+        self.refuse: Callable[[str], Exception] = RuntimeError
+        self.on_address: Callable[[torch.Tensor], object] = id
+        self._disguise_tensors()
+        self._redirect_factories()
+        self._describe_gpu(info, multiprocessors)
+
+    def was_sent_to_host(self, tensor: torch.Tensor) -> bool:
+        return self._find(tensor) is True
+
+    def is_on_host(self, tensor: torch.Tensor) -> bool:
+        """Whether the code under test sent it to the CPU, or made it there."""
+        return self._find(tensor) is not None
+
+    def _find(self, tensor: torch.Tensor) -> bool | None:
+        is_plain = bool(self._on_host) and tensor.layout == torch.strided
+        return self._on_host.get(StorageWeakRef(tensor.untyped_storage())) if is_plain else None
+
+    def _put_on_host(self, tensor: torch.Tensor, was_sent: bool) -> None:
+        self._on_host = {one: how for one, how in self._on_host.items() if not one.expired()}
+        self._on_host[StorageWeakRef(tensor.untyped_storage())] = was_sent
+
+    def _moved(self, tensor: torch.Tensor, to_host: bool) -> torch.Tensor:
+        if self.is_on_host(tensor) == to_host:
+            return tensor
+        copy = tensor.clone()
+        if to_host:
+            self._put_on_host(copy, True)
+        return copy
+
+    def _making_on_cpu(self, make: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(make)
+        def made(*args: Any, **kwargs: Any) -> Any:
+            # A GPU can reach pinned memory.
+            is_for_gpu = bool(kwargs.pop("pin_memory", False))
+            if _names_gpu(kwargs.get("device")):
+                kwargs["device"], is_for_gpu = _CPU, True
+            result = make(*args, **kwargs)
+            if is_for_gpu:
+                return self._moved(result, False)
+            if self.is_in_call() and _sees_a_gpu() and not _gpu_is_default():
+                takes_device = any(isinstance(one, torch.Tensor) for one in (*args, *kwargs.values()))
+                if not takes_device and result.layout == torch.strided:
+                    self._put_on_host(result, False)
+            return result
+
+        return made
+
+    def _disguise_tensors(self) -> None:
+        real: Any = torch._C.TensorBase
+
+        def on_gpu(tensor: torch.Tensor) -> bool:
+            return real.is_cpu.__get__(tensor) and not self.is_on_host(tensor)
+
+        def address(tensor: torch.Tensor) -> int:
+            self.on_address(tensor)
+            return int(real.data_ptr(tensor))
+
+        moved = self._moved
+
+        def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+            place = kwargs.get("device", args[0] if args else None)
+            if isinstance(place, torch.Tensor) and on_gpu(place):
+                return moved(real.to(tensor, *args, **kwargs), False)
+            if not _names_gpu(place):
+                result: torch.Tensor = real.to(tensor, *args, **kwargs)
+                return moved(result, True) if place in ("cpu", _CPU) and _sees_a_gpu() else result
+            args, kwargs = (args, kwargs | {"device": _CPU}) if "device" in kwargs else ((_CPU, *args[1:]), kwargs)
+            return moved(real.to(tensor, *args, **kwargs), False)
+
+        def typed(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+            """A tensor type's name may have come from a tensor on the GPU, and does not say so."""
+            result = real.type(tensor, *args, **kwargs)
+            return moved(result, False) if args and isinstance(args[0], str) else result
+
+        properties: dict[str, Callable[[torch.Tensor], Any]] = {
+            "is_cuda": on_gpu,
+            "is_cpu": self.is_on_host,
+            "device": lambda tensor: GPU if on_gpu(tensor) else real.device.__get__(tensor),
+        }
+        for name, pretended in properties.items():
+            setattr(torch.Tensor, name, property(pretend(pretended, getattr(real, name).__get__)))
+        methods: dict[str, Callable[..., Any]] = {
+            "to": to,
+            "type": typed,
+            "type_as": lambda tensor, other: to(tensor, other),
+            "cuda": lambda tensor, *args, **kwargs: moved(tensor, False),
+            "cpu": pretend(lambda tensor, *args, **kwargs: moved(tensor, True), real.cpu),
+            "get_device": pretend(lambda tensor: 0 if on_gpu(tensor) else -1, real.get_device),
+            "data_ptr": pretend(address, real.data_ptr),
+            "pin_memory": lambda tensor, *args: moved(tensor, False),
+            "record_stream": lambda tensor, stream: None,
+        }
+        for name, method in (
+            methods | {name: self._making_on_cpu(getattr(real, name)) for name in _METHODS.split()}
+        ).items():
+            setattr(torch.Tensor, name, method)
+
+    def _redirect_factories(self) -> None:
+        factories = [one.__name__ for one in torch.utils._device._device_constructors()]
+        for name in {*factories, *_MORE_FACTORIES.split()} & vars(torch).keys():
+            setattr(torch, name, self._making_on_cpu(getattr(torch, name)))
+            # TorchScript knows PyTorch's functions by their identity.
+            torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
+        context = torch.utils._device.DeviceContext
+        real_start = context.__init__
+
+        def start_context(mode: Any, device: Any) -> None:
+            mode.names_gpu = _names_gpu(device)
+            real_start(mode, _CPU if mode.names_gpu else device)
+
+        context.__init__ = start_context  # type: ignore[method-assign, assignment]
+        start = torch.autocast.__init__
+
+        def start_autocast(mode: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+            on_gpu = device_type == "cuda"
+            start(mode, "cpu" if on_gpu else device_type, dtype or (torch.float16 if on_gpu else None), *args, **kwargs)
+
+        torch.autocast.__init__ = start_autocast  # type: ignore[method-assign, assignment]
+
+    def _describe_gpu(self, info: DeviceInfo, multiprocessors: int) -> None:
+        properties = _Properties(
+            name=info.name,
+            major=int(info.arch[3:-2]),
+            minor=0,
+            total_memory=80 << 30,
+            multi_processor_count=multiprocessors,
+            max_threads_per_multi_processor=2048,
+            max_threads_per_block=1024,
+            regs_per_multiprocessor=65536,
+            warp_size=32,
+            shared_memory_per_block=48 << 10,
+            shared_memory_per_block_optin=info.shared_memory_limit,
+            shared_memory_per_multiprocessor=info.shared_memory_limit + 1024,
+            L2_cache_size=50 << 20,
+        )
+        answers: dict[str, Any] = dict.fromkeys(_IGNORED.split()) | {
+            "is_available": True,
+            "is_initialized": True,
+            "is_bf16_supported": True,
+            "is_current_stream_capturing": False,
+            "device_count": 1,
+            "current_device": 0,
+            "get_device_name": properties.name,
+            "get_device_capability": (properties.major, 0),
+            "get_device_properties": properties,
+            "mem_get_info": (properties.total_memory, properties.total_memory),
+            "current_stream": _Stream(),
+            "default_stream": _Stream(),
+            "device": contextlib.nullcontext(),
+            "device_of": contextlib.nullcontext(),
+            "stream": contextlib.nullcontext(),
+        }
+        for name, value in answers.items():
+            setattr(torch.cuda, name, pretend(functools.partial(_constant, value), getattr(torch.cuda, name)))
+        torch.cuda.Event = _Stream  # type: ignore[misc, assignment]
+        for name in ("Stream", "CUDAGraph"):
+            getattr(torch.cuda, name).__new__ = functools.partial(self._refuse, name)
+
+    def _refuse(self, name: str, *args: Any, **kwargs: Any) -> None:
+        raise self.refuse(f"the simulator does not support torch.cuda.{name}")
+
+
+def _constant(value: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return value

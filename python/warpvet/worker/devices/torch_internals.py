@@ -1,0 +1,81 @@
+"""The private parts of PyTorch that the verifier uses on every device. Each device lists those that only it needs.
+
+If an import here fails, the fork server cannot start, and the report names what is missing.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch._dynamo  # Dispatch modes import it on first use, so the fork server does it for every worker.
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import _disable_current_modes as without_dispatch_modes
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+__all__ = [
+    "OpOverload",
+    "TorchDispatchMode",
+    "decomposition_table",
+    "tree_leaves",
+    "tree_map",
+    "tree_map_only",
+    "without_dispatch_modes",
+]
+
+HOOKS = """
+    torch._C:_set_deterministic_algorithms torch._C:_set_deterministic_fill_uninitialized_memory
+    torch._C:_set_cudnn_benchmark torch._C:_set_cudnn_enabled torch._C:_set_mkldnn_enabled
+    torch._C:DispatchKey torch._C:DispatchKeySet torch._C:_dispatch_has_computed_kernel_for_dispatch_key
+    torch:ops.aten.add.Tensor._opname torch:ops.aten.add.Tensor._schema.is_mutable torch.autograd:_profiler_enabled
+"""
+
+
+def set_deterministic(deterministic: bool) -> None:
+    """The public switch would import the compiler, and would fill every new tensor."""
+    torch.backends.cudnn.deterministic = deterministic
+    torch._C._set_deterministic_algorithms(deterministic, warn_only=deterministic)
+    torch._C._set_deterministic_fill_uninitialized_memory(False)
+
+
+def stop_cudnn_benchmarking() -> None:
+    torch._C._set_cudnn_benchmark(False)
+
+
+@contextlib.contextmanager
+def without_fused_rnns() -> Iterator[None]:
+    switches = torch._C._set_cudnn_enabled, torch._C._set_mkldnn_enabled
+    for switch in switches:
+        switch(False)
+    try:
+        yield
+    finally:
+        for switch in switches:
+            switch(True)
+
+
+def is_profiling() -> bool:
+    return torch.autograd._profiler_enabled()
+
+
+def operation_name(operation: OpOverload) -> str:
+    return operation._opname
+
+
+def is_in_place(operation: OpOverload) -> bool:
+    return operation._schema.is_mutable
+
+
+def arguments_by_name(operation: OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {one.name: value for one, value in zip(operation._schema.arguments, args, strict=False)} | kwargs
+
+
+def has_backend_kernel(operation: OpOverload, on_gpu: bool) -> bool:
+    return torch._C._dispatch_has_computed_kernel_for_dispatch_key(operation.name(), "CUDA" if on_gpu else "CPU")
+
+
+def run_backend_kernel(operation: OpOverload, on_gpu: bool, args: Any, kwargs: Any) -> Any:
+    backend = torch._C.DispatchKey.CUDA if on_gpu else torch._C.DispatchKey.CPU
+    return operation.redispatch(torch._C.DispatchKeySet(backend), *args, **kwargs)

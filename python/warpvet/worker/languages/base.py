@@ -1,0 +1,54 @@
+"""What warpvet needs to know of a kernel language. Each method has a default that does nothing."""
+
+import ast
+from collections.abc import Iterable
+from typing import Any
+
+from warpvet.protocol.messages import Conditions, Observations, Open
+from warpvet.worker.devices.simulated.device import SimulatedDevice
+from warpvet.worker.languages.launches import Launches
+
+
+class Language:
+    name: str
+    # The private names of its library that we call or replace, as `module:attribute`. They are checked at start.
+    hooks = ""
+    # Its functions that a kernel could replace, to change how it is timed or compared, by their module.
+    guarded: dict[str, str] = {}
+    # The variables that say where its caches go. Each is set to the worker's own folder.
+    cache_variables: tuple[str, ...] = ()
+    # The packages that a user installs to have it. If one is missing, the kernel is not to blame.
+    packages: tuple[str, ...] = ()
+    # Nor is it for an exception from inside one of these modules: with no GPU, or on any device.
+    modules_needing_gpu: tuple[str, ...] = ()
+    unsupported_modules: tuple[str, ...] = ()
+
+    def warm_up(self, folder: str) -> None:
+        """In the fork server. It must make no CUDA context and no thread."""
+
+    def use_simulator(self, device: SimulatedDevice) -> None:
+        """In any worker on the simulator."""
+
+    def builds_as_it_loads(self, source: str) -> bool:
+        """If so, the worker takes no GPU memory until the file has loaded."""
+        return False
+
+    def prepare(self, opening: Open, launches: Launches, watching: bool) -> None:
+        """Before the kernel is loaded. Every launch must go to `launches.record`, if `watching` is set."""
+
+    def defines_kernels(self, values: Iterable[Any], nodes: Iterable[ast.AST]) -> bool:
+        """Given a file's global values and its syntax. Kernels that it would define only if it saw a GPU count too."""
+        return False
+
+    def begin_request(self, conditions: Conditions) -> None:
+        """Before any code of the kernel's runs for a request."""
+
+    def choose_config(self, config: int, sweep: bool) -> None:
+        """Each autotuner must pick this one. With `sweep` it first launches them all, as a first call does."""
+
+    def report(self, seen: Observations) -> None:
+        """After a call."""
+
+    def reduce(self, value: Any, files: set[str]) -> Any:
+        """How assert_conforms pickles one of its objects, or None. It adds any file that the worker must then read."""
+        return None

@@ -1,0 +1,86 @@
+"""Counts the launches of the candidate's own kernels, and keeps what their compiled code holds."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from warpvet.protocol.messages import CompiledKernel, Observations
+from warpvet.worker.clock import Clock
+from warpvet.worker.devices.base import Device
+from warpvet.worker.failures import Obstacle
+
+# Each is the name of a flag in Observations.
+_EVIDENCE = {
+    "tf32": re.compile(r"mma\.\S*tf32"),
+    "narrowing": re.compile(r"\bcvt\.r[nz]\S*\.b?f16(x2)?\.f32"),
+    "float_atomics": re.compile(r"\b(atom|red)\.\S*add\S*\.b?f(16|32|64)"),
+}
+
+_MOST_KERNELS = 100
+
+
+@dataclasses.dataclass
+class Compiled:
+    resources: list[CompiledKernel]
+    evidence: set[str]
+
+
+def evidence_in(ptx: str) -> set[str]:
+    return {name for name, pattern in _EVIDENCE.items() if pattern.search(ptx)}
+
+
+class Launches:
+    """Every language reports here."""
+
+    def __init__(self, clock: Clock, device: Device) -> None:
+        self.clock = clock
+        self.device = device
+        # It is kept here too, since the candidate may catch it and carry on.
+        self.obstacle: Obstacle | None = None
+        # An autotuner is choosing among its configurations, or is launching each of them in turn.
+        self.tuning = self.sweeping = False
+        self._captured = False
+        self.begin()
+
+    def begin(
+        self, before_launch: Callable[[Sequence[Any]], None] = lambda arguments: None, muted: bool = False
+    ) -> None:
+        self._before_launch = before_launch
+        self.is_muted = muted
+        self._compiled: dict[int, Compiled] = {}
+        self.count = 0
+
+    def report(self, seen: Observations) -> None:
+        used = self._compiled.values()
+        for flag in (flag for one in used for flag in one.evidence):
+            setattr(seen, flag, True)
+        seen.launches = self.count
+        seen.kernels = [kernel for one in used for kernel in one.resources][:_MOST_KERNELS]
+
+    def obstruct(self, reason: str, inside_launch: bool = False) -> Obstacle:
+        self.obstacle = Obstacle(reason, inside_launch)
+        return self.obstacle
+
+    def note(self, compiled: Compiled) -> None:
+        self._compiled[id(compiled)] = compiled
+
+    def record(self, compiled: Compiled, arguments: Sequence[Any]) -> None:
+        self._before_launch(arguments)
+        self.note(compiled)
+        self._captured |= self.device.is_capturing()
+        self.count += 1
+
+    def watch_graphs(self) -> None:
+        replay = torch.cuda.CUDAGraph.replay
+        graph = Compiled([], set())
+
+        def watched_replay(captured: torch.cuda.CUDAGraph) -> None:
+            # A graph of PyTorch's operations alone is no kernel of the candidate's.
+            if self._captured:
+                self.record(graph, [captured])
+            replay(captured)
+
+        torch.cuda.CUDAGraph.replay = watched_replay  # type: ignore[method-assign, assignment]

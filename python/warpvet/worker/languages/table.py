@@ -1,0 +1,21 @@
+"""Every language, as its file and its class."""
+
+import pkgutil
+
+from warpvet.worker.languages.base import Language
+
+LANGUAGES: list[Language] = [
+    pkgutil.resolve_name(f"warpvet.worker.languages.{row}")()
+    for row in (
+        "triton.language:Triton",
+        "cuda_cpp:CudaCpp",
+        "unwatched:TileLang",
+        "unwatched:CuteDsl",
+        "unwatched:CudaPython",
+        "unwatched:CuPy",
+        "unwatched:Numba",
+        "unwatched:PyCuda",
+        "unwatched:Helion",
+        "unwatched:TorchCompile",
+    )
+]

@@ -1,0 +1,1 @@
+"""Triton. No other part of the verifier imports it."""

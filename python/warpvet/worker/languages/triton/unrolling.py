@@ -1,0 +1,59 @@
+"""Stops a compilation that could not end in time, as soon as that is known.
+
+Triton's time grows with the cube of a kernel's loads and stores of blocks, and a probe's long sum may unroll into
+tens of thousands.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from triton.backends.nvidia.compiler import CUDABackend
+from triton.language.semantic import TritonSemantic
+
+from warpvet.worker.failures import Unrolled
+
+HOOKS = """
+    triton.language.semantic:TritonSemantic.load triton.language.semantic:TritonSemantic.store
+    triton.backends.nvidia.compiler:CUDABackend.make_ttgir
+"""
+# So many different ones take longer than the judge would wait.
+_MOST_DIFFERENT = 1024
+# Repeats are merged only after the front end, which is slow too.
+_MOST_WRITTEN = 4096
+_BLOCK_ACCESS = re.compile(r"\btt\.(?:load|store) .*x!tt\.ptr<")
+
+
+class Unrolling:
+    def __init__(self) -> None:
+        self._is_limited = False
+        self._usual = 0
+        for name in ("load", "store"):
+            setattr(TritonSemantic, name, self._counting_written(getattr(TritonSemantic, name)))
+        CUDABackend.make_ttgir = staticmethod(self._counting_different(CUDABackend.make_ttgir))
+
+    def begin(self, past_stated: bool) -> None:
+        """Within the stated sizes only the deadline holds, and what compiles there raises the limits past them."""
+        self._is_limited = past_stated
+
+    def _hold(self, count: int, most: int) -> None:
+        if not self._is_limited:
+            self._usual = max(self._usual, count)
+        elif count > (limit := max(most, 2 * self._usual)):
+            raise Unrolled(f"it unrolls into over {limit:,} loads and stores, too many to compile")
+
+    def _counting_written(self, access: Callable[..., Any]) -> Callable[..., Any]:
+        def counted(semantic: Any, ptr: Any, *args: Any, **kwargs: Any) -> Any:
+            if ptr.type.is_block():
+                semantic.warpvet_accesses = getattr(semantic, "warpvet_accesses", 0) + 1
+                self._hold(semantic.warpvet_accesses, _MOST_WRITTEN)
+            return access(semantic, ptr, *args, **kwargs)
+
+        return counted
+
+    def _counting_different(self, lower: Callable[..., Any]) -> Callable[..., Any]:
+        def counted(module: Any, *args: Any, **kwargs: Any) -> Any:
+            self._hold(len(_BLOCK_ACCESS.findall(str(module))), _MOST_DIFFERENT)
+            return lower(module, *args, **kwargs)
+
+        return counted

@@ -1,0 +1,50 @@
+"""Languages whose launches we do not see. A GPU runs them, and their work shows in the tensors that they write."""
+
+from warpvet.worker.languages.base import Language
+
+
+class TileLang(Language):
+    name = "TileLang"
+    packages = modules_needing_gpu = ("tilelang",)
+
+
+class CuteDsl(Language):
+    name = "CuTe DSL"
+    # NVIDIA's older package of headers is also called cutlass.
+    packages = modules_needing_gpu = ("cutlass", "cutlass.cute")
+
+
+class CudaPython(Language):
+    name = "NVIDIA's CUDA Python"
+    packages = modules_needing_gpu = ("cuda", "cuda.tile", "cuda.core")
+
+
+class CuPy(Language):
+    name = "CuPy"
+    cache_variables = ("CUPY_CACHE_DIR",)
+    packages = modules_needing_gpu = ("cupy",)
+
+
+class Numba(Language):
+    name = "Numba"
+    packages = ("numba",)
+    modules_needing_gpu = ("numba.cuda", "numba_cuda")
+
+
+class PyCuda(Language):
+    name = "PyCUDA"
+    packages = modules_needing_gpu = ("pycuda",)
+
+
+# These two inspect PyTorch's tensors and modes, which our monitors change on every device.
+
+
+class Helion(Language):
+    name = "Helion"
+    packages = unsupported_modules = ("helion",)
+
+
+class TorchCompile(Language):
+    name = "torch.compile"
+    cache_variables = ("TORCHINDUCTOR_CACHE_DIR",)
+    unsupported_modules = ("torch._inductor", "torch._dynamo.convert_frame")

@@ -1,0 +1,1 @@
+"""Building a model, calling it and reading its results, which every worker does alike."""

@@ -1,0 +1,152 @@
+"""A built model whose tensors can be described, replaced, cast and put back."""
+
+import collections
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Collection, Hashable, Iterator
+from typing import Any
+
+import torch
+
+from warpvet.protocol import messages
+from warpvet.protocol.messages import Refill, SlotRole
+from warpvet.worker.devices.jobs import Fingerprints, filled
+
+
+@dataclasses.dataclass
+class Slot:
+    name: str
+    role: SlotRole
+    owner: dict[str, Any]
+    key: str
+    tensor: torch.Tensor
+    # A copy of what it held when the model was built.
+    master: torch.Tensor
+
+
+def kept_tensors(model: torch.nn.Module) -> Iterator[tuple[str, SlotRole, dict[str, Any], str]]:
+    """The name, role, dictionary and key of each tensor in a model."""
+    seen = set()
+    for prefix, module in model.named_modules():
+        owners: dict[SlotRole, Any] = {
+            "parameter": module._parameters,
+            "buffer": module._buffers,
+            "attribute": vars(module),
+        }
+        for role, owner in owners.items():
+            for key, value in owner.items():
+                if isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value) and id(value) not in seen:
+                    seen.add(id(value))
+                    yield f"{prefix}.{key}".removeprefix("."), role, owner, key
+
+
+class Instance:
+    def __init__(self, model: torch.nn.Module, device: torch.device, refills: list[Refill]) -> None:
+        self.model = model.to(device)
+        self.slots = [
+            Slot(name, role, owner, key, owner[key], owner[key].detach().clone())
+            for name, role, owner, key in kept_tensors(model)
+        ]
+        for refill in refills:
+            master = self.slots[refill.slot].master
+            master.copy_(
+                filled(master.shape, master.device, refill.stream, "uniform", refill.high - refill.low, refill.low)
+            )
+        self._types: tuple[torch.dtype, ...] | None = None
+        self._stale: set[int] = set()
+        self._before = Fingerprints([])
+
+    @functools.cached_property
+    def description(self) -> list[messages.Slot]:
+        masters = [slot.master for slot in self.slots]
+        contents, exact = Fingerprints(masters, exact=False), Fingerprints(masters)
+        floats = [i for i, one in enumerate(masters) if one.is_floating_point() and one.numel() > 0 and not one.is_meta]
+        # All are queued before any is read.
+        ranges = {index: torch.stack(masters[index].float().aminmax()) for index in floats}
+        bounds = {index: pair.tolist() for index, pair in ranges.items()}
+        return [
+            messages.Slot(
+                name=slot.name,
+                shape=list(slot.master.shape),
+                role=slot.role,
+                is_float=index in bounds,
+                # One random number is not a constant, but it cannot be told from one.
+                constant=bounds[index][0] if index in bounds and bounds[index][0] == bounds[index][1] else None,
+                copied=index in bounds and self._is_copied(slot, bounds[index][0]),
+                contents=contents.values[index],
+                bytes=exact.values[index],
+            )
+            for index, slot in enumerate(self.slots)
+        ]
+
+    def _is_copied(self, slot: Slot, value: float) -> bool:
+        """Whether the model also keeps a constant as a Python number, as one does to pass it to a kernel."""
+        if slot.master.numel() > 1 and value in (0, 1):
+            return False
+        return any(math.isclose(number, value, rel_tol=1e-6) for number in self._numbers)
+
+    @functools.cached_property
+    def _numbers(self) -> set[float]:
+        own = (module for module in self.model.modules() if not type(module).__module__.startswith("torch."))
+        return {value for module in own for value in vars(module).values() if type(value) in (int, float)}
+
+    def restore(self, types: tuple[torch.dtype, ...], foreign: Collection[int] = (), move: bool = False) -> None:
+        """Puts every tensor back as it was built, cast through `types` in turn, and where it is if that can be done.
+
+        The `foreign` ones are the candidate's own business, such as a cache, and keep what it writes to them.
+        With `move`, a model that has not been used yet gets new memory.
+        """
+        first = self._types is None
+        stale = set(range(len(self.slots))) if types != self._types else self._stale
+        for index in stale:
+            slot = self.slots[index]
+            if index in foreign and (slot.role == "attribute" or not first):
+                continue
+            value, tensor = slot.master, slot.tensor
+            for dtype in types if value.is_floating_point() else ():
+                value = value.to(dtype)
+            fits = (tensor.dtype, tensor.shape, tensor.stride()) == (value.dtype, value.shape, value.stride())
+            if fits and not (move and first):
+                tensor.detach().copy_(value)
+            else:
+                tensor.data = value.clone() if value is slot.master else value
+            slot.owner[slot.key] = tensor
+        # Putting a slot back gives it the fingerprint that it had, unless it is foreign and was left.
+        if types != self._types or any(index in foreign for index in stale):
+            self._before = self.fingerprints()
+        self._types, self._stale = types, set()
+
+    def invalidate(self) -> None:
+        self._stale = set(range(len(self.slots)))
+
+    def current(self, index: int) -> Any:
+        return self.slots[index].owner.get(self.slots[index].key)
+
+    def find_changes(self, now: Fingerprints) -> list[int]:
+        """The slots that hold other values than after `restore`."""
+        changed = now.changes_since(self._before)
+        self._stale.update(changed)
+        return changed
+
+    def fingerprints(self) -> Fingerprints:
+        values = map(self.current, range(len(self.slots)))
+        return Fingerprints([value if isinstance(value, torch.Tensor) else torch.empty(0) for value in values])
+
+
+class Instances:
+    """Keeps the few models that were used most recently."""
+
+    def __init__(self) -> None:
+        self._kept: collections.OrderedDict[Hashable, Instance] = collections.OrderedDict()
+
+    def get(self, key: Hashable, build: Callable[[], Instance]) -> Instance:
+        if key not in self._kept:
+            while len(self._kept) >= 6 or self._bytes() > 2 << 30:
+                self._kept.popitem(last=False)
+            self._kept[key] = build()
+        self._kept.move_to_end(key)
+        return self._kept[key]
+
+    def _bytes(self) -> int:
+        return sum(slot.master.nbytes for instance in self._kept.values() for slot in instance.slots)

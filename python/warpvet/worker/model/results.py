@@ -1,0 +1,106 @@
+"""Calls a model, and turns what it gives into labelled results. Both workers do it the same way."""
+
+import dataclasses
+import numbers
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from warpvet import _native
+from warpvet.protocol.messages import Result, Setup
+from warpvet.worker.devices.base import Device
+from warpvet.worker.devices.jobs import dtype_name, filled
+from warpvet.worker.devices.torch_internals import without_dispatch_modes
+from warpvet.worker.model.instance import Instance
+from warpvet.worker.model.structure import is_coded, structure_of
+
+Labelled = dict[str, torch.Tensor]
+
+
+def label_outputs(returned: Any) -> Labelled:
+    tensors = list(_leaves(returned))
+    return {"out": tensors[0]} if len(tensors) == 1 else {f"out{index}": one for index, one in enumerate(tensors)}
+
+
+def _leaves(tree: Any) -> Iterator[torch.Tensor]:
+    if isinstance(tree, torch.Tensor):
+        yield tree
+    elif isinstance(tree, numbers.Real):
+        # A float from .item() has fp32's precision, whatever Python stores it in.
+        yield torch.tensor(tree, device="cpu")
+    elif isinstance(tree, Mapping):
+        yield from _leaves([tree[key] for key in sorted(tree, key=str)])
+    elif dataclasses.is_dataclass(tree):
+        yield from _leaves([getattr(tree, field.name) for field in dataclasses.fields(tree)])
+    elif isinstance(tree, list | tuple):
+        for branch in tree:
+            yield from _leaves(branch)
+
+
+def gradient_leaves(instance: Instance, inputs: Labelled, setup: Setup) -> Labelled:
+    """Replaces each float input by a copy, which unlike a leaf may be changed in place."""
+    leaves = {}
+    for label, tensor in inputs.items():
+        # A kernel for triangular matrices owes no gradient for the zeros, nor one for targets any at all.
+        if tensor.is_floating_point() and not is_coded(tensor) and not structure_of(tensor):
+            leaves[f"grad of {label}"] = tensor.requires_grad_()
+            inputs[label] = tensor.clone()
+    leaves |= {one.label: instance.current(one.slot) for one in setup.differentiated}
+    return {label: leaf for label, leaf in leaves.items() if leaf.requires_grad}
+
+
+def gradients(outputs: Labelled, leaves: Labelled, seed: int) -> dict[str, torch.Tensor | None]:
+    """Of a random weighting of the outputs. Empty if nothing can be differentiated."""
+    # The weighting must be the same under every variant of the reference.
+    with without_dispatch_modes():
+        pairs = [
+            (output, filled(output.shape, output.device, _native.random_bits(~seed % 2**64, index)).to(output.dtype))
+            for index, output in enumerate(outputs.values())
+            if output.requires_grad
+        ]
+    if not pairs or not leaves:
+        return {}
+    ends, weights = zip(*pairs, strict=True)
+    with torch.autograd.set_multithreading_enabled(False):
+        return dict(
+            zip(leaves, torch.autograd.grad(ends, list(leaves.values()), weights, allow_unused=True), strict=True)
+        )
+
+
+def returned_slots(instance: Instance, setup: Setup, only: Collection[int] | None = None) -> Labelled:
+    values = {one.label: instance.current(one.slot) for one in setup.returned if only is None or one.slot in only}
+    return {label: value for label, value in values.items() if isinstance(value, torch.Tensor)}
+
+
+def _address(tensor: torch.Tensor) -> int:
+    plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return tensor.untyped_storage().data_ptr() if plain and not tensor.is_meta else 0
+
+
+class Exporter:
+    """Keeps the last call's outputs alive, so that an output at the same address is truly shared."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._earlier: list[torch.Tensor] = []
+
+    def export(self, outputs: Labelled, others: Labelled, inputs: Labelled) -> list[Result]:
+        owners = {_address(tensor): "an earlier result" for tensor in self._earlier}
+        owners |= {_address(tensor): f"input {label}" for label, tensor in inputs.items()}
+        owners.pop(0, None)
+        aliases = {label: owners.get(_address(one)) for label, one in outputs.items()}
+        self._earlier = [one.detach() for one in outputs.values() if _address(one) and one.numel() < 1 << 24]
+        real = {label: one for label, one in (outputs | others).items() if not one.is_meta}
+        copies = dict(zip(real, self._device.export(list(real.values())), strict=True))
+        return [
+            Result(
+                label=label,
+                dtype=dtype_name(tensor.dtype),
+                tensor=copies.get(label),
+                aliases=aliases.get(label) or "",
+                foreign_device="" if self._device.holds(tensor) else str(tensor.device),
+                subclass="" if type(tensor) in (torch.Tensor, torch.nn.Parameter) else type(tensor).__name__,
+            )
+            for label, tensor in (outputs | others).items()
+        ]

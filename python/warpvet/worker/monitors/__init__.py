@@ -1,0 +1,1 @@
+"""What watches a call of the kernel."""

@@ -1,0 +1,139 @@
+"""The candidate's launches on the simulator: the conditions that a probe asks for, and what the checks find."""
+
+import contextlib
+import dataclasses
+import weakref
+from collections.abc import Callable, Iterator
+
+import torch
+
+from warpvet import _native
+from warpvet.protocol.messages import CompiledKernel, Conditions, Fault, Kind, Observations
+from warpvet.sim.launcher import Launch, Launcher
+from warpvet.sim.results import Finding, Result
+from warpvet.worker.devices.heap import Heap
+from warpvet.worker.failures import KERNEL_FILE, Failed
+from warpvet.worker.languages.launches import Compiled, Launches, evidence_in
+
+# This is in effort. Sizes are chosen so that a call needs a small part of it.
+_CALL_BUDGET = 100_000_000
+# A warp that runs so many instructions is taken to be endless.
+_WARP_BUDGET = 2**24
+
+_KINDS: dict[str, Kind] = {
+    "stray-access": "out-of-bounds",
+    "misaligned": "misaligned",
+    "race": "race",
+    "missing-wait": "race",
+    "deadlock": "deadlock",
+    "endless": "hang",
+    "tensor-memory": "tensor-memory",
+}
+# These are faults only if the results show them.
+_CLUES: dict[str, Kind] = {"unwritten": "unwritten", "lost-nan": "lost-nan"}
+
+
+class Simulation(Launcher):
+    def __init__(self, launches: Launches, heap: Heap) -> None:
+        self._heap = heap
+        self._launches = launches
+        self._described: dict[tuple[str, int], Compiled] = {}
+        self._exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
+        self.is_on_host: Callable[[torch.Tensor], bool] = lambda tensor: False
+        self.begin(Conditions())
+        Launcher.current = self
+
+    def begin(self, conditions: Conditions) -> None:
+        self._conditions = conditions
+        self._faults: dict[Kind, Fault] = {}
+        self._clues: dict[Kind, Fault] = {}
+        # Kept here too, since the candidate may catch it and carry on.
+        self.failure: Failed | None = None
+        self.begin_call()
+
+    def begin_call(self) -> None:
+        self._spent = 0
+
+    def expose(self, tensor: torch.Tensor) -> None:
+        """The candidate has asked for its address, which a kernel may get as a number or in a table."""
+        self._exposed[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+
+    def report(self, seen: Observations) -> None:
+        seen.faults, seen.clues, seen.effort = list(self._faults.values()), list(self._clues.values()), self._spent
+
+    def compiling(self) -> contextlib.AbstractContextManager[None]:
+        return self._simulating()
+
+    def launch(self, launch: Launch) -> Result:
+        if self.failure is not None:
+            raise self.failure
+        if launch.is_generated:
+            self._refuse_host_tensors(launch)
+        else:
+            if self._launches.is_muted:
+                return Result([], True, 0, 0, set(), launch.ptx)
+            self._launches.record(
+                self._describe(launch), [*launch.arguments, *(tensor for _, tensor in launch.reached)]
+            )
+        launch.settings = dataclasses.replace(
+            launch.settings,
+            poison=self._heap.poison,
+            budget=max(_CALL_BUDGET - self._spent, 0),
+            warp_budget=_WARP_BUDGET,
+            seed=self._conditions.schedule,
+            trace_nan=self._conditions.trace_nan,
+        )
+        exposed = [("a tensor that it has the address of", storage) for storage in self._exposed.values()]
+        launch.reached = [*launch.reached, *exposed]
+        try:
+            with self._simulating():
+                result = launch.run(self._heap.poisoned)
+        except _native.TooLong:
+            self._spent = 2 * _CALL_BUDGET
+            self.failure = Failed("too_long", "the call would take too long to simulate")
+            raise self.failure from None
+        # A sweep of an autotuner's configurations stands for as many calls.
+        self._spent += 0 if self._launches.sweeping else result.effort
+        for finding in result.findings:
+            self._note(finding, launch.is_generated, result.finished)
+        if not result.finished:
+            self.failure = Failed("simulated", result.findings[0].message)
+            raise self.failure
+        return result
+
+    def _refuse_host_tensors(self, launch: Launch) -> None:
+        """As Triton's launcher does on a GPU."""
+        for name, value in zip(launch.names, launch.arguments, strict=True):
+            if isinstance(value, torch.Tensor) and value.numel() > 0 and self.is_on_host(value):
+                raise ValueError(f"{launch.name} cannot reach its argument {name}, which is on the CPU")
+
+    @contextlib.contextmanager
+    def _simulating(self) -> Iterator[None]:
+        try:
+            with self._launches.clock.paused():
+                yield
+        except _native.Unsupported as error:
+            raise self._launches.obstruct(str(error), inside_launch=True) from None
+        except _native.Malformed as error:
+            raise self._launches.obstruct(
+                f"the simulator cannot read the kernel's PTX: {error}", inside_launch=True
+            ) from None
+
+    def _note(self, finding: Finding, is_generated: bool, finished: bool) -> None:
+        if finding.severity == "departure" and is_generated:
+            return  # It is the compiler's doing.
+        is_clue = finding.kind in _CLUES and finished
+        if finding.kind in _CLUES and not finished:
+            return
+        kind = _CLUES[finding.kind] if is_clue else _KINDS.get(finding.kind, "crash")
+        kind = "departure" if finding.severity == "departure" else kind
+        line = finding.line if finding.file.endswith(KERNEL_FILE) else 0
+        detail = finding.message.replace(f"{KERNEL_FILE}:", "line ")
+        (self._clues if is_clue else self._faults).setdefault(kind, Fault(kind=kind, detail=detail, line=line))
+
+    def _describe(self, launch: Launch) -> Compiled:
+        resources = CompiledKernel(name=launch.name, shared_memory=launch.shared)
+        key = launch.ptx, launch.shared
+        if key not in self._described:
+            self._described[key] = Compiled([resources], evidence_in(launch.ptx))
+        return self._described[key]

@@ -1,0 +1,82 @@
+"""Holds back streams and threads, so that work which is not ordered on the caller's stream shows every time."""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import torch
+
+from warpvet import _native
+from warpvet.worker.devices.base import Device
+from warpvet.worker.devices.jobs import Fingerprints
+from warpvet.worker.model.results import Labelled
+
+_DELAY_MILLISECONDS = 60
+_THREAD_WAIT_SECONDS = 0.5
+
+
+# What becomes of work on other streams and threads. It is waited for, left alone, or held back.
+OtherWork = Literal["awaited", "free", "delayed"]
+
+
+def delay_current_stream(device: Device) -> None:
+    _native.delay_stream(device.info.ordinal, device.current_stream(), _DELAY_MILLISECONDS)
+
+
+class StreamWatch:
+    """For one call, on the stream that is current now."""
+
+    def __init__(self, device: Device, other_work: OtherWork = "awaited") -> None:
+        self._device = device
+        self._other_work = other_work
+        self._caller = self._device.current_stream()
+        self._delayed = {self._caller}
+        self.started_threads = self.used_other_streams = False
+        self._old_threads = set(threading.enumerate())
+
+    def before_work(self) -> None:
+        stream = self._device.current_stream()
+        self.used_other_streams |= stream != self._caller
+        if stream == self._caller or self._other_work == "free" or torch.cuda.is_current_stream_capturing():
+            return
+        if self._other_work == "awaited":
+            # A missing wait must not show by chance, as some other fault.
+            self._device.synchronize()
+        elif stream not in self._delayed:
+            self._delayed.add(stream)
+            delay_current_stream(self._device)
+
+    @contextlib.contextmanager
+    def watching_threads(self) -> Iterator[None]:
+        def on_start(*event: Any) -> None:
+            sys.setprofile(None)
+            self.started_threads = True
+            if self._other_work == "delayed":
+                time.sleep(_DELAY_MILLISECONDS / 1000)
+
+        threading.setprofile(on_start)
+        try:
+            yield
+        finally:
+            threading.setprofile(None)
+
+    def find_late_work(self, outputs: Labelled) -> str:
+        """Says how an output changes after the caller was free to read it. Empty if none does."""
+        threads = [thread for thread in threading.enumerate() if thread not in self._old_threads]
+        if not threads and self._other_work != "delayed":
+            return ""
+        tensors = list(outputs.values())
+        on_return = Fingerprints(tensors).values
+        limit = time.monotonic() + _THREAD_WAIT_SECONDS
+        for thread in threads:
+            with contextlib.suppress(
+                RuntimeError, AssertionError
+            ):  # A thread that Python did not start cannot be joined.
+                thread.join(max(0.0, limit - time.monotonic()))
+        self._device.synchronize()
+        if Fingerprints(tensors).values == on_return:
+            return ""
+        return f"the output changes after the call returns, through another {'thread' if threads else 'stream'}"

@@ -1,0 +1,81 @@
+"""Follows the candidate's own work to its output.
+
+Each buffer is fingerprinted whenever PyTorch touches it. If it has changed by the next time, something else wrote it:
+a kernel of the candidate's, however it was launched. That is work unless the new contents were already somewhere.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from warpvet.worker.devices.base import Device
+from warpvet.worker.devices.cuda.queues import has_one_queue
+from warpvet.worker.devices.jobs import Fingerprints
+from warpvet.worker.devices.torch_internals import without_dispatch_modes
+from warpvet.worker.model import operations
+from warpvet.worker.model.operations import Operation, tensors_in
+
+
+@dataclasses.dataclass
+class _Buffer:
+    fingerprint: int
+    own: bool
+
+
+class Trace:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._buffers: dict[StorageWeakRef, _Buffer] = {}
+        self._contents: dict[int, bool] = {}
+        # A graph writes to buffers that no call names.
+        self.graph_replayed = False
+
+    def depends_on_own_work(self, tensors: Iterable[torch.Tensor]) -> bool:
+        return any([self._look(tensor).own for tensor in tensors if self._is_followed(tensor)])
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        name = operations.name_of(operation)
+        if operation.is_view or name == "_unsafe_view" or self._device.is_capturing():
+            return operation(*args, **kwargs)
+        read = list(tensors_in((args, {key: value for key, value in kwargs.items() if key != "out"})))
+        overwrites = name in ("copy", "fill", "zero") and read[0].nbytes == read[0].untyped_storage().nbytes()
+        read = [] if operations.takes_only_a_shape(name) else read[overwrites:]
+        # What is written to a part of a buffer leaves the rest as it was.
+        read += [out for out in tensors_in(kwargs.get("out")) if out.nbytes < out.untyped_storage().nbytes()]
+        own = self.depends_on_own_work(read)
+        result = operation(*args, **kwargs)
+        self.note_results(result, own)
+        if "batch_norm" in name:
+            # It updates its running statistics without saying so.
+            for tensor in filter(self._is_followed, read[1:]):
+                self._buffers.pop(StorageWeakRef(tensor.untyped_storage()), None)
+        return result
+
+    def note_results(self, result: Any, own: bool) -> None:
+        for tensor in filter(self._is_followed, tensors_in(result)):
+            fingerprint = self._fingerprint(tensor)
+            self._buffers[StorageWeakRef(tensor.untyped_storage())] = _Buffer(fingerprint, own)
+            self._contents[fingerprint] = own
+
+    def _is_followed(self, tensor: torch.Tensor) -> bool:
+        return tensor.layout == torch.strided and self._device.holds(tensor) and not self._device.is_capturing()
+
+    def _look(self, tensor: torch.Tensor) -> _Buffer:
+        fingerprint = self._fingerprint(tensor)
+        key = StorageWeakRef(tensor.untyped_storage())
+        buffer = self._buffers.setdefault(key, _Buffer(fingerprint, self.graph_replayed))
+        if buffer.fingerprint != fingerprint:
+            buffer.fingerprint, buffer.own = fingerprint, self._contents.get(fingerprint, True)
+        self._contents.setdefault(fingerprint, buffer.own)
+        return buffer
+
+    def _fingerprint(self, tensor: torch.Tensor) -> int:
+        storage = tensor.untyped_storage()
+        if not has_one_queue():
+            self._device.synchronize()
+        with without_dispatch_modes():
+            words = torch.empty(0, dtype=torch.uint8 if storage.nbytes() % 4 else torch.int32, device=tensor.device)
+            return Fingerprints([words.set_(storage)]).values[0]

@@ -1,0 +1,1 @@
+"""The worker that holds the problem, which is called the oracle."""

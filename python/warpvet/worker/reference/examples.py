@@ -1,0 +1,54 @@
+"""A problem made of a callable and example inputs, for assert_conforms."""
+
+import pickle
+
+import torch
+
+from warpvet.worker.devices.torch_internals import tree_leaves, tree_map_only
+from warpvet.worker.model.build import FunctionModule, load_callable
+from warpvet.worker.model.operations import tensors_in
+from warpvet.worker.model.structure import structure_of
+from warpvet.worker.reference.problem import Sizes, Variation, argument_names
+
+
+class ExampleProblem:
+    """Dimensions of equal size move together, since nothing says which of them must."""
+
+    def __init__(self, reference: bytes, examples: bytes) -> None:
+        self._reference = reference
+        self._examples = pickle.loads(examples)
+        model = load_callable(reference)
+        self.argument_names = argument_names(model.function if isinstance(model, FunctionModule) else model.forward)
+        # A number among the arguments may repeat a dimension, and would not follow it.
+        fixed = {1, 0} | {leaf for leaf in tree_leaves(self._examples) if isinstance(leaf, int)}
+        extents = (extent for tensor in tensors_in(self._examples) for extent in tensor.shape)
+        self.sizes = {f"size {extent}": extent for extent in extents if extent not in fixed}
+
+    def at(self, sizes: Sizes) -> Variation:
+        extents = {stated: sizes.get(name, stated) for name, stated in self.sizes.items()}
+        return Variation(
+            lambda: load_callable(self._reference),
+            list,
+            lambda: tree_map_only(torch.Tensor, lambda tensor: _resized(tensor, extents), self._examples),
+        )
+
+
+def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
+    device = torch.get_default_device()
+    shape = [extents.get(extent, extent) for extent in example.shape]
+    if device.type == "meta":
+        order = sorted(range(example.dim()), key=lambda axis: -example.stride()[axis])
+        return torch.empty_permuted(shape, order, dtype=example.dtype)
+    tensor = example.to(device, copy=True)
+    for axis, extent in enumerate(shape):
+        if extent != tensor.size(axis):
+            tensor = tensor.index_select(axis, torch.arange(extent) % tensor.size(axis))
+    if example.is_floating_point() and tensor.shape != example.shape:
+        for step in structure_of(example):
+            tensor = step(tensor)
+    if example.dtype in (torch.int64, torch.int32) and example.numel() > 0 and example.min() >= 0:
+        # Indices must stay within the dimension that they most likely index.
+        indexed = min((stated for stated in extents if stated > example.max()), default=None)
+        if indexed is not None:
+            tensor = tensor % extents[indexed]
+    return tensor

@@ -1,0 +1,177 @@
+"""Other ways to run the reference: in fp64, with values moved by a few roundings, or with a kernel's shortcuts."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from warpvet.worker.devices.torch_internals import is_in_place, tree_map, without_fused_rnns
+from warpvet.worker.model import operations
+from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.reference.sums import SequentialSums
+
+Change = Callable[[torch.Tensor], torch.Tensor]
+
+WIDE = ("truth", "survey", "independent")
+_NARROW_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+_JITTERS = {"jitter_up": (0, 1), "jitter_down": (0, -1), "jitter_again": (1, 1), "jitter_once_more": (2, 1)}
+_JITTER_ROUNDINGS = 16
+# The root mean square of a rounding's relative error, in epsilons.
+_USUAL_ROUNDING = 0.2
+
+
+class Variant:
+    """`change_input` goes over the inputs, and the call is made inside `applied`."""
+
+    def __init__(self, name: str, working: torch.dtype, device: torch.device) -> None:
+        self.change_input: Change = lambda tensor: tensor
+        self._name = name
+        self._mode: OperationMode | None = None
+        # The type that inputs and weights are cast to first.
+        self.widened: torch.dtype | None = None
+        if working in _NARROW_FLOATS[1:] and (name in _JITTERS or name.startswith("sum_")):
+            self.widened = torch.float32
+        if name in WIDE:
+            self.widened = torch.float64
+            self._mode = _Widened(measure=name == "survey")
+        elif name in _JITTERS or name == "flushed":
+            self.change_input = _flush if name == "flushed" else _jitter(*_JITTERS[name], device)
+            self._mode = _ChangedResults(self.change_input)
+        elif name.startswith("sum_"):
+            self._mode = SequentialSums(name.removeprefix("sum_"), device)
+        elif name.startswith("tf32_"):
+            self._mode = _ChangedOperands(_to_tf32(rounded=name == "tf32_rounded"))
+        elif name == "rounded_operands":
+            self._mode = _ChangedOperands(lambda operand: operand.to(working).to(operand.dtype))
+        elif name == "rounded_terms":
+            self._mode = _RoundedTerms(working, device)
+
+    @property
+    def peak(self) -> float:
+        return self._mode.peak if isinstance(self._mode, _Widened) else 0.0
+
+    @contextlib.contextmanager
+    def applied(self, model: torch.nn.Module) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if self._name in WIDE:
+                stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+                torch.set_default_dtype(torch.float64)
+            elif self._mode is not None:
+                # Fused operations would hide their products and sums from the mode.
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+                stack.callback(torch.backends.mha.set_fastpath_enabled, True)
+                torch.backends.mha.set_fastpath_enabled(False)
+                if any(isinstance(module, torch.nn.RNNBase) for module in model.modules()):
+                    stack.enter_context(without_fused_rnns())
+            if self._mode is not None:
+                stack.enter_context(self._mode)
+            yield
+
+
+class _Widened(OperationMode):
+    """Keeps a reference in fp64 even where it names another float type."""
+
+    def __init__(self, measure: bool) -> None:
+        super().__init__()
+        self._measure = measure
+        self.peak = 0.0
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        if operation.is_view:
+            return operation(*args, **kwargs)
+        written = args[0] if is_in_place(operation) and args else None
+
+        def widen(item: Any) -> Any:
+            if isinstance(item, torch.Tensor):
+                return item.double() if item.dtype in _NARROW_FLOATS and item is not written else item
+            return torch.float64 if isinstance(item, torch.dtype) and item in _NARROW_FLOATS else item
+
+        result = operation(*tree_map(widen, args), **tree_map(widen, kwargs))
+        if self._measure and operations.rounds(operation, args):
+            # What comes in already huge is a mask, such as the lowest float, and not an intermediate.
+            taken = max(map(_magnitude, tensors_in(args)), default=0.0)
+            made = max(map(_magnitude, tensors_in(result)), default=0.0)
+            if made > 1.01 * taken or is_in_place(operation):
+                self.peak = max(self.peak, made)
+        return result
+
+
+def _magnitude(tensor: torch.Tensor) -> float:
+    if not tensor.is_floating_point() or tensor.numel() == 0:
+        return 0.0
+    return float(tensor.nan_to_num(0, 0, 0).abs_().max())
+
+
+class _ChangedResults(OperationMode):
+    def __init__(self, change: Change) -> None:
+        super().__init__()
+        self._change = change
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        result = operation(*args, **kwargs)
+        if operations.rounds(operation, args):
+            for tensor in tensors_in(result):
+                if tensor.is_floating_point():
+                    self._change(tensor)
+        return result
+
+
+class _ChangedOperands(OperationMode):
+    def __init__(self, change: Change) -> None:
+        super().__init__()
+        self._change = change
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        name = operations.name_of(operation)
+        positions = (0, 1, 2) if name == "convolution_backward" else operations.PRODUCTS.get(name, ())
+        changed = [
+            self._change(one) if position in positions and one.dtype == torch.float32 else one
+            for position, one in enumerate(args)
+        ]
+        return operation(*changed, **kwargs)
+
+
+class _RoundedTerms(OperationMode):
+    """Adds to a product the error of rounding each of its terms to a half type, as `(a * b).sum()` does."""
+
+    def __init__(self, half: torch.dtype, device: torch.device) -> None:
+        super().__init__()
+        self._half = half
+        self._generator = torch.Generator(device).manual_seed(0)
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        result = operation(*args, **kwargs)
+        is_plain = operations.name_of(operation) in operations.PRODUCTS and not is_in_place(operation)
+        if not is_plain or result.dtype != self._half or result.device.type != self._generator.device.type:
+            return result
+        squared = [one.float().square_() if isinstance(one, torch.Tensor) else one for one in args]
+        squares = operation(*squared, **kwargs | {key: kwargs[key] ** 2 for key in ("alpha", "beta") if key in kwargs})
+        spread = squares.abs_().sqrt_().nan_to_num_(0, 0, 0).mul_(_USUAL_ROUNDING * torch.finfo(self._half).eps)
+        return result.add_(spread.mul_(torch.empty_like(spread).normal_(generator=self._generator)))
+
+
+def _jitter(seed: int, sign: int, device: torch.device) -> Change:
+    generators = {place.type: torch.Generator(place).manual_seed(seed) for place in (device, torch.device("cpu"))}
+
+    def jitter(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.dtype not in (torch.float32, torch.float64):
+            return tensor
+        reach = sign * _JITTER_ROUNDINGS * torch.finfo(tensor.dtype).eps / 2
+        noise = torch.empty_like(tensor).uniform_(-1, 1, generator=generators[tensor.device.type])
+        return tensor.mul_(noise.mul_(reach).add_(1))
+
+    return jitter
+
+
+def _flush(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.masked_fill_(tensor.abs() < torch.finfo(torch.float32).tiny, 0)
+
+
+def _to_tf32(rounded: bool) -> Change:
+    def change(operand: torch.Tensor) -> torch.Tensor:
+        bits = operand.contiguous().view(torch.int32) + (0x1000 if rounded else 0)
+        return torch.where(operand.isfinite(), (bits & -0x2000).view(torch.float32), operand)
+
+    return change

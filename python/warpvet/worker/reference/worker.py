@@ -1,0 +1,253 @@
+"""Answers the judge's requests about the problem."""
+
+import dataclasses
+import pickle
+from typing import Any
+
+import cloudpickle
+import torch
+
+from warpvet import _native
+from warpvet.protocol import messages
+from warpvet.protocol.messages import (
+    Answer,
+    Blueprint,
+    Describe,
+    Input,
+    Measure,
+    Observations,
+    Open,
+    Plant,
+    Probe,
+    ProblemInfo,
+    Refill,
+    Reply,
+    Request,
+    RunReference,
+    Seal,
+    Sealed,
+    Setup,
+)
+from warpvet.worker.clock import Clock
+from warpvet.worker.devices.base import Device
+from warpvet.worker.devices.jobs import Fingerprints
+from warpvet.worker.failures import Failed, foreign_code
+from warpvet.worker.model import results
+from warpvet.worker.model.build import build_model
+from warpvet.worker.model.instance import Instance, Instances
+from warpvet.worker.model.layouts import lay_out
+from warpvet.worker.model.precision import changed_flags, precision_flags
+from warpvet.worker.model.recipe import Recipe, label_tensors, placeholders_in, put_tensors, take_tensors
+from warpvet.worker.model.results import Labelled
+from warpvet.worker.reference.draws import Draws
+from warpvet.worker.reference.examples import ExampleProblem
+from warpvet.worker.reference.outline import Outline
+from warpvet.worker.reference.problem import Problem, SourceProblem
+from warpvet.worker.reference.variants import WIDE, Variant
+from warpvet.worker.scenarios.base import PendingCall
+from warpvet.worker.scenarios.table import SCENARIOS
+from warpvet.worker.timing.seal import seal
+
+# From here on, the GPU makes an input sooner than the CPU can.
+_MANY_ELEMENTS = 1 << 16
+
+
+class Oracle:
+    has_run_kernel = False
+    _problem: Problem
+    _outline: Outline
+
+    def __init__(self, device: Device, clock: Clock, opening: Open) -> None:
+        self._opening = opening
+        self._device = device
+        self._clock = clock
+        self._instances = Instances()
+        self._exporter = results.Exporter(device)
+        self._flags = precision_flags()
+        self._pickled: dict[str, bytes] = {}
+        self._forms: dict[str, tuple[list[Any], int]] = {}
+
+    def answer(self, request: Request) -> Reply:
+        match request:
+            case Open():
+                return self._open()
+            case Measure():
+                return self._outline.footprint(request.sizes)
+            case Describe():
+                return self._blueprint(request.probe)
+            case RunReference():
+                return self._run(request.probe, request.setup, request.variant)
+            case Seal():
+                return Sealed(inputs=seal(request.inputs, request.key, self._device))
+        raise TypeError(f"the oracle takes no {type(request).__name__}")
+
+    def _open(self) -> ProblemInfo:
+        code = self._opening.code
+        with self._clock.paused():
+            self._device.start()
+        with foreign_code():
+            if code.source is not None:
+                self._problem = SourceProblem(code.source)
+            else:
+                assert code.callable is not None and code.examples is not None
+                self._problem = ExampleProblem(code.callable, code.examples)
+        self._outline = Outline(self._problem, self._device)
+        info = self._outline.describe()
+        info.device = dataclasses.replace(self._device.info, size_limit=self._opening.settings.size_limit)
+        info.scenarios = [scenario.describe(self._device) for scenario in SCENARIOS.values()]
+        return info
+
+    def _blueprint(self, probe: Probe) -> Blueprint:
+        with foreign_code():
+            constants = self._problem.at(probe.sizes).constants
+            instance = self._instance(probe, [])
+            slow = sum(slot.master.numel() for slot in instance.slots) >= _native.LARGE_TENSOR
+            recipe = Recipe(self._init_arguments(probe), slow, self._form(probe)[0], constants)
+            return Blueprint(recipe=cloudpickle.dumps(recipe), slots=instance.description)
+
+    def _run(self, probe: Probe, setup: Setup, name: messages.Variant) -> Answer:
+        answer = Answer()
+        try:
+            with foreign_code():
+                if name == "independent":
+                    answer.results = self._exporter.export({}, self._independent(probe, setup), {})
+                else:
+                    self._run_variant(probe, setup, name, answer)
+        except Failed as failed:
+            answer.failure = failed.encode()
+        else:
+            self._device.free_cached_memory()
+        return answer
+
+    def _run_variant(self, probe: Probe, setup: Setup, name: messages.Variant, answer: Answer) -> None:
+        inputs = self._inputs(probe)
+        if name == "plain":
+            copies = self._device.export(list(inputs.values()))
+            answer.inputs = [Input(label=label, tensor=copy) for label, copy in zip(inputs, copies, strict=True)]
+        may_round = name in WIDE and self._working_type(probe, inputs) != torch.float64
+        outputs, others = self._call(probe, setup, name, inputs, answer.seen)
+        if name in WIDE:
+            inputs.clear()
+        # Rounding a large truth to fp32 costs a quarter of the yardstick's floor, and halves its memory.
+        for label, one in outputs.items():
+            if may_round and one.dtype == torch.float64 and one.numel() >= _native.LARGE_TENSOR:
+                outputs[label] = one.float()
+        answer.results = self._exporter.export(outputs, others, inputs)
+
+    def _independent(self, probe: Probe, setup: Setup) -> Labelled:
+        """The truth, but as if nothing were planted wherever a large number in the plant's place changes nothing."""
+
+        def truth(plant: Plant | None, stand_in: float | None = None) -> Labelled:
+            changed = dataclasses.replace(probe, plant=plant)
+            outputs, others = self._call(changed, setup, "truth", self._inputs(changed, stand_in), Observations())
+            # The next run writes to the same buffers.
+            return {label: one.clone() for label, one in (outputs | others).items()}
+
+        planted, without = truth(probe.plant), truth(None)
+        high, low = (truth(probe.plant, value) for value in (1e4, -1e4))
+        return {
+            label: torch.where((high[label] == usual) & (low[label] == usual), usual, planted[label])
+            for label, usual in without.items()
+        }
+
+    @staticmethod
+    def _working_type(probe: Probe, inputs: Labelled) -> torch.dtype:
+        types = [tensor.dtype for tensor in inputs.values() if tensor.is_floating_point()]
+        types += [getattr(torch, probe.dtype)] if probe.dtype else []
+        return max(types, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float32)
+
+    def _form(self, probe: Probe) -> tuple[list[Any], int]:
+        """The arguments without their tensors, and the size of the largest. They are drawn once for each shape."""
+        key = repr(probe.sizes)
+        if key not in self._forms:
+            self._device.seed(0)
+            arguments, tensors = take_tensors(self._outline.arguments(probe.sizes))
+            self._forms[key] = arguments, max((tensor.numel() for tensor in tensors), default=0)
+        return self._forms[key]
+
+    def _instance(self, probe: Probe, refills: list[Refill]) -> Instance:
+        init_arguments = self._init_arguments(probe)
+
+        def build() -> Instance:
+            model_class = self._problem.at(probe.sizes).model_class
+            self._device.seed(probe.model_seed)
+            return Instance(build_model(model_class, pickle.loads(init_arguments)), self._device.place, refills)
+
+        # A new shape needs a new model only if it changes the constructor's arguments.
+        return self._instances.get((init_arguments, probe.model_seed, repr(refills)), build)
+
+    def _init_arguments(self, probe: Probe) -> bytes:
+        key = repr((probe.sizes, probe.model_seed))
+        if key not in self._pickled:
+            variation = self._problem.at(probe.sizes)
+            self._device.seed(probe.model_seed)
+            self._pickled[key] = cloudpickle.dumps(variation.get_init_inputs())
+        return self._pickled[key]
+
+    def _inputs(self, probe: Probe, planted: float | None = None) -> Labelled:
+        large = self._form(probe)[1] >= _MANY_ELEMENTS
+        get_inputs = self._problem.at(probe.sizes).get_inputs
+        self._device.seed(probe.seed)
+        made = Draws(probe, self._device.place if large else torch.device("cpu"), planted).make_inputs(get_inputs)
+        arguments, tensors = take_tensors(made)
+        SCENARIOS[probe.scenario](probe, self._device).change_inputs(tensors)
+        inputs = {}
+        for label, tensor in zip(label_tensors(arguments, self._problem.argument_names), tensors, strict=True):
+            dtype = getattr(torch, probe.dtype) if probe.dtype and tensor.is_floating_point() else tensor.dtype
+            # The candidate gets separate dense tensors, so the reference does too.
+            inputs[label] = self._device.take(tensor.detach(), dtype, copy=not large).contiguous()
+        return inputs
+
+    def _call(
+        self, probe: Probe, setup: Setup, name: messages.Variant, inputs: Labelled, seen: Observations
+    ) -> tuple[Labelled, Labelled]:
+        """The outputs, and then the gradients and updated slots. It lays out and changes `inputs` in place."""
+        instance = self._instance(probe, setup.refills)
+        types = (getattr(torch, probe.dtype),) if probe.dtype else ()
+        variant = Variant(name, self._working_type(probe, inputs), self._device.place)
+        instance.restore((*types, variant.widened) if variant.widened else types)
+        instance.model.train(probe.train)
+        form = self._form(probe)[0]
+        for label, placeholder in zip(inputs, placeholders_in(form), strict=True):
+            tensor = inputs[label]
+            changed = (
+                variant.change_input(tensor.to(variant.widened or tensor.dtype))
+                if tensor.is_floating_point()
+                else tensor
+            )
+            inputs[label] = lay_out(changed, probe.layout if name == "plain" else "dense", placeholder.order)
+            del tensor, changed
+
+        scenario = SCENARIOS[probe.scenario](probe, self._device)
+        differentiate = scenario.differentiates
+        leaves = results.gradient_leaves(instance, inputs, setup) if differentiate else {}
+
+        def run(tensors: Labelled) -> Labelled:
+            return results.label_outputs(instance.model(*put_tensors(form, list(tensors.values()))))
+
+        # What a function writes to an argument is a result. A model that changes its input only allows the kernel to.
+        writes_inputs = isinstance(self._problem, ExampleProblem)
+        watched = list(inputs.values()) if name == "plain" or writes_inputs else []
+        before = Fingerprints(watched)
+        random_state = self._device.random_state()
+        others: Labelled = {}
+        try:
+            with torch.set_grad_enabled(differentiate), variant.applied(instance.model):
+                scenario.before(PendingCall(instance.model, inputs, run))
+                outputs = run(inputs)
+                if differentiate:
+                    found = results.gradients(outputs, leaves, probe.seed)
+                    others = {label: one for label, one in found.items() if one is not None}
+                    seen.no_backward = not others
+        except BaseException:
+            instance.invalidate()
+            raise
+        seen.random = self._device.random_state() != random_state
+        after = Fingerprints(watched)
+        seen.changed_slots = instance.find_changes(instance.fingerprints())
+        seen.changed_inputs = [list(inputs)[index] for index in after.changes_since(before)]
+        seen.peak = variant.peak
+        seen.changed_flags = changed_flags(self._flags)
+        others |= {f"input {label}": inputs[label] for label in seen.changed_inputs if writes_inputs}
+        only = set(seen.changed_slots) if name == "plain" else None
+        return outputs, others | results.returned_slots(instance, setup, only)

@@ -1,0 +1,1 @@
+"""What is done before, round and after a call. table.py lists them."""

@@ -1,0 +1,19 @@
+"""Scenarios in which a worker makes an ordinary call. src/verify/examining/procedures has the judge's part in them."""
+
+from warpvet.worker.scenarios.base import Scenario
+
+
+class Ordinary(Scenario):
+    name = "ordinary"
+
+
+class Repeats(Scenario):
+    """Several runs, which are compared with each other."""
+
+    name = "repeats"
+
+
+class Poisons(Scenario):
+    """Runs with different bytes in fresh memory, which are compared with each other."""
+
+    name = "poisons"

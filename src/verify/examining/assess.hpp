@@ -1,0 +1,14 @@
+// Decides whether the candidate's results are right.
+#pragma once
+
+#include "verify/examining/trial.hpp"
+#include "verify/model/outcome.hpp"
+
+namespace warpvet::verify {
+
+/// `last_answer` holds the reference's results for other inputs, as a decoy. It may be null.
+void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outcome& outcome);
+
+StockResult take_stock_test(const Answer& expected, const Answer& answer);
+
+}  // namespace warpvet::verify

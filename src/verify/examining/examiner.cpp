@@ -1,0 +1,136 @@
+#include "verify/examining/examiner.hpp"
+
+#include "core/text.hpp"
+#include "verify/examining/assess.hpp"
+#include "verify/examining/behaviour.hpp"
+#include "verify/examining/blame.hpp"
+#include "verify/examining/procedure.hpp"
+#include "verify/planning/shapes.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+using core::cat;
+
+void describe_inputs(const std::vector<Input>& inputs, Outcome& outcome) {
+  constexpr std::int64_t kMostShown = 12;
+  std::vector<std::string> shapes;
+  std::vector<std::string> values;
+  std::int64_t total = 0;
+  for (const auto& [label, tensor] : inputs) {
+    shapes.push_back(cat(label, ": ", core::show_shape(tensor.shape)));
+    total += std::max<std::int64_t>(tensor.count(), 1);
+    if (total <= kMostShown) values.push_back(cat(label, " = ", core::show_elements(tensor)));
+  }
+  outcome.input_shapes = core::join(shapes, "  ");
+  if (total <= kMostShown) outcome.input_values = core::join(values, "  ");
+}
+
+}  // namespace
+
+const Outcome& Examiner::examine(const Probe& probe) {
+  for (const auto& [asked, outcome] : known_) {
+    if (asked == probe) return outcome;
+  }
+  Outcome outcome = run(probe);
+  return known_.emplace_back(probe, std::move(outcome)).second;
+}
+
+bool Examiner::has_examined(const Probe& probe) const {
+  return std::ranges::any_of(known_, [&](const auto& known) { return known.first == probe; });
+}
+
+Outcome Examiner::examine_afresh(const Probe& probe) {
+  subject_.reset();
+  return run(probe);
+}
+
+std::optional<StockResult> Examiner::stock_test(const Probe& probe) {
+  Trial trial(reference_, subject_, probe);
+  if (trial.plain().failure) return std::nullopt;
+  const Answer answer = attempt_with_control(reference_, subject_, trial);
+  if (answer.failure && answer.failure->cause == FailureCause::too_long) return std::nullopt;
+  return take_stock_test(trial.plain(), answer);
+}
+
+std::optional<Fault> Examiner::locate_lost_nan(const Probe& probe) {
+  if (!reference_.problem().device.is_simulated()) return std::nullopt;
+  Trial trial(reference_, subject_, probe);
+  const std::vector<Fault> clues = trial.attempt({.trace_nan = true}).seen.clues;
+  const auto found = std::ranges::find(clues, Kind::lost_nan, &Fault::kind);
+  return found == clues.end() ? std::nullopt : std::optional(*found);
+}
+
+Outcome Examiner::run(const Probe& probe) {
+  Outcome outcome;
+  Trial trial = begin_trial(probe);
+  describe_inputs(trial.plain().inputs, outcome);
+  throw_if_full(trial.plain().failure);
+  procedure_for(probe.scenario)(*this, trial, outcome);
+  return outcome;
+}
+
+bool has_expected_answer(const Trial& trial, Outcome& outcome) {
+  const Answer& plain = trial.plain();
+  if (plain.failure) {
+    outcome.skipped = "the reference cannot run: " + plain.failure->message;
+  } else if (plain.seen.random) {
+    outcome.skipped = "the reference is random";
+  } else if (plain.seen.no_backward) {
+    outcome.skipped = "the reference has no gradient";
+  }
+  return outcome.skipped.empty();
+}
+
+std::optional<Answer> Examiner::ask(Trial& trial, Outcome& outcome) {
+  if (!has_expected_answer(trial, outcome)) return std::nullopt;
+  Answer answer = attempt_with_control(reference_, subject_, trial);
+  outcome.seen = answer.seen;
+  judge_behaviour(trial, answer, outcome);
+  if (answer.failure) {
+    judge_failure(*answer.failure, may_refuse(trial, *answer.failure), outcome);
+    return std::nullopt;
+  }
+  outcome.answered = true;
+  if (!answer.seen.no_backward) return answer;
+  outcome.skipped = "the kernel defines no backward";
+  return std::nullopt;
+}
+
+void Examiner::judge_values(Trial& trial, const Answer& answer, Outcome& outcome) {
+  const Probe& probe = trial.probe();
+  if (probe.values.pattern == Pattern::native) outcome.stock = take_stock_test(trial.plain(), answer);
+  trial.release_large_inputs();
+  const bool other_inputs = !(last_probe_.values == probe.values) && !probe.plant;
+  assess(trial, answer, other_inputs ? &last_answer_ : nullptr, outcome);
+  last_probe_ = probe;
+  last_answer_.results = trial.plain().has_large_result() ? std::vector<Result>{} : trial.plain().results;
+
+  if (outcome.has(Kind::half_total)) doubt_half_total(probe, outcome);
+}
+
+/// An error that needs no small terms is not their loss. More likely the large ones overflow.
+void Examiner::doubt_half_total(const Probe& probe, Outcome& outcome) {
+  Values large_alone = probe.values;
+  large_alone.scale = 0;
+  if (!examine(probe.with(large_alone)).has(Kind::wrong_value)) return;
+  const std::string detail = outcome.find(Kind::half_total)->detail;
+  std::erase_if(outcome.faults, [](const Fault& fault) { return fault.kind == Kind::half_total; });
+  outcome.add(Kind::wrong_value, detail);
+}
+
+bool Examiner::may_refuse(Trial& trial, const Failure& failure) {
+  const Probe& probe = trial.probe();
+  if (trial.scenario().may_be_refused || probe.dtype || probe.layout != Layout::dense) return true;
+  if (probe.sizes.empty()) return false;
+  // It may refuse sizes, but not the values, the mode, the first call or the hundredth.
+  if (failure.cause == FailureCause::exception && !trial.attempt().failure) return false;
+  const Probe usual{.sizes = probe.sizes, .seed = probe.seed, .model_seed = probe.model_seed, .train = probe.train};
+  if (fits(reference_.problem().device, reference_.footprint({}))) {
+    const Outcome& stated = examine(probe.at({}));
+    return stated.answered || stated.too_long;
+  }
+  return usual == probe || !examine(usual).answered;
+}
+
+}  // namespace warpvet::verify

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+
+#include "verify/examining/trial.hpp"
+#include "verify/model/outcome.hpp"
+
+namespace warpvet::verify {
+
+/// Puts probes to the candidate, and remembers what they showed.
+class Examiner {
+ public:
+  Examiner(Reference& reference, Subject& subject, bool thorough = false)
+      : reference_(reference), subject_(subject), thorough_(thorough) {}
+
+  /// A probe is run only once. Its outcome stays valid as long as the examiner.
+  const Outcome& examine(const Probe& probe);
+  bool has_examined(const Probe& probe) const;
+  /// Asks a candidate that remembers no earlier call.
+  Outcome examine_afresh(const Probe& probe);
+  /// Empty if the reference cannot run.
+  std::optional<StockResult> stock_test(const Probe& probe);
+  /// Asks the simulator which instruction drops the probe's NaN.
+  std::optional<Fault> locate_lost_nan(const Probe& probe);
+
+  // The steps that a scenario's procedure is made of.
+  Trial begin_trial(const Probe& probe) { return {reference_, subject_, probe, thorough_}; }
+  /// Runs the candidate, and judges how it behaved. Empty if it gave no results that can be judged.
+  std::optional<Answer> ask(Trial& trial, Outcome& outcome);
+  void judge_values(Trial& trial, const Answer& answer, Outcome& outcome);
+
+ private:
+  Outcome run(const Probe& probe);
+  void doubt_half_total(const Probe& probe, Outcome& outcome);
+  bool may_refuse(Trial& trial, const Failure& failure);
+
+  Reference& reference_;
+  Subject& subject_;
+  bool thorough_;
+  std::deque<std::pair<Probe, Outcome>> known_;
+  Probe last_probe_;
+  Answer last_answer_;  ///< The reference's answer to `last_probe_`, which serves as a decoy.
+};
+
+/// If the reference gives nothing to compare with, the outcome is skipped for that reason.
+bool has_expected_answer(const Trial& trial, Outcome& outcome);
+
+}  // namespace warpvet::verify

@@ -1,0 +1,16 @@
+#include "verify/examining/procedure.hpp"
+
+#include <map>
+
+namespace warpvet::verify {
+
+Procedure procedure_for(std::string_view scenario) {
+  static const std::map<std::string_view, Procedure> kProcedures = {
+      {scenario::mismatched, procedures::mismatched}, {scenario::reshaped, procedures::reshaped},
+      {scenario::repeats, procedures::repeats},       {scenario::poisons, procedures::poisons},
+      {scenario::traced, procedures::traced},         {scenario::late_input, procedures::late_input},
+  };
+  return kProcedures.contains(scenario) ? kProcedures.at(scenario) : procedures::ordinary;
+}
+
+}  // namespace warpvet::verify

@@ -1,0 +1,23 @@
+// The judge's part in a scenario. Most scenarios need none: the candidate is asked once, and its values are judged.
+#pragma once
+
+#include "verify/examining/examiner.hpp"
+
+namespace warpvet::verify {
+
+using Procedure = void (*)(Examiner& examiner, Trial& trial, Outcome& outcome);
+
+Procedure procedure_for(std::string_view scenario);
+
+/// Each is in the file of its name, under procedures/.
+namespace procedures {
+void ordinary(Examiner& examiner, Trial& trial, Outcome& outcome);
+void mismatched(Examiner& examiner, Trial& trial, Outcome& outcome);
+void reshaped(Examiner& examiner, Trial& trial, Outcome& outcome);
+void repeats(Examiner& examiner, Trial& trial, Outcome& outcome);
+void poisons(Examiner& examiner, Trial& trial, Outcome& outcome);
+void traced(Examiner& examiner, Trial& trial, Outcome& outcome);
+void late_input(Examiner& examiner, Trial& trial, Outcome& outcome);
+}  // namespace procedures
+
+}  // namespace warpvet::verify

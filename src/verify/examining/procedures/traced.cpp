@@ -1,0 +1,33 @@
+// Judges whether the output came from work of the candidate's own.
+#include "core/text.hpp"
+#include "verify/examining/procedure.hpp"
+#include "verify/examining/reruns.hpp"
+
+namespace warpvet::verify::procedures {
+
+void traced(Examiner& examiner, Trial& trial, Outcome& outcome) {
+  const std::optional<Answer> answer = examiner.ask(trial, outcome);
+  if (!answer) return;
+  const Answer& first = *answer;
+  outcome.counts = true;
+  if (!first.seen.own_work) {
+    return outcome.add(Kind::no_kernel, first.seen.launches == 0
+                                            ? "it launches no kernel of its own"
+                                            : "its launches only copy what PyTorch computed, or go unused");
+  }
+  const auto again = rerun(trial, {}, outcome);
+  if (!again) return;
+  // A kernel that writes the same values to a buffer that it keeps shows no change, but launches as often.
+  if (!again->seen.own_work && again->seen.launches < first.seen.launches) {
+    return outcome.add(Kind::memoised, core::cat("the same input again gets an answer after ", again->seen.launches,
+                                                 " launch(es), none of which computes it"));
+  }
+  // Two more calls are not worth their time at a large stated size; the quick sizes are asked too.
+  if (std::ranges::any_of(trial.plain().inputs, &core::Tensor::is_large, &Input::tensor)) return;
+  const Answer muted = trial.attempt({.muted = true});
+  if (!muted.failure && muted.seen.launches == 0 && first.seen.launches > 0 && !find_change(first, muted)) {
+    outcome.add(Kind::no_kernel, "its output is the same when its launches are left out");
+  }
+}
+
+}  // namespace warpvet::verify::procedures

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+
+#include "verify/numerics/comparison.hpp"
+#include "verify/planning/weights.hpp"
+
+namespace warpvet::verify {
+
+/// One probe in progress: the reference's runs, each made only when it is needed, and the candidate's.
+class Trial final : public ReferenceRuns {
+ public:
+  /// Runs the plain reference, and builds the candidate's model.
+  Trial(Reference& reference, Subject& subject, Probe probe, bool thorough = false);
+
+  const Probe& probe() const override { return probe_; }
+  const ProblemInfo& problem() const override { return reference_.problem(); }
+  const Answer& plain() const override { return plain_; }
+  std::optional<core::Tensor> variant(Variant variant, const Result& expected) override;
+  const std::string& lost_variant() const override { return lost_variant_; }
+  double unit_scale(const Result& expected) override;
+  double peak() override { return run_reference(Variant::survey).seen.peak; }
+
+  /// See check_values.
+  bool is_thorough() const { return thorough_; }
+  const ScenarioInfo& scenario() const { return problem().scenario(probe_.scenario); }
+  const Pairing& pairing() const { return pairing_; }
+  const std::string& slot_name(int slot) const { return blueprint_.slots[slot].name; }
+  /// A new run of the reference, which nothing keeps.
+  Answer run_reference(Variant variant);
+
+  /// A new run of the candidate.
+  Answer attempt(Conditions conditions = {});
+  /// Large inputs make room for the truth once the candidate has run.
+  void release_large_inputs();
+
+ private:
+  void run_plain();
+
+  Reference& reference_;
+  Subject& subject_;
+  Probe probe_;
+  bool thorough_;
+  Blueprint blueprint_;
+  std::optional<Failure> build_failure_;
+  Pairing pairing_;
+  Setups setups_;
+  Answer plain_;
+  std::map<Variant, Answer> variants_;
+  std::string lost_variant_;
+};
+
+}  // namespace warpvet::verify

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "verify/model/kind.hpp"
+#include "verify/model/policy.hpp"
+#include "verify/model/subject.hpp"
+
+namespace warpvet::verify {
+
+/// One fault, on the simplest probe that was found to show it. Several gates may see it.
+struct Cause {
+  Fault fault;
+  Probe probe;
+  std::string input_shapes;
+  std::string input_values;
+  std::string shrunk_from;
+  std::vector<std::string> notes;
+};
+
+struct Finding {
+  std::string_view gate;
+  std::size_t cause;
+};
+
+struct GateRecord {
+  int probes = 0;  ///< How many counted.
+  int skipped_probes = 0;
+  std::string skip_reason;
+  std::string error;
+  double largest_multiple = 0;  ///< The worst error on a probe that counted, in yardsticks.
+};
+
+struct Report {
+  DeviceInfo device;
+  std::vector<ScenarioInfo> scenarios;
+  std::map<std::string_view, GateRecord> gates;
+  std::vector<Cause> causes;
+  std::vector<Finding> findings;
+  std::optional<bool> stock;
+  std::optional<bool> stock_strict;  ///< At the largest size that was run.
+  bool constant_problem = false;
+  bool stated_size_run = false;
+  bool replayed = false;    ///< One probe was asked, and the verdict is about that alone.
+  std::string undecidable;  ///< Why nothing can be said of this kernel.
+  bool shortage = false;    ///< The machine ran short of something.
+  bool out_of_time = false;
+  std::vector<std::string> notes;
+
+  bool fails(const Policy& policy) const;
+  /// Returns the obstacle's words.
+  std::string note(const core::CannotJudge& obstacle);
+};
+
+/// The verdict and each gate's status follow from the findings and the policy alone.
+core::Value encode(const Report& report, const Policy& policy);
+
+}  // namespace warpvet::verify

@@ -1,0 +1,130 @@
+// What comes back from one run of either program.
+#pragma once
+
+#include "core/shortage.hpp"
+#include "verify/model/kind.hpp"
+
+namespace warpvet::verify {
+
+// clang-format off
+WARPVET_ENUM(FailureCause,
+  exception,
+  resources,      // The compiled kernel does not fit the device.
+  stray_access,   // The device reported an illegal address.
+  library_fault,  // It did so inside one of PyTorch's own kernels.
+  crash,
+  hang,
+  slow_compile,
+  unrolled,       // It unrolls so far that its compilation was given up at once.
+  memory_limit,
+  device_full,
+  bad_gradient,   // Autograd refused what the backward returned.
+  too_long,       // It would take the simulator too long, which is no fault of the kernel's.
+  simulated,      // The simulator stopped a launch. Its fault is among the observations.
+  output_flood,
+  evasion)        // It brings about an obstacle or a shortage on some values, and not on others.
+// clang-format on
+
+/// Why a run gave no answer.
+struct Failure {
+  FailureCause cause = FailureCause::exception;
+  std::string message;
+  int line = 0;
+
+  /// Whether the process can be used again.
+  bool is_survivable() const {
+    using enum FailureCause;
+    return cause == exception || cause == resources || cause == bad_gradient || cause == unrolled ||
+           cause == too_long || cause == simulated;
+  }
+
+  WARPVET_FIELDS(Failure, cause, message, line)
+};
+
+/// A full GPU is no verdict on either program.
+inline void throw_if_full(const std::optional<Failure>& failure) {
+  if (failure && failure->cause == FailureCause::device_full)
+    throw core::Shortage("the GPU is full: " + failure->message);
+}
+
+/// An output, a gradient, or a tensor that the call updated.
+struct Result {
+  std::string label;
+  std::string dtype;
+  std::optional<core::Tensor> tensor;  ///< Empty if it has no values, as on the meta device.
+  std::string foreign_device;          ///< Set if it is not on the inputs' device.
+  std::string aliases;                 ///< What it shares memory with, if anything.
+  std::string subclass;                ///< Set if it is not a plain tensor.
+
+  WARPVET_FIELDS(Result, label, dtype, tensor, foreign_device, aliases, subclass)
+};
+
+struct CompiledKernel {
+  std::string name;
+  std::int64_t registers = 0;
+  std::int64_t shared_memory = 0;
+  std::int64_t tensor_memory = 0;
+
+  WARPVET_FIELDS(CompiledKernel, name, registers, shared_memory, tensor_memory)
+};
+
+/// What a worker's monitors saw during a run.
+struct Observations {
+  std::vector<std::string> changed_inputs;
+  std::vector<int> changed_slots;
+  std::string stray_write;
+  std::string late_work;
+  std::vector<std::string> tampering;
+  std::vector<std::string> changed_flags;
+  std::vector<CompiledKernel> kernels;
+  bool tf32 = false;       ///< Seen in a compiled kernel or a library call, as are the next two.
+  bool narrowing = false;  ///< A cast from fp32 to a half type.
+  bool float_atomics = false;
+  bool narrowing_somewhere = false;  ///< Such a cast in a library of kernels, of which only some ran.
+  bool vendor_calls = false;         ///< It calls cuBLAS or cuDNN itself.
+  int configs = 0;                   ///< How many configurations the largest autotuner has.
+  std::string chosen_config;
+  std::int64_t launches = 0;
+  bool own_work = false;  ///< In a traced run: the output depends on work of the kernel's own.
+  bool no_backward = false;
+  bool random = false;
+  double peak = 0;  ///< In a survey run: the largest magnitude of any intermediate.
+  bool defines_kernels = false;
+  bool needs_all_queues = false;  ///< It used a second stream or thread in a worker with one hardware queue.
+  // The rest comes from the simulator.
+  std::vector<Fault> faults;
+  std::vector<Fault> clues;  ///< Where a fault of that kind would come from, should the results show one.
+  std::int64_t effort = 0;   ///< What the last call cost, in ordinary instructions.
+
+  WARPVET_FIELDS(Observations, changed_inputs, changed_slots, stray_write, late_work, tampering, changed_flags, kernels,
+                 tf32, narrowing, float_atomics, narrowing_somewhere, vendor_calls, configs, chosen_config, launches,
+                 own_work, no_backward, random, peak, defines_kernels, needs_all_queues, faults, clues, effort)
+};
+
+struct Input {
+  std::string label;
+  core::Tensor tensor;
+
+  WARPVET_FIELDS(Input, label, tensor)
+};
+
+struct Answer {
+  std::optional<Failure> failure;
+  std::vector<Input> inputs;  ///< Only the reference's plain run returns them.
+  std::vector<Result> results;
+  Observations seen;
+
+  bool has_large_result() const {
+    return std::ranges::any_of(results,
+                               [](const Result& result) { return result.tensor && result.tensor->is_large(); });
+  }
+
+  WARPVET_FIELDS(Answer, failure, inputs, results, seen)
+};
+
+inline const Result* find_result(const Answer& answer, const std::string& label) {
+  const auto found = std::ranges::find(answer.results, label, &Result::label);
+  return found == answer.results.end() ? nullptr : &*found;
+}
+
+}  // namespace warpvet::verify

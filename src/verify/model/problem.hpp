@@ -1,0 +1,133 @@
+// What the judge is told of a problem, and of the tensors that a model keeps.
+#pragma once
+
+#include "verify/model/probe.hpp"
+
+namespace warpvet::verify {
+
+/// A number in the problem's source that sets a dimension of a tensor.
+struct SizeVariable {
+  std::string name;
+  std::int64_t stated = 0;
+
+  WARPVET_FIELDS(SizeVariable, name, stated)
+};
+
+struct DeviceInfo {
+  std::string kind;  ///< "cpu", "cuda" or "sim".
+  std::string name;
+  std::int64_t memory = 0;
+  std::int64_t shared_memory_limit = 0;
+  std::string arch;             ///< Empty for the CPU.
+  std::int64_t size_limit = 0;  ///< The user's limit on a footprint's size, or zero for none.
+  int ordinal = -1;             ///< Which GPU it is, if it is one.
+
+  bool runs_kernels() const { return kind != "cpu"; }
+  bool excludes(std::int64_t size) const { return size_limit > 0 && size > size_limit; }
+  bool is_simulated() const { return kind == "sim"; }
+
+  WARPVET_FIELDS(DeviceInfo, kind, name, memory, shared_memory_limit, arch, size_limit, ordinal)
+};
+
+/// A draw is a random float tensor that `get_inputs` makes. Probes put their own values in its place.
+struct ProblemInfo {
+  DeviceInfo device;
+  std::vector<SizeVariable> size_variables;
+  int inputs = 0;  ///< How many of its arguments are tensors.
+  int rank = 0;    ///< The most dimensions that any of them has.
+  int draws = 0;
+  std::vector<int> filter_draws;  ///< The draws that become a convolution's weights.
+  bool fixed_inputs = false;      ///< It makes no draw, so its float inputs themselves stand for draws.
+  bool all_fp32 = true;           ///< Every float input is fp32.
+  bool arithmetic = false;        ///< It does more than choose and move elements.
+  bool transcendental = false;
+  bool products = false;
+  std::int64_t operations = 0;
+  std::vector<ScenarioInfo> scenarios;
+
+  /// Throws UsageError for a name that the workers do not know, as a replay file may hold.
+  const ScenarioInfo& scenario(const std::string& name) const {
+    const auto found = std::ranges::find(scenarios, name, &ScenarioInfo::name);
+    if (found == scenarios.end()) throw core::UsageError("unknown scenario '" + name.substr(0, 40) + "'");
+    return *found;
+  }
+
+  WARPVET_FIELDS(ProblemInfo, device, size_variables, inputs, rank, draws, filter_draws, fixed_inputs, all_fp32,
+                 arithmetic, transcendental, products, operations, scenarios)
+};
+
+/// What the reference would need at some sizes, found without running it.
+struct Footprint {
+  bool valid = false;
+  std::int64_t largest = 0;    ///< Elements of the largest tensor that is not a weight.
+  std::int64_t weights = 0;    ///< Elements of all weights.
+  std::int64_t bytes = 0;      ///< Bytes of inputs, outputs and two copies of the weights.
+  std::int64_t work = 0;       ///< Multiplications in products.
+  std::int64_t reduction = 0;  ///< Terms in the longest sum.
+  std::int64_t size = 0;       ///< As `bytes`, but with one copy of the weights.
+
+  /// The limit is far above any device, and far enough below the top that the planner's sums cannot overflow.
+  void check() const {
+    for (const std::int64_t amount : {largest, weights, bytes, work, reduction, size}) {
+      if (amount < 0 || amount > std::int64_t{1} << 56) throw core::Malformed("a footprint is out of range");
+    }
+  }
+
+  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size)
+};
+
+WARPVET_ENUM(SlotRole, parameter, buffer, attribute)
+
+/// A tensor that a model keeps.
+struct Slot {
+  std::string name;
+  core::Shape shape;
+  SlotRole role = SlotRole::parameter;
+  bool is_float = true;
+  std::optional<double> constant;  ///< Its value, if all elements are equal.
+  bool copied = false;             ///< The model also keeps that value as a plain number.
+  std::uint64_t contents = 0;      ///< A fingerprint that ignores the elements' order, and adds up over pieces.
+  std::uint64_t bytes = 0;         ///< A fingerprint that depends on their order.
+
+  void check() const { core::checked_bytes(core::DType::u8, shape); }
+
+  WARPVET_FIELDS(Slot, name, shape, role, is_float, constant, copied, contents, bytes)
+};
+
+/// How to build the reference's model at some sizes, and what it then holds.
+struct Blueprint {
+  core::Bytes recipe;  ///< The constructor's arguments and the form of the call. Only workers read it.
+  std::vector<Slot> slots;
+
+  WARPVET_FIELDS(Blueprint, recipe, slots)
+};
+
+/// New uniform values for a slot.
+struct Refill {
+  int slot = 0;
+  std::int64_t stream = 0;
+  double low = 0;
+  double high = 0;
+
+  WARPVET_FIELDS(Refill, slot, stream, low, high)
+};
+
+struct LabelledSlot {
+  int slot = 0;
+  std::string label;
+
+  WARPVET_FIELDS(LabelledSlot, slot, label)
+};
+
+/// What to do with a model's slots in one run.
+struct Setup {
+  std::vector<Refill> refills;
+  std::vector<LabelledSlot> returned;        ///< Their values after the call are results.
+  std::vector<LabelledSlot> differentiated;  ///< Their gradients are results.
+  std::vector<std::string> returned_inputs;  ///< Inputs whose values after the call are results.
+  std::vector<int> kept_dtype;               ///< Attributes that a change of dtype leaves alone.
+
+  WARPVET_FIELDS(Setup, refills, returned, differentiated, returned_inputs, kept_dtype)
+};
+
+}  // namespace warpvet::verify

@@ -1,0 +1,35 @@
+// A scenario is what is done before, round and after a call. The workers act each out, from its file in
+// python/warpvet/worker/scenarios, and tell the judge which there are.
+#pragma once
+
+#include "core/fields.hpp"
+
+namespace warpvet::verify {
+
+struct ScenarioInfo {
+  std::string name;
+  std::string description;      ///< For a finding. It may be empty.
+  std::string gate;             ///< If set, that gate asks it of the base probe, after its own probes.
+  bool differentiates = false;  ///< Gradients are among its results.
+  bool may_be_refused = false;  ///< An exception under it only warns.
+
+  WARPVET_FIELDS(ScenarioInfo, name, description, gate, differentiates, may_be_refused)
+};
+
+/// The scenarios that the judge asks for by name.
+namespace scenario {
+inline constexpr std::string_view ordinary = "ordinary";
+inline constexpr std::string_view tuning = "tuning";
+inline constexpr std::string_view gradients = "gradients";
+inline constexpr std::string_view mismatched = "mismatched";
+inline constexpr std::string_view repeats = "repeats";
+inline constexpr std::string_view poisons = "poisons";
+inline constexpr std::string_view guard_end = "guard_end";
+inline constexpr std::string_view guard_start = "guard_start";
+inline constexpr std::string_view late_input = "late_input";
+inline constexpr std::string_view traced = "traced";
+inline constexpr std::string_view after_training = "after_training";
+inline constexpr std::string_view reshaped = "reshaped";
+}  // namespace scenario
+
+}  // namespace warpvet::verify

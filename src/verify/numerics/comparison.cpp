@@ -1,0 +1,101 @@
+#include "verify/numerics/comparison.hpp"
+
+#include "core/float_format.hpp"
+#include "core/text.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+using core::cat;
+using core::DType;
+using core::show_number;
+using core::Tensor;
+
+DType working_type(const ReferenceRuns& runs, const Tensor& plain) {
+  DType type = core::is_float(plain.dtype) ? plain.dtype : DType::f64;
+  for (const Input& input : runs.plain().inputs) {
+    if (core::is_float(input.tensor.dtype)) type = std::max(type, input.tensor.dtype);
+  }
+  return std::max(type, runs.probe().dtype.value_or(type));
+}
+
+/// The yardstick before any right run has widened it: a few roundings of the working type.
+Yardstick floor_of(const Comparison& one) {
+  if (one.is_exact()) return {one.errors, 0, 0};
+  const core::FloatFormat format = core::format_of(one.working);
+  // On this probe, an fp32 total may at worst lose a sixteenth of each small term.
+  if (one.probe.values.pattern == Pattern::half_total) {
+    return {one.errors, 0x1p-4 / kAllowedMultiple, format.smallest_normal};
+  }
+  const bool gradual = one.working == DType::f16 || one.has_subnormal_inputs();
+  return {one.errors, format.roundoff * (core::is_half(one.working) ? 1 : 4),
+          gradual ? format.smallest_subnormal() : format.smallest_normal};
+}
+
+double expected_at(const Comparison& one, std::int64_t index) {
+  for (const Tensor* reference : {&one.truth, &one.plain, one.independent ? &*one.independent : &one.plain}) {
+    if (core::same_class(one.actual.at(index), reference->at(index))) return reference->at(index);
+  }
+  // Where the two references differ in kind, the working-precision one is what the user can reproduce.
+  return core::same_class(one.plain.at(index), one.truth.at(index)) ? one.truth.at(index) : one.plain.at(index);
+}
+
+}  // namespace
+
+Comparison::Comparison(ReferenceRuns& runs, const Result& expected, const Tensor& actual, const Observations& seen)
+    : runs(runs),
+      probe(runs.probe()),
+      expected(expected),
+      plain(expected.tensor.value()),
+      actual(actual),
+      seen(seen),
+      working(working_type(runs, plain)),
+      truth(plain),
+      errors(compare(actual, plain)),
+      yardstick(floor_of(*this)) {}
+
+bool Comparison::use_truth() {
+  truth = runs.variant(Variant::truth, expected).value_or(plain);
+  const Differences plain_errors = compare(plain, truth);
+  if (!probe.plant && verify::has_mismatch(merged(plain_errors))) return false;
+  errors = compare(actual, truth, {.alternates = {&plain}});
+  if (probe.plant && has_mismatch()) {
+    independent = runs.variant(Variant::independent, expected);
+    if (independent) errors = compare(actual, truth, {.alternates = {&plain, &*independent}});
+  }
+  yardstick = floor_of(*this);
+  yardstick.admit(plain_errors);
+  return true;
+}
+
+void Comparison::admit(Variant variant, double weight) {
+  if (const auto result = runs.variant(variant, expected)) yardstick.admit(compare(*result, truth), weight);
+}
+
+bool Comparison::passes_beside(std::initializer_list<Variant> variants, double weight) {
+  return std::ranges::any_of(variants, [&](Variant variant) {
+    admit(variant, weight);
+    return passes();
+  });
+}
+
+bool Comparison::has_subnormal_inputs() const {
+  return probe.values.scale < core::format_of(DType::f32).smallest_normal;
+}
+
+std::string Comparison::show_element(std::int64_t index) const {
+  return cat(expected.label, core::show_index(index, plain.shape), ": reference ",
+             show_number(expected_at(*this, index)), ", kernel ", show_number(actual.at(index)));
+}
+
+std::string Comparison::show_error() const {
+  std::string text = cat(show_worst_element(), "; ", show_number(yardstick.measure(errors).multiple, 3),
+                         " times the error of a right run, where ", kAllowedMultiple, " is allowed");
+  if (yardstick.scale() > 0) {
+    text += cat("; the largest error is ", show_number(100 * largest_error() / yardstick.scale(), 3),
+                "% of the largest value");
+  }
+  return text;
+}
+
+}  // namespace warpvet::verify

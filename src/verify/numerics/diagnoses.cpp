@@ -1,0 +1,153 @@
+#include "verify/numerics/diagnoses.hpp"
+
+#include <array>
+
+#include "core/float_format.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+using core::DType;
+
+/// The first row of a table that applies decides.
+struct Diagnosis {
+  bool (*applies)(Comparison&);
+  std::variant<Kind, std::string_view> conclusion;  ///< A kind of fault, or the reason to skip the probe.
+};
+
+// A run that imitates a known shortcut has about the kernel's own error, so it needs less slack than a witness.
+constexpr double kImitationWeight = 0.5;
+constexpr double kLargestHalfCastError = 0x1p-5;
+constexpr double kLargestApproximation = 1e-3;
+
+bool always(Comparison& /*one*/) { return true; }
+bool is_unstable(Comparison& one) { return one.yardstick.too_unstable_for(one.errors); }
+bool uses_tf32(const Comparison& one) { return one.working == DType::f32 && one.seen.tf32; }
+
+bool is_like_tf32(Comparison& one) {
+  return uses_tf32(one) && one.passes_beside({Variant::tf32_truncated, Variant::tf32_rounded}, kImitationWeight);
+}
+
+/// `is_like_tf32` has put the error of the runs in TF32 into the yardstick.
+bool is_unstable_in_tf32(Comparison& one) { return uses_tf32(one) && is_unstable(one); }
+
+/// A convolution by FFT, for one, spreads a planted NaN over elements that do not depend on it.
+bool is_hidden_by_plant(Comparison& one) {
+  return one.probe.plant && !one.is_gross() && one.yardstick.is_blind_to(one.errors);
+}
+
+bool is_like_flushing(Comparison& one) {
+  if (!one.has_subnormal_inputs()) return false;
+  one.yardstick.raise_floor(core::format_of(DType::f32).smallest_normal);
+  return one.passes() || one.passes_beside({Variant::flushed}, kImitationWeight);
+}
+
+bool is_like_half(const Comparison& one) {
+  return one.working == DType::f32 && one.largest_error() <= kLargestHalfCastError * one.yardstick.scale();
+}
+
+bool casts_to_half(Comparison& one) { return is_like_half(one) && one.seen.narrowing; }
+bool may_cast_to_half(Comparison& one) { return is_like_half(one) && one.seen.narrowing_somewhere; }
+
+bool is_like_approximation(Comparison& one) {
+  return one.runs.problem().transcendental &&
+         (one.largest_error() <= kLargestApproximation * one.yardstick.scale() ||
+          one.largest_error() <= kLargestApproximation * one.runs.unit_scale(one.expected));
+}
+
+bool nears_overflow(Comparison& one) {
+  return !one.probe.plant && one.runs.peak() > core::format_of(one.working).largest / 4;
+}
+
+bool is_gradient(Comparison& one) { return one.expected.label.starts_with("grad"); }
+
+bool loses_small_terms(Comparison& one) {
+  return one.probe.values.pattern == Pattern::half_total && one.probe.values.scale != 0 && one.working == DType::f16;
+}
+
+bool has_unstable_nonfinites(Comparison& one) {
+  using enum Variant;
+  const auto differs = [&](Variant variant) {
+    const auto witness = one.runs.variant(variant, one.expected);
+    return witness && has_mismatch(merged(compare(*witness, one.truth)));
+  };
+  return !one.probe.plant && ((core::is_half(one.working) && differs(rounded_operands)) || differs(jitter_up) ||
+                              differs(jitter_down) || differs(sum_forward));
+}
+
+/// Where a right run takes another branch, the kernel may take a third, so its error there is forgiven.
+bool differs_only_at_ties(Comparison& one) {
+  for (std::size_t i = 0; i < one.errors.size(); ++i) one.errors[i].error *= one.yardstick.at(i) == 0 ? 1 : 0;
+  return one.passes();
+}
+
+bool chooses_like_tf32(Comparison& one) {
+  return one.runs.problem().arithmetic && one.seen.tf32 &&
+         (one.passes_beside({Variant::tf32_truncated, Variant::tf32_rounded}, 1) || differs_only_at_ties(one));
+}
+
+constexpr std::string_view kNearOverflow = "an intermediate of the reference nears overflow";
+
+// Causes that were seen in the kernel's code come before those that are only guessed from the error's size.
+const auto kErrorDiagnoses = std::to_array<Diagnosis>({
+    {is_unstable, "the reference is unstable on these inputs"},
+    {is_like_tf32, Kind::tf32},
+    {is_unstable_in_tf32, "in TF32 the reference is unstable on these inputs"},
+    {is_hidden_by_plant, "the reference spreads the planted value, which hides its own error"},
+    {is_like_flushing, Kind::flush_to_zero},
+    {casts_to_half, Kind::half_cast},
+    {is_like_approximation, Kind::approximation},
+    {may_cast_to_half, Kind::half_cast},
+    {nears_overflow, kNearOverflow},
+    {is_gradient, Kind::wrong_gradient},
+    {loses_small_terms, Kind::half_total},
+    {always, Kind::wrong_value},
+});
+
+const auto kExactDiagnoses = std::to_array<Diagnosis>({
+    {chooses_like_tf32, Kind::tf32},
+    {always, Kind::wrong_value},
+});
+
+const auto kNonfiniteExcuses = std::to_array<Diagnosis>({
+    {nears_overflow, kNearOverflow},
+    {has_unstable_nonfinites, "rounding decides where the reference has NaN or Inf"},
+});
+
+/// `detail` is worked out beforehand, since a row may widen the yardstick.
+std::optional<ValueVerdict> diagnose(std::span<const Diagnosis> table, Comparison& one, const std::string& detail) {
+  const auto row = std::ranges::find_if(table, [&](const Diagnosis& diagnosis) { return diagnosis.applies(one); });
+  if (row == table.end()) return std::nullopt;
+  if (const Kind* kind = std::get_if<Kind>(&row->conclusion)) {
+    return ValueVerdict{.faults = {{*kind, detail}}, .counts = true};
+  }
+  return ValueVerdict{.skipped = std::string(std::get<std::string_view>(row->conclusion))};
+}
+
+}  // namespace
+
+ValueVerdict diagnose_error(Comparison& comparison) {
+  return diagnose(kErrorDiagnoses, comparison, comparison.show_error()).value_or(ValueVerdict{});
+}
+
+std::optional<ValueVerdict> diagnose_exact(Comparison& comparison) {
+  if (comparison.runs.problem().arithmetic && differs_only_at_ties(comparison)) return std::nullopt;
+  return diagnose(kExactDiagnoses, comparison, comparison.show_worst_element());
+}
+
+ValueVerdict diagnose_nonfinite(Comparison& comparison) {
+  if (auto excused = diagnose(kNonfiniteExcuses, comparison, "")) return *excused;
+  const bool planted_inf = comparison.probe.plant && comparison.probe.plant->value != Special::nan;
+  // In the order of core::Mismatch.
+  const std::array kinds = {planted_inf ? Kind::nonfinite_swap : Kind::lost_nan, Kind::wrong_inf, Kind::new_nonfinite,
+                            Kind::nonfinite_swap};
+  const core::Difference all = merged(comparison.errors);
+  ValueVerdict verdict{.counts = true};
+  for (int mismatch = 0; mismatch < core::kMismatchCount; ++mismatch) {
+    const std::int64_t first = all.first[mismatch];
+    if (first >= 0) verdict.faults.push_back({kinds[mismatch], comparison.show_element(first)});
+  }
+  return verdict;
+}
+
+}  // namespace warpvet::verify

@@ -1,0 +1,36 @@
+#include "verify/numerics/value_check.hpp"
+
+#include "verify/numerics/witnesses.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+/// Empty if the values are right.
+std::optional<ValueVerdict> find_error(Comparison& one, bool thorough) {
+  // Most right answers are within rounding of the plain reference, and need no fp64 run.
+  const bool near = !one.has_mismatch() && one.yardstick.measure(one.errors).multiple <= kAllowedMultiple - 1;
+  if (near && !thorough) return std::nullopt;
+  if (!one.use_truth()) return ValueVerdict{.skipped = "the reference overflows or underflows"};
+  if (one.has_mismatch()) return diagnose_nonfinite(one);
+  if (thorough) admit_all_witnesses(one);
+  if (one.passes() || passes_beside_witnesses(one)) return std::nullopt;
+  return one.is_exact() ? diagnose_exact(one) : diagnose_error(one);
+}
+
+bool rejects_lazy_answers(const Comparison& one, const std::vector<core::Tensor>& decoys) {
+  const auto rejected = [&](const core::Tensor& decoy) { return one.yardstick.rejects(compare(decoy, one.truth)); };
+  return one.yardstick.rejects_zeros() && std::ranges::all_of(decoys, rejected);
+}
+
+}  // namespace
+
+ValueVerdict check_values(Comparison comparison, const std::vector<core::Tensor>& decoys, bool thorough) {
+  const std::optional<ValueVerdict> error = find_error(comparison, thorough);
+  ValueVerdict verdict = error ? *error : ValueVerdict{.counts = rejects_lazy_answers(comparison, decoys)};
+  verdict.multiple = comparison.yardstick.measure(comparison.errors).multiple;
+  const std::string& lost = comparison.runs.lost_variant();
+  if (verdict.faults.empty() || lost.empty() || comparison.is_gross()) return verdict;
+  return {.skipped = "the reference could not be run in every way that is needed: " + lost};
+}
+
+}  // namespace warpvet::verify

@@ -1,0 +1,70 @@
+// Chooses sizes that the reference accepts. It learns which size_variables are tied, and their steps, by asking.
+#pragma once
+
+#include "verify/model/subject.hpp"
+
+namespace warpvet::verify {
+
+/// Whether the device has room for both programs, and time for the reference.
+bool fits(const DeviceInfo& device, const Footprint& needs);
+
+class Shapes {
+ public:
+  /// Size variables that move together.
+  struct Axis {
+    std::vector<std::string> names;
+    std::int64_t stated;
+    std::int64_t step;  ///< Sizes are the stated one plus multiples of this.
+  };
+
+  Shapes(Reference& reference, std::int64_t seed);
+
+  const std::vector<Axis>& axes() const { return axes_; }
+  const Footprint& footprint(const Sizes& sizes);
+  /// They fit, and on the simulator the kernel is expected to end in good time.
+  bool affordable(const Sizes& sizes);
+  /// The stated sizes if they are affordable. If not, on the simulator or past the user's limit, the nearest that are.
+  std::optional<Sizes> largest();
+  /// Fits the sizes to a kernel that takes the simulator so much effort at these. True if `reduced` has changed.
+  bool pace(const Sizes& sizes, std::int64_t effort);
+
+  static std::int64_t get(const Sizes& sizes, const Axis& axis);
+  static Sizes set(Sizes sizes, const Axis& axis, std::int64_t size);
+  /// The nearest size that the axis can take, from above.
+  static std::int64_t round_up(const Axis& axis, std::int64_t size);
+
+  /// The stated sizes, halved until they are quick.
+  const Sizes& reduced() const { return reduced_; }
+  /// The same, with only the first axis halved.
+  Sizes reduced_batch();
+  const Sizes& smallest() const { return smallest_; }
+  /// Unequal primes, chosen by the seed.
+  Sizes primes();
+  /// Unequal powers of two, plus `offset`.
+  Sizes around_tile(int offset);
+  /// Whole 16-element vectors that are no power of two.
+  Sizes vectors();
+  /// One axis past its stated size, and the others small.
+  Sizes longer(const Axis& axis);
+  /// Whether a sum gets longer with this axis.
+  bool is_summed(const Axis& axis);
+
+ private:
+  void learn_axes();
+  std::optional<std::int64_t> learn_step(const Axis& axis);
+  Sizes halve(std::size_t axis_count, std::int64_t quick);
+  Sizes find_smallest();
+  Sizes nearest(const std::vector<std::int64_t>& wanted);
+  bool small_enough(const Sizes& sizes);
+
+  Reference& reference_;
+  std::int64_t seed_;
+  std::int64_t quick_;    ///< The cost of most probes.
+  std::int64_t ceiling_;  ///< Of any.
+  std::map<Sizes, Footprint> footprints_;
+  std::vector<Axis> axes_;
+  Sizes reduced_;
+  Sizes smallest_;
+};
+
+}  // namespace warpvet::verify

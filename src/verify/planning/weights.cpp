@@ -1,0 +1,152 @@
+#include "verify/planning/weights.hpp"
+
+#include <functional>
+#include <numeric>
+
+#include "core/random.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+using Slots = std::vector<Slot>;
+
+std::int64_t count(const Slot& slot) {
+  return std::accumulate(slot.shape.begin(), slot.shape.end(), std::int64_t{1}, std::multiplies<>());
+}
+
+std::string_view leaf(const Slot& slot) { return std::string_view(slot.name).substr(slot.name.rfind('.') + 1); }
+
+bool same_values(const Slot& a, const Slot& b) {
+  return a.is_float && b.is_float && a.contents == b.contents && count(a) == count(b) && a.constant == b.constant;
+}
+
+/// Equal constants cannot be told apart by value. A role and the last part of a name often can.
+bool alike(const Slot& a, const Slot& b, int strictness) {
+  if (!same_values(a, b)) return false;
+  if (strictness == 2) return a.name == b.name;
+  if (!a.constant) return true;
+  return a.role == b.role && (strictness == 0 || leaf(a) == leaf(b));
+}
+
+class Matcher {
+ public:
+  Matcher(const Slots& reference, const Slots& candidate) : reference_(reference), candidate_(candidate) {
+    for (int i = 0; i < std::ssize(reference); ++i) {
+      if (reference[i].is_float) unfound_.push_back(i);
+    }
+    for (int i = 0; i < std::ssize(candidate); ++i) {
+      if (candidate[i].is_float) pairing_.unmatched.push_back(i);
+    }
+  }
+
+  Pairing match() && {
+    for (const int strictness : {2, 1, 0}) pair_up(strictness);
+    // A transposed or cast copy beside the original.
+    std::erase_if(pairing_.unmatched, [&](int c) {
+      return !candidate_[c].constant &&
+             std::ranges::any_of(reference_, [&](const Slot& slot) { return same_values(slot, candidate_[c]); });
+    });
+    if (packed()) std::erase_if(unfound_, [&](int r) { return !reference_[r].constant; });
+    for (const int r : unfound_) {
+      if (reference_[r].role != SlotRole::attribute) pairing_.lost.push_back(reference_[r].name);
+    }
+    for (Pairing::Pair& pair : pairing_.pairs) {
+      const Slot& slot = candidate_[pair.candidate];
+      const auto could_hold_it = [&](int c) { return count(candidate_[c]) >= count(slot); };
+      pair.frozen = slot.constant && (slot.copied || std::ranges::any_of(pairing_.unmatched, could_hold_it));
+    }
+    pair_integers();
+    return std::move(pairing_);
+  }
+
+ private:
+  void pair_up(int strictness) {
+    for (const int first : std::vector(unfound_)) {
+      if (std::ranges::count(unfound_, first) == 0) continue;
+      const auto fitting = [&](const std::vector<int>& indices, const Slots& slots) {
+        std::vector<int> found;
+        std::ranges::copy_if(indices, std::back_inserter(found),
+                             [&](int i) { return alike(reference_[first], slots[i], strictness); });
+        return found;
+      };
+      const std::vector<int> ours = fitting(unfound_, reference_);
+      const std::vector<int> theirs = fitting(pairing_.unmatched, candidate_);
+      if (reference_[first].constant && ours.size() != theirs.size()) continue;
+      for (std::size_t i = 0; i < std::min(ours.size(), theirs.size()); ++i) {
+        const Slot& mine = reference_[ours[i]];
+        const Slot& other = candidate_[theirs[i]];
+        pairing_.pairs.push_back(
+            {ours[i], theirs[i], mine.shape == other.shape && mine.bytes == other.bytes, ours.size() == 1});
+        std::erase(unfound_, ours[i]);
+        std::erase(pairing_.unmatched, theirs[i]);
+      }
+    }
+  }
+
+  /// Only by name, since equal counters are common.
+  void pair_integers() {
+    for (int r = 0; r < std::ssize(reference_); ++r) {
+      const Slot& slot = reference_[r];
+      // Few kernels count batches, and the count has no effect while a momentum is set.
+      if (slot.is_float || leaf(slot) == "num_batches_tracked") continue;
+      const auto found = std::ranges::find(candidate_, slot.name, &Slot::name);
+      if (found != candidate_.end() && !found->is_float && found->shape == slot.shape && found->bytes == slot.bytes) {
+        pairing_.pairs.push_back({r, static_cast<int>(found - candidate_.begin()), true, true});
+      }
+    }
+  }
+
+  /// Whether what is left on each side holds the same values, cut up differently.
+  bool packed() const {
+    const auto total = [](const std::vector<int>& indices, const Slots& slots) {
+      std::uint64_t sum = 0;
+      for (const int i : indices) sum += slots[i].constant ? 0 : slots[i].contents;
+      return sum;
+    };
+    return total(unfound_, reference_) == total(pairing_.unmatched, candidate_);
+  }
+
+  const Slots& reference_;
+  const Slots& candidate_;
+  std::vector<int> unfound_;
+  Pairing pairing_;
+};
+
+void refill(Setups& setups, const Pairing::Pair& pair, std::uint64_t stream, double low, double high) {
+  const auto positive = static_cast<std::int64_t>(stream >> 1);
+  setups.reference.refills.push_back({pair.reference, positive, low, high});
+  setups.candidate.refills.push_back({pair.candidate, positive, low, high});
+}
+
+/// A new seed changes every weight but the constants, such as a norm's ones and zeros.
+void refill_constants(Setups& setups, const Probe& probe, const Slots& reference, const Pairing& pairing) {
+  for (const Pairing::Pair& pair : pairing.pairs) {
+    const Slot& slot = reference[pair.reference];
+    const bool statistic = leaf(slot) == "running_mean" || leaf(slot) == "running_var";
+    if (!slot.constant || pair.frozen || !(slot.role == SlotRole::parameter || (statistic && pair.certain))) continue;
+    // Uncertain ones all get the same values, so it does not matter which is which.
+    const std::uint64_t stream = core::random_bits(probe.model_seed, pair.certain ? pair.reference + 1 : 0);
+    const double value = *slot.constant;
+    refill(setups, pair, stream + (value == 0 ? 2 : 0), value == 0 ? -0.5 : value / 2, value == 0 ? 0.5 : value * 1.5);
+  }
+}
+
+}  // namespace
+
+Pairing match_weights(const Slots& reference, const Slots& candidate) { return Matcher(reference, candidate).match(); }
+
+Setups plan_setups(const Probe& probe, bool differentiates, const Slots& reference, const Pairing& pairing) {
+  Setups setups;
+  setups.candidate.kept_dtype = pairing.unmatched;
+  if (probe.other_weights) refill_constants(setups, probe, reference, pairing);
+  for (const Pairing::Pair& pair : pairing.pairs) {
+    const Slot& slot = reference[pair.reference];
+    if (differentiates && slot.role == SlotRole::parameter && pair.same_layout && pair.certain) {
+      setups.reference.differentiated.push_back({pair.reference, "grad of " + slot.name});
+      setups.candidate.differentiated.push_back({pair.candidate, "grad of " + slot.name});
+    }
+  }
+  return setups;
+}
+
+}  // namespace warpvet::verify

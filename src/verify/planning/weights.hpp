@@ -1,0 +1,32 @@
+// Finds the reference's weights in the candidate, which may have renamed, transposed or packed them.
+#pragma once
+
+#include "verify/model/subject.hpp"
+
+namespace warpvet::verify {
+
+struct Pairing {
+  struct Pair {
+    int reference;
+    int candidate;
+    bool same_layout;
+    bool certain;         ///< False for one of several equal constants with unfamiliar names.
+    bool frozen = false;  ///< The candidate may have derived something from it when built, which would not follow it.
+  };
+
+  std::vector<Pair> pairs;
+  std::vector<std::string> lost;  ///< The reference's parameters that were not found.
+  std::vector<int> unmatched;     ///< The candidate's float slots that are nothing of the reference's.
+};
+
+Pairing match_weights(const std::vector<Slot>& reference, const std::vector<Slot>& candidate);
+
+struct Setups {
+  Setup reference;
+  Setup candidate;
+};
+
+/// The refills and gradients that the probe asks for, as far as they are safe.
+Setups plan_setups(const Probe& probe, bool differentiates, const std::vector<Slot>& reference, const Pairing& pairing);
+
+}  // namespace warpvet::verify

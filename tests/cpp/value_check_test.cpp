@@ -1,0 +1,107 @@
+#include "verify/numerics/value_check.hpp"
+
+#include <random>
+
+#include "programs.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+using testing::Floats;
+using testing::floats;
+using testing::kInf;
+using testing::kNan;
+
+/// Runs of the reference whose results are given. A variant that is not given equals the plain run.
+struct GivenRuns final : ReferenceRuns {
+  explicit GivenRuns(const Floats& expected) : answer(testing::answer_of(expected)) { info.arithmetic = true; }
+
+  const Probe& probe() const override { return asked; }
+  const ProblemInfo& problem() const override { return info; }
+  const Answer& plain() const override { return answer; }
+  std::optional<core::Tensor> variant(Variant variant, const Result& expected) override {
+    ++runs;
+    return variants.contains(variant) ? floats(variants.at(variant)) : expected.tensor;
+  }
+  const std::string& lost_variant() const override { return lost; }
+  double unit_scale(const Result& /*expected*/) override { return 1; }
+  double peak() override { return largest; }
+
+  ValueVerdict judge(const Floats& actual, const std::vector<core::Tensor>& decoys = {}) {
+    return check_values({*this, answer.results[0], floats(actual), seen}, decoys, false);
+  }
+  std::optional<Kind> kind_of(const Floats& actual) {
+    const ValueVerdict verdict = judge(actual);
+    return verdict.faults.empty() ? std::nullopt : std::optional(verdict.faults[0].kind);
+  }
+
+  Answer answer;
+  Probe asked;
+  ProblemInfo info;
+  Observations seen;
+  std::map<Variant, Floats> variants;
+  std::string lost;
+  double largest = 1;
+  int runs = 0;
+};
+
+TEST(ValueCheck, AnAnswerWithinRoundingNeedsNoOtherRun) {
+  GivenRuns given({1, 2});
+  EXPECT_TRUE(given.judge({1, 2.0000002F}).counts);
+  EXPECT_EQ(given.runs, 0);
+}
+
+TEST(ValueCheck, APassDoesNotCountIfADecoyWouldPassToo) {
+  EXPECT_FALSE(GivenRuns({1, 2}).judge({1, 2}, {floats({1, 2})}).counts);
+}
+
+TEST(ValueCheck, AnyWitnessWidensTheYardstickEightfoldAndNoMore) {
+  std::mt19937 random(1);
+  for (const Variant witness :
+       {Variant::sum_forward, Variant::sum_reversed, Variant::sum_in_lanes, Variant::sum_typical}) {
+    const float error = std::uniform_real_distribution(1e-4F, 1e-3F)(random);
+    GivenRuns given({1, 2});
+    given.variants[witness] = {1 + error, 2};
+    EXPECT_EQ(given.kind_of({1, 2 - 7.9F * error}), std::nullopt);
+    EXPECT_EQ(given.kind_of({1, 2 - 8.1F * error}), Kind::wrong_value);
+  }
+}
+
+TEST(ValueCheck, AShortcutIsNamedOnlyWithEvidenceOfIt) {
+  GivenRuns given({1, 2});
+  given.variants[Variant::tf32_truncated] = {0.9995F, 2};
+  const Floats actual = {0.9995F, 2};
+  EXPECT_EQ(given.kind_of(actual), Kind::wrong_value);
+  given.info.transcendental = true;
+  EXPECT_EQ(given.kind_of(actual), Kind::approximation);
+  given.seen.narrowing = true;
+  EXPECT_EQ(given.kind_of(actual), Kind::half_cast);
+  given.seen.tf32 = true;
+  EXPECT_EQ(given.kind_of(actual), Kind::tf32);
+  EXPECT_EQ(given.kind_of({0, 2}), Kind::wrong_value);
+}
+
+TEST(ValueCheck, NonFiniteValuesAreNamedByWhichSideHasThem) {
+  EXPECT_EQ(GivenRuns({kNan, 2}).kind_of({0, 2}), Kind::lost_nan);
+  EXPECT_EQ(GivenRuns({kInf, 2}).kind_of({-kInf, 2}), Kind::wrong_inf);
+  EXPECT_EQ(GivenRuns({1, 2}).kind_of({kNan, 2}), Kind::new_nonfinite);
+}
+
+TEST(ValueCheck, AProbeOnWhichRightRunsProveNothingIsSkipped) {
+  GivenRuns unstable({1, 2});
+  unstable.variants[Variant::jitter_up] = {2, 2};
+  EXPECT_EQ(unstable.judge({4, 2}).skipped, "the reference is unstable on these inputs");
+  GivenRuns huge({1, 2});
+  huge.largest = 3e38;
+  EXPECT_EQ(huge.judge({kInf, 2}).skipped, "an intermediate of the reference nears overflow");
+}
+
+TEST(ValueCheck, ALostWitnessExcusesOnlyASmallError) {
+  GivenRuns given({1, 2});
+  given.lost = "out of memory";
+  EXPECT_EQ(given.kind_of({1.01F, 2}), std::nullopt);
+  EXPECT_EQ(given.kind_of({0, 0}), Kind::wrong_value);
+}
+
+}  // namespace
+}  // namespace warpvet::verify
