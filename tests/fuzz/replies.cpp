@@ -10,13 +10,16 @@ extern "C" std::size_t LLVMFuzzerMutate(char* data, std::size_t size, std::size_
 
 namespace {
 
-using namespace warpvet;
+namespace core = warpvet::core;
+namespace runner = warpvet::runner;
+namespace verify = warpvet::verify;
+using namespace warpvet::testing;
 using core::Value;
 
 /// One reply of each type, with something in each list that the judge reads.
 const std::vector<Value>& samples() {
   static const std::vector<Value> all = [] {
-    verify::Answer full = testing::answer_of({3, 6, testing::kNan});
+    verify::Answer full = answer_of({3, 6, kNan});
     full.seen = {.changed_inputs = {"x"}, .changed_slots = {0}, .kernels = {{"k"}}, .faults = {{}}, .clues = {{}}};
     const verify::Slot slot{.name = "w", .shape = {2, 3}, .constant = 1};
     std::vector<Value> made = {runner::wrap(full), runner::wrap(runner::Built{{slot, slot}})};
@@ -49,8 +52,8 @@ Value mutated(const Value& value, std::mt19937& random) {
 }
 
 void use(const verify::Answer& answer) {
-  testing::Tripling reference;
-  testing::Kernel kernel([&](const testing::Kernel::Call& /*call*/) { return answer; });
+  Tripling reference;
+  Kernel kernel([&](const Kernel::Call& /*call*/) { return answer; });
   verify::Examiner examiner(reference, kernel);
   for (const verify::ScenarioInfo& scenario : reference.info.scenarios) {
     examiner.examine({.sizes = {{"n", 3}}, .values = {core::Pattern::native}, .scenario = scenario.name});
