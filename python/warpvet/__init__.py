@@ -4,6 +4,7 @@ from warpvet._native import UsageError
 from warpvet.api import assert_conforms, check
 from warpvet.grading import reward
 from warpvet.report import Finding, Report
+from warpvet.testing.session import simulated_gpu
 
 __version__ = "0.1.0"
-__all__ = ["Finding", "Report", "UsageError", "assert_conforms", "check", "reward"]
+__all__ = ["Finding", "Report", "UsageError", "assert_conforms", "check", "reward", "simulated_gpu"]

@@ -8,6 +8,7 @@ from warpvet.judge import judge, judge_sources
 from warpvet.options import Options
 from warpvet.report import Report
 from warpvet.source import Source, read_text
+from warpvet.testing.default_device import with_default_device
 
 
 def check(problem: str | os.PathLike[str], kernel: str | os.PathLike[str], **options: Any) -> Report:
@@ -17,7 +18,7 @@ def check(problem: str | os.PathLike[str], kernel: str | os.PathLike[str], **opt
     max_size, time, fail_fast, pass_env and allow_read.
     A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
     """
-    settings = Options.of(options)
+    settings = Options.of(with_default_device(options))
     pair = formats.convert(read_text(problem, "problem"), read_text(kernel, "kernel"))
     return judge_sources(pair.problem, pair.kernel, settings)
 
@@ -37,6 +38,7 @@ def assert_conforms(
         if not callable(given):
             raise UsageError(f"the {role} must be callable, not {type(given).__name__}")
     arguments = list(example_inputs) if isinstance(example_inputs, list | tuple) else [example_inputs]
+    options = with_default_device(options)
     settings = Options.of({"device": "sim" if options.get("arch") else pickling.device_of(arguments)} | options)
     problem = pickling.program_of({"callable": reference, "examples": pickling.on_host(arguments)}, "reference")
     kernel = pickling.program_of({"callable": candidate}, "candidate")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import pkgutil
 import sys
 import types
 from pathlib import Path
@@ -14,6 +15,7 @@ from warpvet._native import UsageError
 from warpvet.programs import Program, is_test_module
 from warpvet.protocol.messages import Code
 from warpvet.sandbox.installation import holds_installed_packages
+from warpvet.worker.devices.simulated.fake_cuda import PLACES
 from warpvet.worker.devices.torch_internals import tree_leaves, tree_map_only
 from warpvet.worker.languages.table import LANGUAGES
 
@@ -51,6 +53,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._needs = needs
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.FunctionType) and value in PLACES:
+            # The worker has its own stand-in, or on a GPU the real thing.
+            return pkgutil.resolve_name, (PLACES[value],)
         # Triton reads a function's source back from its file.
         if isinstance(value, types.FunctionType) and os.path.isfile(value.__code__.co_filename):
             self._needs.add(value.__code__.co_filename)

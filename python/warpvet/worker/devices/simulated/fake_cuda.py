@@ -9,6 +9,7 @@ import sys
 import types
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.utils._device
@@ -25,6 +26,8 @@ _CPU = torch.device("cpu")
 _LIBRARIES = ("torch", "triton", "warpvet", "numpy", "einops")
 _MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_like randint_like normal empty_strided"
 _METHODS = "new_empty new_zeros new_ones new_full new_tensor new_empty_strided"
+# Libraries choose a vendor, and often a configuration, by the GPU's name.
+_MODELS = {"sm_90a": "NVIDIA H100", "sm_100a": "NVIDIA B200"}
 _IGNORED = "synchronize empty_cache set_device init manual_seed manual_seed_all reset_peak_memory_stats"
 
 
@@ -33,7 +36,7 @@ def _sees_a_gpu() -> bool:
     return sys._getframe(2).f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
 
 
-def _names_gpu(place: Any) -> bool:
+def names_gpu(place: Any) -> bool:
     if isinstance(place, str):
         return place.startswith("cuda")
     return type(place) is int or (isinstance(place, torch.device) and place.type == "cuda")
@@ -79,6 +82,8 @@ class _Properties(types.SimpleNamespace):
 
 # Each of our stand-ins, and what it stands for.
 STAND_INS: dict[type, Any] = {_Stream: torch.cuda.Stream, _Properties: getattr(torch._C, "_CudaDeviceProperties", None)}
+# Each function that has been put in the place of one of PyTorch's, and that place, as `module:attribute`.
+PLACES: dict[Callable[..., Any], str] = {}
 
 
 class FakeCuda:
@@ -89,9 +94,23 @@ class FakeCuda:
         self.is_in_call: Callable[[], bool] = bool
         self.refuse: Callable[[str], Exception] = RuntimeError
         self.on_address: Callable[[torch.Tensor], object] = id
+        self._is_open = True
+        self._patches: list[Any] = []
         self._disguise_tensors()
         self._redirect_factories()
         self._describe_gpu(info, multiprocessors)
+
+    def close(self) -> None:
+        """Puts PyTorch back as it was. A worker never does."""
+        self._is_open = False
+        while self._patches:
+            self._patches.pop().__exit__(None, None, None)
+
+    def _replace(self, place: str, value: Any) -> None:
+        self._patches.append(mock.patch(place.replace(":", "."), value))
+        self._patches[-1].__enter__()
+        if isinstance(value, types.FunctionType):
+            PLACES[value] = place
 
     def was_sent_to_host(self, tensor: torch.Tensor) -> bool:
         return self._find(tensor) is True
@@ -119,9 +138,12 @@ class FakeCuda:
     def _making_on_cpu(self, make: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(make)
         def made(*args: Any, **kwargs: Any) -> Any:
+            if not self._is_open:
+                # A module that was imported meanwhile may have kept this function.
+                return make(*args, **kwargs)
             # A GPU can reach pinned memory.
             is_for_gpu = bool(kwargs.pop("pin_memory", False))
-            if _names_gpu(kwargs.get("device")):
+            if names_gpu(kwargs.get("device")):
                 kwargs["device"], is_for_gpu = _CPU, True
             result = make(*args, **kwargs)
             if is_for_gpu:
@@ -150,7 +172,7 @@ class FakeCuda:
             place = kwargs.get("device", args[0] if args else None)
             if isinstance(place, torch.Tensor) and on_gpu(place):
                 return moved(real.to(tensor, *args, **kwargs), False)
-            if not _names_gpu(place):
+            if not names_gpu(place):
                 result: torch.Tensor = real.to(tensor, *args, **kwargs)
                 return moved(result, True) if place in ("cpu", _CPU) and _sees_a_gpu() else result
             args, kwargs = (args, kwargs | {"device": _CPU}) if "device" in kwargs else ((_CPU, *args[1:]), kwargs)
@@ -167,7 +189,7 @@ class FakeCuda:
             "device": lambda tensor: GPU if on_gpu(tensor) else real.device.__get__(tensor),
         }
         for name, pretended in properties.items():
-            setattr(torch.Tensor, name, property(pretend(pretended, getattr(real, name).__get__)))
+            self._replace(f"torch:Tensor.{name}", property(pretend(pretended, getattr(real, name).__get__)))
         methods: dict[str, Callable[..., Any]] = {
             "to": to,
             "type": typed,
@@ -182,33 +204,33 @@ class FakeCuda:
         for name, method in (
             methods | {name: self._making_on_cpu(getattr(real, name)) for name in _METHODS.split()}
         ).items():
-            setattr(torch.Tensor, name, method)
+            self._replace(f"torch:Tensor.{name}", method)
 
     def _redirect_factories(self) -> None:
         factories = [one.__name__ for one in torch.utils._device._device_constructors()]
         for name in {*factories, *_MORE_FACTORIES.split()} & vars(torch).keys():
-            setattr(torch, name, self._making_on_cpu(getattr(torch, name)))
+            self._replace(f"torch:{name}", self._making_on_cpu(getattr(torch, name)))
             # TorchScript knows PyTorch's functions by their identity.
             torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
         context = torch.utils._device.DeviceContext
         real_start = context.__init__
 
         def start_context(mode: Any, device: Any) -> None:
-            mode.names_gpu = _names_gpu(device)
+            mode.names_gpu = names_gpu(device)
             real_start(mode, _CPU if mode.names_gpu else device)
 
-        context.__init__ = start_context  # type: ignore[method-assign, assignment]
+        self._replace("torch.utils._device:DeviceContext.__init__", start_context)
         start = torch.autocast.__init__
 
         def start_autocast(mode: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
             on_gpu = device_type == "cuda"
             start(mode, "cpu" if on_gpu else device_type, dtype or (torch.float16 if on_gpu else None), *args, **kwargs)
 
-        torch.autocast.__init__ = start_autocast  # type: ignore[method-assign, assignment]
+        self._replace("torch:autocast.__init__", start_autocast)
 
     def _describe_gpu(self, info: DeviceInfo, multiprocessors: int) -> None:
         properties = _Properties(
-            name=info.name,
+            name=f"{_MODELS[info.arch]} (simulated)",
             major=int(info.arch[3:-2]),
             minor=0,
             total_memory=80 << 30,
@@ -240,10 +262,11 @@ class FakeCuda:
             "stream": contextlib.nullcontext(),
         }
         for name, value in answers.items():
-            setattr(torch.cuda, name, pretend(functools.partial(_constant, value), getattr(torch.cuda, name)))
-        torch.cuda.Event = _Stream  # type: ignore[misc, assignment]
+            answer = pretend(functools.partial(_constant, value), getattr(torch.cuda, name))
+            self._replace(f"torch.cuda:{name}", answer)
+        self._replace("torch.cuda:Event", _Stream)
         for name in ("Stream", "CUDAGraph"):
-            getattr(torch.cuda, name).__new__ = functools.partial(self._refuse, name)
+            self._replace(f"torch.cuda:{name}.__new__", functools.partial(self._refuse, name))
 
     def _refuse(self, name: str, *args: Any, **kwargs: Any) -> None:
         raise self.refuse(f"the simulator does not support torch.cuda.{name}")

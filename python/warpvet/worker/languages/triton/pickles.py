@@ -3,9 +3,11 @@
 import importlib
 import inspect
 import linecache
+import pkgutil
 import sys
 from typing import Any
 
+from triton.runtime import driver
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
@@ -15,6 +17,8 @@ _TUNER_STATE = ("cache", "nargs", "do_bench", "configs_timings")
 
 
 def reduce(value: Any) -> Any:
+    if value is driver:
+        return pkgutil.resolve_name, ("triton.runtime:driver",)
     if isinstance(value, JITFunction):
         settings = {name: getattr(value, name) for name in ("do_not_specialize", "debug", "noinline")}
         if _is_importable(value):
