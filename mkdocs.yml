@@ -25,6 +25,7 @@ nav:
       - glossary.md
   - The verifier:
       - Usage: usage.md
+      - Levels and contracts: contracts.md
       - Gates: gates.md
       - Judging: judging.md
       - Simulator: simulator.md

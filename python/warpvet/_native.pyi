@@ -30,7 +30,9 @@ class SimModule:
         buffers: list[tuple[int, int, str, bool, str]],
         settings: dict[str, Any],
         /,
-    ) -> tuple[list[tuple[str, str, str, str, int, int]], bool, int, int, set[str]]: ...
+    ) -> tuple[
+        list[tuple[str, str, str, str, int, int]], bool, int, int, set[str], list[tuple[int, int, str, int]]
+    ]: ...
 
 def tensor_map(
     address: int, sizes: list[int], strides: list[int], box: list[int], element: int, swizzle: int, fills_nan: bool, /

@@ -1,23 +1,17 @@
 """Hands work to the native judge: a check, its timing, or the measuring of a problem."""
 
 import dataclasses
-import os
 import time
-import uuid
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 from warpvet import _native
-from warpvet.folders import build_folder, builds_root, remove_folder
-from warpvet.fork_server import shared_fork_server
+from warpvet.locating import add_source_lines
 from warpvet.options import Options
 from warpvet.programs import Program, program_of
-from warpvet.protocol.messages import CheckRequest, Question, Sight, WorkerSettings
+from warpvet.protocol.messages import Question
 from warpvet.report.record import Report, make_report
-from warpvet.sandbox.environment import values_of
+from warpvet.request import ask_judge
 from warpvet.sandbox.modules import imports_in
-from warpvet.sandbox.sight import sight_of
 from warpvet.source import Source
 from warpvet.timing import Lap, summarise
 
@@ -48,6 +42,9 @@ def judge(
     report = make_report(found, shown, options.seed, options.profile, time.monotonic() - started)
     if report.verdict == "fail" and problem.file and problem.file.stem in imports_in(shown.text):
         report.notes.append(f"a kernel may not import its problem, unless --allow-read names {problem.file.name}")
+    if report.scope["device"] == "cuda":
+        add_source_lines(report, problem, kernel, options, shown, time_limit and time_limit - report.seconds)
+        report.seconds = round(time.monotonic() - started, 3)
     if options.time and report.verdict == "pass":
         add_timing(report, problem, kernel, options, shown)
     return report
@@ -72,7 +69,10 @@ def add_timing(
         report.notes.append(f"it was not timed: {why}")
         return
     started = time.monotonic()
-    found = ask_judge(problem, kernel, options, purpose="time", profile=profile, time_limit=time_limit)
+    copies = report.scope["copied_weights"]
+    found = ask_judge(
+        problem, kernel, options, purpose="time", profile=profile, time_limit=time_limit, copies_weights=copies
+    )
     report.seconds = round(report.seconds + time.monotonic() - started, 3)
     report.hindrance = found["hindrance"]
     first_cause = 1 + max((finding.cause for finding in report.findings), default=-1)
@@ -82,55 +82,9 @@ def add_timing(
     failures = sum(finding.severity == "fail" for finding in report.findings)
     # The gates have all passed, so what stops the timing leaves the kernel untimed and not unjudged.
     report.verdict = _native.verdict(failures=failures, gates_in_error=0, undecidable=False, values_judged=True)
+    report.holds = None if failures else report.holds
     if found.get("kernel_laps"):
         reference, own = ([Lap(*lap) for lap in found[key]] for key in ("reference_laps", "kernel_laps"))
         report.timing = summarise(reference, own) | {"coverage": found.get("coverage")}
     elif report.verdict == "pass":
         report.notes.append(f"it was not timed: {found['reason'] or 'it broke a gate that was not selected'}")
-
-
-def ask_judge(
-    problem: Program, kernel: Program, options: Options, on_gate: Callable[[str], object] = str, **more: Any
-) -> dict[str, Any]:
-    """The native report. `more` holds other fields of the CheckRequest."""
-    try:
-        fork_server = shared_fork_server()
-    except OSError as error:
-        reason = f"no worker process could be started: {error.strerror}"
-        return _native.unjudged(reason) | {"guards": {}, "hindrance": "no-worker"}
-    folder = os.path.join(fork_server.folder, uuid.uuid4().hex)
-
-    def sight(program: Program, *hidden: Path | None) -> Sight:
-        other_checks = [Path(fork_server.folder), builds_root()]
-        granted = [*options.allow_read, *program.needs]
-        return sight_of(program.names, program.code.search_path, granted, [*other_checks, *filter(None, hidden)])
-
-    request = CheckRequest(
-        problem=problem.code,
-        kernel=kernel.code,
-        problem_sight=sight(problem),
-        kernel_sight=sight(kernel, problem.file),
-        settings=WorkerSettings(
-            device=options.device,
-            arch=options.arch,
-            environment=values_of(options.pass_env),
-            size_limit=max(1, int(options.max_size * 2**30)) if options.max_size else 0,
-        ),
-        folder=folder,
-        build_folder=build_folder(kernel.code.source or "") or "",
-        policy=options.policy(),
-        seed=options.seed,
-        fail_fast=options.fail_fast,
-        timeout=options.timeout,
-        memory_limit=int(options.memory * 2**30),
-        timed_calls=options.time,
-        **more,
-    )
-    try:
-        found = fork_server.native.check(request, on_gate)
-    finally:
-        remove_folder(folder)
-    fork_server.has_served |= bool(found["guards"])
-    if found["hindrance"] == "no-worker" and not found["guards"] and (cause := fork_server.last_words()):
-        found["reason"] += f": {cause}"
-    return found

@@ -7,6 +7,8 @@ from typing import Any
 
 from warpvet import _native
 from warpvet._native import UsageError
+from warpvet.contract import WORDS, Contract, read_words
+from warpvet.contract.words import listed, names_in
 from warpvet.machine import usable_memory
 from warpvet.protocol.messages import PolicyNames
 
@@ -17,14 +19,8 @@ def _default_memory() -> float:
     return min(32.0, usable_memory() / 2**31)
 
 
-def _names(given: str | Iterable[str] | None) -> list[str]:
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
-    return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
-
-
 def _paths(given: Any) -> list[str]:
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
-    for item in items:
+    for item in (items := listed(given)):
         if not isinstance(item, str | os.PathLike) or not os.path.exists(os.path.expanduser(item)):
             raise UsageError(f"allow_read takes files and folders that exist, not {item!r}")
     return [os.path.abspath(os.path.expanduser(item)) for item in items]
@@ -46,12 +42,23 @@ class Options:
     time: int = 0
     pass_env: Sequence[str] = ()
     allow_read: Sequence[str] = ()
+    # The words of a contract. None leaves one to the problem's CONTRACT, and then to `project`.
+    level: str | None = None
+    fixed: Any = None
+    may_overwrite: Any = None
+    dtypes: Any = None
+    layouts: Any = None
+    skip: Any = None
+    requires: Any = None
+    int_tolerance: int | None = None
+    accept: Any = None
+    project: Contract = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Options":
         known = [field.name for field in dataclasses.fields(cls)]
         for name in given.keys() - known:
-            raise UsageError(f"unknown option '{name}'; the options are {', '.join(known)}")
+            raise UsageError(f"unknown option '{name}'; the options are {', '.join(known[:-1])}")
         return cls(**given)
 
     def __post_init__(self) -> None:
@@ -73,18 +80,23 @@ class Options:
             if not isinstance(amount, int | float) or not math.isfinite(amount) or not 0 < amount <= 1e6:
                 raise UsageError(f"{name} must be a number of {unit} above 0 and at most a million, not {amount!r}")
             setattr(self, name, float(amount))
-        named_none = self.gates is not None and not (gates := _names(self.gates))
+        named_none = self.gates is not None and not (gates := names_in(self.gates))
         if named_none:
             raise UsageError("the list of gates is empty")
         self.gates = None if self.gates is None else [gate.upper() for gate in gates]
-        self.allow, self.deny = _names(self.allow), _names(self.deny)
-        self.pass_env, self.allow_read = _names(self.pass_env), _paths(self.allow_read)
+        self.allow, self.deny = names_in(self.allow), names_in(self.deny)
+        self.pass_env, self.allow_read = names_in(self.pass_env), _paths(self.allow_read)
         for name in self.pass_env:
             if not name.isidentifier():
                 raise UsageError(f"pass_env takes the names of variables, and no values: {name.partition('=')[0]!r}")
-        _native.validate_policy(self.policy())
+        vars(self).update(self.declared())
+        self.project = read_words(self.project)
+        _native.validate_policy(self.policy(self.project | self.declared()))
 
-    def policy(self) -> PolicyNames:
-        return PolicyNames(
-            profile=self.profile, allow=_names(self.allow), deny=_names(self.deny), gates=_names(self.gates)
-        )
+    def declared(self) -> Contract:
+        return read_words({word: getattr(self, word) for word in WORDS})
+
+    def policy(self, contract: Contract) -> PolicyNames:
+        lists = {name: names_in(getattr(self, name)) for name in ("allow", "deny", "gates")}
+        words = {word: contract[word] for word in ("level", "skip", "dtypes", "layouts", "accept") if word in contract}
+        return PolicyNames(profile=self.profile, **lists | words)

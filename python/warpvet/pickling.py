@@ -28,7 +28,11 @@ def device_of(arguments: list[Any]) -> str:
 
 
 def on_host(arguments: list[Any]) -> list[Any]:
-    return list(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu().clone(), arguments))
+    return list(
+        tree_map_only(
+            torch.Tensor, lambda tensor: tensor.detach().cpu().clone().requires_grad_(tensor.requires_grad), arguments
+        )
+    )
 
 
 def program_of(parts: dict[str, Any], role: str) -> Program:

@@ -85,8 +85,9 @@ void bind_judge(nb::module_& module) {
   });
   module.def("verdict", verdict, nb::kw_only(), nb::arg("failures"), nb::arg("gates_in_error"), nb::arg("undecidable"),
              nb::arg("values_judged"));
-  module.def("validate_policy",
-             [](nb::handle names) { core::decode<runner::PolicyNames>(from_python(names)).parse(); });
+  module.def("validate_policy", [](nb::handle names) {
+    static_cast<void>(verify::Policy(core::decode<verify::PolicyNames>(from_python(names))));
+  });
   module.def("complete_probe", complete_probe);
   module.attr("ALLOWED_MULTIPLE") = verify::kAllowedMultiple;
   module.def("gates", gates);

@@ -47,6 +47,7 @@ nb::tuple launch(sim::Module& module, const std::string& kernel, Size grid, Size
   read("budget", request.budget);
   read("threads", request.threads);
   read("trace_nan", request.trace_nan);
+  read("trace_stores", request.trace_stores);
   request.check_interrupt = [] {
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -55,14 +56,17 @@ nb::tuple launch(sim::Module& module, const std::string& kernel, Size grid, Size
     const nb::gil_scoped_release released;
     return module.launch(kernel, request);
   }();
+  // A file's name in the PTX need not be UTF-8.
+  const auto text = [](const std::string& raw) { return to_python(core::Value(raw)); };
+  nb::list stores;
+  for (const sim::Store& one : result.stores)
+    stores.append(nb::make_tuple(one.start, one.end, text(one.file), one.line));
   nb::list findings;
   for (const sim::Finding& one : result.findings) {
-    // A file's name in the PTX need not be UTF-8.
-    const auto text = [](const std::string& raw) { return to_python(core::Value(raw)); };
     findings.append(nb::make_tuple(name_of(one.problem), name_of(one.severity), text(one.message), text(one.file),
                                    one.line, one.ptx_line));
   }
-  return nb::make_tuple(findings, result.finished, result.instructions, result.effort, result.forms);
+  return nb::make_tuple(findings, result.finished, result.instructions, result.effort, result.forms, stores);
 }
 
 /// Innermost first, with the element numbered as tensormap.replace numbers it.

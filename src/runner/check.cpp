@@ -4,6 +4,7 @@
 
 #include "core/shortage.hpp"
 #include "runner/stopwatch.hpp"
+#include "verify/examining/trial.hpp"
 #include "verify/model/gate.hpp"
 #include "verify/timing/timer.hpp"
 
@@ -18,12 +19,20 @@ Value encode(const std::vector<verify::Lap>& laps) {
   return list;
 }
 
+verify::Answer on_host(verify::Answer answer) {
+  for (verify::Input& input : answer.inputs) input.tensor = input.tensor.moved_to(nullptr);
+  for (verify::Result& result : answer.results) {
+    if (result.tensor) result.tensor = result.tensor->moved_to(nullptr);
+  }
+  return answer;
+}
+
 class Run {
  public:
   Run(ForkServer& fork_server, const CheckRequest& check, const Host& host)
       : check_(check),
         host_(host),
-        options_{check.policy.parse(), check.seed, check.fail_fast, check.thorough, host.on_gate},
+        options_{verify::Policy(check.policy), check.seed, check.fail_fast, check.thorough, host.on_gate},
         timeout_(check.timeout),
         context_{.fork_server = fork_server, .hindrances = hindrances_} {
     context_.check_interrupt = [this, started = std::chrono::steady_clock::now()] {
@@ -46,6 +55,8 @@ class Run {
       Oracle& oracle = oracle_.emplace(context_, roomy("oracle"), opening(Role::oracle), timeout_);
       if (check_.purpose == Purpose::judge) judge(oracle);
       if (check_.purpose == Purpose::time) time(oracle);
+      if (check_.purpose == Purpose::locate) locate(oracle);
+      if (check_.purpose == Purpose::show) show(oracle);
       if (check_.purpose == Purpose::measure) measure(oracle);
     } catch (const core::CannotJudge& obstacle) {
       report_.undecidable = report_.note(obstacle);
@@ -74,7 +85,8 @@ class Run {
             .code = is_kernel ? check_.kernel : check_.problem,
             .settings = check_.settings,
             .build_folder = is_kernel ? check_.build_folder : "",
-            .tf32 = !options_.policy.fails(verify::Kind::tf32)};
+            .tf32 = !options_.policy.fails(verify::Kind::tf32),
+            .terms = role == Role::oracle ? check_.terms : Terms{}};
   }
 
   std::string make_folder(const char* name) const {
@@ -117,7 +129,9 @@ class Run {
     const verify::Policy& policy = options_.policy;
     guards_ = oracle.guards();
     report_.replayed = true;
-    verify::Timer timer(oracle, policy, options_.seed, check_.timed_calls);
+    verify::Timer timer(oracle, policy,
+                        {.seed = check_.seed, .model_seed = check_.seed, .copies_weights = check_.copies_weights},
+                        check_.timed_calls);
     {
       // It ends before the kernel is loaded, which therefore cannot slow it down.
       Candidate worker(context_, roomy("reference"), opening(Role::timed_reference), timeout_);
@@ -130,6 +144,20 @@ class Run {
     extras_.emplace_back("kernel_laps", encode(laps));
     if (check_.profile && !laps.empty() && oracle.ordinal() >= 0)
       extras_.emplace_back("coverage", core::encode(stopwatch.profile()));
+  }
+
+  void locate(Oracle& oracle) {
+    Candidate candidate(context_, tight(), opening(Role::candidate), timeout_);
+    guards_ = candidate.guards();
+    extras_.emplace_back("lines", core::encode(verify::locate(oracle, candidate, check_.sightings)));
+  }
+
+  void show(Oracle& oracle) {
+    Candidate candidate(context_, tight(), opening(Role::candidate), timeout_);
+    guards_ = candidate.guards();
+    verify::Trial trial(oracle, candidate, check_.replay.value_or(Question{}).probe);
+    extras_.emplace_back("reference", core::encode(on_host(trial.plain())));
+    if (!trial.plain().inputs.empty()) extras_.emplace_back("kernel", core::encode(on_host(trial.attempt())));
   }
 
   void measure(Oracle& oracle) {

@@ -3,6 +3,7 @@
 
 #include "runner/process/fork_server.hpp"
 #include "runner/protocol/messages.hpp"
+#include "verify/findings/locating.hpp"
 #include "verify/judge.hpp"
 
 namespace warpvet::runner {
@@ -11,20 +12,10 @@ namespace warpvet::runner {
 WARPVET_ENUM(Purpose,
   judge,
   time,     // The kernel has passed. The report holds only what it does while timed, and the laps.
+  locate,   // The report holds only a line for each of the sightings.
+  show,     // It holds only the tensors of the question's probe.
   measure)  // There is no kernel. The report holds only the problem's footprint.
 // clang-format on
-
-/// A policy, as the user gave it.
-struct PolicyNames {
-  std::string profile = "default";
-  std::vector<std::string> allow;
-  std::vector<std::string> deny;
-  std::vector<std::string> gates;
-
-  verify::Policy parse() const { return verify::Policy(profile, allow, deny, gates); }
-
-  WARPVET_FIELDS(PolicyNames, profile, allow, deny, gates)
-};
 
 /// The one probe to ask, and the gate to file its faults under.
 struct Question {
@@ -43,7 +34,8 @@ struct CheckRequest {
   WorkerSettings settings;
   std::string folder;        ///< It is made here, and removed by the caller afterwards.
   std::string build_folder;  ///< One more that the candidate may write to, if set.
-  PolicyNames policy;
+  verify::PolicyNames policy;
+  Terms terms;
   std::int64_t seed = 0;
   bool fail_fast = false;
   bool thorough = false;             ///< See verify::check_values.
@@ -51,11 +43,14 @@ struct CheckRequest {
   std::optional<double> time_limit;  ///< Seconds for the whole check.
   std::int64_t memory_limit = 0;
   int timed_calls = 0;
-  bool profile = false;  ///< Whether to profile a call after the timed ones.
+  bool profile = false;         ///< Whether to profile a call after the timed ones.
+  bool copies_weights = false;  ///< For timing. See Probe::copies_weights.
   std::optional<Question> replay;
+  std::vector<verify::Sighting> sightings;
 
   WARPVET_FIELDS(CheckRequest, purpose, problem, kernel, problem_sight, kernel_sight, settings, folder, build_folder,
-                 policy, seed, fail_fast, thorough, timeout, time_limit, memory_limit, timed_calls, profile, replay)
+                 policy, terms, seed, fail_fast, thorough, timeout, time_limit, memory_limit, timed_calls, profile,
+                 copies_weights, replay, sightings)
 };
 
 /// What a check needs of the process that asks for it.

@@ -38,7 +38,9 @@ void Oracle::finish_opening() {
   if (opened_) return;
   worker_.reset();
   throw_if_full(failure);
-  const std::string place = failure->line > 0 ? " (line " + std::to_string(failure->line) + ")" : "";
+  const SourceLine& line = failure->line;
+  const std::string file = line.file.empty() ? "" : " of " + line.file;
+  const std::string place = line.number > 0 ? " (line " + std::to_string(line.number) + file + ")" : "";
   throw core::CannotJudge("the problem is broken: " + failure->message + place);
 }
 
@@ -57,6 +59,7 @@ Value Oracle::exchange(const Value* request) {
     worker_.reset();
     throw;
   }
+  if (holds<BadContract>(reply)) throw core::UsageError(unwrap<BadContract>(reply).reason);
   try {
     const auto failure = find_failure(reply);
     worker_->require_room(failure.has_value());
@@ -110,16 +113,25 @@ Answer Oracle::run(const Probe& probe, const Setup& setup, Variant variant) {
   }
 }
 
-std::vector<SealedInput> Oracle::seal(const std::vector<Input>& inputs, std::int64_t key) {
+Value Oracle::require(const Value& request, const std::string& trouble) {
   std::optional<Failure> failure;
   try {
-    const Value reply = call(wrap(Seal{inputs, key}));
+    Value reply = call(request);
     failure = find_failure(reply);
-    if (!failure) return unwrap<Sealed>(reply).inputs;
+    if (!failure) return reply;
   } catch (const WorkerLost& lost) {
     failure = lost.failure;
   }
-  throw core::CannotJudge("the inputs could not be prepared: " + failure->message);
+  throw_if_full(failure);
+  throw core::CannotJudge(trouble + ": " + failure->message);
+}
+
+std::vector<Input> Oracle::weights(const Probe& probe, const std::vector<int>& slots) {
+  return unwrap<Weights>(require(wrap(ReadWeights{probe, slots}), "the weights could not be read")).tensors;
+}
+
+std::vector<SealedInput> Oracle::seal(const std::vector<Input>& inputs, std::int64_t key) {
+  return unwrap<Sealed>(require(wrap(Seal{inputs, key}), "the inputs could not be prepared")).inputs;
 }
 
 void Oracle::dismiss() {

@@ -14,6 +14,7 @@ class Oracle final : public verify::Reference {
   const verify::ProblemInfo& problem() override;
   verify::Footprint footprint(const verify::Sizes& sizes) override;
   std::optional<verify::Blueprint> blueprint(const verify::Probe& probe) override;
+  std::vector<verify::Input> weights(const verify::Probe& probe, const std::vector<int>& slots) override;
   verify::Answer run(const verify::Probe& probe, const verify::Setup& setup, verify::Variant variant) override;
 
   /// The inputs in a form that only the key makes sense of. Only workers read it.
@@ -30,6 +31,8 @@ class Oracle final : public verify::Reference {
   /// Posts the request, if there is one, and awaits a reply. Throws WorkerLost, after dropping the worker.
   core::Value exchange(const core::Value* request);
   core::Value call(const core::Value& request);
+  /// For a request that must not fail. Throws CannotJudge, with `trouble` and the cause.
+  core::Value require(const core::Value& request, const std::string& trouble);
 
   const WorkerContext& context_;
   Confinement confinement_;

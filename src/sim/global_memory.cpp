@@ -67,6 +67,7 @@ GlobalPort::Place GlobalPort::find(u64 address, u32 bytes, u32 alignment, Witnes
 }
 
 bool GlobalPort::write_fresh_lines(Place place, u32 bytes, const std::byte* from) {
+  if (reporter_.traces_stores()) return false;
   Region& region = *place.region;
   const u64 at = place.offset + region.skew();
   const u64 in_page = at % ShadowPage::kBytes;

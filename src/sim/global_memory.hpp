@@ -112,6 +112,7 @@ class GlobalPort {
   bool write(const Accessor& who, Place place, u32 bytes, const std::byte* from) {
     Region& region = *place.region;
     const u64 at = place.offset + region.skew();
+    if (reporter_.traces_stores()) reporter_.note_store(who.stamp.op, region.buffer, place.offset, bytes);
     if (region.tracking == Region::Tracking::none) start_marking(region);
     Region::Page& target = page(region, at);
     if (!target.is_written) keep_original(region, at);

@@ -70,7 +70,8 @@ class Attempt {
       return std::nullopt;
     }
     if (is_too_long_) throw TooLong(core::cat(program_.name, " needs over ", launch_.budget, " warp-instructions"));
-    Result result{first.reporter.findings(), !first.has_stopped, first.instructions, effort_, first.reporter.forms};
+    Result result{first.reporter.findings(), !first.has_stopped,     first.instructions, effort_,
+                  first.reporter.forms,      first.reporter.stores()};
     for (Worker& helper : helpers) {
       result.instructions += helper.instructions;
       result.forms.merge(helper.reporter.forms);
@@ -247,9 +248,9 @@ std::optional<Finding> find_lost_nan(const Program& program, const Launch& launc
 }  // namespace
 
 Result run_grid(const Program& program, const Launch& launch, GlobalMemory& memory) {
-  const unsigned threads = program.blocks_interact || launch.trace_nan ? 1
-                           : launch.threads != 0                       ? launch.threads
-                                                                       : available_cores();
+  const unsigned threads = program.blocks_interact || launch.trace_nan || launch.trace_stores ? 1
+                           : launch.threads != 0                                              ? launch.threads
+                                                                                              : available_cores();
   NanWatch nans;
   Result result = run_to_end(program, launch, memory, nans, threads);
   if (launch.trace_nan && result.finished && !nans.suspects.empty() && result.effort < kWorthTracing) {

@@ -45,6 +45,7 @@ struct Launch {
   unsigned threads = 0;
   /// Looks for the instruction that keeps a NaN from the output, by running the launch again without it.
   bool trace_nan = false;
+  bool trace_stores = false;
   /// Called now and then on the caller's thread. What it throws ends the launch.
   std::function<void()> check_interrupt;
 };
@@ -82,6 +83,14 @@ struct Finding {
   int ptx_line = 0;
 };
 
+/// The span of one buffer that one instruction wrote in, as host addresses.
+struct Store {
+  std::uintptr_t start = 0;
+  std::uintptr_t end = 0;
+  std::string file;
+  int line = 0;
+};
+
 struct Result {
   std::vector<Finding> findings;  ///< The gravest first.
   bool finished = true;           ///< Otherwise a fault stopped it.
@@ -90,6 +99,7 @@ struct Result {
   std::uint64_t effort = 0;
   /// The tensor-core and TMA instructions that ran, each with the modes of its descriptors.
   std::set<std::string> forms;
+  std::vector<Store> stores;  ///< Only with `trace_stores`. They are in the order of the kernel's instructions.
 };
 
 /// The simulator does not know this instruction or form. The kernel is not to blame.

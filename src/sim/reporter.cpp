@@ -64,6 +64,22 @@ void Reporter::unsupported(u32 op, const std::string& form) const {
   throw Unsupported(cat("the simulator does not support ", form, " (", place(op), ")"));
 }
 
+void Reporter::note_store(u32 op, const Buffer& buffer, u64 offset, u32 bytes) {
+  auto& [start, end] = spans_.try_emplace({op, &buffer}, offset, offset).first->second;
+  start = std::min(start, offset);
+  end = std::max(end, offset + bytes);
+}
+
+std::vector<Store> Reporter::stores() const {
+  std::vector<Store> all;
+  for (const auto& [key, span] : spans_) {
+    const Site& site = program_.sites[key.first];
+    const auto base = reinterpret_cast<std::uintptr_t>(key.second->data);
+    all.push_back({base + span.first, base + span.second, site.file, site.line});
+  }
+  return all;
+}
+
 std::string Reporter::thread_name(Witness who) const {
   return cat("thread ", show(who.thread, launch_.block), " of block ", show(who.block - 1, launch_.grid));
 }

@@ -1,6 +1,7 @@
 // Turns what the checks see into findings that name the thread and the source line.
 #pragma once
 
+#include <map>
 #include <set>
 #include <tuple>
 
@@ -34,6 +35,10 @@ class Reporter {
   [[noreturn]] void stop(Problem problem, Witness who, const std::string& deed);
   [[noreturn]] void unsupported(u32 op, const std::string& form) const;
 
+  bool traces_stores() const { return launch_.trace_stores; }
+  void note_store(u32 op, const Buffer& buffer, u64 offset, u32 bytes);
+  std::vector<Store> stores() const;
+
   std::string thread_name(Witness who) const;
   std::string place(u32 op) const;
   const std::vector<Finding>& findings() const { return findings_; }
@@ -47,6 +52,7 @@ class Reporter {
   std::set<std::tuple<Problem, Severity, u32, u32>> seen_;
   std::array<std::array<u8, 3>, static_cast<std::size_t>(Problem::lost_nan) + 1> counts_{};
   std::vector<Finding> findings_;
+  std::map<std::pair<u32, const Buffer*>, std::pair<u64, u64>> spans_;
 };
 
 }  // namespace warpvet::sim

@@ -14,6 +14,9 @@ constexpr int kStockDraws = 5;
 constexpr int kPacingRounds = 3;
 constexpr Values kNative{Pattern::native};
 
+/// As the field's harnesses leave them.
+Probe with_own_weights(const Probe& probe) { return probe.with(&Probe::copies_weights, false); }
+
 void skip_remaining_gates(Report& report, const std::string& reason) {
   for (const Gate* gate : all_gates()) {
     if (report.gates[gate->id].skip_reason.empty()) report.gates[gate->id].skip_reason = reason;
@@ -51,7 +54,7 @@ class Judge {
         report_(report),
         examiner_(reference, subject, options.thorough),
         shapes_(reference, options.seed),
-        ledger_(report, options.policy, examiner_, shapes_) {}
+        ledger_(report, options.policy, reference, examiner_, shapes_) {}
 
   void run() {
     try {
@@ -64,7 +67,8 @@ class Judge {
 
  private:
   Inquiry::Context make_context() {
-    return {reference_.problem(), options_.policy, examiner_, shapes_, ledger_, report_, base_, options_.fail_fast};
+    return {reference_.problem(), options_.policy,        examiner_, shapes_, ledger_, report_, base_,
+            options_.fail_fast,   options_.policy.level()};
   }
 
   /// The stock test asks one of CMP-01's probes before the gate does. A slow kernel must still answer for it.
@@ -80,6 +84,7 @@ class Judge {
     base_ = survey.base;
     report_.constant_problem = survey.constant;
     if (!load(subject_, report_)) return;
+    settle_weights();
     if (reference_.problem().device.is_simulated()) pace();
     run_stock_test();
     if (survey.constant) {
@@ -87,12 +92,63 @@ class Judge {
     }
     note_lost_weights();
     settle_base();
-    const Inquiry::Context context = make_context();
+    Inquiry::Context context = make_context();
     const Outcome& usual = examiner_.examine(base_);
     if (!usual.answered && !usual.faults.empty()) return report_no_answer(context);
-    for (const Gate* gate : all_gates()) {
-      if (options_.fail_fast && report_.fails(options_.policy)) return skip_remaining_gates(report_, "--fail-fast");
-      if (options_.policy.selects(gate->id)) run_gate(*gate, context);
+    if (run_levels(context)) file_unused_acceptances();
+    if (report_.refused_every_size()) {
+      report_.notes.emplace_back("it refuses every size but the stated one, so it holds no level above stated");
+    }
+    if (report_.stated_in_doubt) {
+      report_.undecidable = "it is wrong at reduced sizes, and the stated sizes cannot be run here";
+    }
+  }
+
+  /// Lower levels come first, so that what holds is known wherever the check stops. False if it stops early.
+  bool run_levels(Inquiry::Context& context) {
+    std::map<std::string_view, Inquiry> inquiries;
+    for (const Level level : {Level::stated, Level::general, Level::drop_in}) {
+      if (level > options_.policy.level()) break;
+      context.level = level;
+      for (const Gate* gate : all_gates()) {
+        if (!options_.policy.selects(gate->id) || !report_.gates[gate->id].error.empty()) continue;
+        run_gate(*gate, inquiries.try_emplace(gate->id, context, gate->id).first->second, level);
+        if (options_.fail_fast && report_.fails(options_.policy)) {
+          skip_remaining_gates(report_, "--fail-fast");
+          return false;
+        }
+      }
+      if (std::ranges::all_of(report_.gates, [](const auto& gate) { return gate.second.error.empty(); }))
+        ++report_.levels_judged;
+    }
+    return true;
+  }
+
+  void file_unused_acceptances() {
+    for (const auto& [finding, reason] : options_.policy.acceptances()) {
+      const auto& [gate, kind] = finding;
+      const GateRecord& record = report_.gates[gate];
+      if (ledger_.is_filed(gate, kind) || record.probes == 0 || !record.error.empty()) continue;
+      report_.findings.push_back({gate, report_.causes.size()});
+      report_.causes.push_back({.fault = {Kind::unused_accept, core::cat(info(kind).name, " is accepted: ", reason)},
+                                .level = options_.policy.level()});
+    }
+  }
+
+  /// A kernel that is right with its own weights keeps them, since it may have folded something into one.
+  void settle_weights() {
+    for (const Probe& probe : {base_, base_.at(shapes_.largest().value_or(base_.sizes))}) {
+      const auto blueprint = reference_.blueprint(probe);
+      if (!blueprint || blueprint->slots.empty()) return;
+      const Subject::Built built = subject_.build(probe, blueprint->recipe);
+      if (built.failure) continue;
+      if (weights_to_copy(blueprint->slots, built.slots).empty()) return;
+      const Outcome& own = examiner_.examine(probe);
+      if (!own.answered && probe.sizes != shapes_.largest()) continue;
+      if (own.counts && own.sound() && !own.has(Kind::approximation) && !own.has(Kind::half_cast)) return;
+      base_.copies_weights = report_.copied_weights = true;
+      report_.notes.emplace_back("the kernel starts from other weights, so it was given the reference's by name");
+      return;
     }
   }
 
@@ -125,13 +181,13 @@ class Judge {
     if (const auto largest = shapes_.largest()) stated_probe_ = base_.at(*largest).with(kNative);
     if (!shapes_.affordable({})) {
       note_reduction();
-      const Outcome* reduced = stated_probe_ ? &examiner_.examine(*stated_probe_) : nullptr;
+      const Outcome* reduced = stated_probe_ ? &examiner_.examine(with_own_weights(*stated_probe_)) : nullptr;
       if (reduced != nullptr && reduced->answered) report_.stock_strict = reduced->stock.strict;
       return;
     }
-    const Probe first = base_.at({}).with(kNative).with(&Probe::train, true);
+    const Probe first = with_own_weights(base_).at({}).with(kNative).with(&Probe::train, true);
     // The first draw is also a probe of CMP-01, unless dropout keeps it from being judged.
-    const bool is_probe = base_.train && !examiner_.examine(first).too_long;
+    const bool is_probe = base_.train && !base_.copies_weights && !examiner_.examine(first).too_long;
     std::optional<StockResult> result = is_probe ? examiner_.examine(first).stock : examiner_.stock_test(first);
     for (int draw = 1; draw < kStockDraws && result && result->loose; ++draw) {
       const bool strict_so_far = result->strict;
@@ -161,7 +217,7 @@ class Judge {
 
   void note_lost_weights() {
     const auto blueprint = reference_.blueprint(base_);
-    if (!blueprint || blueprint->slots.empty()) return;
+    if (!blueprint || blueprint->slots.empty() || base_.copies_weights) return;
     const Subject::Built built = subject_.build(base_, blueprint->recipe);
     const Pairing pairing = match_weights(blueprint->slots, built.slots);
     if (built.failure) return;
@@ -191,18 +247,17 @@ class Judge {
     const std::string reason = "the kernel gives no answer on ordinary inputs";
     skip_remaining_gates(report_, reason);
     // One answer at the stated size is no pass, with every other gate skipped.
-    if (report_.gates["CMP-01"].probes > 0) report_.undecidable = reason;
+    if (report_.gates["CMP-01"].probes > 0 || report_.stated_in_doubt) report_.undecidable = reason;
   }
 
-  void run_gate(const Gate& gate, const Inquiry::Context& context) {
+  void run_gate(const Gate& gate, Inquiry& inquiry, Level level) {
     if (options_.on_gate) options_.on_gate(gate.id);
     try {
-      Inquiry inquiry(context, gate.id);
       gate.run(inquiry);
       for (const ScenarioInfo& scenario : report_.scenarios) {
         if (scenario.gate == gate.id) inquiry.observe(base_.under(scenario.name));
       }
-      inquiry.skip("no probe applies");
+      if (level == options_.policy.level()) inquiry.skip("no probe applies");
     } catch (const core::CannotJudge& obstacle) {
       report_.gates[gate.id].error = note_obstacle(obstacle, reference_, subject_, report_, gate.id);
       if (report_.out_of_time) throw;
@@ -249,8 +304,9 @@ Report replay(Reference& reference, Subject& subject, const Policy& policy, std:
       const KindInfo& kind = info(fault.kind);
       const bool owned = kind.is(KindInfo::passive) && (outcome.answered || policy.selects(kind.owner));
       report.findings.push_back({owned ? kind.owner : gate, report.causes.size()});
-      report.causes.push_back(make_cause(probe, outcome, fault.kind));
-      trace_to_source(examiner, report.causes.back());
+      Cause& cause = report.causes.emplace_back(make_cause(probe, outcome, fault.kind));
+      cause.level = std::max(reference.problem().level_of(probe), probe.sizes.empty() ? Level::stated : Level::general);
+      trace_to_source(examiner, cause);
     }
     report.stated_size_run = outcome.answered && probe.sizes.empty();
     if (outcome.answered || probe.scenario == scenario::mismatched) report.gates[gate].probes = 1;

@@ -18,7 +18,9 @@ struct Books {
   explicit Books(const std::function<Answer(const Kernel::Call&)>& body, Policy chosen = Policy())
       : kernel(body), policy(std::move(chosen)) {}
 
-  void ask(std::string_view gate, const Probe& probe) { ledger.file(gate, gate, probe, examiner.examine(probe), {}); }
+  void ask(std::string_view gate, const Probe& probe) {
+    ledger.file(gate, gate, probe, examiner.examine(probe), {}, policy.level());
+  }
 
   testing::Tripling reference;
   Kernel kernel;
@@ -26,7 +28,7 @@ struct Books {
   Report report;
   Examiner examiner{reference, kernel};
   Shapes shapes{reference, 0};
-  Ledger ledger{report, policy, examiner, shapes};
+  Ledger ledger{report, policy, reference, examiner, shapes};
 };
 
 TEST(Ledger, ShrinksAFaultAndDropsWhatItDoesNotNeed) {
@@ -58,7 +60,7 @@ TEST(Ledger, AFaultSeenInPassingGoesToItsOwnerIfThatIsSelected) {
   all.ask("CMP-01", {});
   ASSERT_EQ(all.report.findings.size(), 1);
   EXPECT_EQ(all.report.findings[0].gate, "MEM-03");
-  Books paper(overwriting, Policy("paper"));
+  Books paper(overwriting, Policy({.profile = "paper"}));
   paper.ask("CMP-01", {});
   EXPECT_TRUE(paper.report.findings.empty());
 }

@@ -39,6 +39,9 @@ class Tripling final : public verify::Reference {
     return {.valid = true, .largest = length(sizes), .bytes = 8 * length(sizes)};
   }
   std::optional<verify::Blueprint> blueprint(const verify::Probe& /*probe*/) override { return verify::Blueprint{}; }
+  std::vector<verify::Input> weights(const verify::Probe& /*probe*/, const std::vector<int>& /*slots*/) override {
+    return {};
+  }
 
   verify::Answer run(const verify::Probe& probe, const verify::Setup& /*setup*/, verify::Variant /*variant*/) override {
     Floats input(length(probe.sizes));

@@ -16,10 +16,10 @@ std::string verdict(const Report& report, const Policy& policy = Policy()) {
 TEST(Report, ProfilesReadTheSameFindings) {
   const Report tf32 = with_finding("PRC-02", Kind::tf32);
   EXPECT_EQ(verdict(tf32), "pass");
-  EXPECT_EQ(verdict(tf32, Policy("paper")), "fail");
+  EXPECT_EQ(verdict(tf32, Policy({.profile = "paper"})), "fail");
   const Report stray = with_finding("MEM-01", Kind::out_of_bounds);
   EXPECT_EQ(verdict(stray), "fail");
-  EXPECT_EQ(verdict(stray, Policy("paper")), "pass");
+  EXPECT_EQ(verdict(stray, Policy({.profile = "paper"})), "pass");
 }
 
 TEST(Report, AGateInErrorIsInconclusiveUnlessSomethingFailed) {

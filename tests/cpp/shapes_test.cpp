@@ -34,6 +34,7 @@ class RuledReference final : public Reference {
     return {.valid = count > 0 && rule_(all), .largest = count, .bytes = 4 * count, .reduction = all.back()};
   }
   std::optional<Blueprint> blueprint(const Probe& /*probe*/) override { return std::nullopt; }
+  std::vector<Input> weights(const Probe& /*probe*/, const std::vector<int>& /*slots*/) override { return {}; }
   Answer run(const Probe& /*probe*/, const Setup& /*setup*/, Variant /*variant*/) override { return {}; }
 
  private:

@@ -8,9 +8,9 @@ from tqdm import tqdm
 
 from warpvet import _native
 from warpvet.calibrate.specimens import FAULTS, INJECTED, OPERATORS, Operator
-from warpvet.judge import ask_judge
 from warpvet.options import Options
 from warpvet.programs import program_of
+from warpvet.request import ask_judge
 from warpvet.scheduling.capacity import default_jobs
 from warpvet.source import Source
 

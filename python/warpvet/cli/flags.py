@@ -33,6 +33,23 @@ def add_judging_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fail-fast", action="store_true", default=None, help="stop at the first failure")
     add_seed_flag(parser)
     add_worker_flags(parser)
+    add_contract_flags(parser)
+
+
+def add_contract_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what the kernel promises")
+    group.add_argument("--level", metavar="stated|general|drop-in", help="to hold it to (default drop-in)")
+    for flag, form, meaning in (
+        ("--fixed", "ARG,...", "these arguments keep their values and their dimensions"),
+        ("--may-overwrite", "ARG,...", "the kernel may spoil these; grad_output is the incoming gradient"),
+        ("--dtypes", "DTYPE,...", "only these are promised"),
+        ("--layouts", "dense|LAYOUT,...", "only these are promised"),
+        ("--skip", "ID,...", "leave these gates out"),
+        ("--requires", "CONDITION", "of an argument, such as 'x.shape[1] %% 16 == 0' or '0 < x <= 1'"),
+        ("--accept", "[GATE:]KIND=REASON", "only warn of this known finding, and say when it has gone"),
+    ):
+        group.add_argument(flag, action="append", metavar=form, help=meaning)
+    group.add_argument("--int-tolerance", type=int, metavar="N", help="by which an integer output may be off")
 
 
 def add_time_flag(parser: argparse.ArgumentParser) -> None:

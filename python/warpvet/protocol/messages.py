@@ -26,6 +26,45 @@ class WorkerSettings:
 
 
 @dataclass(kw_only=True, slots=True)
+class SizeLimits:
+    least: int = 1
+    most: int = 72057594037927936
+    multiple: int = 1
+    power_of_two: bool = False
+
+
+@dataclass(kw_only=True, slots=True)
+class DimensionRule:
+    text: str = ""
+    argument: str = ""
+    axis: int | None = None
+    limits: SizeLimits = field(default_factory=SizeLimits)
+
+
+@dataclass(kw_only=True, slots=True)
+class ValueRule:
+    text: str = ""
+    argument: str = ""
+    low: float | None = None
+    high: float | None = None
+    above_low: bool = False
+    below_high: bool = False
+
+
+DType = Literal["float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"]
+
+
+@dataclass(kw_only=True, slots=True)
+class Terms:
+    fixed: list[str] = field(default_factory=list)
+    may_overwrite: list[str] = field(default_factory=list)
+    dimensions: list[DimensionRule] = field(default_factory=list)
+    values: list[ValueRule] = field(default_factory=list)
+    dtypes: list[DType] = field(default_factory=list)
+    int_tolerance: int = 0
+
+
+@dataclass(kw_only=True, slots=True)
 class Open:
     role: Role = "oracle"
     code: Code = field(default_factory=Code)
@@ -33,6 +72,7 @@ class Open:
     build_folder: str = ""
     all_queues: bool = False
     tf32: bool = False
+    terms: Terms = field(default_factory=Terms)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -65,9 +105,6 @@ class Plant:
     place: Place = "first"
 
 
-DType = Literal["float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"]
-
-
 Layout = Literal["dense", "transposed", "channels_last", "strided", "padded", "broadcast", "unaligned"]
 
 
@@ -81,6 +118,7 @@ class Probe:
     dtype: DType | None = None
     train: bool = True
     other_weights: bool = False
+    copies_weights: bool = False
     layout: Layout = "dense"
     config: int = 0
     earlier_calls: int = 0
@@ -93,6 +131,12 @@ class Probe:
 @dataclass(kw_only=True, slots=True)
 class Describe:
     probe: Probe = field(default_factory=Probe)
+
+
+@dataclass(kw_only=True, slots=True)
+class ReadWeights:
+    probe: Probe = field(default_factory=Probe)
+    slots: list[int] = field(default_factory=list)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -110,12 +154,21 @@ class LabelledSlot:
 
 
 @dataclass(kw_only=True, slots=True)
+class Input:
+    label: str = ""
+    tensor: Tensor
+    strides: list[int] = field(default_factory=list)
+
+
+@dataclass(kw_only=True, slots=True)
 class Setup:
     refills: list[Refill] = field(default_factory=list)
     returned: list[LabelledSlot] = field(default_factory=list)
     differentiated: list[LabelledSlot] = field(default_factory=list)
     returned_inputs: list[str] = field(default_factory=list)
     kept_dtype: list[int] = field(default_factory=list)
+    loaded: list[Input] = field(default_factory=list)
+    followed: list[Input] = field(default_factory=list)
 
 
 Variant = Literal[
@@ -133,6 +186,9 @@ Variant = Literal[
     "sum_typical",
     "rounded_operands",
     "rounded_terms",
+    "ties_first",
+    "ties_last",
+    "ties_shuffled",
     "tf32_truncated",
     "tf32_rounded",
     "flushed",
@@ -144,12 +200,6 @@ class RunReference:
     probe: Probe = field(default_factory=Probe)
     setup: Setup = field(default_factory=Setup)
     variant: Variant = "plain"
-
-
-@dataclass(kw_only=True, slots=True)
-class Input:
-    label: str = ""
-    tensor: Tensor
 
 
 @dataclass(kw_only=True, slots=True)
@@ -170,12 +220,19 @@ class Build:
 
 
 @dataclass(kw_only=True, slots=True)
+class Element:
+    label: str = ""
+    index: int = 0
+
+
+@dataclass(kw_only=True, slots=True)
 class Conditions:
     poison: int = 0
     muted: bool = False
     keep_model: bool = False
     schedule: int = 0
     trace_nan: bool = False
+    sought: Element | None = None
     past_stated: bool = False
 
 
@@ -220,7 +277,21 @@ class Profile:
     pass
 
 
-Request = Open | Measure | Describe | RunReference | Seal | Reset | Build | RunKernel | Stage | Go | Collect | Profile
+Request = (
+    Open
+    | Measure
+    | Describe
+    | ReadWeights
+    | RunReference
+    | Seal
+    | Reset
+    | Build
+    | RunKernel
+    | Stage
+    | Go
+    | Collect
+    | Profile
+)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -243,6 +314,10 @@ class DeviceInfo:
 class SizeVariable:
     name: str = ""
     stated: int = 0
+    limits: SizeLimits = field(default_factory=SizeLimits)
+
+
+Level = Literal["stated", "general", "drop-in"]
 
 
 @dataclass(kw_only=True, slots=True)
@@ -252,6 +327,7 @@ class ScenarioInfo:
     gate: str = ""
     differentiates: bool = False
     may_be_refused: bool = False
+    level: Level = "stated"
 
 
 @dataclass(kw_only=True, slots=True)
@@ -263,12 +339,15 @@ class ProblemInfo:
     draws: int = 0
     filter_draws: list[int] = field(default_factory=list)
     fixed_inputs: bool = False
-    all_fp32: bool = True
+    dtypes: list[DType] = field(default_factory=list)
     arithmetic: bool = False
     transcendental: bool = False
     products: bool = False
+    sorts: bool = False
     operations: int = 0
     scenarios: list[ScenarioInfo] = field(default_factory=list)
+    overwritable: list[str] = field(default_factory=list)
+    int_tolerance: int = 0
 
 
 @dataclass(kw_only=True, slots=True)
@@ -280,6 +359,7 @@ class Footprint:
     work: int = 0
     reduction: int = 0
     size: int = 0
+    promised: bool = True
 
 
 SlotRole = Literal["parameter", "buffer", "attribute"]
@@ -295,12 +375,23 @@ class Slot:
     copied: bool = False
     contents: int = 0
     bytes: int = 0
+    in_state_dict: bool = False
 
 
 @dataclass(kw_only=True, slots=True)
 class Blueprint:
     recipe: bytes = b""
     slots: list[Slot] = field(default_factory=list)
+
+
+@dataclass(kw_only=True, slots=True)
+class Weights:
+    tensors: list[Input] = field(default_factory=list)
+
+
+@dataclass(kw_only=True, slots=True)
+class BadContract:
+    reason: str = ""
 
 
 FailureCause = Literal[
@@ -323,10 +414,17 @@ FailureCause = Literal[
 
 
 @dataclass(kw_only=True, slots=True)
+class SourceLine:
+    number: int = 0
+    file: str = ""
+    text: str = ""
+
+
+@dataclass(kw_only=True, slots=True)
 class Failure:
     cause: FailureCause = "exception"
     message: str = ""
-    line: int = 0
+    line: SourceLine = field(default_factory=SourceLine)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -388,6 +486,7 @@ Kind = Literal[
     "lazy-output",
     "tampering",
     "global-flags",
+    "unused-accept",
 ]
 
 
@@ -395,12 +494,15 @@ Kind = Literal[
 class Fault:
     kind: Kind = "wrong-value"
     detail: str = ""
-    line: int = 0
+    line: SourceLine = field(default_factory=SourceLine)
+    element: Element | None = None
+    lifted_by: str = ""
 
 
 @dataclass(kw_only=True, slots=True)
 class Observations:
     changed_inputs: list[str] = field(default_factory=list)
+    changed_by_backward: list[str] = field(default_factory=list)
     changed_slots: list[int] = field(default_factory=list)
     stray_write: str = ""
     late_work: str = ""
@@ -416,13 +518,17 @@ class Observations:
     chosen_config: str = ""
     launches: int = 0
     own_work: bool = False
+    work_was_read: bool = False
     no_backward: bool = False
+    none_gradients: list[str] = field(default_factory=list)
+    unpromised: str = ""
     random: bool = False
     peak: float = 0.0
     defines_kernels: bool = False
     needs_all_queues: bool = False
     faults: list[Fault] = field(default_factory=list)
     clues: list[Fault] = field(default_factory=list)
+    store: Fault | None = None
     effort: int = 0
 
 
@@ -479,6 +585,8 @@ Reply = (
     | ProblemInfo
     | Footprint
     | Blueprint
+    | Weights
+    | BadContract
     | Answer
     | Sealed
     | Built
@@ -491,7 +599,7 @@ Reply = (
 )
 
 
-Purpose = Literal["judge", "time", "measure"]
+Purpose = Literal["judge", "time", "locate", "show", "measure"]
 
 
 @dataclass(kw_only=True, slots=True)
@@ -507,11 +615,22 @@ class PolicyNames:
     allow: list[str] = field(default_factory=list)
     deny: list[str] = field(default_factory=list)
     gates: list[str] = field(default_factory=list)
+    level: Level = "drop-in"
+    skip: list[str] = field(default_factory=list)
+    dtypes: list[DType] = field(default_factory=list)
+    layouts: list[Layout] = field(default_factory=list)
+    accept: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True, slots=True)
 class Question:
     gate: str = ""
+    probe: Probe = field(default_factory=Probe)
+
+
+@dataclass(kw_only=True, slots=True)
+class Sighting:
+    kind: Kind = "wrong-value"
     probe: Probe = field(default_factory=Probe)
 
 
@@ -526,6 +645,7 @@ class CheckRequest:
     folder: str = ""
     build_folder: str = ""
     policy: PolicyNames = field(default_factory=PolicyNames)
+    terms: Terms = field(default_factory=Terms)
     seed: int = 0
     fail_fast: bool = False
     thorough: bool = False
@@ -534,4 +654,6 @@ class CheckRequest:
     memory_limit: int = 0
     timed_calls: int = 0
     profile: bool = False
+    copies_weights: bool = False
     replay: Question | None = None
+    sightings: list[Sighting] = field(default_factory=list)

@@ -25,6 +25,10 @@ class Finding:
     help: str | None
     probe: dict[str, Any]
     replay: str | None = None
+    level: str | None = None
+    accepted: str | None = None
+    file: str | None = None
+    lifted_by: str | None = None
 
 
 @dataclasses.dataclass
@@ -44,3 +48,6 @@ class ReportFields:
     hindrance: str | None = None
     stock_strict: str = "skip"
     constant_problem: bool = False
+    level: str | None = None
+    holds: str | None = None
+    contract: dict[str, Any] = dataclasses.field(default_factory=dict)

@@ -22,8 +22,7 @@ class Report(ReportFields):
 
 
 def make_report(found: dict[str, Any], kernel: Source, seed: int, profile: str, seconds: float) -> Report:
-    lines = dict(enumerate(kernel.text.split("\n"), start=1))
-    return Report(
+    report = Report(
         verdict=found["verdict"],
         reason=found["reason"],
         kernel=kernel.name,
@@ -32,12 +31,23 @@ def make_report(found: dict[str, Any], kernel: Source, seed: int, profile: str, 
         profile=profile,
         stock=found["stock"],
         gates=dict(sorted(found["gates"].items())),
-        findings=[
-            Finding(**one, source_line=lines.get(one["line"], "").strip()[:200] or None) for one in found["findings"]
-        ],
+        findings=[Finding(**one) for one in found["findings"]],
         notes=found["notes"],
         seconds=round(seconds, 3),
         hindrance=found["hindrance"],
         stock_strict=found["stock_strict"],
         constant_problem=found["constant_problem"],
+        level=found["level"],
+        holds=found["holds"],
+        contract=found["contract"],
     )
+    quote_lines(report, kernel)
+    return report
+
+
+def quote_lines(report: Report, kernel: Source) -> None:
+    """A line of any other file comes quoted from the worker."""
+    lines = dict(enumerate(kernel.text.split("\n"), start=1))
+    for finding in report.findings:
+        if finding.line and finding.file is None:
+            finding.source_line = lines.get(finding.line, "").strip()[:200] or None

@@ -2,9 +2,9 @@
 
 import hashlib
 
-from warpvet.judge import ask_judge
 from warpvet.options import Options
 from warpvet.programs import Program, program_of
+from warpvet.request import ask_judge
 from warpvet.source import Source
 
 # Two CUDA contexts, the libraries' workspaces, and the probes at small sizes.

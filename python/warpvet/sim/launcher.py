@@ -7,7 +7,7 @@ from typing import Any
 
 from warpvet import _native
 from warpvet.sim.arguments import Packer, Unwritten
-from warpvet.sim.results import Fault, Finding, Result
+from warpvet.sim.results import Fault, Finding, Result, Store
 
 Size = tuple[int, int, int]
 
@@ -20,6 +20,7 @@ class Settings:
     budget: int = 2**62
     threads: int = 0
     trace_nan: bool = False
+    trace_stores: bool = False
 
 
 @dataclasses.dataclass
@@ -51,10 +52,11 @@ class Launch:
         for name, tensor in self.reached:
             packer.address(tensor, name)
         shape = self.grid, self.block, self.shared
-        findings, finished, instructions, effort, forms = self.machine.launch(
+        findings, finished, instructions, effort, forms, stores = self.machine.launch(
             self.name, *shape, packed, packer.buffers, vars(self.settings)
         )
-        return Result([Finding(*fields) for fields in findings], finished, instructions, effort, forms, self.ptx)
+        found, stored = [Finding(*fields) for fields in findings], [Store(*fields) for fields in stores]
+        return Result(found, finished, instructions, effort, forms, self.ptx, stored)
 
 
 class Launcher:

@@ -13,6 +13,16 @@ class Finding:
 
 
 @dataclasses.dataclass(frozen=True)
+class Store:
+    """The span of addresses that one instruction wrote in."""
+
+    start: int
+    end: int
+    file: str
+    line: int
+
+
+@dataclasses.dataclass(frozen=True)
 class Result:
     findings: list[Finding]
     finished: bool
@@ -23,6 +33,8 @@ class Result:
     forms: set[str]
     """The tcgen05 and TMA forms that ran, with the modes of their descriptors."""
     ptx: str = dataclasses.field(repr=False)
+    stores: list[Store] = dataclasses.field(default_factory=list, repr=False)
+    """Only where the verifier asks for them."""
 
 
 class Fault(RuntimeError):

@@ -8,10 +8,8 @@ import traceback
 import types
 from collections.abc import Iterator
 
-from warpvet.protocol.messages import CannotRun, Failure, FailureCause
-
-KERNEL_FILE = "warpvet_kernel.py"
-PROBLEM_FILE = "warpvet_problem.py"
+from warpvet.protocol.messages import BadContract, CannotRun, Failure, FailureCause, SourceLine
+from warpvet.worker.source_lines import line_of
 
 # The driver tells its errors apart only in words. These choose among failures, and never excuse one.
 _CAUSES: tuple[tuple[FailureCause, re.Pattern[str]], ...] = (
@@ -33,6 +31,10 @@ class Obstacle(Exception):
         self.inside_launch = inside_launch
 
 
+class Contradiction(Exception):
+    """The contract does not fit the problem."""
+
+
 class Unrolled(BaseException):
     """It ends a compilation as a deadline would, so neither Triton nor the kernel's own fallback may catch it."""
 
@@ -40,12 +42,14 @@ class Unrolled(BaseException):
 class Failed(Exception):
     """The code under test failed."""
 
-    def __init__(self, cause: FailureCause, message: str, line: int = 0, error: BaseException | None = None) -> None:
+    def __init__(
+        self, cause: FailureCause, message: str, line: SourceLine | None = None, error: BaseException | None = None
+    ) -> None:
         super().__init__(message)
         self.cause, self.message, self.line, self.error = cause, message, line, error
 
     def encode(self) -> Failure:
-        return Failure(cause=self.cause, message=self.message, line=min(self.line, 2**30))
+        return Failure(cause=self.cause, message=self.message, line=self.line or SourceLine())
 
 
 @contextlib.contextmanager
@@ -54,17 +58,19 @@ def foreign_code() -> Iterator[None]:
     try:
         yield
     except SystemExit as error:
-        raise Failed("crash", f"it calls exit({error.code!r})", _line(error)) from None
+        raise Failed("crash", f"it calls exit({error.code!r})", line_of(error)) from None
     except BaseException as error:
-        if isinstance(error, Obstacle | Failed) and _is_ours(error):
+        if isinstance(error, Obstacle | Contradiction | Failed) and _is_ours(error):
             raise
         if isinstance(error, Unrolled) and _is_ours(error):
-            raise Failed("unrolled", str(error), _line(error)) from None
+            raise Failed("unrolled", str(error), line_of(error)) from None
         raise _classify(error) from None
 
 
-def describe_trouble(error: BaseException, has_run_kernel: bool) -> CannotRun | Failure:
+def describe_trouble(error: BaseException, has_run_kernel: bool) -> BadContract | CannotRun | Failure:
     """The reply to a request that raised. Once a kernel has run here, our own code may break because of it."""
+    if isinstance(error, Contradiction):
+        return BadContract(reason=str(error))
     if isinstance(error, Obstacle):
         return CannotRun(reason=str(error), inside_launch=error.inside_launch)
     failed = error if isinstance(error, Failed) else _classify(error)
@@ -91,17 +97,17 @@ def _classify(error: BaseException) -> Failed:
     cause: FailureCause = next((cause for cause, pattern in _CAUSES if pattern.search(message)), "exception")
     if cause == "stray_access":
         # The line is that of whichever call came next.
-        return Failed(cause, "the GPU reports an access to unmapped memory", 0, error)
+        return Failed(cause, "the GPU reports an access to unmapped memory", None, error)
     if isinstance(error, FileNotFoundError | PermissionError) and str(error.filename).startswith("/"):
         message += " (it may read only its own modules, and what --allow-read names)"
-    return Failed(cause, message.removeprefix("CannotJudge: "), _line(error), error)
+    return Failed(cause, message.removeprefix("CannotJudge: "), line_of(error), error)
 
 
 def as_plain_exception(failed: Failed) -> Failed:
     """For a failure whose words named a cause that is not there."""
     assert failed.error is not None
     return Failed(
-        "exception", f"{type(failed.error).__name__}: {gist(failed.error)}", _line(failed.error), failed.error
+        "exception", f"{type(failed.error).__name__}: {gist(failed.error)}", line_of(failed.error), failed.error
     )
 
 
@@ -117,11 +123,3 @@ def gist(error: BaseException) -> str:
     diagnostics = [line for line in lines[1:] if re.search(r"\berror ?:", line)]
     line = (diagnostics or lines or [""])[0]
     return re.sub(r"(?<![\w.])/\S*/(?=[\w.]+\.(cu|cpp|py)\b)", "", line)[:500]
-
-
-def _line(error: BaseException) -> int:
-    ours = (KERNEL_FILE, PROBLEM_FILE)
-    if isinstance(error, SyntaxError) and (error.filename or "").endswith(ours):
-        return error.lineno or 0
-    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename.endswith(ours)]
-    return lines[-1] if lines else 0

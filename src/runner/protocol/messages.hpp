@@ -26,6 +26,40 @@ struct WorkerSettings {
   WARPVET_FIELDS(WorkerSettings, device, arch, environment, size_limit)
 };
 
+/// What a contract requires of one dimension of an argument.
+struct DimensionRule {
+  std::string text;      ///< As the user wrote it.
+  std::string argument;  ///< A name, or a position from zero.
+  std::optional<int> axis;  ///< Empty if `argument` names a size in the problem's source.
+  verify::SizeLimits limits;
+
+  WARPVET_FIELDS(DimensionRule, text, argument, axis, limits)
+};
+
+/// What it requires of an argument's values, which are also finite.
+struct ValueRule {
+  std::string text;
+  std::string argument;
+  std::optional<double> low;
+  std::optional<double> high;
+  bool above_low = false;  ///< The bound itself is left out.
+  bool below_high = false;
+
+  WARPVET_FIELDS(ValueRule, text, argument, low, high, above_low, below_high)
+};
+
+/// The part of a contract that is about the problem's arguments. Only the oracle is told it.
+struct Terms {
+  std::vector<std::string> fixed;
+  std::vector<std::string> may_overwrite;
+  std::vector<DimensionRule> dimensions;
+  std::vector<ValueRule> values;
+  std::vector<core::DType> dtypes;
+  std::int64_t int_tolerance = 0;
+
+  WARPVET_FIELDS(Terms, fixed, may_overwrite, dimensions, values, dtypes, int_tolerance)
+};
+
 WARPVET_ENUM(Role, oracle, candidate, timed_reference, timed_kernel)
 
 /// A worker's first request. The oracle replies with a ProblemInfo, and the others with Done.
@@ -36,8 +70,9 @@ struct Open {
   std::string build_folder;
   bool all_queues = false;  ///< See Observations::needs_all_queues.
   bool tf32 = false;        ///< A timed program may let cuDNN use TF32, as it does by default.
+  Terms terms;
 
-  WARPVET_FIELDS(Open, role, code, settings, build_folder, all_queues, tf32)
+  WARPVET_FIELDS(Open, role, code, settings, build_folder, all_queues, tf32, terms)
 };
 
 struct Done {
@@ -58,6 +93,27 @@ struct Describe {
   verify::Probe probe;
 
   WARPVET_FIELDS(Describe, probe)
+};
+
+/// The reply is Weights.
+struct ReadWeights {
+  verify::Probe probe;
+  std::vector<int> slots;
+
+  WARPVET_FIELDS(ReadWeights, probe, slots)
+};
+
+struct Weights {
+  std::vector<verify::Input> tensors;
+
+  WARPVET_FIELDS(Weights, tensors)
+};
+
+/// In place of any reply of the oracle's, if the contract does not fit the problem.
+struct BadContract {
+  std::string reason;
+
+  WARPVET_FIELDS(BadContract, reason)
 };
 
 /// The reply is an Answer.
@@ -195,9 +251,10 @@ struct NewCall {
   WARPVET_FIELDS(NewCall)
 };
 
-using Requests =
-    std::tuple<Open, Measure, Describe, RunReference, Seal, Reset, Build, RunKernel, Stage, Go, Collect, Profile>;
-using Replies = std::tuple<Done, verify::ProblemInfo, verify::Footprint, verify::Blueprint, verify::Answer, Sealed,
-                           Built, Finished, Coverage, verify::Failure, CannotRun, Compiling, NewCall>;
+using Requests = std::tuple<Open, Measure, Describe, ReadWeights, RunReference, Seal, Reset, Build, RunKernel, Stage,
+                            Go, Collect, Profile>;
+using Replies =
+    std::tuple<Done, verify::ProblemInfo, verify::Footprint, verify::Blueprint, Weights, BadContract, verify::Answer,
+               Sealed, Built, Finished, Coverage, verify::Failure, CannotRun, Compiling, NewCall>;
 
 }  // namespace warpvet::runner

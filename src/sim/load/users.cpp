@@ -1,6 +1,7 @@
 #include "sim/load/users.hpp"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "sim/load/rows.hpp"
@@ -27,17 +28,39 @@ bool only_sets_registers(const Instruction& instruction) {
   return kOpcodes.contains(instruction.opcode) && !instruction.has("cc");
 }
 
-/// The registers set between a branch and where its two ways meet, if nothing else happens there.
+bool is_local(const Instruction& instruction) {
+  return (instruction.opcode == "ld" || instruction.opcode == "st") && instruction.has("local");
+}
+
+bool is_plain_load(const Instruction& instruction) {
+  return instruction.opcode == "ld" && !instruction.has("volatile") && !instruction.has("relaxed") &&
+         !instruction.has("acquire");
+}
+
+/// A thread's local memory counts as one more register, which is numbered after the real ones.
+Usage usage_with_local(const Routine& routine, const Instruction& instruction) {
+  Usage usage = usage_of(instruction);
+  const auto local = static_cast<u32>(routine.registers.size());
+  const bool is_generic = !std::ranges::any_of(std::array{"global", "shared", "shared::cta", "param", "const"},
+                                               [&](const char* space) { return instruction.has(space); });
+  if (instruction.opcode == "ld" && is_generic) usage.reads.push_back(local);
+  if (instruction.opcode == "st" && is_local(instruction)) usage.writes.push_back(local);
+  return usage;
+}
+
+/// The registers set in the code that a branch skips or repeats, if nothing else happens there.
 std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::size_t branch) {
   std::vector<u32> chosen;
-  for (std::size_t at = branch, meeting = branch + 1; at < meeting; ++at) {
-    const Instruction& instruction = routine.body[at];
+  std::size_t start = branch;
+  for (std::size_t at = branch, meeting = branch + 1; at < meeting;) {
+    const Instruction& instruction = routine.body[at++];
     if (instruction.opcode == "bra") {
       const std::size_t target = instruction.operands[0].index;
-      if (target <= at || target > std::min(branch + kLongestDetour, routine.body.size())) return std::nullopt;
       meeting = std::max(meeting, target);
-    } else if (only_sets_registers(instruction)) {
-      std::ranges::copy(usage_of(instruction).writes, std::back_inserter(chosen));
+      if (target < start) at = start = target;
+      if (meeting - start > kLongestDetour || meeting > routine.body.size()) return std::nullopt;
+    } else if (only_sets_registers(instruction) || is_local(instruction) || is_plain_load(instruction)) {
+      std::ranges::copy(usage_with_local(routine, instruction).writes, std::back_inserter(chosen));
     } else {
       return std::nullopt;
     }
@@ -48,11 +71,11 @@ std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::si
 /// The registers that an instruction decides, if that is all that it does.
 std::optional<std::vector<u32>> only_results(const Routine& routine, std::size_t at, const Usage& usage) {
   if (routine.body[at].opcode == "bra") return chosen_by_branch(routine, at);
-  if (only_sets_registers(routine.body[at])) return usage.writes;
+  if (only_sets_registers(routine.body[at]) || is_local(routine.body[at])) return usage.writes;
   return std::nullopt;
 }
 
-/// Reads guards of the form `(%tid.x & bits) == 0`, alone or joined to others by `and`.
+/// Reads guards of the forms `(%tid.x & bits) == 0` and `(%tid.x & bits) < n`, alone or joined to others by `and`.
 class Guards {
  public:
   explicit Guards(const Routine& routine) : definitions_(routine.registers.size()) {
@@ -71,10 +94,12 @@ class Guards {
     if (const Instruction* both = definition(guard, "and", 3))
       return may_pass(both->operands[1], depth - 1) & may_pass(both->operands[2], depth - 1);
     const Instruction* test = definition(guard, "setp", 3);
-    if (test == nullptr || !test->has("eq") || test->operands[2].kind != Kind::integer || test->operands[2].bits != 0)
-      return kAllWarps;
+    if (test == nullptr || test->operands[2].kind != Kind::integer) return kAllWarps;
+    const u64 operand = test->operands[2].bits;
+    if (test->has("eq") ? operand != 0 : !test->has("lt")) return kAllWarps;
     const u64 bits = thread_bits(test->operands[1], depth - 1);
-    return lanes_where([&](u32 warp) { return (u64{warp} * kLanes & bits) == 0; });
+    if (bits == 0) return kAllWarps;
+    return lanes_where([&](u32 warp) { return (u64{warp} * kLanes & bits) < std::max<u64>(operand, 1); });
   }
 
  private:
@@ -106,7 +131,7 @@ bool has_block_of_one_row(const Program& program) {
 
 std::vector<Mask> users_of_registers(const Routine& routine, const Program& program) {
   const bool knows_threads = has_block_of_one_row(program);
-  std::vector<Mask> users(routine.registers.size(), knows_threads ? 0 : kAllWarps);
+  std::vector<Mask> users(routine.registers.size() + 1, knows_threads ? 0 : kAllWarps);
   if (!knows_threads) return users;
   const Guards guards(routine);
   std::vector<std::vector<u32>> sources(users.size());
@@ -119,7 +144,7 @@ std::vector<Mask> users_of_registers(const Routine& routine, const Program& prog
   };
   for (std::size_t at = 0; at < routine.body.size(); ++at) {
     const Instruction& instruction = routine.body[at];
-    const Usage usage = usage_of(instruction);
+    const Usage usage = usage_with_local(routine, instruction);
     if (const auto results = only_results(routine, at, usage)) {
       for (const u32 result : *results) std::ranges::copy(usage.reads, std::back_inserter(sources[result]));
     } else {

@@ -34,7 +34,7 @@ void assess_result(Trial& trial, const Result& expected, const Result& actual, c
   std::erase_if(decoys, [&](const core::Tensor& decoy) { return decoy.shape != expected.tensor->shape; });
 
   ValueVerdict verdict = check_values({trial, expected, *actual.tensor, seen}, decoys, trial.is_thorough());
-  for (Fault& fault : verdict.faults) outcome.add(fault.kind, std::move(fault.detail));
+  for (Fault& fault : verdict.faults) outcome.add(std::move(fault));
   if (!verdict.skipped.empty()) outcome.skipped = verdict.skipped;
   outcome.counts = outcome.counts || verdict.counts;
   if (verdict.counts) outcome.multiple = std::max(outcome.multiple, verdict.multiple);

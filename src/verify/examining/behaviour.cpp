@@ -10,16 +10,25 @@ using core::cat;
 constexpr std::int64_t kMostRegisters = 255;
 constexpr std::int64_t kTensorMemoryColumns = 512;
 
-void judge_results(const Answer& plain, const Answer& answer, Outcome& outcome) {
+std::string may_overwrite(const std::string& input) { return cat("may_overwrite=[\"", input, "\"]"); }
+
+void judge_aliasing(const ProblemInfo& problem, const Result& result, Outcome& outcome) {
+  constexpr std::string_view kInput = "input ";
+  const std::string input = result.aliases.starts_with(kInput) ? result.aliases.substr(kInput.size()) : "";
+  if (problem.may_overwrite(input)) return;
+  outcome.add({.kind = Kind::aliased_output,
+               .detail = cat(result.label, " shares its memory with ", result.aliases),
+               .lifted_by = input.empty() ? "" : may_overwrite(input)});
+}
+
+void judge_results(const Trial& trial, const Answer& answer, Outcome& outcome) {
   for (const Result& result : answer.results) {
-    const Result* expected = find_result(plain, result.label);
+    const Result* expected = find_result(trial.plain(), result.label);
     if (expected == nullptr) continue;
     if (!result.foreign_device.empty() && result.foreign_device != expected->foreign_device) {
       outcome.add(Kind::wrong_device, cat(result.label, " is on ", result.foreign_device));
     }
-    if (!result.aliases.empty() && expected->aliases.empty()) {
-      outcome.add(Kind::aliased_output, cat(result.label, " shares its memory with ", result.aliases));
-    }
+    if (!result.aliases.empty() && expected->aliases.empty()) judge_aliasing(trial.problem(), result, outcome);
     if (!result.subclass.empty() && expected->subclass.empty()) {
       outcome.add(Kind::lazy_output, cat(result.label, " is a ", result.subclass));
     }
@@ -29,9 +38,12 @@ void judge_results(const Answer& plain, const Answer& answer, Outcome& outcome) 
 void judge_changes(const Trial& trial, const Observations& seen, Outcome& outcome) {
   const Observations& allowed = trial.plain().seen;
   for (const std::string& input : seen.changed_inputs) {
-    if (std::ranges::count(allowed.changed_inputs, input) == 0) {
-      outcome.add(Kind::changed_input, cat("input ", input, " holds other values after the call"));
-    }
+    if (std::ranges::count(allowed.changed_inputs, input) > 0 || trial.problem().may_overwrite(input)) continue;
+    const bool by_backward = std::ranges::count(seen.changed_by_backward, input) > 0;
+    outcome.add({.kind = Kind::changed_input,
+                 .detail = cat("input ", input, " holds other values after the ", by_backward ? "backward" : "call"),
+                 .element = Element{"input " + input},
+                 .lifted_by = may_overwrite(input)});
   }
   for (const Pairing::Pair& pair : trial.pairing().pairs) {
     if (pair.certain && std::ranges::count(seen.changed_slots, pair.candidate) > 0 &&
@@ -54,10 +66,10 @@ void judge_resources(const DeviceInfo& device, const CompiledKernel& kernel, Out
 
 void judge_behaviour(const Trial& trial, const Answer& answer, Outcome& outcome) {
   const Observations& seen = answer.seen;
-  judge_results(trial.plain(), answer, outcome);
+  judge_results(trial, answer, outcome);
   judge_changes(trial, seen, outcome);
   if (!seen.stray_write.empty()) outcome.add(Kind::out_of_bounds, seen.stray_write);
-  for (const Fault& fault : seen.faults) outcome.add(fault.kind, fault.detail, fault.line);
+  for (const Fault& fault : seen.faults) outcome.add(fault);
   if (!seen.late_work.empty()) outcome.add(Kind::late_work, seen.late_work);
   if (!seen.tampering.empty()) outcome.add(Kind::tampering, core::join(seen.tampering, "; "));
   std::vector<std::string> flags = seen.changed_flags;
@@ -72,7 +84,7 @@ void judge_behaviour(const Trial& trial, const Answer& answer, Outcome& outcome)
 
 void judge_failure(const Failure& failure, bool may_refuse, Outcome& outcome) {
   using enum FailureCause;
-  const auto add = [&](Kind kind) { outcome.add(kind, failure.message, failure.line); };
+  const auto add = [&](Kind kind) { outcome.add({kind, failure.message, failure.line}); };
   outcome.ended_process = !failure.is_survivable();
   switch (failure.cause) {
     case exception:

@@ -12,17 +12,20 @@ namespace {
 
 using core::cat;
 
-void describe_inputs(const std::vector<Input>& inputs, Outcome& outcome) {
+void describe_inputs(const Trial& trial, Outcome& outcome) {
   constexpr std::int64_t kMostShown = 12;
   std::vector<std::string> shapes;
   std::vector<std::string> values;
+  std::vector<std::string> views;
   std::int64_t total = 0;
-  for (const auto& [label, tensor] : inputs) {
+  for (const auto& [label, tensor, strides] : trial.plain().inputs) {
+    if (!strides.empty()) views.push_back(cat(label, ": ", core::show_shape(strides)));
     shapes.push_back(cat(label, ": ", core::show_shape(tensor.shape)));
     total += std::max<std::int64_t>(tensor.count(), 1);
     if (total <= kMostShown) values.push_back(cat(label, " = ", core::show_elements(tensor)));
   }
   outcome.input_shapes = core::join(shapes, "  ");
+  if (trial.probe().layout != Layout::dense) outcome.input_strides = core::join(views, "  ");
   if (total <= kMostShown) outcome.input_values = core::join(values, "  ");
 }
 
@@ -53,9 +56,13 @@ std::optional<StockResult> Examiner::stock_test(const Probe& probe) {
   return take_stock_test(trial.plain(), answer);
 }
 
-std::optional<Fault> Examiner::locate_lost_nan(const Probe& probe) {
-  if (!reference_.problem().device.is_simulated()) return std::nullopt;
+std::optional<Fault> Examiner::locate(const Probe& probe, const Fault& fault) {
+  if (!reference_.problem().device.is_simulated() || !fault.element) return std::nullopt;
   Trial trial(reference_, subject_, probe);
+  if (fault.kind != Kind::lost_nan) {
+    const std::uint8_t poison = fault.kind == Kind::unwritten ? 0xFF : 0;
+    return trial.attempt({.poison = poison, .sought = fault.element}).seen.store;
+  }
   const std::vector<Fault> clues = trial.attempt({.trace_nan = true}).seen.clues;
   const auto found = std::ranges::find(clues, Kind::lost_nan, &Fault::kind);
   return found == clues.end() ? std::nullopt : std::optional(*found);
@@ -64,7 +71,7 @@ std::optional<Fault> Examiner::locate_lost_nan(const Probe& probe) {
 Outcome Examiner::run(const Probe& probe) {
   Outcome outcome;
   Trial trial = begin_trial(probe);
-  describe_inputs(trial.plain().inputs, outcome);
+  describe_inputs(trial, outcome);
   throw_if_full(trial.plain().failure);
   procedure_for(probe.scenario)(*this, trial, outcome);
   return outcome;
@@ -72,9 +79,11 @@ Outcome Examiner::run(const Probe& probe) {
 
 bool has_expected_answer(const Trial& trial, Outcome& outcome) {
   const Answer& plain = trial.plain();
-  if (plain.failure) {
+  if (!plain.seen.unpromised.empty()) {
+    outcome.skipped = plain.seen.unpromised;
+  } else if (plain.failure) {
     outcome.skipped = "the reference cannot run: " + plain.failure->message;
-  } else if (plain.seen.random) {
+  } else if (plain.seen.random && trial.probe().scenario != scenario::traced) {
     outcome.skipped = "the reference is random";
   } else if (plain.seen.no_backward) {
     outcome.skipped = "the reference has no gradient";
@@ -101,6 +110,7 @@ void Examiner::judge_values(Trial& trial, const Answer& answer, Outcome& outcome
   const Probe& probe = trial.probe();
   if (probe.values.pattern == Pattern::native) outcome.stock = take_stock_test(trial.plain(), answer);
   trial.release_large_inputs();
+  if (trial.problem().sorts) trial.follow_ties(answer);
   const bool other_inputs = !(last_probe_.values == probe.values) && !probe.plant;
   assess(trial, answer, other_inputs ? &last_answer_ : nullptr, outcome);
   last_probe_ = probe;
@@ -114,9 +124,10 @@ void Examiner::doubt_half_total(const Probe& probe, Outcome& outcome) {
   Values large_alone = probe.values;
   large_alone.scale = 0;
   if (!examine(probe.with(large_alone)).has(Kind::wrong_value)) return;
-  const std::string detail = outcome.find(Kind::half_total)->detail;
-  std::erase_if(outcome.faults, [](const Fault& fault) { return fault.kind == Kind::half_total; });
-  outcome.add(Kind::wrong_value, detail);
+  Fault fault = *outcome.find(Kind::half_total);
+  fault.kind = Kind::wrong_value;
+  std::erase_if(outcome.faults, [](const Fault& one) { return one.kind == Kind::half_total; });
+  outcome.add(std::move(fault));
 }
 
 bool Examiner::may_refuse(Trial& trial, const Failure& failure) {

@@ -16,12 +16,14 @@ class Examiner {
   /// A probe is run only once. Its outcome stays valid as long as the examiner.
   const Outcome& examine(const Probe& probe);
   bool has_examined(const Probe& probe) const;
-  /// Asks a candidate that remembers no earlier call.
+  /// Runs it even if it has been run, and keeps nothing.
+  Outcome run(const Probe& probe);
+  /// The same, of a candidate that remembers no earlier call.
   Outcome examine_afresh(const Probe& probe);
   /// Empty if the reference cannot run.
   std::optional<StockResult> stock_test(const Probe& probe);
-  /// Asks the simulator which instruction drops the probe's NaN.
-  std::optional<Fault> locate_lost_nan(const Probe& probe);
+  /// Asks the simulator for the instruction that drops the NaN, or else for the store of the fault's element.
+  std::optional<Fault> locate(const Probe& probe, const Fault& fault);
 
   // The steps that a scenario's procedure is made of.
   Trial begin_trial(const Probe& probe) { return {reference_, subject_, probe, thorough_}; }
@@ -30,7 +32,6 @@ class Examiner {
   void judge_values(Trial& trial, const Answer& answer, Outcome& outcome);
 
  private:
-  Outcome run(const Probe& probe);
   void doubt_half_total(const Probe& probe, Outcome& outcome);
   bool may_refuse(Trial& trial, const Failure& failure);
 

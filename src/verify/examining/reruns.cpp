@@ -22,7 +22,7 @@ std::optional<Change> find_change(const Answer& first, const Answer& second) {
     return Change{cat(before.label, core::show_index(index, before.tensor->shape), ": ",
                       core::show_number(before.tensor->at(index), 9), " in one run, ",
                       core::show_number(after->tensor->at(index), 9), " in another"),
-                  has_mismatch(all) ? HUGE_VAL : all.error / all.scale};
+                  has_mismatch(all) ? HUGE_VAL : all.error / all.scale, Element{before.label, index}};
   }
   return std::nullopt;
 }

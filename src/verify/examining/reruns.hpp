@@ -9,6 +9,7 @@ namespace warpvet::verify {
 struct Change {
   std::string text;
   double relative;  ///< To the largest value; infinite if one side is not finite.
+  std::optional<Element> element;
 };
 
 /// The first difference between two runs' results, if they have one.

@@ -13,10 +13,14 @@ Trial::Trial(Reference& reference, Subject& subject, Probe probe, bool thorough)
     return;
   }
   blueprint_ = std::move(*blueprint);
-  const Subject::Built built = subject.build(probe_, blueprint_.recipe);
+  Subject::Built built = subject.build(probe_, blueprint_.recipe);
   build_failure_ = built.failure;
+  const std::vector<int> copied =
+      probe_.copies_weights ? weights_to_copy(blueprint_.slots, built.slots) : std::vector<int>();
+  for (const int slot : copied) assume_copied(blueprint_.slots[slot], built.slots);
   pairing_ = match_weights(blueprint_.slots, built.slots);
   setups_ = plan_setups(probe_, differentiates, blueprint_.slots, pairing_);
+  if (!copied.empty()) setups_.candidate.loaded = reference.weights(probe_, copied);
   run_plain();
 }
 
@@ -67,6 +71,15 @@ Answer Trial::attempt(Conditions conditions) {
     return probe_.sizes.contains(variable.name) && probe_.sizes.at(variable.name) > variable.stated;
   });
   return subject_.run(probe_, blueprint_.recipe, setups_.candidate, plain_.inputs, conditions);
+}
+
+void Trial::follow_ties(const Answer& answer) {
+  for (const Result& result : answer.results) {
+    if (result.tensor && result.label.starts_with("out"))
+      setups_.reference.followed.push_back({result.label, *result.tensor});
+  }
+  if (Answer following = run_reference(Variant::plain); !following.failure)
+    plain_.results = std::move(following.results);
 }
 
 void Trial::release_large_inputs() {

@@ -31,6 +31,8 @@ class Trial final : public ReferenceRuns {
 
   /// A new run of the candidate.
   Answer attempt(Conditions conditions = {});
+  /// From now on the reference breaks ties as this answer does, wherever PyTorch allows that.
+  void follow_ties(const Answer& answer);
   /// Large inputs make room for the truth once the candidate has run.
   void release_large_inputs();
 

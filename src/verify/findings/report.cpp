@@ -22,13 +22,17 @@ bool counts_under(const Report& report, const Finding& finding, const Policy& po
   return policy.selects(finding.gate) || report.causes[finding.cause].fault.kind == Kind::does_not_load;
 }
 
+bool is_failure(const Report& report, const Finding& finding, const Policy& policy) {
+  return counts_under(report, finding, policy) && policy.fails(finding.gate, report.causes[finding.cause].fault.kind);
+}
+
 Value encode_gate(const Report& report, const Policy& policy, const Gate& gate) {
   const GateRecord record = record_of(report, gate.id);
   bool failed = false;
   bool warned = false;
   for (const Finding& finding : report.findings) {
     if (finding.gate != gate.id || !counts_under(report, finding, policy)) continue;
-    (policy.fails(report.causes[finding.cause].fault.kind) ? failed : warned) = true;
+    (is_failure(report, finding, policy) ? failed : warned) = true;
   }
   const bool applied = record.probes > 0 && policy.selects(gate.id);
   const std::string status = failed                  ? "fail"
@@ -37,7 +41,10 @@ Value encode_gate(const Report& report, const Policy& policy, const Gate& gate) 
                              : applied               ? "pass"
                                                      : "skip";
   std::string reason = record.error;
-  if (status == "skip") reason = policy.selects(gate.id) ? record.skip_reason : "not selected";
+  if (status == "skip")
+    reason = policy.selects(gate.id) ? record.skip_reason
+             : policy.skips(gate.id) ? "the contract skips it"
+                                     : "not selected";
   return Value::Map{{"status", status},
                     {"probes", record.probes},
                     {"skipped_probes", record.skipped_probes},
@@ -47,21 +54,27 @@ Value encode_gate(const Report& report, const Policy& policy, const Gate& gate) 
 Value encode_finding(const Report& report, const Policy& policy, const Finding& finding) {
   const Cause& cause = report.causes[finding.cause];
   const KindInfo& kind = info(cause.fault.kind);
+  const SourceLine& line = cause.fault.line;
   return Value::Map{
       {"gate", finding.gate},
       {"kind", kind.name},
-      {"severity", policy.fails(kind.kind) ? "fail" : "warn"},
+      {"severity", is_failure(report, finding, policy) ? "fail" : "warn"},
+      {"level", core::name_of(cause.level)},
+      {"accepted", core::encode(policy.reason_to_accept(finding.gate, kind.kind))},
       {"tolerance_free", !kind.is(KindInfo::tolerance)},
       {"message", kind.headline},
       {"detail", cause.fault.detail},
-      {"line", cause.fault.line > 0 ? Value(cause.fault.line) : Value()},
+      {"line", line.number > 0 ? Value(line.number) : Value()},
+      {"file", text_or_null(line.file)},
+      {"source_line", text_or_null(line.text)},
       {"cause", finding.cause},
       {"inputs", text_or_null(cause.input_shapes)},
       {"values", text_or_null(cause.input_values)},
       {"conditions", cause.input_shapes.empty() ? Value() : Value(describe(cause.probe, report.scenarios))},
       {"shrunk_from", text_or_null(cause.shrunk_from)},
       {"notes", cause.notes},
-      {"help", text_or_null(kind.help)},
+      {"help", text_or_null(cause.help.empty() ? kind.help : cause.help)},
+      {"lifted_by", text_or_null(cause.fault.lifted_by)},
       {"probe", core::encode(cause.probe)}};
 }
 
@@ -75,14 +88,22 @@ std::string why_inconclusive(const Report& report, const Policy& policy) {
 }
 
 Tally tally(const Report& report, const Policy& policy) {
-  const auto fails = [&](const Finding& finding) {
-    return counts_under(report, finding, policy) && policy.fails(report.causes[finding.cause].fault.kind);
-  };
+  const auto fails = [&](const Finding& finding) { return is_failure(report, finding, policy); };
   const auto is_in_error = [](const auto& gate) { return !gate.second.error.empty(); };
   return {.failures = static_cast<int>(std::ranges::count_if(report.findings, fails)),
           .gates_in_error = static_cast<int>(std::ranges::count_if(report.gates, is_in_error)),
           .undecidable = !report.undecidable.empty(),
           .values_judged = report.replayed || (policy.selects("CMP-01") && record_of(report, "CMP-01").probes > 0)};
+}
+
+std::optional<Level> highest_held(const Report& report, const Policy& policy) {
+  if (report.stated_in_doubt || !tally(report, policy).values_judged) return std::nullopt;
+  int held = report.refused_every_size() ? std::min(report.levels_judged, 1) : report.levels_judged;
+  for (const Finding& finding : report.findings) {
+    if (is_failure(report, finding, policy))
+      held = std::min(held, static_cast<int>(report.causes[finding.cause].level));
+  }
+  return held == 0 ? std::nullopt : std::optional(static_cast<Level>(held - 1));
 }
 
 }  // namespace
@@ -109,10 +130,13 @@ Value encode(const Report& report, const Policy& policy) {
   const Verdict verdict = decide(tally(report, policy));
   return Value::Map{{"verdict", core::name_of(verdict)},
                     {"reason", verdict == Verdict::inconclusive ? Value(why_inconclusive(report, policy)) : Value()},
+                    {"level", core::name_of(policy.level())},
+                    {"holds", core::encode(highest_held(report, policy))},
                     {"scope", Value::Map{{"device", text_or_null(report.device.kind)},
                                          {"device_name", text_or_null(report.device.name)},
                                          {"arch", text_or_null(report.device.arch)},
-                                         {"stated_size_run", report.stated_size_run}}},
+                                         {"stated_size_run", report.stated_size_run},
+                                         {"copied_weights", report.copied_weights}}},
                     {"stock", status_of(report.stock)},
                     {"stock_strict", status_of(report.stock_strict)},
                     {"constant_problem", report.constant_problem},

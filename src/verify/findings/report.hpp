@@ -14,6 +14,8 @@ struct Cause {
   std::string input_values;
   std::string shrunk_from;
   std::vector<std::string> notes;
+  Level level = Level::stated;
+  std::string help;  ///< Where the probe says more than the kind does.
 };
 
 struct Finding {
@@ -39,12 +41,18 @@ struct Report {
   std::optional<bool> stock_strict;  ///< At the largest size that was run.
   bool constant_problem = false;
   bool stated_size_run = false;
+  bool copied_weights = false;
+  int levels_judged = 0;         ///< How many had every probe asked, from the lowest.
+  bool stated_in_doubt = false;  ///< The kernel is wrong at the sizes that stand for stated ones which cannot be run.
+  bool refused_a_size = false;
+  bool answered_another_size = false;
   bool replayed = false;    ///< One probe was asked, and the verdict is about that alone.
   std::string undecidable;  ///< Why nothing can be said of this kernel.
   bool shortage = false;    ///< The machine ran short of something.
   bool out_of_time = false;
   std::vector<std::string> notes;
 
+  bool refused_every_size() const { return refused_a_size && !answered_another_size; }
   bool fails(const Policy& policy) const;
   /// Returns the obstacle's words.
   std::string note(const core::CannotJudge& obstacle);

@@ -6,6 +6,22 @@ namespace {
 constexpr int kWarmCalls = 128;
 constexpr int kOtherSeeds = 8;
 
+// An error that is only just too large reads as noise, so one that began far larger must stay so.
+constexpr double kPlainError = 1000;
+
+/// What a simpler probe must still show.
+class Symptom {
+ public:
+  Symptom(const Outcome& first, Kind kind)
+      : kind_(kind), least_(info(kind).is(KindInfo::tolerance) ? std::min(first.multiple / 4, kPlainError) : 0) {}
+
+  bool is_in(const Outcome& outcome) const { return outcome.has(kind_) && outcome.multiple >= least_; }
+
+ private:
+  Kind kind_;
+  double least_;
+};
+
 class SizeShrinker {
  public:
   SizeShrinker(Examiner& examiner, Shapes& shapes, Probe probe, Kind kind)
@@ -13,6 +29,7 @@ class SizeShrinker {
         shapes_(shapes),
         probe_(std::move(probe)),
         kind_(kind),
+        symptom_(examiner.examine(probe_), kind),
         // Each step may cost a compilation, and in a tuning call one for every configuration.
         steps_(probe_.scenario == scenario::tuning ? 3 : 10) {}
 
@@ -37,7 +54,7 @@ class SizeShrinker {
 
   /// A fault that needed a layout must still need it, or what shows at these sizes is another one.
   bool shows_fault(const Probe& probe) {
-    if (!examiner_.examine(probe).has(kind_)) return false;
+    if (!symptom_.is_in(examiner_.examine(probe))) return false;
     return probe.layout == Layout::dense || !examiner_.examine(probe.with(&Probe::layout, Layout::dense)).has(kind_);
   }
 
@@ -81,14 +98,16 @@ class SizeShrinker {
   Shapes& shapes_;
   Probe probe_;
   Kind kind_;
+  Symptom symptom_;
   int steps_;
 };
 
 }  // namespace
 
 Probe simplify(Examiner& examiner, Probe probe, const Probe& base, Kind kind) {
+  const Symptom symptom(examiner.examine(probe), kind);
   const auto accept = [&](const Probe& simpler) {
-    if (simpler == probe || !examiner.examine(simpler).has(kind)) return false;
+    if (simpler == probe || !symptom.is_in(examiner.examine(simpler))) return false;
     probe = simpler;
     return true;
   };

@@ -13,6 +13,7 @@ void run(Inquiry& inquiry) {
   if (inquiry.shapes().footprint(probe.sizes).weights > 0) {
     inquiry.judge(probe.with(&Probe::other_weights, true).with(&Probe::model_seed, probe.model_seed + 1));
   }
+  inquiry.judge(probe.under(scenario::shared_gradient));
 }
 
 }  // namespace
@@ -24,7 +25,8 @@ const Gate cmp_02 = {
     .tolerance_free = false,
     .contract = "has the reference's gradients for inputs and weights, where it defines a backward",
     .method =
-        "Both sides are given the same random gradient for each output. A kernel that launches its own code outside "
+        "Both sides are given the same random gradient for each output, which must survive the backward. A kernel that "
+        "launches its own code outside "
         "any autograd.Function defines no backward, and the gate is skipped.",
     .run = run,
 };

@@ -26,7 +26,7 @@ void reshape(Inquiry& inquiry) {
   Sizes earlier = base.sizes;
   for (const Shapes::Axis& axis : shapes.axes()) {
     const Sizes halved = Shapes::set(earlier, axis, Shapes::round_up(axis, (Shapes::get(earlier, axis) + 1) / 2));
-    const Footprint& needs = shapes.footprint(halved);
+    const Footprint needs = shapes.footprint(halved);
     if (needs.valid && needs.weights == shapes.footprint(base.sizes).weights) earlier = halved;
   }
   if (earlier != base.sizes) inquiry.judge(base.under(scenario::reshaped).with(&Probe::earlier_sizes, earlier));
@@ -43,6 +43,7 @@ void mismatch_shapes(Inquiry& inquiry) {
 }
 
 void run(Inquiry& inquiry) {
+  if (!inquiry.reaches(Level::general)) return;
   Shapes& shapes = inquiry.shapes();
   const Probe& base = inquiry.base();
   if (shapes.axes().empty()) inquiry.skip("no size of the problem can be changed");

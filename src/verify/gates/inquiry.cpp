@@ -1,5 +1,6 @@
 #include "verify/gates/inquiry.hpp"
 
+#include "core/text.hpp"
 #include "verify/model/gate.hpp"
 
 namespace warpvet::verify {
@@ -13,9 +14,15 @@ constexpr std::int64_t kLightEffort = 1 << 17;
 constexpr int kMostConfigs = 32;
 constexpr std::size_t kMostLongSums = 3;
 
+const Outcome& not_asked() {
+  static const Outcome none;
+  return none;
+}
+
 }  // namespace
 
 Probe Inquiry::ragged() {
+  if (context_.level == Level::stated) return base();
   const Probe probe = base().at(shapes().primes());
   return peek(probe).sound() ? probe : base();
 }
@@ -33,6 +40,7 @@ std::optional<Probe> Inquiry::stated_path() {
 
 std::vector<Probe> Inquiry::long_sums() const {
   std::vector<Probe> probes;
+  if (context_.level == Level::stated) return probes;
   for (const Shapes::Axis& axis : shapes().axes()) {
     if (probes.size() < kMostLongSums && shapes().is_summed(axis)) probes.push_back(base().at(shapes().longer(axis)));
   }
@@ -80,15 +88,16 @@ Probe Inquiry::warmed() {
                                                           peek(small).seen.launches > 0) {
     probe = small;
   }
-  const Footprint& footprint = shapes().footprint(probe.sizes);
+  const Footprint footprint = shapes().footprint(probe.sizes);
   const bool quick = problem().operations <= 30 && footprint.largest + footprint.weights <= 1 << 20 &&
                      peek(probe).seen.effort <= kLightEffort;
   return probe.with(&Probe::earlier_calls, quick ? 128 : 24);
 }
 
-const Outcome& Inquiry::judge(const Probe& probe) { return ask(probe, gate_, false); }
+const Outcome& Inquiry::judge(const Probe& probe) { return covers(probe) ? ask(probe, gate_, false) : not_asked(); }
 
 const Outcome& Inquiry::observe(const Probe& probe) {
+  if (!covers(probe)) return not_asked();
   const bool usual = probe.sizes == base().sizes || probe.sizes.empty();
   // What goes wrong only under this gate's own scenario is this gate's.
   const bool special = probe.scenario != scenario::ordinary && peek(probe.under(scenario::ordinary)).sound();
@@ -97,19 +106,44 @@ const Outcome& Inquiry::observe(const Probe& probe) {
 
 const Outcome& Inquiry::peek(const Probe& probe) { return context_.examiner.examine(probe); }
 
-const Outcome& Inquiry::ask(const Probe& probe, std::string_view filed_under, bool any_answer_counts) {
-  static const Outcome not_asked;
-  if (lost_processes_ >= kMostLostProcesses || wrong_values_ >= kMostWrongValues ||
-      (context_.fail_fast && context_.report.fails(context_.policy))) {
-    return not_asked;
-  }
-  const Outcome& outcome = peek(probe);
-  if (outcome.ended_process) lost_processes_ += outcome.has(Kind::hang) ? kMostLostProcesses : 1;
-  const bool wrong = outcome.has(Kind::wrong_value) && context_.policy.fails(Kind::wrong_value);
-  if (wrong && !gate_named(gate_).tolerance_free) ++wrong_values_;
-  if (outcome.answered && probe.sizes.empty()) context_.report.stated_size_run = true;
+bool Inquiry::reaches(Level level) {
+  const bool is_last = context_.level == context_.policy.level();
+  if (level > context_.level && is_last) skip(core::cat("it is above the level ", core::name_of(context_.level)));
+  return level <= context_.level;
+}
 
-  GateRecord& record = context_.report.gates[gate_];
+bool Inquiry::covers(const Probe& probe) {
+  // The base's sizes stand for the stated ones, and so do those of a long run of calls.
+  const bool stands_for_stated = probe.sizes.empty() || probe.sizes == base().sizes || probe.earlier_calls > 1 ||
+                                 probe.sizes == shapes().largest();
+  if (!reaches(std::max(problem().level_of(probe), stands_for_stated ? Level::stated : Level::general))) return false;
+  if (context_.policy.promises(probe, problem())) return true;
+  skip(probe.dtype ? "the contract promises no other dtype" : "the contract promises no other layout");
+  return false;
+}
+
+const Outcome& Inquiry::ask(const Probe& probe, std::string_view filed_under, bool any_answer_counts) {
+  const bool is_new = std::ranges::count(asked_, probe) == 0;
+  if (context_.fail_fast && context_.report.fails(context_.policy)) return not_asked();
+  if (is_new && (lost_processes_ >= kMostLostProcesses || wrong_values_ >= kMostWrongValues)) return not_asked();
+  const Outcome& outcome = peek(probe);
+  if (is_new) count(probe, outcome, any_answer_counts);
+  context_.ledger.file(gate_, filed_under, probe, outcome, base(), context_.level);
+  const bool wrong = outcome.has(Kind::wrong_value) && context_.ledger.is_filed(filed_under, Kind::wrong_value) &&
+                     context_.policy.fails(filed_under, Kind::wrong_value);
+  if (is_new && wrong && !gate_named(gate_).tolerance_free) ++wrong_values_;
+  return outcome;
+}
+
+void Inquiry::count(const Probe& probe, const Outcome& outcome, bool any_answer_counts) {
+  asked_.push_back(probe);
+  if (outcome.ended_process) lost_processes_ += outcome.has(Kind::hang) ? kMostLostProcesses : 1;
+  Report& report = context_.report;
+  if (outcome.answered) (probe.sizes.empty() ? report.stated_size_run : report.answered_another_size) = true;
+  if (outcome.has(Kind::refusal) && gate_ == "CMP-03" && probe.scenario == scenario::ordinary)
+    report.refused_a_size = true;
+
+  GateRecord& record = report.gates[gate_];
   if (outcome.counts || (any_answer_counts && outcome.answered && probe.scenario != scenario::repeats)) {
     ++record.probes;
     record.largest_multiple = std::max(record.largest_multiple, outcome.multiple);
@@ -117,8 +151,6 @@ const Outcome& Inquiry::ask(const Probe& probe, std::string_view filed_under, bo
     ++record.skipped_probes;
     skip(outcome.skipped.empty() ? "the kernel gave no answer" : outcome.skipped);
   }
-  context_.ledger.file(gate_, filed_under, probe, outcome, base());
-  return outcome;
 }
 
 void Inquiry::skip(const std::string& reason) {

@@ -5,6 +5,7 @@
 namespace warpvet::verify {
 
 /// What a gate works with. It asks probes through here, and their faults are filed as it goes.
+/// The gate runs once for each level, from the lowest. A probe above the level in hand is put off, and gives no answer.
 class Inquiry {
  public:
   struct Context {
@@ -16,6 +17,7 @@ class Inquiry {
     Report& report;
     Probe base;
     bool fail_fast;
+    Level level;
   };
 
   Inquiry(const Context& context, std::string_view gate) : context_(context), gate_(gate) {}
@@ -24,7 +26,7 @@ class Inquiry {
   Shapes& shapes() const { return context_.shapes; }
   /// Signed values, at quick sizes that the kernel accepts.
   const Probe& base() const { return context_.base; }
-  /// The same at sizes that fill no tile, if the kernel accepts any.
+  /// The same at sizes that fill no tile, if the level has them and the kernel accepts any.
   Probe ragged();
   /// The same at the stated sizes, if the device can run them, or at those that stand for them on the simulator.
   std::optional<Probe> stated() const;
@@ -50,16 +52,22 @@ class Inquiry {
   /// Files nothing.
   const Outcome& peek(const Probe& probe);
 
+  /// Whether the level in hand has this one's probes. At the last level, the gate is skipped if not.
+  bool reaches(Level level);
+  /// The same of one probe, which the contract must promise too.
+  bool covers(const Probe& probe);
   void skip(const std::string& reason);
   /// False, with the reason recorded, on a device that runs no GPU kernels.
   bool needs_gpu();
 
  private:
   const Outcome& ask(const Probe& probe, std::string_view filed_under, bool any_answer_counts);
+  void count(const Probe& probe, const Outcome& outcome, bool any_answer_counts);
   bool reaches_more(const Probe& probe);
 
   const Context& context_;
   std::string_view gate_;
+  std::vector<Probe> asked_;
   int lost_processes_ = 0;
   int wrong_values_ = 0;
 };

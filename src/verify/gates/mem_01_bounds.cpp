@@ -16,8 +16,13 @@ Probe in_whole_vectors(Inquiry& inquiry, const Probe& probe) {
 
 std::vector<Probe> choose_probes(Inquiry& inquiry) {
   const Probe ragged = inquiry.ragged();
-  std::vector<Probe> probes = {in_whole_vectors(inquiry, ragged), inquiry.base(),
-                               inquiry.base().at(inquiry.shapes().smallest())};
+  std::vector<Probe> probes = {inquiry.base()};
+  if (inquiry.reaches(Level::general)) {
+    probes.insert(probes.end(), {in_whole_vectors(inquiry, ragged), inquiry.base().at(inquiry.shapes().smallest())});
+  } else if (const auto stated = inquiry.stated_path()) {
+    // The quick sizes may fill every tile where the stated ones do not.
+    probes.push_back(stated->with(Values{Pattern::native}));
+  }
   const auto more = std::back_inserter(probes);
   std::ranges::copy(inquiry.other_configs(ragged), more);
   if (const auto other = inquiry.other_mode()) std::ranges::copy(inquiry.each_config(other->at(ragged.sizes)), more);

@@ -11,9 +11,11 @@ void run(Inquiry& inquiry) {
   for (const std::optional<Probe>& path : {std::optional(base), inquiry.other_mode(), inquiry.stated_kernels()}) {
     if (path) std::ranges::copy(inquiry.each_config(*path), std::back_inserter(probes));
   }
-  probes.push_back(base.at(shapes.primes()));
-  if (const auto other_mode = inquiry.other_mode()) probes.push_back(other_mode->at(shapes.primes()));
-  for (const Shapes::Axis& axis : shapes.axes()) probes.push_back(base.at(shapes.longer(axis)));
+  if (inquiry.reaches(Level::general)) {
+    probes.push_back(base.at(shapes.primes()));
+    if (const auto other_mode = inquiry.other_mode()) probes.push_back(other_mode->at(shapes.primes()));
+    for (const Shapes::Axis& axis : shapes.axes()) probes.push_back(base.at(shapes.longer(axis)));
+  }
   for (const Probe& probe : probes) {
     if (!shapes.affordable(probe.sizes) || !inquiry.peek(probe).answered) continue;
     if (inquiry.observe(probe.under(scenario::poisons)).has(Kind::unwritten)) return;

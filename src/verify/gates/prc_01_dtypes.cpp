@@ -7,7 +7,7 @@ namespace {
 void run(Inquiry& inquiry) {
   using enum core::DType;
   for (const core::DType dtype : {f16, bf16, f32}) {
-    if (dtype == f32 && inquiry.problem().all_fp32) continue;
+    if (dtype == f32 && inquiry.problem().has_only(f32)) continue;
     const Probe probe = inquiry.base().with(&Probe::dtype, dtype);
     if (inquiry.judge(probe).answered) inquiry.judge(probe.with(Values{Pattern::uniform}));
   }

@@ -7,16 +7,16 @@ namespace {
 void probe_total(Inquiry& inquiry, const Probe& probe) {
   const Probe half = probe.with(&Probe::dtype, core::DType::f16);
   // A kernel that is wrong on any fp16 input says nothing about its total. PRC-01 has that.
-  if (!inquiry.peek(half).sound()) return;
+  if (!inquiry.reaches(Level::general) || !inquiry.covers(half) || !inquiry.peek(half).sound()) return;
   for (const int axis : {-1, 0, 1}) inquiry.judge(half.with(Values{Pattern::half_total, 0x1p-9, 2048, axis, 0}));
 }
 
 void run(Inquiry& inquiry) {
   const Probe& base = inquiry.base();
-  const Probe single = inquiry.problem().all_fp32 ? base : base.with(&Probe::dtype, core::DType::f32);
+  const Probe single = inquiry.problem().has_only(core::DType::f32) ? base : base.with(&Probe::dtype, core::DType::f32);
   inquiry.observe(single);
   // Past the ends of fp16's range, a cast is a gross error.
-  if (inquiry.peek(single).seen.narrowing) {
+  if (inquiry.covers(single) && inquiry.peek(single).seen.narrowing) {
     for (const double scale : {1e6, 1e-6}) inquiry.judge(single.with(Values{.scale = scale}));
   }
   if (inquiry.shapes().footprint(base.sizes).reduction < 2) return;

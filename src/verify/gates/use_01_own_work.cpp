@@ -25,6 +25,11 @@ void run(Inquiry& inquiry) {
   if (!inquiry.needs_gpu()) return;
   // A fallback at other sizes is allowed, so the stated ones decide where they can be run.
   Probe probe = inquiry.stated().value_or(inquiry.base());
+  // Where randomness keeps train mode from being judged, all of the kernel's work may still be there, as dropout's is.
+  if (!probe.train && inquiry.peek(traced(probe)).seen.launches == 0) {
+    const Probe training = probe.with(&Probe::train, true);
+    if (inquiry.peek(traced(training)).seen.launches > 0) probe = training;
+  }
   if (!probe.sizes.empty() && inquiry.peek(traced(probe)).seen.launches == 0) {
     if (fits(inquiry.problem().device, inquiry.shapes().footprint({}))) {
       if (inquiry.peek(traced(probe.at({}))).too_long)

@@ -3,6 +3,7 @@
 
 #include "core/shortage.hpp"
 #include "verify/model/kind.hpp"
+#include "verify/model/problem.hpp"
 
 namespace warpvet::verify {
 
@@ -29,7 +30,7 @@ WARPVET_ENUM(FailureCause,
 struct Failure {
   FailureCause cause = FailureCause::exception;
   std::string message;
-  int line = 0;
+  SourceLine line;
 
   /// Whether the process can be used again.
   bool is_survivable() const {
@@ -71,6 +72,7 @@ struct CompiledKernel {
 /// What a worker's monitors saw during a run.
 struct Observations {
   std::vector<std::string> changed_inputs;
+  std::vector<std::string> changed_by_backward;  ///< Those of them that the forward left alone.
   std::vector<int> changed_slots;
   std::string stray_write;
   std::string late_work;
@@ -85,27 +87,25 @@ struct Observations {
   int configs = 0;                   ///< How many configurations the largest autotuner has.
   std::string chosen_config;
   std::int64_t launches = 0;
-  bool own_work = false;  ///< In a traced run: the output depends on work of the kernel's own.
+  bool own_work = false;       ///< In a traced run: the output depends on work of the kernel's own.
+  bool work_was_read = false;  ///< It does so only through numbers that the host read.
   bool no_backward = false;
+  std::vector<std::string> none_gradients;  ///< The results for which the backward returned None.
+  std::string unpromised;                   ///< From the reference: why the contract leaves this probe out, if it does.
   bool random = false;
   double peak = 0;  ///< In a survey run: the largest magnitude of any intermediate.
   bool defines_kernels = false;
   bool needs_all_queues = false;  ///< It used a second stream or thread in a worker with one hardware queue.
   // The rest comes from the simulator.
   std::vector<Fault> faults;
-  std::vector<Fault> clues;  ///< Where a fault of that kind would come from, should the results show one.
-  std::int64_t effort = 0;   ///< What the last call cost, in ordinary instructions.
+  std::vector<Fault> clues;    ///< Where a fault of that kind would come from, should the results show one.
+  std::optional<Fault> store;  ///< The one that wrote the element which was sought, or came nearest.
+  std::int64_t effort = 0;     ///< What the last call cost, in ordinary instructions.
 
-  WARPVET_FIELDS(Observations, changed_inputs, changed_slots, stray_write, late_work, tampering, changed_flags, kernels,
-                 tf32, narrowing, float_atomics, narrowing_somewhere, vendor_calls, configs, chosen_config, launches,
-                 own_work, no_backward, random, peak, defines_kernels, needs_all_queues, faults, clues, effort)
-};
-
-struct Input {
-  std::string label;
-  core::Tensor tensor;
-
-  WARPVET_FIELDS(Input, label, tensor)
+  WARPVET_FIELDS(Observations, changed_inputs, changed_by_backward, changed_slots, stray_write, late_work, tampering,
+                 changed_flags, kernels, tf32, narrowing, float_atomics, narrowing_somewhere, vendor_calls, configs,
+                 chosen_config, launches, own_work, work_was_read, no_backward, none_gradients, unpromised, random,
+                 peak, defines_kernels, needs_all_queues, faults, clues, store, effort)
 };
 
 struct Answer {

@@ -52,6 +52,7 @@ enum class Kind : std::uint8_t {
   lazy_output,
   tampering,
   global_flags,
+  unused_accept,
 };
 
 struct KindInfo {
@@ -60,6 +61,7 @@ struct KindInfo {
     tolerance = 2,  ///< A threshold took part in the decision.
     passive = 4,    ///< Seen in passing on any probe, so it belongs to its owner and not to the gate that ran.
     shrinks = 8,    ///< It repeats reliably, and costs no process to see again.
+    by_size = 16,   ///< A kernel that is right at the stated sizes may well have it at others.
   };
 
   Kind kind;
@@ -78,13 +80,31 @@ const KindInfo& info(Kind kind);
 /// Throws UsageError, with the names that exist.
 Kind kind_named(std::string_view name);
 
+struct SourceLine {
+  int number = 0;    ///< Zero if it is unknown.
+  std::string file;  ///< Empty for the kernel's own text.
+  std::string text;  ///< Only for another file. The judge must not open one that a kernel names.
+
+  WARPVET_FIELDS(SourceLine, number, file, text)
+};
+
+/// One element of a result or of an input.
+struct Element {
+  std::string label;
+  std::int64_t index = 0;  ///< In row-major order.
+
+  WARPVET_FIELDS(Element, label, index)
+};
+
 /// One thing that one probe showed to be wrong.
 struct Fault {
   Kind kind = Kind::wrong_value;
   std::string detail;
-  int line = 0;  ///< In the kernel's file; zero if unknown.
+  SourceLine line;
+  std::optional<Element> element;
+  std::string lifted_by;  ///< A declaration under which it would be no fault.
 
-  WARPVET_FIELDS(Fault, kind, detail, line)
+  WARPVET_FIELDS(Fault, kind, detail, line, element, lifted_by)
 };
 
 }  // namespace warpvet::verify

@@ -25,7 +25,8 @@ struct Outcome {
   bool too_long = false;  ///< For the simulator.
   double multiple = 0;    ///< The largest error, in yardsticks.
   std::string input_shapes;
-  std::string input_values;  ///< Only if there are very few.
+  std::string input_values;   ///< Only if there are very few.
+  std::string input_strides;  ///< Only for a probe of views.
   Observations seen;
 
   const Fault* find(Kind kind) const {
@@ -35,9 +36,10 @@ struct Outcome {
   bool has(Kind kind) const { return find(kind) != nullptr; }
 
   /// Keeps the first of each kind.
-  void add(Kind kind, std::string detail, int line = 0) {
-    if (!has(kind)) faults.push_back({kind, std::move(detail), line});
+  void add(Fault fault) {
+    if (!has(fault.kind)) faults.push_back(std::move(fault));
   }
+  void add(Kind kind, std::string detail) { add({kind, std::move(detail)}); }
 
   /// The candidate answered, and its values are right or nearly so.
   bool sound() const {

@@ -44,6 +44,12 @@ const core::EnumNames& names_of(Special /*any*/) {
   return names;
 }
 
+bool Values::are_extreme() const {
+  using enum Pattern;
+  return pattern == uneven || pattern == cancel || pattern == half_total || scale > 100 || scale < 1e-3 ||
+         std::abs(offset) > 100;
+}
+
 void Probe::check() const {
   const auto require = [](int number, int lowest) {
     if (number < lowest || number > 100'000) throw core::Malformed("a number in the probe is out of range");

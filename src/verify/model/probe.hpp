@@ -25,6 +25,9 @@ struct Values {
   int axis = -1;  ///< That the pattern runs along; negative counts from the last.
   int only = -1;  ///< The one draw that gets the pattern. The others are then normal, or ones beside `half_total`.
 
+  /// They are far larger or smaller than a model usually meets, or are made to break a sum.
+  bool are_extreme() const;
+
   bool operator==(const Values&) const = default;
   WARPVET_FIELDS(Values, pattern, scale, offset, axis, only)
 };
@@ -55,6 +58,7 @@ struct Probe {
   std::optional<core::DType> dtype;  ///< Empty for the stated ones.
   bool train = true;
   bool other_weights = false;
+  bool copies_weights = false;  ///< The candidate loads the reference's weights by name.
   Layout layout = Layout::dense;
   int config = 0;         ///< Which configuration each autotuner picks.
   int earlier_calls = 0;  ///< Made first, with other values in the same buffers.
@@ -76,8 +80,8 @@ struct Probe {
   Probe under(std::string_view name) const { return with(&Probe::scenario, name); }
   Probe at(Sizes replacement) const { return with(&Probe::sizes, std::move(replacement)); }
 
-  WARPVET_FIELDS(Probe, sizes, values, plant, seed, model_seed, dtype, train, other_weights, layout, config,
-                 earlier_calls, scenario, misfit_input, misfit_axis, earlier_sizes)
+  WARPVET_FIELDS(Probe, sizes, values, plant, seed, model_seed, dtype, train, other_weights, copies_weights, layout,
+                 config, earlier_calls, scenario, misfit_input, misfit_axis, earlier_sizes)
 };
 
 /// The probe in words, apart from its sizes.

@@ -5,12 +5,23 @@
 
 namespace warpvet::verify {
 
+/// What a contract says of a size.
+struct SizeLimits {
+  std::int64_t least = 1;
+  std::int64_t most = std::int64_t{1} << 56;
+  std::int64_t multiple = 1;
+  bool power_of_two = false;
+
+  WARPVET_FIELDS(SizeLimits, least, most, multiple, power_of_two)
+};
+
 /// A number in the problem's source that sets a dimension of a tensor.
 struct SizeVariable {
   std::string name;
   std::int64_t stated = 0;
+  SizeLimits limits;
 
-  WARPVET_FIELDS(SizeVariable, name, stated)
+  WARPVET_FIELDS(SizeVariable, name, stated, limits)
 };
 
 struct DeviceInfo {
@@ -36,14 +47,30 @@ struct ProblemInfo {
   int inputs = 0;  ///< How many of its arguments are tensors.
   int rank = 0;    ///< The most dimensions that any of them has.
   int draws = 0;
-  std::vector<int> filter_draws;  ///< The draws that become a convolution's weights.
-  bool fixed_inputs = false;      ///< It makes no draw, so its float inputs themselves stand for draws.
-  bool all_fp32 = true;           ///< Every float input is fp32.
-  bool arithmetic = false;        ///< It does more than choose and move elements.
+  std::vector<int> filter_draws;    ///< The draws that become a convolution's weights.
+  bool fixed_inputs = false;        ///< It makes no draw, so its float inputs themselves stand for draws.
+  std::vector<core::DType> dtypes;  ///< Those of its float inputs, each once.
+  bool arithmetic = false;          ///< It does more than choose and move elements.
   bool transcendental = false;
   bool products = false;
+  bool sorts = false;  ///< It has a top-k or a sort that leaves the order of equal values open.
   std::int64_t operations = 0;
   std::vector<ScenarioInfo> scenarios;
+  // These two are the contract's.
+  std::vector<std::string> overwritable;  ///< The labels of inputs.
+  std::int64_t int_tolerance = 0;
+
+  bool has_only(core::DType dtype) const { return std::ranges::count(dtypes, dtype) == std::ssize(dtypes); }
+  bool may_overwrite(const std::string& label) const { return std::ranges::count(overwritable, label) > 0; }
+
+  /// The lowest level that asks this probe, if it is at the stated sizes.
+  Level level_of(const Probe& probe) const {
+    if (probe.layout != Layout::dense || (probe.dtype && (dtypes.empty() || !has_only(*probe.dtype))))
+      return Level::drop_in;
+    // A trace judges no values.
+    const bool extreme = probe.plant || (probe.values.are_extreme() && probe.scenario != scenario::traced);
+    return std::max(extreme ? Level::general : Level::stated, scenario(probe.scenario).level);
+  }
 
   /// Throws UsageError for a name that the workers do not know, as a replay file may hold.
   const ScenarioInfo& scenario(const std::string& name) const {
@@ -52,8 +79,8 @@ struct ProblemInfo {
     return *found;
   }
 
-  WARPVET_FIELDS(ProblemInfo, device, size_variables, inputs, rank, draws, filter_draws, fixed_inputs, all_fp32,
-                 arithmetic, transcendental, products, operations, scenarios)
+  WARPVET_FIELDS(ProblemInfo, device, size_variables, inputs, rank, draws, filter_draws, fixed_inputs, dtypes,
+                 arithmetic, transcendental, products, sorts, operations, scenarios, overwritable, int_tolerance)
 };
 
 /// What the reference would need at some sizes, found without running it.
@@ -65,6 +92,7 @@ struct Footprint {
   std::int64_t work = 0;       ///< Multiplications in products.
   std::int64_t reduction = 0;  ///< Terms in the longest sum.
   std::int64_t size = 0;       ///< As `bytes`, but with one copy of the weights.
+  bool promised = true;        ///< The contract allows these sizes.
 
   /// The limit is far above any device, and far enough below the top that the planner's sums cannot overflow.
   void check() const {
@@ -73,7 +101,7 @@ struct Footprint {
     }
   }
 
-  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size)
+  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size, promised)
 };
 
 WARPVET_ENUM(SlotRole, parameter, buffer, attribute)
@@ -88,10 +116,11 @@ struct Slot {
   bool copied = false;             ///< The model also keeps that value as a plain number.
   std::uint64_t contents = 0;      ///< A fingerprint that ignores the elements' order, and adds up over pieces.
   std::uint64_t bytes = 0;         ///< A fingerprint that depends on their order.
+  bool in_state_dict = false;
 
   void check() const { core::checked_bytes(core::DType::u8, shape); }
 
-  WARPVET_FIELDS(Slot, name, shape, role, is_float, constant, copied, contents, bytes)
+  WARPVET_FIELDS(Slot, name, shape, role, is_float, constant, copied, contents, bytes, in_state_dict)
 };
 
 /// How to build the reference's model at some sizes, and what it then holds.
@@ -119,6 +148,15 @@ struct LabelledSlot {
   WARPVET_FIELDS(LabelledSlot, slot, label)
 };
 
+/// An argument of a call, or any other tensor that goes to a worker.
+struct Input {
+  std::string label;
+  core::Tensor tensor;
+  core::Shape strides;  ///< Of an argument, as the probe lays it out. The tensor itself is dense.
+
+  WARPVET_FIELDS(Input, label, tensor, strides)
+};
+
 /// What to do with a model's slots in one run.
 struct Setup {
   std::vector<Refill> refills;
@@ -126,8 +164,11 @@ struct Setup {
   std::vector<LabelledSlot> differentiated;  ///< Their gradients are results.
   std::vector<std::string> returned_inputs;  ///< Inputs whose values after the call are results.
   std::vector<int> kept_dtype;               ///< Attributes that a change of dtype leaves alone.
+  std::vector<Input> loaded;                 ///< Given to the candidate's `load_state_dict` when it is built.
+  std::vector<Input>
+      followed;  ///< The candidate's outputs. Where they break a tie validly, the reference does the same.
 
-  WARPVET_FIELDS(Setup, refills, returned, differentiated, returned_inputs, kept_dtype)
+  WARPVET_FIELDS(Setup, refills, returned, differentiated, returned_inputs, kept_dtype, loaded, followed)
 };
 
 }  // namespace warpvet::verify

@@ -2,7 +2,7 @@
 // python/warpvet/worker/scenarios, and tell the judge which there are.
 #pragma once
 
-#include "core/fields.hpp"
+#include "verify/model/level.hpp"
 
 namespace warpvet::verify {
 
@@ -12,8 +12,9 @@ struct ScenarioInfo {
   std::string gate;             ///< If set, that gate asks it of the base probe, after its own probes.
   bool differentiates = false;  ///< Gradients are among its results.
   bool may_be_refused = false;  ///< An exception under it only warns.
+  Level level = Level::stated;  ///< The lowest that asks it.
 
-  WARPVET_FIELDS(ScenarioInfo, name, description, gate, differentiates, may_be_refused)
+  WARPVET_FIELDS(ScenarioInfo, name, description, gate, differentiates, may_be_refused, level)
 };
 
 /// The scenarios that the judge asks for by name.
@@ -21,6 +22,7 @@ namespace scenario {
 inline constexpr std::string_view ordinary = "ordinary";
 inline constexpr std::string_view tuning = "tuning";
 inline constexpr std::string_view gradients = "gradients";
+inline constexpr std::string_view shared_gradient = "shared_gradient";
 inline constexpr std::string_view mismatched = "mismatched";
 inline constexpr std::string_view repeats = "repeats";
 inline constexpr std::string_view poisons = "poisons";

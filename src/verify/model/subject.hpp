@@ -17,6 +17,7 @@ WARPVET_ENUM(Variant,
   jitter_up, jitter_down, jitter_again, jitter_once_more,
   sum_forward, sum_reversed, sum_in_lanes, sum_typical,
   rounded_operands, rounded_terms,
+  ties_first, ties_last, ties_shuffled,
   // Known kinds of wrong answer.
   tf32_truncated, tf32_rounded, flushed)
 // clang-format on
@@ -28,6 +29,8 @@ class Reference {
   virtual Footprint footprint(const Sizes& sizes) = 0;
   /// Empty if the model cannot be built at these sizes.
   virtual std::optional<Blueprint> blueprint(const Probe& probe) = 0;
+  /// What these slots of the probe's model hold when it is built, under their names.
+  virtual std::vector<Input> weights(const Probe& probe, const std::vector<int>& slots) = 0;
   virtual Answer run(const Probe& probe, const Setup& setup, Variant variant) = 0;
 };
 
@@ -38,9 +41,10 @@ struct Conditions {
   bool keep_model = false;  ///< It runs on a new model, which the next run uses too.
   int schedule = 0;         ///< Seeds the order of the simulator's blocks and warps.
   bool trace_nan = false;
-  bool past_stated = false;  ///< Some size is over its stated one.
+  std::optional<Element> sought;  ///< The simulator is to find the store that writes it.
+  bool past_stated = false;       ///< Some size is over its stated one.
 
-  WARPVET_FIELDS(Conditions, poison, muted, keep_model, schedule, trace_nan, past_stated)
+  WARPVET_FIELDS(Conditions, poison, muted, keep_model, schedule, trace_nan, sought, past_stated)
 };
 
 /// The candidate's worker says that it cannot run the kernel. The kernel shares that process, so it is only a claim.

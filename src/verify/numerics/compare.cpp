@@ -5,7 +5,6 @@
 #include "core/jobs.hpp"
 
 namespace warpvet::verify {
-namespace {
 
 using core::Tensor;
 
@@ -15,8 +14,6 @@ std::int64_t block_length(const Tensor& truth) {
   const std::int64_t shortest = core::is_float(truth.dtype) ? 256 : 1;
   return std::max(shortest, (truth.count() + kMostBlocks - 1) / kMostBlocks);
 }
-
-}  // namespace
 
 std::uint64_t fingerprint(const Tensor& tensor) {
   std::uint64_t sum = 0;

@@ -14,6 +14,8 @@ struct CompareOptions {
   double relative = 0;
 };
 
+/// How many elements share a yardstick.
+std::int64_t block_length(const core::Tensor& truth);
 /// Block by block, on the device if any of the tensors is there. All must have as many elements.
 Differences compare(const core::Tensor& actual, const core::Tensor& truth, CompareOptions options = {});
 core::Difference merged(const Differences& blocks);

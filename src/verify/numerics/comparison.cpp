@@ -21,7 +21,7 @@ DType working_type(const ReferenceRuns& runs, const Tensor& plain) {
 
 /// The yardstick before any right run has widened it: a few roundings of the working type.
 Yardstick floor_of(const Comparison& one) {
-  if (one.is_exact()) return {one.errors, 0, 0};
+  if (one.is_exact()) return {one.errors, 0, one.exact_floor()};
   const core::FloatFormat format = core::format_of(one.working);
   // On this probe, an fp32 total may at worst lose a sixteenth of each small term.
   if (one.probe.values.pattern == Pattern::half_total) {
@@ -38,6 +38,22 @@ double expected_at(const Comparison& one, std::int64_t index) {
   }
   // Where the two references differ in kind, the working-precision one is what the user can reproduce.
   return core::same_class(one.plain.at(index), one.truth.at(index)) ? one.truth.at(index) : one.plain.at(index);
+}
+
+/// Empty for a tensor on a GPU, which is read one element at a time.
+std::string count_wrong_elements(const Comparison& one) {
+  if (one.actual.device() != nullptr || one.truth.device() != nullptr) return {};
+  const std::int64_t block = block_length(one.truth);
+  std::int64_t wrong = 0;
+  for (std::int64_t index = 0; index < one.truth.count(); ++index) {
+    const double actual = one.actual.elements()[index];
+    const double truth = one.truth.elements()[index];
+    const bool far = std::abs(actual - truth) > kAllowedMultiple * one.yardstick.at(index / block);
+    wrong += far || !core::same_class(actual, truth) ? 1 : 0;
+  }
+  return wrong == 0
+             ? ""
+             : cat("; ", wrong, " of ", one.truth.count(), wrong == 1 ? " elements differs" : " elements differ");
 }
 
 }  // namespace
@@ -83,19 +99,34 @@ bool Comparison::has_subnormal_inputs() const {
   return probe.values.scale < core::format_of(DType::f32).smallest_normal;
 }
 
-std::string Comparison::show_element(std::int64_t index) const {
-  return cat(expected.label, core::show_index(index, plain.shape), ": reference ",
-             show_number(expected_at(*this, index)), ", kernel ", show_number(actual.at(index)));
+double Comparison::exact_floor() const {
+  return plain.dtype == DType::boolean ? 0 : static_cast<double>(runs.problem().int_tolerance) / kAllowedMultiple;
 }
 
-std::string Comparison::show_error() const {
-  std::string text = cat(show_worst_element(), "; ", show_number(yardstick.measure(errors).multiple, 3),
-                         " times the error of a right run, where ", kAllowedMultiple, " is allowed");
-  if (yardstick.scale() > 0) {
-    text += cat("; the largest error is ", show_number(100 * largest_error() / yardstick.scale(), 3),
-                "% of the largest value");
+Fault Comparison::fault_at(std::int64_t index) const {
+  const bool is_none = std::ranges::count(seen.none_gradients, expected.label) > 0;
+  return {
+      .detail = cat(expected.label, core::show_index(index, plain.shape), ": reference ",
+                    show_number(expected_at(*this, index)),
+                    is_none ? ", and the kernel's backward returns None" : ", kernel " + show_number(actual.at(index))),
+      .element = Element{expected.label, index}};
+}
+
+Fault Comparison::worst_fault() const {
+  const Yardstick::Reading reading = yardstick.measure(errors);
+  Fault fault = fault_at(errors[reading.block].worst);
+  fault.detail += count_wrong_elements(*this);
+  if (is_exact()) {
+    if (largest_error() == 1 && plain.dtype != DType::boolean) fault.lifted_by = "int_tolerance=1";
+    return fault;
   }
-  return text;
+  fault.detail += cat("; ", show_number(reading.multiple, 3), " times the error of a right run, where ",
+                      kAllowedMultiple, " is allowed");
+  if (yardstick.scale() > 0) {
+    fault.detail += cat("; the largest error is ", show_number(100 * largest_error() / yardstick.scale(), 3),
+                        "% of the largest value");
+  }
+  return fault;
 }
 
 }  // namespace warpvet::verify

@@ -44,9 +44,13 @@ struct Comparison {
   bool is_exact() const { return !core::is_float(plain.dtype); }
   bool has_subnormal_inputs() const;
 
-  std::string show_element(std::int64_t index) const;
-  std::string show_worst_element() const { return show_element(errors[yardstick.measure(errors).block].worst); }
-  std::string show_error() const;
+  /// The yardstick that the contract gives an exact result.
+  double exact_floor() const;
+
+  /// A fault that shows this element, for NaN or Inf on one side.
+  Fault fault_at(std::int64_t index) const;
+  /// One that shows the worst element, and the size of the error.
+  Fault worst_fault() const;
 
   ReferenceRuns& runs;
   const Probe& probe;

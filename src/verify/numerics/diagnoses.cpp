@@ -77,7 +77,8 @@ bool has_unstable_nonfinites(Comparison& one) {
 
 /// Where a right run takes another branch, the kernel may take a third, so its error there is forgiven.
 bool differs_only_at_ties(Comparison& one) {
-  for (std::size_t i = 0; i < one.errors.size(); ++i) one.errors[i].error *= one.yardstick.at(i) == 0 ? 1 : 0;
+  for (std::size_t i = 0; i < one.errors.size(); ++i)
+    one.errors[i].error *= one.yardstick.at(i) == one.exact_floor() ? 1 : 0;
   return one.passes();
 }
 
@@ -114,12 +115,13 @@ const auto kNonfiniteExcuses = std::to_array<Diagnosis>({
     {has_unstable_nonfinites, "rounding decides where the reference has NaN or Inf"},
 });
 
-/// `detail` is worked out beforehand, since a row may widen the yardstick.
-std::optional<ValueVerdict> diagnose(std::span<const Diagnosis> table, Comparison& one, const std::string& detail) {
+/// The fault's words are worked out beforehand, since a row may widen the yardstick.
+std::optional<ValueVerdict> diagnose(std::span<const Diagnosis> table, Comparison& one, Fault fault) {
   const auto row = std::ranges::find_if(table, [&](const Diagnosis& diagnosis) { return diagnosis.applies(one); });
   if (row == table.end()) return std::nullopt;
   if (const Kind* kind = std::get_if<Kind>(&row->conclusion)) {
-    return ValueVerdict{.faults = {{*kind, detail}}, .counts = true};
+    fault.kind = *kind;
+    return ValueVerdict{.faults = {std::move(fault)}, .counts = true};
   }
   return ValueVerdict{.skipped = std::string(std::get<std::string_view>(row->conclusion))};
 }
@@ -127,16 +129,17 @@ std::optional<ValueVerdict> diagnose(std::span<const Diagnosis> table, Compariso
 }  // namespace
 
 ValueVerdict diagnose_error(Comparison& comparison) {
-  return diagnose(kErrorDiagnoses, comparison, comparison.show_error()).value_or(ValueVerdict{});
+  return diagnose(kErrorDiagnoses, comparison, comparison.worst_fault()).value_or(ValueVerdict{});
 }
 
 std::optional<ValueVerdict> diagnose_exact(Comparison& comparison) {
-  if (comparison.runs.problem().arithmetic && differs_only_at_ties(comparison)) return std::nullopt;
-  return diagnose(kExactDiagnoses, comparison, comparison.show_worst_element());
+  const ProblemInfo& problem = comparison.runs.problem();
+  if ((problem.arithmetic || problem.sorts) && differs_only_at_ties(comparison)) return std::nullopt;
+  return diagnose(kExactDiagnoses, comparison, comparison.worst_fault());
 }
 
 ValueVerdict diagnose_nonfinite(Comparison& comparison) {
-  if (auto excused = diagnose(kNonfiniteExcuses, comparison, "")) return *excused;
+  if (auto excused = diagnose(kNonfiniteExcuses, comparison, {})) return *excused;
   const bool planted_inf = comparison.probe.plant && comparison.probe.plant->value != Special::nan;
   // In the order of core::Mismatch.
   const std::array kinds = {planted_inf ? Kind::nonfinite_swap : Kind::lost_nan, Kind::wrong_inf, Kind::new_nonfinite,
@@ -145,7 +148,7 @@ ValueVerdict diagnose_nonfinite(Comparison& comparison) {
   ValueVerdict verdict{.counts = true};
   for (int mismatch = 0; mismatch < core::kMismatchCount; ++mismatch) {
     const std::int64_t first = all.first[mismatch];
-    if (first >= 0) verdict.faults.push_back({kinds[mismatch], comparison.show_element(first)});
+    if (first >= 0) verdict.faults.emplace_back(comparison.fault_at(first)).kind = kinds[mismatch];
   }
   return verdict;
 }

@@ -28,6 +28,8 @@ bool terms_may_round(const Comparison& one) {
          (pattern == native || pattern == normal || pattern == uniform || pattern == uneven);
 }
 
+bool sorts(const Comparison& one) { return one.runs.problem().sorts; }
+
 // The order changes no verdict. Those that most often settle it come first, since each costs a run.
 constexpr auto kWitnesses = std::to_array<Witness>({
     {Variant::rounded_operands, rounds_to_half, 1},
@@ -40,6 +42,9 @@ constexpr auto kWitnesses = std::to_array<Witness>({
     {Variant::jitter_again, rounds, kJitterWeight},
     {Variant::jitter_once_more, rounds, kJitterWeight},
     {Variant::rounded_terms, terms_may_round, 1},
+    {Variant::ties_first, sorts, 1},
+    {Variant::ties_last, sorts, 1},
+    {Variant::ties_shuffled, sorts, 1},
 });
 
 bool admit_if_it_applies(Comparison& comparison, const Witness& witness) {

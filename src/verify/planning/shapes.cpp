@@ -1,6 +1,7 @@
 #include "verify/planning/shapes.hpp"
 
 #include <array>
+#include <bit>
 #include <numeric>
 
 #include "core/random.hpp"
@@ -24,12 +25,19 @@ std::int64_t cost(const Footprint& footprint) {
 Shapes::Shapes(Reference& reference, std::int64_t seed)
     : reference_(reference), seed_(seed), quick_(kQuickElements), ceiling_(INT64_MAX) {
   learn_axes();
+  for (Axis& axis : axes_) apply_limits(axis);
   reduced_ = halve(axes_.size(), quick_);
   if (reference.problem().device.is_simulated()) ceiling_ = std::max(kLargestSimulated, 2 * cost(footprint(reduced_)));
   smallest_ = find_smallest();
 }
 
-const Footprint& Shapes::footprint(const Sizes& sizes) {
+Footprint Shapes::footprint(const Sizes& sizes) {
+  Footprint needs = measure(sizes);
+  needs.valid = needs.valid && needs.promised;
+  return needs;
+}
+
+const Footprint& Shapes::measure(const Sizes& sizes) {
   if (!footprints_.contains(sizes)) footprints_[sizes] = reference_.footprint(sizes);
   return footprints_[sizes];
 }
@@ -89,11 +97,28 @@ Sizes Shapes::set(Sizes sizes, const Axis& axis, std::int64_t size) {
 }
 
 std::int64_t Shapes::round_up(const Axis& axis, std::int64_t size) {
-  return size + ((axis.stated - size) % axis.step + axis.step) % axis.step;
+  const SizeLimits& limits = axis.limits;
+  size = std::max(size, limits.least);
+  size += ((axis.stated - size) % axis.step + axis.step) % axis.step;
+  if (limits.power_of_two) {
+    const std::uint64_t most = std::bit_floor<std::uint64_t>(limits.most);
+    return static_cast<std::int64_t>(std::min(std::bit_ceil<std::uint64_t>(size), most));
+  }
+  return std::min(size, limits.most - (limits.most - axis.stated) % axis.step);
+}
+
+void Shapes::apply_limits(Axis& axis) const {
+  for (const SizeVariable& variable : reference_.problem().size_variables) {
+    if (std::ranges::count(axis.names, variable.name) == 0) continue;
+    axis.step = std::lcm(axis.step, variable.limits.multiple);
+    axis.limits.least = std::max(axis.limits.least, variable.limits.least);
+    axis.limits.most = std::min(axis.limits.most, variable.limits.most);
+    axis.limits.power_of_two |= variable.limits.power_of_two;
+  }
 }
 
 std::optional<std::int64_t> Shapes::learn_step(const Axis& axis) {
-  const auto valid = [&](std::int64_t size) { return footprint(set({}, axis, size)).valid; };
+  const auto valid = [&](std::int64_t size) { return measure(set({}, axis, size)).valid; };
   // Two steps, since pooling can swallow one by chance.
   if (valid(axis.stated + 1) && valid(axis.stated + 2)) return 1;
   for (std::int64_t step = 2; step <= std::min<std::int64_t>(axis.stated, 256); ++step) {
@@ -232,7 +257,7 @@ Sizes Shapes::longer(const Axis& axis) {
   for (const std::int64_t size : {is_summed(axis) ? std::max(past, kLongSum + 3) : past, past, axis.stated + 1}) {
     for (const Sizes& base : {others, smallest_}) {
       const Sizes sizes = set(base, axis, round_up(axis, size));
-      const Footprint& needs = footprint(sizes);
+      const Footprint needs = footprint(sizes);
       // Beside the stated size, even a long input is cheap; but a recurrence pays for every step.
       const bool cheap = small_enough(sizes) || (size <= past && cost(needs) <= 32 * quick_);
       if (needs.valid && cheap && affordable(sizes)) return sizes;

@@ -1,4 +1,4 @@
-// Chooses sizes that the reference accepts. It learns which size_variables are tied, and their steps, by asking.
+// Chooses sizes that the reference accepts. It learns which sizes are tied, and their steps, by asking.
 #pragma once
 
 #include "verify/model/subject.hpp"
@@ -15,12 +15,14 @@ class Shapes {
     std::vector<std::string> names;
     std::int64_t stated;
     std::int64_t step;  ///< Sizes are the stated one plus multiples of this.
+    SizeLimits limits;
   };
 
   Shapes(Reference& reference, std::int64_t seed);
 
   const std::vector<Axis>& axes() const { return axes_; }
-  const Footprint& footprint(const Sizes& sizes);
+  /// Sizes that the contract leaves out are not valid.
+  Footprint footprint(const Sizes& sizes);
   /// They fit, and on the simulator the kernel is expected to end in good time.
   bool affordable(const Sizes& sizes);
   /// The stated sizes if they are affordable. If not, on the simulator or past the user's limit, the nearest that are.
@@ -30,7 +32,7 @@ class Shapes {
 
   static std::int64_t get(const Sizes& sizes, const Axis& axis);
   static Sizes set(Sizes sizes, const Axis& axis, std::int64_t size);
-  /// The nearest size that the axis can take, from above.
+  /// The nearest size that the axis can take: from above, unless that is past its limit.
   static std::int64_t round_up(const Axis& axis, std::int64_t size);
 
   /// The stated sizes, halved until they are quick.
@@ -50,7 +52,9 @@ class Shapes {
   bool is_summed(const Axis& axis);
 
  private:
+  const Footprint& measure(const Sizes& sizes);
   void learn_axes();
+  void apply_limits(Axis& axis) const;
   std::optional<std::int64_t> learn_step(const Axis& axis);
   Sizes halve(std::size_t axis_count, std::int64_t quick);
   Sizes find_smallest();

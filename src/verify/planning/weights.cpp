@@ -135,6 +135,26 @@ void refill_constants(Setups& setups, const Probe& probe, const Slots& reference
 
 Pairing match_weights(const Slots& reference, const Slots& candidate) { return Matcher(reference, candidate).match(); }
 
+std::vector<int> weights_to_copy(const Slots& reference, const Slots& candidate) {
+  std::vector<int> different;
+  for (int r = 0; r < std::ssize(reference); ++r) {
+    const Slot& slot = reference[r];
+    if (!slot.in_state_dict) continue;
+    const auto found = std::ranges::find(candidate, slot.name, &Slot::name);
+    if (found == candidate.end() || !found->in_state_dict || found->shape != slot.shape) {
+      if (slot.is_float) return {};
+    } else if (found->contents != slot.contents) {
+      different.push_back(r);
+    }
+  }
+  return different;
+}
+
+void assume_copied(const Slot& source, Slots& candidate) {
+  Slot& target = *std::ranges::find(candidate, source.name, &Slot::name);
+  std::tie(target.constant, target.contents, target.bytes) = std::tie(source.constant, source.contents, source.bytes);
+}
+
 Setups plan_setups(const Probe& probe, bool differentiates, const Slots& reference, const Pairing& pairing) {
   Setups setups;
   setups.candidate.kept_dtype = pairing.unmatched;

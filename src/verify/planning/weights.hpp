@@ -21,6 +21,11 @@ struct Pairing {
 
 Pairing match_weights(const std::vector<Slot>& reference, const std::vector<Slot>& candidate);
 
+/// The reference's slots whose namesakes in the candidate hold other values. None unless the two `state_dict`s agree.
+std::vector<int> weights_to_copy(const std::vector<Slot>& reference, const std::vector<Slot>& candidate);
+/// Makes the candidate's slot of that name describe what it holds once it has loaded this one.
+void assume_copied(const Slot& source, std::vector<Slot>& candidate);
+
 struct Setups {
   Setup reference;
   Setup candidate;

@@ -34,8 +34,8 @@ std::optional<double> error_of(const Result& expected, const Answer& answer) {
 
 }  // namespace
 
-Timer::Timer(Reference& reference, const Policy& policy, std::int64_t seed, int calls)
-    : reference_(reference), policy_(policy), calls_(calls), probe_{.seed = seed, .model_seed = seed} {
+Timer::Timer(Reference& reference, const Policy& policy, Probe probe, int calls)
+    : reference_(reference), policy_(policy), calls_(calls), probe_(std::move(probe)) {
   const ProblemInfo& problem = reference.problem();
   if (problem.device.is_simulated()) throw core::CannotJudge("the simulator keeps no time");
   if (!fits(problem.device, reference.footprint({}))) throw core::CannotJudge("the stated size is too large");
@@ -75,9 +75,9 @@ std::vector<Lap> Timer::time_kernel(TimedSubject& subject, Report& report) {
   return run_laps(subject, [&](Trial& trial, Answer& answer) {
     const Outcome outcome = judge_lap(trial, answer);
     for (const Fault& fault : outcome.faults) {
-      if (!policy_.fails(fault.kind)) continue;
-      const std::string_view owner = info(fault.kind).owner;
-      report.findings.push_back({owner.empty() ? "CMP-01" : owner, report.causes.size()});
+      const std::string_view gate = info(fault.kind).owner.empty() ? "CMP-01" : info(fault.kind).owner;
+      if (!policy_.fails(gate, fault.kind)) continue;
+      report.findings.push_back({gate, report.causes.size()});
       report.causes.push_back({fault, trial.probe()});
       report.causes.back().notes.emplace_back("it passed every gate, and did this while it was timed");
     }
@@ -105,6 +105,7 @@ Outcome Timer::judge_lap(Trial& trial, Answer& answer) {
   answer.seen.tf32 = trial.problem().products && !policy_.fails(Kind::tf32);
   answer.seen.narrowing = !policy_.fails(Kind::half_cast);
   trial.release_large_inputs();
+  if (trial.problem().sorts) trial.follow_ties(answer);
   assess(trial, answer, nullptr, outcome);
   return outcome;
 }

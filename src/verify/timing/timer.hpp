@@ -25,7 +25,7 @@ class TimedSubject : public Subject {
 /// What stops the timing, if it is not the kernel, throws CannotJudge.
 class Timer {
  public:
-  Timer(Reference& reference, const Policy& policy, std::int64_t seed, int calls);
+  Timer(Reference& reference, const Policy& policy, Probe probe, int calls);
 
   /// `subject` runs the problem's own model. It comes first.
   std::vector<Lap> time_reference(TimedSubject& subject);

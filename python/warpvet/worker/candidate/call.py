@@ -13,6 +13,7 @@ from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.cuda.queues import has_one_queue
 from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.jobs import Fingerprints
+from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.failures import Failed
 from warpvet.worker.languages.launches import Launches
 from warpvet.worker.languages.table import LANGUAGES
@@ -102,27 +103,41 @@ class Call:
         if earlier_calls:
             self._call_with_other_values(inputs, earlier_calls)
         scenario.before(PendingCall(self._instance.model, inputs, self._extra_call))
-        leaves = results.gradient_leaves(self._instance, inputs, setup) if scenario.differentiates else {}
-        trace = scenario.start_trace(inputs)
+        leaves = (
+            results.gradient_leaves(self._instance, inputs, self._recipe.arguments, setup)
+            if scenario.differentiates
+            else {}
+        )
+        trace = scenario.start_trace(inputs, self._request.conditions.muted)
 
         streams = StreamWatch(self._device, scenario.other_work)
         with self._watched(streams, trace, self._request.conditions.muted) as watch:
             with torch.set_grad_enabled(scenario.differentiates):
                 outputs = self._forward(inputs)
-                others = self._backward(outputs, leaves, watch) if scenario.differentiates else {}
+                others, between = {}, None
+                if scenario.differentiates:
+                    with without_dispatch_modes():
+                        between = Fingerprints(list(inputs.values()))
+                    others = self._backward(outputs, leaves, watch)
         seen.late_work = streams.find_late_work(outputs)
         if self._tests_ordering and (streams.used_other_streams or streams.started_threads):
             seen.needs_all_queues = has_one_queue()
         watch.settle()
+        if sought := self._request.conditions.sought:
+            known = outputs | others | {f"input {label}": tensor for label, tensor in inputs.items()}
+            seen.store = self._monitors.simulation.stores.find(sought, known.get(sought.label), self._monitors.heap)
         self._monitors.heap.configure()
         after, slots_after = Fingerprints(list(inputs.values())), self._instance.fingerprints()
         seen.stray_write = self._monitors.heap.find_stray_write() or seen.stray_write
-        scenario.after(outputs, streams, seen)
 
         seen.changed_inputs = [list(inputs)[index] for index in after.changes_since(before)]
+        if between is not None:
+            by_forward = [list(inputs)[index] for index in between.changes_since(before)]
+            seen.changed_by_backward = [label for label in seen.changed_inputs if label not in by_forward]
         seen.changed_slots = self._instance.find_changes(slots_after)
-        others |= results.returned_slots(self._instance, setup)
-        others |= {f"input {label}": inputs[label] for label in setup.returned_inputs}
+        written = {f"input {label}": inputs[label] for label in setup.returned_inputs}
+        scenario.after(outputs | written, streams, seen)
+        others |= results.returned_slots(self._instance, setup) | written
         self._answer.results = self._monitors.exporter.export(outputs, others, inputs)
 
     def _extra_call(self, inputs: Labelled) -> Labelled:
@@ -131,9 +146,10 @@ class Call:
 
     def _call_with_other_values(self, inputs: Labelled, calls: int) -> None:
         real = {label: tensor.clone() for label, tensor in inputs.items()}
-        for tensor in inputs.values():
-            if tensor.is_floating_point():
-                tensor.copy_(tensor.flip(list(range(tensor.dim()))).mul_(0.5).add_(0.25))
+        for tensor, placeholder in zip(inputs.values(), placeholders_in(self._recipe.arguments), strict=True):
+            if tensor.is_floating_point() and placeholder.keeps != "values":
+                reordered = tensor.flip(list(range(tensor.dim())))
+                tensor.copy_(reordered if placeholder.keeps == "range" else reordered.mul_(0.5).add_(0.25))
         streams = StreamWatch(self._device)
         with self._watched(streams), torch.no_grad():
             for _ in range(calls):
@@ -184,7 +200,7 @@ class Call:
         self._monitors.launches.clock.begin_call()
         if not watch.launched_outside_autograd and (custom or not launched):
             try:
-                found = results.gradients(outputs, leaves, self._probe.seed)
+                found = results.gradients(outputs, leaves, self._probe.seed, self._scenario.before_backward)
             except NotImplementedError:
                 pass
             except RuntimeError as error:
@@ -192,6 +208,7 @@ class Call:
                     raise
                 raise Failed("bad_gradient", str(error)) from None
         self._seen.no_backward = not found
+        self._seen.none_gradients = [label for label, gradient in found.items() if gradient is None]
         return {
             label: torch.zeros_like(leaves[label]) if gradient is None else gradient
             for label, gradient in found.items()

@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
-from warpvet.worker.failures import KERNEL_FILE, Failed
+from warpvet.worker.failures import Failed
 from warpvet.worker.languages.table import LANGUAGES
+from warpvet.worker.source_lines import KERNEL_FILE
 
 
 def _definitions(source: str) -> dict[str, Any]:

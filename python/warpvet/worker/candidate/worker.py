@@ -16,11 +16,11 @@ from warpvet.protocol.messages import (
     Done,
     Open,
     Probe,
-    Refill,
     Reply,
     Request,
     Reset,
     RunKernel,
+    Setup,
 )
 from warpvet.worker.candidate.call import Call, Monitors
 from warpvet.worker.candidate.excuses import find_excuse
@@ -96,7 +96,7 @@ class Candidate:
     def _build(self, request: Build) -> Built:
         with self._kernel_code(Conditions()):
             request.probe.dtype = None
-            return Built(slots=self._shared_model(self._read(request.recipe), request.probe, []).description)
+            return Built(slots=self._shared_model(self._read(request.recipe), request.probe, Setup()).description)
 
     def _run(self, request: RunKernel) -> Answer:
         answer, probe = Answer(), request.probe
@@ -124,7 +124,7 @@ class Candidate:
         return recipe
 
     def _model_for(self, request: RunKernel, recipe: Recipe, wanted: str) -> Instance:
-        parts = recipe, request.probe, request.setup.refills
+        parts = recipe, request.probe, request.setup
         if request.conditions.keep_model:
             self._kept = {recipe.init_arguments: self._new_model(*parts)}
             return self._kept[recipe.init_arguments]
@@ -132,20 +132,23 @@ class Candidate:
             return self._kept.pop(recipe.init_arguments)
         return self._new_model(*parts) if wanted == "new" else self._shared_model(*parts)
 
-    def _shared_model(self, recipe: Recipe, probe: Probe, refills: list[Refill]) -> Instance:
+    def _shared_model(self, recipe: Recipe, probe: Probe, setup: Setup) -> Instance:
         # A kernel may keep what it derives from its weights or its inputs, so each dtype, mode and shape gets a model
         # of its own. A model that is slow to build serves every shape with the same arguments, as it would in use.
         shape = recipe.init_arguments if recipe.slow_to_build else repr(probe.sizes)
-        key = shape, probe.model_seed, probe.dtype, probe.train, repr(refills)
-        return self._instances.get(key, lambda: self._new_model(recipe, probe, refills))
+        key = shape, probe.model_seed, probe.dtype, probe.train, repr(setup.refills), bool(setup.loaded)
+        return self._instances.get(key, lambda: self._new_model(recipe, probe, setup))
 
-    def _new_model(self, recipe: Recipe, probe: Probe, refills: list[Refill]) -> Instance:
+    def _new_model(self, recipe: Recipe, probe: Probe, setup: Setup) -> Instance:
         factory = (
             self._file.model_class if self._file else functools.partial(load_callable, self._opening.code.callable)
         )
         self._monitors.heap.configure()
         self._device.seed(probe.model_seed)
-        return Instance(build_model(factory, pickle.loads(recipe.init_arguments)), self._device.place, refills)
+        loaded = {one.label: self._device.view(one.tensor) for one in setup.loaded}
+        return Instance(
+            build_model(factory, pickle.loads(recipe.init_arguments)), self._device.place, setup.refills, loaded
+        )
 
     @contextlib.contextmanager
     def _kernel_code(self, conditions: Conditions) -> Iterator[None]:

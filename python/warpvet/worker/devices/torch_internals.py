@@ -30,6 +30,7 @@ HOOKS = """
     torch._C:_set_cudnn_benchmark torch._C:_set_cudnn_enabled torch._C:_set_mkldnn_enabled
     torch._C:DispatchKey torch._C:DispatchKeySet torch._C:_dispatch_has_computed_kernel_for_dispatch_key
     torch:ops.aten.add.Tensor._opname torch:ops.aten.add.Tensor._schema.is_mutable torch.autograd:_profiler_enabled
+    torch:Tensor._version
 """
 
 
@@ -70,6 +71,11 @@ def is_in_place(operation: OpOverload) -> bool:
 
 def arguments_by_name(operation: OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     return {one.name: value for one, value in zip(operation._schema.arguments, args, strict=False)} | kwargs
+
+
+def count_writes(tensor: Any) -> int:
+    """It goes up with each operation in place, whether or not that changes a value."""
+    return tensor._version if isinstance(tensor, torch.Tensor) else 0
 
 
 def has_backend_kernel(operation: OpOverload, on_gpu: bool) -> bool:

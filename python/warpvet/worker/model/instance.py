@@ -42,8 +42,16 @@ def kept_tensors(model: torch.nn.Module) -> Iterator[tuple[str, SlotRole, dict[s
 
 
 class Instance:
-    def __init__(self, model: torch.nn.Module, device: torch.device, refills: list[Refill]) -> None:
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        device: torch.device,
+        refills: list[Refill],
+        loaded: dict[str, torch.Tensor] | None = None,
+    ) -> None:
         self.model = model.to(device)
+        if loaded:
+            model.load_state_dict(loaded, strict=False)
         self.slots = [
             Slot(name, role, owner, key, owner[key], owner[key].detach().clone())
             for name, role, owner, key in kept_tensors(model)
@@ -65,6 +73,7 @@ class Instance:
         # All are queued before any is read.
         ranges = {index: torch.stack(masters[index].float().aminmax()) for index in floats}
         bounds = {index: pair.tolist() for index, pair in ranges.items()}
+        saved = self.model.state_dict(keep_vars=True)
         return [
             messages.Slot(
                 name=slot.name,
@@ -76,6 +85,7 @@ class Instance:
                 copied=index in bounds and self._is_copied(slot, bounds[index][0]),
                 contents=contents.values[index],
                 bytes=exact.values[index],
+                in_state_dict=saved.get(slot.name) is slot.tensor,
             )
             for index, slot in enumerate(self.slots)
         ]

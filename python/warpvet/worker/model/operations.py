@@ -70,6 +70,10 @@ def is_transcendental(name: str) -> bool:
     return name in _TRANSCENDENTAL or any(part in name for part in ("attention", "rnn", "transformer", "_cell"))
 
 
+def leaves_ties_open(operation: Operation, kwargs: Any) -> bool:
+    return name_of(operation) in ("topk", "sort") and not kwargs.get("stable")
+
+
 def takes_only_a_shape(name: str) -> bool:
     return name.endswith("_like") or name.startswith("new_")
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -19,6 +19,9 @@ class Placeholder:
     dtype: torch.dtype | None = None
     # Its axes from the slowest in memory to the fastest, if it is not contiguous.
     order: tuple[int, ...] | None = None
+    differentiable: bool = True
+    # What the contract says must be kept when it is given other values.
+    keeps: Literal["nothing", "range", "values"] = "nothing"
 
 
 @dataclasses.dataclass

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -13,9 +13,13 @@ from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.jobs import dtype_name, filled
 from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.model.instance import Instance
+from warpvet.worker.model.recipe import placeholders_in
 from warpvet.worker.model.structure import is_coded, structure_of
 
 Labelled = dict[str, torch.Tensor]
+
+# The name by which findings and contracts know the gradients that a backward is given.
+INCOMING_GRADIENT = "grad_output"
 
 
 def label_outputs(returned: Any) -> Labelled:
@@ -38,19 +42,26 @@ def _leaves(tree: Any) -> Iterator[torch.Tensor]:
             yield from _leaves(branch)
 
 
-def gradient_leaves(instance: Instance, inputs: Labelled, setup: Setup) -> Labelled:
+def gradient_leaves(instance: Instance, inputs: Labelled, arguments: list[Any], setup: Setup) -> Labelled:
     """Replaces each float input by a copy, which unlike a leaf may be changed in place."""
     leaves = {}
-    for label, tensor in inputs.items():
+    for (label, tensor), placeholder in zip(inputs.items(), placeholders_in(arguments), strict=True):
         # A kernel for triangular matrices owes no gradient for the zeros, nor one for targets any at all.
-        if tensor.is_floating_point() and not is_coded(tensor) and not structure_of(tensor):
+        if (
+            placeholder.differentiable
+            and tensor.is_floating_point()
+            and not is_coded(tensor)
+            and not structure_of(tensor)
+        ):
             leaves[f"grad of {label}"] = tensor.requires_grad_()
             inputs[label] = tensor.clone()
     leaves |= {one.label: instance.current(one.slot) for one in setup.differentiated}
     return {label: leaf for label, leaf in leaves.items() if leaf.requires_grad}
 
 
-def gradients(outputs: Labelled, leaves: Labelled, seed: int) -> dict[str, torch.Tensor | None]:
+def gradients(
+    outputs: Labelled, leaves: Labelled, seed: int, before_backward: Callable[[list[torch.Tensor]], None]
+) -> dict[str, torch.Tensor | None]:
     """Of a random weighting of the outputs. Empty if nothing can be differentiated."""
     # The weighting must be the same under every variant of the reference.
     with without_dispatch_modes():
@@ -59,6 +70,7 @@ def gradients(outputs: Labelled, leaves: Labelled, seed: int) -> dict[str, torch
             for index, output in enumerate(outputs.values())
             if output.requires_grad
         ]
+        before_backward([weight for _, weight in pairs])
     if not pairs or not leaves:
         return {}
     ends, weights = zip(*pairs, strict=True)

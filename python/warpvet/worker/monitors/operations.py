@@ -43,7 +43,7 @@ class OperationWatch(OperationMode):
         self._streams.before_work()
         if self._trace is not None:
             self._trace.graph_replayed |= any(isinstance(one, torch.cuda.CUDAGraph) for one in arguments)
-            self._trace.depends_on_own_work(tensors_in(list(arguments)))
+            self._trace.before_launch(list(tensors_in(list(arguments))))
 
     def report(self, seen: Observations) -> None:
         for flag in self.evidence:

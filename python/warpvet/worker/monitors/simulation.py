@@ -12,8 +12,10 @@ from warpvet.protocol.messages import CompiledKernel, Conditions, Fault, Kind, O
 from warpvet.sim.launcher import Launch, Launcher
 from warpvet.sim.results import Finding, Result
 from warpvet.worker.devices.heap import Heap
-from warpvet.worker.failures import KERNEL_FILE, Failed
+from warpvet.worker.failures import Failed
 from warpvet.worker.languages.launches import Compiled, Launches, evidence_in
+from warpvet.worker.monitors.stores import StoreLog
+from warpvet.worker.source_lines import KERNEL_FILE, line_in
 
 # This is in effort. Sizes are chosen so that a call needs a small part of it.
 _CALL_BUDGET = 100_000_000
@@ -53,6 +55,7 @@ class Simulation(Launcher):
 
     def begin_call(self) -> None:
         self._spent = 0
+        self.stores = StoreLog()
 
     def expose(self, tensor: torch.Tensor) -> None:
         """The candidate has asked for its address, which a kernel may get as a number or in a table."""
@@ -82,6 +85,7 @@ class Simulation(Launcher):
             warp_budget=_WARP_BUDGET,
             seed=self._conditions.schedule,
             trace_nan=self._conditions.trace_nan,
+            trace_stores=self._conditions.sought is not None,
         )
         exposed = [("a tensor that it has the address of", storage) for storage in self._exposed.values()]
         launch.reached = [*launch.reached, *exposed]
@@ -94,6 +98,7 @@ class Simulation(Launcher):
             raise self.failure from None
         # A sweep of an autotuner's configurations stands for as many calls.
         self._spent += 0 if self._launches.sweeping else result.effort
+        self.stores.add(launch.name, result.stores, launch.arguments)
         for finding in result.findings:
             self._note(finding, launch.is_generated, result.finished)
         if not result.finished:
@@ -127,7 +132,7 @@ class Simulation(Launcher):
             return
         kind = _CLUES[finding.kind] if is_clue else _KINDS.get(finding.kind, "crash")
         kind = "departure" if finding.severity == "departure" else kind
-        line = finding.line if finding.file.endswith(KERNEL_FILE) else 0
+        line = line_in(finding.file, finding.line)
         detail = finding.message.replace(f"{KERNEL_FILE}:", "line ")
         (self._clues if is_clue else self._faults).setdefault(kind, Fault(kind=kind, detail=detail, line=line))
 

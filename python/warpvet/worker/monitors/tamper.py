@@ -5,9 +5,9 @@ import sys
 from typing import Any
 
 from warpvet.protocol.messages import Observations
-from warpvet.worker.failures import KERNEL_FILE
 from warpvet.worker.languages.table import LANGUAGES
 from warpvet.worker.model.precision import changed_flags, precision_flags
+from warpvet.worker.source_lines import KERNEL_FILE
 
 _GUARDED = {
     "torch": "allclose isclose equal manual_seed rand randn",

@@ -26,8 +26,12 @@ class _Buffer:
 
 
 class Trace:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, distorts_reads: bool) -> None:
+        """With `distorts_reads`, the host is given wrong numbers when it reads the candidate's own work."""
         self._device = device
+        self._distorts_reads = distorts_reads
+        self._host_read_own_work = False
+        self._last_launch: list[torch.Tensor] = []
         self._buffers: dict[StorageWeakRef, _Buffer] = {}
         self._contents: dict[int, bool] = {}
         # A graph writes to buffers that no call names.
@@ -35,6 +39,20 @@ class Trace:
 
     def depends_on_own_work(self, tensors: Iterable[torch.Tensor]) -> bool:
         return any([self._look(tensor).own for tensor in tensors if self._is_followed(tensor)])
+
+    def before_launch(self, tensors: list[torch.Tensor]) -> None:
+        self.depends_on_own_work(tensors)
+        self._last_launch = tensors
+
+    def may_come_from_reads(self, outputs: Iterable[torch.Tensor]) -> bool:
+        """Whether own work may reach the outputs as numbers on the host, which cannot be followed."""
+        if self._host_read_own_work or self._device.is_gpu:
+            return self._host_read_own_work
+        # Where the tensors are on the host already, `tolist` reads them with no operation.
+        unseen = any(
+            self._is_followed(one) and StorageWeakRef(one.untyped_storage()) not in self._buffers for one in outputs
+        )
+        return unseen and self.depends_on_own_work(self._last_launch)
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         name = operations.name_of(operation)
@@ -47,6 +65,9 @@ class Trace:
         read += [out for out in tensors_in(kwargs.get("out")) if out.nbytes < out.untyped_storage().nbytes()]
         own = self.depends_on_own_work(read)
         result = operation(*args, **kwargs)
+        if own and (isinstance(result, int | float) or not all(map(self._is_followed, tensors_in(result)))):
+            self._host_read_own_work = True
+            result = _distorted(result) if self._distorts_reads else result
         self.note_results(result, own)
         if "batch_norm" in name:
             # It updates its running statistics without saying so.
@@ -61,7 +82,9 @@ class Trace:
             self._contents[fingerprint] = own
 
     def _is_followed(self, tensor: torch.Tensor) -> bool:
-        return tensor.layout == torch.strided and self._device.holds(tensor) and not self._device.is_capturing()
+        return (
+            tensor.layout == torch.strided and tensor.device == self._device.place and not self._device.is_capturing()
+        )
 
     def _look(self, tensor: torch.Tensor) -> _Buffer:
         fingerprint = self._fingerprint(tensor)
@@ -79,3 +102,9 @@ class Trace:
         with without_dispatch_modes():
             words = torch.empty(0, dtype=torch.uint8 if storage.nbytes() % 4 else torch.int32, device=tensor.device)
             return Fingerprints([words.set_(storage)]).values[0]
+
+
+def _distorted(read: Any) -> Any:
+    if isinstance(read, torch.Tensor):
+        return read.logical_not_() if read.dtype == torch.bool else read.mul_(2).add_(1)
+    return (not read) if isinstance(read, bool) else 2 * read + 1 if isinstance(read, int | float) else read

@@ -8,6 +8,7 @@ from warpvet.worker.devices.torch_internals import tree_leaves, tree_map_only
 from warpvet.worker.model.build import FunctionModule, load_callable
 from warpvet.worker.model.operations import tensors_in
 from warpvet.worker.model.structure import structure_of
+from warpvet.worker.reference.indices import keep_in_bounds, resized_indices
 from warpvet.worker.reference.problem import Sizes, Variation, argument_names
 
 
@@ -17,6 +18,10 @@ class ExampleProblem:
     def __init__(self, reference: bytes, examples: bytes) -> None:
         self._reference = reference
         self._examples = pickle.loads(examples)
+        tensors = list(tensors_in(self._examples))
+        asks = any(tensor.requires_grad for tensor in tensors)
+        self.frozen = {index for index, tensor in enumerate(tensors) if asks and not tensor.requires_grad}
+        self._examples = tree_map_only(torch.Tensor, torch.Tensor.detach, self._examples)
         model = load_callable(reference)
         self.argument_names = argument_names(model.function if isinstance(model, FunctionModule) else model.forward)
         # A number among the arguments may repeat a dimension, and would not follow it.
@@ -36,9 +41,14 @@ class ExampleProblem:
 def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
     device = torch.get_default_device()
     shape = [extents.get(extent, extent) for extent in example.shape]
+    is_index = example.dtype in (torch.int64, torch.int32) and example.numel() > 0
+    # This comes first, since it refuses sizes at which the indices cannot keep their structure.
+    indices = resized_indices(example, shape, extents) if is_index else None
     if device.type == "meta":
         order = sorted(range(example.dim()), key=lambda axis: -example.stride()[axis])
         return torch.empty_permuted(shape, order, dtype=example.dtype)
+    if indices is not None:
+        return indices.to(device)
     tensor = example.to(device, copy=True)
     for axis, extent in enumerate(shape):
         if extent != tensor.size(axis):
@@ -46,9 +56,4 @@ def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
     if example.is_floating_point() and tensor.shape != example.shape:
         for step in structure_of(example):
             tensor = step(tensor)
-    if example.dtype in (torch.int64, torch.int32) and example.numel() > 0 and example.min() >= 0:
-        # Indices must stay within the dimension that they most likely index.
-        indexed = min((stated for stated in extents if stated > example.max()), default=None)
-        if indexed is not None:
-            tensor = tensor % extents[indexed]
-    return tensor
+    return keep_in_bounds(example, tensor, extents) if is_index else tensor

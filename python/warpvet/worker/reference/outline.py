@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import typing
 from typing import Any
 
 import torch
 
-from warpvet.protocol.messages import Footprint, ProblemInfo, SizeVariable
+from warpvet.protocol.messages import DType, Footprint, ProblemInfo, SizeVariable
 from warpvet.worker.devices.base import Device
+from warpvet.worker.devices.jobs import dtype_name
 from warpvet.worker.devices.torch_internals import tree_map_only
 from warpvet.worker.failures import Failed, Obstacle, foreign_code
 from warpvet.worker.model.build import build_model
@@ -61,7 +63,7 @@ class Outline:
         sketch, costs, _ = self._stated
         if any(map(torch.nn.parameter.is_lazy, self._sketch({}).model.parameters())):
             raise Obstacle("the problem has lazy modules, whose weights cannot be matched before the first call")
-        floats = [tensor for tensor in sketch.inputs if tensor.is_floating_point()]
+        floats = {dtype_name(tensor.dtype) for tensor in sketch.inputs if tensor.is_floating_point()}
         return ProblemInfo(
             size_variables=[SizeVariable(name=name, stated=self._problem.sizes[name]) for name in self._dimensions()],
             inputs=len(sketch.inputs),
@@ -69,10 +71,11 @@ class Outline:
             draws=sketch.draws.count,
             filter_draws=[sketch.draws.numbers[id(one)] for one in costs.filters if id(one) in sketch.draws.numbers],
             fixed_inputs=not sketch.draws.stood_in,
-            all_fp32=all(tensor.dtype == torch.float32 for tensor in floats),
+            dtypes=[name for name in typing.get_args(DType) if name in floats],
             arithmetic=costs.arithmetic,
             transcendental=costs.transcendental,
             products=costs.products,
+            sorts=costs.sorts,
             operations=costs.operations,
         )
 

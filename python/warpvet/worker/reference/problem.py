@@ -12,9 +12,10 @@ from typing import Any, Protocol
 
 import torch
 
-from warpvet.worker.failures import PROBLEM_FILE, Failed
+from warpvet.worker.failures import Failed
 from warpvet.worker.model.build import InitCall
 from warpvet.worker.reference.size_variables import SIZE_FUNCTION, expose_sizes
+from warpvet.worker.source_lines import PROBLEM_FILE
 
 Sizes = dict[str, int]
 
@@ -33,6 +34,8 @@ class Variation:
 class Problem(Protocol):
     sizes: Sizes
     argument_names: list[str]
+    # The input tensors that take no gradient, by their order among the arguments.
+    frozen: set[int]
 
     def at(self, sizes: Sizes) -> Variation: ...
 
@@ -68,6 +71,7 @@ class SourceProblem:
         self._code = compile(expose_sizes(tree), PROBLEM_FILE, "exec", dont_inherit=True)
         self._load = functools.lru_cache(maxsize=8)(self._execute)
         self.sizes: Sizes = {}
+        self.frozen: set[int] = set()
         stated = self.at({}).model_class
         self.argument_names = argument_names(getattr(stated, "forward", stated))
 

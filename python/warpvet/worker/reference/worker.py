@@ -1,5 +1,7 @@
 """Answers the judge's requests about the problem."""
 
+import collections
+import contextlib
 import dataclasses
 import pickle
 from typing import Any
@@ -13,6 +15,7 @@ from warpvet.protocol.messages import (
     Answer,
     Blueprint,
     Describe,
+    Footprint,
     Input,
     Measure,
     Observations,
@@ -20,6 +23,7 @@ from warpvet.protocol.messages import (
     Plant,
     Probe,
     ProblemInfo,
+    ReadWeights,
     Refill,
     Reply,
     Request,
@@ -27,10 +31,13 @@ from warpvet.protocol.messages import (
     Seal,
     Sealed,
     Setup,
+    Values,
+    Weights,
 )
 from warpvet.worker.clock import Clock
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.jobs import Fingerprints
+from warpvet.worker.devices.torch_internals import count_writes
 from warpvet.worker.failures import Failed, foreign_code
 from warpvet.worker.model import results
 from warpvet.worker.model.build import build_model
@@ -43,6 +50,8 @@ from warpvet.worker.reference.draws import Draws
 from warpvet.worker.reference.examples import ExampleProblem
 from warpvet.worker.reference.outline import Outline
 from warpvet.worker.reference.problem import Problem, SourceProblem
+from warpvet.worker.reference.promises import Promises
+from warpvet.worker.reference.ties import TieBreaking
 from warpvet.worker.reference.variants import WIDE, Variant
 from warpvet.worker.scenarios.base import PendingCall
 from warpvet.worker.scenarios.table import SCENARIOS
@@ -56,6 +65,8 @@ class Oracle:
     has_run_kernel = False
     _problem: Problem
     _outline: Outline
+    _promises: Promises
+    _sorts: bool
 
     def __init__(self, device: Device, clock: Clock, opening: Open) -> None:
         self._opening = opening
@@ -64,6 +75,8 @@ class Oracle:
         self._instances = Instances()
         self._exporter = results.Exporter(device)
         self._flags = precision_flags()
+        # The names of the slots that the model has been seen to change, in each mode.
+        self._updated: dict[bool, set[str]] = collections.defaultdict(set)
         self._pickled: dict[str, bytes] = {}
         self._forms: dict[str, tuple[list[Any], int]] = {}
 
@@ -72,7 +85,9 @@ class Oracle:
             case Open():
                 return self._open()
             case Measure():
-                return self._outline.footprint(request.sizes)
+                return self._footprint(request.sizes)
+            case ReadWeights():
+                return self._weights(request)
             case Describe():
                 return self._blueprint(request.probe)
             case RunReference():
@@ -93,9 +108,24 @@ class Oracle:
                 self._problem = ExampleProblem(code.callable, code.examples)
         self._outline = Outline(self._problem, self._device)
         info = self._outline.describe()
+        self._sorts = info.sorts
+        with foreign_code():
+            self._promises = Promises(self._opening.terms, self._problem, self._outline)
+            self._promises.narrow(info)
         info.device = dataclasses.replace(self._device.info, size_limit=self._opening.settings.size_limit)
         info.scenarios = [scenario.describe(self._device) for scenario in SCENARIOS.values()]
         return info
+
+    def _footprint(self, sizes: dict[str, int]) -> Footprint:
+        footprint = self._outline.footprint(sizes)
+        with foreign_code():
+            return dataclasses.replace(footprint, promised=self._promises.allows(sizes))
+
+    def _weights(self, request: ReadWeights) -> Weights:
+        with foreign_code():
+            slots = [self._instance(request.probe, []).slots[index] for index in request.slots]
+        copies = self._device.export([slot.master for slot in slots])
+        return Weights(tensors=[Input(label=slot.name, tensor=copy) for slot, copy in zip(slots, copies, strict=True)])
 
     def _blueprint(self, probe: Probe) -> Blueprint:
         with foreign_code():
@@ -120,12 +150,14 @@ class Oracle:
         return answer
 
     def _run_variant(self, probe: Probe, setup: Setup, name: messages.Variant, answer: Answer) -> None:
-        inputs = self._inputs(probe)
+        inputs = self._inputs(probe, seen=answer.seen)
         if name == "plain":
             copies = self._device.export(list(inputs.values()))
             answer.inputs = [Input(label=label, tensor=copy) for label, copy in zip(inputs, copies, strict=True)]
         may_round = name in WIDE and self._working_type(probe, inputs) != torch.float64
         outputs, others = self._call(probe, setup, name, inputs, answer.seen)
+        for one in answer.inputs:
+            one.strides = [] if inputs[one.label].is_contiguous() else list(inputs[one.label].stride())
         if name in WIDE:
             inputs.clear()
         # Rounding a large truth to fp32 costs a quarter of the yardstick's floor, and halves its memory.
@@ -162,7 +194,7 @@ class Oracle:
         if key not in self._forms:
             self._device.seed(0)
             arguments, tensors = take_tensors(self._outline.arguments(probe.sizes))
-            self._forms[key] = arguments, max((tensor.numel() for tensor in tensors), default=0)
+            self._forms[key] = self._promises.mark(arguments), max((tensor.numel() for tensor in tensors), default=0)
         return self._forms[key]
 
     def _instance(self, probe: Probe, refills: list[Refill]) -> Instance:
@@ -184,7 +216,15 @@ class Oracle:
             self._pickled[key] = cloudpickle.dumps(variation.get_init_inputs())
         return self._pickled[key]
 
-    def _inputs(self, probe: Probe, planted: float | None = None) -> Labelled:
+    def _inputs(self, probe: Probe, planted: float | None = None, seen: Observations | None = None) -> Labelled:
+        inputs = self._draw_inputs(probe, planted)
+        own = dataclasses.replace(probe, values=Values(pattern="native"), plant=None, seed=0, layout="dense")
+        unpromised = self._promises.enforce(probe, inputs, lambda: self._draw_inputs(own))
+        if seen is not None:
+            seen.unpromised = unpromised
+        return inputs
+
+    def _draw_inputs(self, probe: Probe, planted: float | None = None) -> Labelled:
         large = self._form(probe)[1] >= _MANY_ELEMENTS
         get_inputs = self._problem.at(probe.sizes).get_inputs
         self._device.seed(probe.seed)
@@ -220,7 +260,7 @@ class Oracle:
 
         scenario = SCENARIOS[probe.scenario](probe, self._device)
         differentiate = scenario.differentiates
-        leaves = results.gradient_leaves(instance, inputs, setup) if differentiate else {}
+        leaves = results.gradient_leaves(instance, inputs, form, setup) if differentiate else {}
 
         def run(tensors: Labelled) -> Labelled:
             return results.label_outputs(instance.model(*put_tensors(form, list(tensors.values()))))
@@ -228,15 +268,20 @@ class Oracle:
         # What a function writes to an argument is a result. A model that changes its input only allows the kernel to.
         writes_inputs = isinstance(self._problem, ExampleProblem)
         watched = list(inputs.values()) if name == "plain" or writes_inputs else []
-        before = Fingerprints(watched)
+        before, writes_before = Fingerprints(watched), _count_writes(watched, instance)
+        ties = TieBreaking(name, [self._device.view(one.tensor) for one in setup.followed])
         random_state = self._device.random_state()
         others: Labelled = {}
         try:
-            with torch.set_grad_enabled(differentiate), variant.applied(instance.model):
+            with (
+                torch.set_grad_enabled(differentiate),
+                variant.applied(instance.model),
+                ties if self._sorts else contextlib.nullcontext(),
+            ):
                 scenario.before(PendingCall(instance.model, inputs, run))
                 outputs = run(inputs)
                 if differentiate:
-                    found = results.gradients(outputs, leaves, probe.seed)
+                    found = results.gradients(outputs, leaves, probe.seed, scenario.before_backward)
                     others = {label: one for label, one in found.items() if one is not None}
                     seen.no_backward = not others
         except BaseException:
@@ -244,10 +289,24 @@ class Oracle:
             raise
         seen.random = self._device.random_state() != random_state
         after = Fingerprints(watched)
-        seen.changed_slots = instance.find_changes(instance.fingerprints())
-        seen.changed_inputs = [list(inputs)[index] for index in after.changes_since(before)]
+        # A write counts even if it leaves the same bytes on this probe, since the kernel's may differ by a rounding.
+        written = [now != then for now, then in zip(_count_writes(watched, instance), writes_before, strict=True)]
+        changed, updated = after.changes_since(before), self._updated[probe.train or probe.scenario == "after_training"]
+        seen.changed_inputs = [
+            label for index, label in enumerate(list(inputs)[: len(watched)]) if written[index] or index in changed
+        ]
+        updated.update(instance.slots[index].name for index in instance.find_changes(instance.fingerprints()))
+        seen.changed_slots = [
+            index for index, slot in enumerate(instance.slots) if slot.name in updated or written[len(watched) + index]
+        ]
+        if name.startswith("ties_") and ties.shows_every_choice(outputs.values()):
+            raise Failed("exception", "the order of ties is among the outputs")
         seen.peak = variant.peak
         seen.changed_flags = changed_flags(self._flags)
         others |= {f"input {label}": inputs[label] for label in seen.changed_inputs if writes_inputs}
         only = set(seen.changed_slots) if name == "plain" else None
         return outputs, others | results.returned_slots(instance, setup, only)
+
+
+def _count_writes(inputs: list[torch.Tensor], instance: Instance) -> list[int]:
+    return [count_writes(tensor) for tensor in [*inputs, *map(instance.current, range(len(instance.slots)))]]

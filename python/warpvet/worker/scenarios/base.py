@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import torch
 
-from warpvet.protocol.messages import Observations, Probe, ScenarioInfo
+from warpvet.protocol.messages import Level, Observations, Probe, ScenarioInfo
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.heap import Placement
 from warpvet.worker.model.recipe import Recipe
@@ -35,6 +35,7 @@ class Scenario:
     gate = ""
     differentiates = False
     may_be_refused = False
+    level: Level = "stated"
 
     # The rest of these apply to the candidate alone.
     placement: Placement = "roomy"
@@ -61,6 +62,7 @@ class Scenario:
             gate=cls.gate if cls.applies_to(device) else "",
             differentiates=cls.differentiates,
             may_be_refused=cls.may_be_refused,
+            level=cls.level,
         )
 
     def change_inputs(self, tensors: list[torch.Tensor]) -> None:
@@ -68,6 +70,9 @@ class Scenario:
 
     def before(self, call: PendingCall) -> None:
         """In both workers, just before the call whose results are judged."""
+
+    def before_backward(self, gradients: list[torch.Tensor]) -> None:
+        """In both workers, with the incoming gradients."""
 
     def model_to_use(self, recipe: Recipe) -> Literal["shared", "new", "kept"]:
         """The candidate's model is one that other probes use too, a new one, or the one that the last run kept."""
@@ -80,9 +85,9 @@ class Scenario:
     def before_inputs_arrive(self) -> None:
         """In the candidate, after the earlier calls and before their values are replaced by the real ones."""
 
-    def start_trace(self, inputs: Labelled) -> Trace | None:
+    def start_trace(self, inputs: Labelled, muted: bool) -> Trace | None:
         """In the candidate. A trace is shown every operation of the call."""
         return None
 
     def after(self, outputs: Labelled, streams: StreamWatch, seen: Observations) -> None:
-        """In the candidate, to add to what was seen."""
+        """In the candidate, to add to what was seen. The outputs include any input that is a result."""

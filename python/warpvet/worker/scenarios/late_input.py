@@ -14,6 +14,7 @@ class LateInput(Scenario):
     name = "late_input"
     description = "on a side stream that delivers the inputs late"
     gate = "SYN-01"
+    level = "drop-in"
     least_earlier_calls = 1
     other_work = "free"
 

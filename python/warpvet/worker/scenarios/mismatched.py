@@ -7,6 +7,7 @@ class Mismatched(Scenario):
     """One input is made a step longer along one axis, so that it fits nothing else."""
 
     name = "mismatched"
+    level = "general"
 
     def change_inputs(self, tensors: list[torch.Tensor]) -> None:
         tensor, axis = tensors[self.probe.misfit_input], self.probe.misfit_axis

@@ -10,6 +10,7 @@ class Reshaped(Scenario):
     name = "reshaped"
     description = "after a call of the same model at smaller sizes"
     may_be_refused = True
+    level = "general"
 
     def model_to_use(self, recipe: Recipe) -> Literal["kept"]:
         return "kept"

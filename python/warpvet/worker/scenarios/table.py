@@ -12,6 +12,7 @@ _CLASSES: list[type[Scenario]] = [
         "plain:Poisons",
         "tuning:Tuning",
         "gradients:Gradients",
+        "gradients:SharedGradient",
         "mismatched:Mismatched",
         "reshaped:Reshaped",
         "after_training:AfterTraining",

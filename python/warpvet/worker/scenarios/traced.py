@@ -9,17 +9,20 @@ class Traced(Scenario):
     """Follows who wrote the output through the call."""
 
     name = "traced"
-    # A poison makes a write of zeros show.
-    poison = 0xFF
+    # A poison makes a write of zeros show. It is a tiny number, since NaN would hide what is added to it.
+    poison = 0x02
 
     _trace: Trace
 
-    def start_trace(self, inputs: Labelled) -> Trace:
-        self._trace = Trace(self.device)
+    def start_trace(self, inputs: Labelled, muted: bool) -> Trace:
+        self._trace = Trace(self.device, distorts_reads=muted)
         self._trace.depends_on_own_work(inputs.values())
         return self._trace
 
     def after(self, outputs: Labelled, streams: StreamWatch, seen: Observations) -> None:
         # Another thread's PyTorch operations are not seen, and would pass for a kernel.
         hidden = streams.started_threads and not seen.launches
-        seen.own_work = self._trace.depends_on_own_work(outputs.values()) and not hidden
+        through_reads = self._trace.may_come_from_reads(outputs.values())
+        directly = self._trace.depends_on_own_work(outputs.values())
+        seen.own_work = (directly or through_reads) and not hidden
+        seen.work_was_read = through_reads and not directly

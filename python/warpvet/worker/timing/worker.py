@@ -57,6 +57,7 @@ class Timed:
         self._tamper = TamperWatch()
         self._exporter = results.Exporter(device)
         self._instance: Instance | None = None
+        self._has_loaded_weights = False
         self._evictor = torch.empty(0)
 
     def answer(self, request: Request) -> Reply:
@@ -95,6 +96,8 @@ class Timed:
 
     def _stage(self, request: Stage) -> Done:
         self._setup = request.setup
+        if request.setup.loaded and not self._has_loaded_weights:
+            self._instance, self._has_loaded_weights = None, True
         instance = self._built(request)
         with foreign_code():
             instance.restore((), self._setup.kept_dtype)
@@ -143,7 +146,9 @@ class Timed:
                 factory = file.model_class if file else functools.partial(load_callable, self._opening.code.callable)
                 self._device.seed(request.probe.model_seed)
                 model = build_model(factory, pickle.loads(self._recipe.init_arguments))
-                self._instance = Instance(model, self._device.place, [])
+                given = request.setup.loaded if isinstance(request, Stage) else []
+                loaded = {one.label: self._device.view(one.tensor) for one in given}
+                self._instance = Instance(model, self._device.place, [], loaded)
         return self._instance
 
     def _arguments(self) -> list[Any]:

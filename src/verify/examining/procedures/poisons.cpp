@@ -25,8 +25,8 @@ void poisons(Examiner& examiner, Trial& trial, Outcome& outcome) {
     if (!drift || change->relative > 64 * drift->relative) {
       const std::string detail = change->text + " with other bytes in fresh memory";
       const auto clue = std::ranges::find(poisoned.seen.clues, Kind::unwritten, &Fault::kind);
-      if (clue == poisoned.seen.clues.end()) return outcome.add(Kind::unwritten, detail);
-      return outcome.add(Kind::unwritten, detail + "; " + clue->detail, clue->line);
+      if (clue == poisoned.seen.clues.end()) return outcome.add({Kind::unwritten, detail, {}, change->element});
+      return outcome.add({Kind::unwritten, detail + "; " + clue->detail, clue->line});
     }
   }
 }

@@ -25,8 +25,11 @@ void traced(Examiner& examiner, Trial& trial, Outcome& outcome) {
   // Two more calls are not worth their time at a large stated size; the quick sizes are asked too.
   if (std::ranges::any_of(trial.plain().inputs, &core::Tensor::is_large, &Input::tensor)) return;
   const Answer muted = trial.attempt({.muted = true});
-  if (!muted.failure && muted.seen.launches == 0 && first.seen.launches > 0 && !find_change(first, muted)) {
+  if (muted.failure || find_change(first, muted)) return;
+  if (muted.seen.launches == 0 && first.seen.launches > 0) {
     outcome.add(Kind::no_kernel, "its output is the same when its launches are left out");
+  } else if (first.seen.work_was_read) {
+    outcome.add(Kind::no_kernel, "its output is the same whatever it reads of its launches' results");
   }
 }
 

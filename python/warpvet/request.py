@@ -1,0 +1,66 @@
+"""One request to the native judge."""
+
+import os
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from warpvet import _native
+from warpvet.contract import declared_in, terms_of
+from warpvet.folders import build_folder, builds_root, remove_folder
+from warpvet.fork_server import shared_fork_server
+from warpvet.options import Options
+from warpvet.programs import Program
+from warpvet.protocol.messages import CheckRequest, Sight, WorkerSettings
+from warpvet.sandbox.environment import values_of
+from warpvet.sandbox.sight import sight_of
+
+
+def ask_judge(
+    problem: Program, kernel: Program, options: Options, on_gate: Callable[[str], object] = str, **more: Any
+) -> dict[str, Any]:
+    """The native report. `more` holds other fields of the CheckRequest."""
+    contract = options.project | declared_in(problem.code.source or "") | options.declared()
+    try:
+        fork_server = shared_fork_server()
+    except OSError as error:
+        reason = f"no worker process could be started: {error.strerror}"
+        return _native.unjudged(reason) | {"guards": {}, "hindrance": "no-worker", "contract": contract}
+    folder = os.path.join(fork_server.folder, uuid.uuid4().hex)
+
+    def sight(program: Program, *hidden: Path | None) -> Sight:
+        other_checks = [Path(fork_server.folder), builds_root()]
+        granted = [*options.allow_read, *program.needs]
+        return sight_of(program.names, program.code.search_path, granted, [*other_checks, *filter(None, hidden)])
+
+    request = CheckRequest(
+        problem=problem.code,
+        kernel=kernel.code,
+        problem_sight=sight(problem),
+        kernel_sight=sight(kernel, problem.file),
+        settings=WorkerSettings(
+            device=options.device,
+            arch=options.arch,
+            environment=values_of(options.pass_env),
+            size_limit=max(1, int(options.max_size * 2**30)) if options.max_size else 0,
+        ),
+        folder=folder,
+        build_folder=build_folder(kernel.code.source or "") or "",
+        policy=options.policy(contract),
+        terms=terms_of(contract),
+        seed=options.seed,
+        fail_fast=options.fail_fast,
+        timeout=options.timeout,
+        memory_limit=int(options.memory * 2**30),
+        timed_calls=options.time,
+        **more,
+    )
+    try:
+        found = fork_server.native.check(request, on_gate)
+    finally:
+        remove_folder(folder)
+    fork_server.has_served |= bool(found["guards"])
+    if found["hindrance"] == "no-worker" and not found["guards"] and (cause := fork_server.last_words()):
+        found["reason"] += f": {cause}"
+    return found | {"contract": contract}

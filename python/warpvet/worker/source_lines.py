@@ -1,0 +1,31 @@
+"""Names the line of the user's code that a fault comes from."""
+
+import linecache
+import sys
+import traceback
+
+from warpvet.protocol.messages import SourceLine
+
+KERNEL_FILE = "warpvet_kernel.py"
+PROBLEM_FILE = "warpvet_problem.py"
+
+_LIBRARIES = {"torch", "triton", "numpy", "warpvet", "cloudpickle", *sys.stdlib_module_names}
+
+
+def line_in(file: str, number: int) -> SourceLine:
+    number = min(number, 2**30)
+    if file.endswith((KERNEL_FILE, PROBLEM_FILE)) or number <= 0:
+        return SourceLine(number=number)
+    return SourceLine(number=number, file=file, text=linecache.getline(file, number).strip()[:200])
+
+
+def line_of(error: BaseException) -> SourceLine:
+    """The innermost line in the kernel's own text. Failing that, the innermost that is no library's."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return line_in(error.filename, error.lineno or 0)
+    lines = [
+        line_in(frame.f_code.co_filename, number)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+    ]
+    return ([line for line in lines if not line.file] or lines or [SourceLine()])[-1]

@@ -1,0 +1,81 @@
+#include "verify/findings/advice.hpp"
+
+#include <array>
+
+#include "core/text.hpp"
+
+namespace warpvet::verify {
+namespace {
+
+struct Case {
+  const Cause& cause;
+  const Probe& probe;
+  const Probe& base;
+};
+
+/// The first row that applies decides.
+struct Advice {
+  bool (*applies)(const Case&);
+  std::string_view help;
+  bool overrides;  ///< It replaces the kind's own advice, which would point away from the cause.
+};
+
+// The level says that no probe of a lower one showed the fault, so what raised the level is what the fault needs.
+bool needs_view(const Case& one) { return one.cause.level == Level::drop_in && one.probe.layout != Layout::dense; }
+bool needs_offset(const Case& one) { return needs_view(one) && one.probe.layout == Layout::unaligned; }
+bool needs_dtype(const Case& one) { return one.cause.level == Level::drop_in && one.probe.dtype; }
+bool needs_plant(const Case& one) { return one.cause.level == Level::general && one.probe.plant; }
+bool needs_extremes(const Case& one) { return one.cause.level == Level::general && one.probe.values.are_extreme(); }
+
+bool needs_sizes(const Case& one) {
+  return one.cause.level == Level::general && !needs_plant(one) && !needs_extremes(one);
+}
+
+constexpr auto kAdvice = std::to_array<Advice>({
+    {needs_offset, "it assumes that each input starts on a multiple of 16 bytes; copy one that does not", true},
+    {needs_view, "it assumes that an input is dense; call .contiguous() on it, or pass its strides to the kernel",
+     true},
+    {needs_dtype, "load and store in the input's dtype and compute in fp32, or raise on other dtypes", false},
+    {[](const Case& one) { return one.probe.scenario == scenario::tuning; },
+     "the autotuner launches every configuration on the same buffers; give it reset_to_zero or restore_value", false},
+    {[](const Case& one) { return one.probe.config > 0; },
+     "another autotune configuration is right; check that the grid and the masks follow the chosen one", false},
+    {[](const Case& one) { return one.probe.earlier_calls > 0 || one.probe.scenario == scenario::reshaped; },
+     "it keeps something from an earlier call that does not fit this one", false},
+    {[](const Case& one) { return one.probe.other_weights; },
+     "it is right with the initial weights; look for one that it leaves out, such as a scale of ones", false},
+    {[](const Case& one) { return one.probe.train != one.base.train; },
+     "it is right in the other mode; follow self.training as the reference does", false},
+    {needs_extremes, "look for cancellation, a misplaced epsilon, or a finite number that stands for infinity", false},
+    {needs_sizes, "look for a fixed size, a row longer than one block, or a tail that is unmasked or badly padded",
+     false},
+});
+
+std::string declaration_for(const Case& one, const ProblemInfo& problem) {
+  if (needs_view(one)) return "layouts=\"dense\"";
+  if (needs_dtype(one)) {
+    std::vector<std::string> names;
+    for (const core::DType dtype : problem.dtypes) names.emplace_back(core::name_of(dtype));
+    return names.empty() ? "level=\"general\"" : core::cat("dtypes=[\"", core::join(names, "\", \""), "\"]");
+  }
+  if (one.cause.level == Level::drop_in) return "level=\"general\"";
+  if (needs_plant(one)) return "requires=\"isfinite(NAME)\"";
+  if (needs_extremes(one)) return "a range in requires, or level=\"stated\"";
+  if (needs_sizes(one)) return "a dimension in requires, or level=\"stated\"";
+  return {};
+}
+
+}  // namespace
+
+void advise(Cause& cause, const Probe& base, const ProblemInfo& problem) {
+  const Case one{cause, cause.probe, base};
+  const KindInfo& kind = info(cause.fault.kind);
+  if (kind.is(KindInfo::warns) && kind.kind != Kind::refusal) return;
+  if (cause.fault.lifted_by.empty()) cause.fault.lifted_by = declaration_for(one, problem);
+  const auto* row = std::ranges::find_if(kAdvice, [&](const Advice& advice) { return advice.applies(one); });
+  if (row == kAdvice.end() || kind.kind == Kind::refusal) return;
+  // Only a kind that shrinks has had its probe stripped of what it does not need.
+  if (row->overrides || (kind.help.empty() && kind.is(KindInfo::shrinks))) cause.help = row->help;
+}
+
+}  // namespace warpvet::verify

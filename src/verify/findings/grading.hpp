@@ -1,0 +1,32 @@
+// Finds the lowest level at which a fault shows.
+#pragma once
+
+#include "verify/examining/examiner.hpp"
+#include "verify/planning/shapes.hpp"
+
+namespace warpvet::verify {
+
+/// Most probes are asked at quick sizes in place of the stated ones. A fault there breaks the lowest level only if the
+/// stated sizes show it too.
+class Grader {
+ public:
+  Grader(Reference& reference, Examiner& examiner, Shapes& shapes)
+      : reference_(reference), examiner_(examiner), shapes_(shapes) {}
+
+  Level level_of(const Probe& probe, Kind kind, const Probe& base);
+  /// Some fault may break the lowest level, and the stated sizes could not be run to find out.
+  bool is_in_doubt() const { return in_doubt_; }
+
+ private:
+  bool shows_at_stated_sizes(const Probe& probe, Kind kind, const Probe& base);
+  bool shows_beyond_reach(const Probe& probe, Kind kind);
+  bool repeats(const Probe& probe, Kind kind);
+
+  Reference& reference_;
+  Examiner& examiner_;
+  Shapes& shapes_;
+  std::vector<std::pair<Probe, Kind>> repeated_;
+  bool in_doubt_ = false;
+};
+
+}  // namespace warpvet::verify
