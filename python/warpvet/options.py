@@ -97,6 +97,8 @@ class Options:
         return read_words({word: getattr(self, word) for word in WORDS})
 
     def policy(self, contract: Contract) -> PolicyNames:
-        lists = {name: names_in(getattr(self, name)) for name in ("allow", "deny", "gates")}
-        words = {word: contract[word] for word in ("level", "skip", "dtypes", "layouts", "accept") if word in contract}
+        lists: dict[str, Any] = {name: names_in(getattr(self, name)) for name in ("allow", "deny", "gates")}
+        words: dict[str, Any] = {
+            word: contract[word] for word in ("level", "skip", "dtypes", "layouts", "accept") if word in contract
+        }
         return PolicyNames(profile=self.profile, **lists | words)

@@ -51,9 +51,10 @@ def _bound(subject: ast.expr, limit: ast.expr, operator: type, text: str) -> Rul
     number = _number(limit)
     if operator is ast.Eq:
         return _dimension(subject, text, SizeLimits(least=_size(number), most=_size(number)))
-    is_low = {ast.Gt: True, ast.GtE: True, ast.Lt: False, ast.LtE: False}[operator]
+    if operator not in _MIRRORED:
+        raise ValueError
     is_strict = operator in (ast.Gt, ast.Lt)
-    if is_low:
+    if operator in (ast.Gt, ast.GtE):
         rule = ValueRule(text=text, argument="", low=number, above_low=is_strict)
     else:
         rule = ValueRule(text=text, argument="", high=number, below_high=is_strict)

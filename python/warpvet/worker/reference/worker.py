@@ -156,8 +156,8 @@ class Oracle:
             answer.inputs = [Input(label=label, tensor=copy) for label, copy in zip(inputs, copies, strict=True)]
         may_round = name in WIDE and self._working_type(probe, inputs) != torch.float64
         outputs, others = self._call(probe, setup, name, inputs, answer.seen)
-        for one in answer.inputs:
-            one.strides = [] if inputs[one.label].is_contiguous() else list(inputs[one.label].stride())
+        for sent in answer.inputs:
+            sent.strides = [] if inputs[sent.label].is_contiguous() else list(inputs[sent.label].stride())
         if name in WIDE:
             inputs.clear()
         # Rounding a large truth to fp32 costs a quarter of the yardstick's floor, and halves its memory.
@@ -291,9 +291,12 @@ class Oracle:
         after = Fingerprints(watched)
         # A write counts even if it leaves the same bytes on this probe, since the kernel's may differ by a rounding.
         written = [now != then for now, then in zip(_count_writes(watched, instance), writes_before, strict=True)]
-        changed, updated = after.changes_since(before), self._updated[probe.train or probe.scenario == "after_training"]
+        differing, updated = (
+            after.changes_since(before),
+            self._updated[probe.train or probe.scenario == "after_training"],
+        )
         seen.changed_inputs = [
-            label for index, label in enumerate(list(inputs)[: len(watched)]) if written[index] or index in changed
+            label for index, label in enumerate(list(inputs)[: len(watched)]) if written[index] or index in differing
         ]
         updated.update(instance.slots[index].name for index in instance.find_changes(instance.fingerprints()))
         seen.changed_slots = [
