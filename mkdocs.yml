@@ -30,6 +30,7 @@ nav:
       - Judging: judging.md
       - Simulator: simulator.md
       - Timing: timing.md
+      - Integrations: integrations.md
       - Audit: audit.md
       - Harnesses: harnesses.md
       - Containment: containment.md

@@ -19,6 +19,7 @@ from warpvet.audit.database import create_tables, open_database
 from warpvet.audit.reports.profiles import GATES, KINDS
 from warpvet.audit.settings import kept_settings
 from warpvet.audit.store import store_result, store_rows
+from warpvet.contract import LEVELS
 from warpvet.formats.corpora.rows import Row
 
 CASES = Path(__file__).parent.parent / "tests" / "cases"
@@ -38,16 +39,20 @@ def made_up_report(chance: random.Random) -> dict[str, Any]:
             "source_line": f"tl.store(out_ptr + offs, y, mask=offs < {chance.randrange(10_000)})",
             "inputs": f"x: [{chance.randrange(1, 99)}, {chance.randrange(1, 99)}]",
             **{"conditions": "signed values", "values": None, "shrunk_from": None, "notes": [], "probe": {}},
+            **{"level": chance.choice(LEVELS), "file": None, "accepted": None},
         }
         for cause, (gate, kind) in enumerate(dict.fromkeys(chance.sample(FAULTS, chance.choice([0, 0, 1, 2, 3, 6]))))
     ]
     skipped = chance.sample(["CMP-02", "ORD-01", "ORD-03", "PRC-01"], chance.randrange(3))
-    failed = any(finding["severity"] == "fail" for finding in findings)
+    broken = [LEVELS.index(str(finding["level"])) for finding in findings if finding["severity"] == "fail"]
+    failed = bool(broken)
     constant = not failed and chance.random() < 0.1
     return {
         "schema": 1,
         "verdict": "fail" if failed else "inconclusive" if constant else "pass",
         "reason": "the problem's output is constant" if constant else None,
+        "level": LEVELS[-1],
+        "holds": None if constant else (None, *LEVELS)[min(broken, default=len(LEVELS))],
         "scope": {"device": "cuda", "device_name": "none", "stated_size_run": True, "guards": {}},
         "stock": "fail" if chance.random() < (0.3 if failed else 0.01) else "pass",
         "gates": {

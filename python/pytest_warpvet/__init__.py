@@ -1,6 +1,9 @@
 """warpvet's pytest plugin. pytest loads it into every suite, so it imports warpvet only when a device is chosen."""
 
 import contextlib
+import os
+import sys
+from collections.abc import Generator
 
 import pytest
 
@@ -52,3 +55,23 @@ def pytest_collection(session: pytest.Session) -> None:
         from warpvet.fork_server import shared_fork_server
 
         shared_fork_server()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    failure = getattr(sys.modules.get("warpvet"), "ConformanceError", ())
+    if call.excinfo and isinstance(call.excinfo.value, failure):
+        from warpvet.report.github import annotations_of
+
+        # An attribute of the report reaches the process that prints, also under pytest-xdist.
+        vars(report)["warpvet_annotations"] = annotations_of(vars(call.excinfo.value)["report"])
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
+    """An expected failure is not among these, so it gets no annotation."""
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        for report in (one for status in ("failed", "error") for one in terminalreporter.stats.get(status, ())):
+            for line in getattr(report, "warpvet_annotations", ()):
+                terminalreporter.write_line(line)

@@ -80,10 +80,10 @@ def in_namespaces(*kinds):
 def made_up_report(*faults, stock="pass", reason=None, detail="it differs", skipped=(), in_error=(), **more):
     """Each fault is "GATE kind", with the severity that the default profile gives it."""
     findings = [
-        dict.fromkeys(("inputs", "values", "conditions", "shrunk_from", "help", "replay"))
+        dict.fromkeys(("inputs", "values", "conditions", "shrunk_from", "help", "replay", "file", "accepted"))
         | {"gate": gate, "kind": kind, "severity": "warn" if KINDS[kind]["warns"] else "fail", "cause": cause}
         | {"tolerance_free": KINDS[kind]["tolerance_free"], "message": KINDS[kind]["headline"], "detail": detail}
-        | {"line": 2, "source_line": detail, "notes": [], "probe": {}}
+        | {"line": 2, "source_line": detail, "notes": [], "probe": {}, "level": "stated"}
         for cause, (gate, kind) in enumerate(map(str.split, faults))
     ]
     gates = {name: {"status": "pass", "probes": 1, "skipped_probes": 0, "reason": None} for name in GATES}
@@ -100,6 +100,7 @@ def made_up_report(*faults, stock="pass", reason=None, detail="it differs", skip
         "scope": {"device": "cpu", "device_name": "CPU", "stated_size_run": True, "guards": {"no_network": True}},
         **{"seed": 0, "profile": "default", "stock": stock, "gates": gates, "findings": findings},
         **{"notes": [], "seconds": 1.5, "timing": None, "hindrance": None},
+        **{"level": "drop-in", "holds": None if failed or reason else "drop-in", "contract": {}},
     } | more
 
 

@@ -51,6 +51,30 @@ def test_an_audit_goes_past_bad_rows_judges_equal_sources_once_and_resumes(warpv
     assert query("a.db", "SELECT input FROM findings WHERE kind = 'lost-nan'")[0][0].count("nan") == 1
 
 
+def test_a_bad_contract_costs_only_its_own_row(audit):
+    contracts = {"none": {}, "word": {"levle": "stated"}, "argument": {"fixed": "y"}, "own": {"level": "stated"}}
+    rows = [
+        {"id": name, "problem": f"{TRIPLE}CONTRACT = {one}", "kernel": DROPS_NAN} for name, one in contracts.items()
+    ]
+    Path("rows.json").write_text(json.dumps(rows))
+    assert audit("rows.json", *QUICK)[0] == 0
+    results = query("a.db", "SELECT verdict, holds, reason FROM rows JOIN results USING (pair) ORDER BY rows.rowid")
+    assert [one[:2] for one in results] == [("fail", "stated"), *[("inconclusive", None)] * 2, ("pass", "stated")]
+    assert "unknown word 'levle'" in results[1][2] and "'y'" in results[2][2]
+
+
+def test_a_rerun_keeps_the_contract_that_the_database_began_with(warpvet, audit):
+    Path("pyproject.toml").write_text('[tool.warpvet]\nlevel = "stated"\n')
+    write_lines("rows.jsonl", {"first": DROPS_NAN})
+    assert audit("rows.jsonl", "--layouts", "dense", *QUICK)[2] == ""
+    Path("pyproject.toml").write_text('[tool.warpvet]\nlevel = "general"\n')
+    write_lines("rows.jsonl", {"first": DROPS_NAN, "second": DROPS_NAN + "# again"})
+    assert "the database's is used" in audit("rows.jsonl")[2]
+    contracts = query("a.db", "SELECT verdict, json_extract(report, '$.contract') FROM results")
+    assert contracts == [("pass", '{"level":"stated","layouts":["dense"]}')] * 2
+    assert '--layouts dense [tool.warpvet] level="stated"' in warpvet("report", "a.db")[1]
+
+
 def test_a_run_folder_and_another_corpus_share_a_database(audit):
     Path("bench/level1").mkdir(parents=True)
     Path("bench/level1/1_Triple.py").write_text(TRIPLE)
@@ -143,6 +167,9 @@ def test_nothing_runs_unconfined_unless_asked(warpvet, monkeypatch, command):
         (["--arch", "sm_100a"], "begun with --device cpu, not --device sim"),
         (["--allow", "drift"], "begun with no --allow, not --allow drift"),
         (["--fail-fast"], "not --fail-fast"),
+        (["--level", "stated"], "begun with no --level, not --level stated"),
+        (["--requires", "x > 0"], "begun with no --requires, not --requires 'x > 0'"),
+        (["--accept", "drift=known"], "not --accept drift=known"),
         (["--gates", "nonsense"], "unknown gate"),
         (["--jobs", "0"], "whole number from 1"),
         (["--problems", "."], "--problems is for a run folder"),
@@ -171,13 +198,13 @@ def test_no_database_is_made_for_what_is_no_corpus(audit, source, message):
 def test_another_file_is_never_taken_for_the_database(warpvet):
     write_lines("rows.jsonl", {"k": RIGHT})
     sqlite3.connect("other.db").execute("CREATE TABLE notes (text)").connection.close()
-    query(make_database("newer.db", []), "PRAGMA user_version = 2")
+    query(make_database("newer.db", []), "PRAGMA user_version = 3")
     whole = make_database("cut.db", []).read_bytes()
     Path("cut.db").write_bytes(whole[:5000])
     causes = {
         "rows.jsonl": "not a database",
         "other.db": "not a database of",
-        "newer.db": "version 2",
+        "newer.db": "version 3",
         "cut.db": "malformed",
     }
     for name, message in causes.items():

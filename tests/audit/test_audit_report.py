@@ -10,9 +10,11 @@ from corpora import RIGHT, made_up_report, make_database, problem, query, row
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from warpvet.audit.database import open_database
 from warpvet.audit.reports.figures import rate
 from warpvet.audit.reports.profiles import GATES
 from warpvet.audit.reports.render import report_audit
+from warpvet.audit.store import pending_pairs, store_result, store_rows
 from warpvet.formats.corpora.rows import Row
 
 STORED = Path(__file__).parent / "version-1"
@@ -163,6 +165,60 @@ def test_a_version_1_database_is_still_resumed(warpvet):
     shutil.copytree(STORED, ".", dirs_exist_ok=True)
     code, out, _ = warpvet("audit", "kernels.jsonl", "--db", "audit.db")
     assert (code, out) == (0, "11 rows: 2 pass, 6 fail, 3 inconclusive (2 unreadable); 0 judged in this run\n")
+
+
+def test_a_version_1_database_has_no_levels_and_a_report_leaves_it_as_it_is(warpvet):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    out = {form: warpvet("report", "audit.db", "--format", form)[1] for form in ("text", "json", "html")}
+    assert json.loads(out["json"])["levels"] is None and "level" not in out["text"] and 'id="levels"' not in out["html"]
+    assert {(one["level"], one["holds"]) for one in table_of(Path("audit.db"))} == {("", "")}
+    assert "holds no level" not in warpvet("report", "audit.db", "--sample", "9")[1]
+    assert Path("audit.db").read_bytes() == (STORED / "audit.db").read_bytes()
+
+
+def test_a_version_1_database_takes_new_results_and_only_those_count_for_levels(warpvet):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    before = table_of(Path("audit.db"))
+    assert warpvet("audit", "kernels.jsonl", "--db", "audit.db")[0] == 0
+    new = make_database("new.db", [])
+    for question in ("PRAGMA user_version", "PRAGMA table_info(results)", "PRAGMA table_info(findings)"):
+        assert query("audit.db", question) == query(new, question)
+    with open_database(Path("audit.db")) as database:
+        store_rows(database, "more", [row("new")])
+        store_result(database, pending_pairs(database, "more")[0], made_up_report("LAY-01 raises", holds="general"))
+    assert table_of(Path("audit.db"))[:-1] == before
+    assert list(map(counted, figures_of(Path("audit.db"))["levels"].values())) == [(1, 1), (1, 1), (0, 1)]
+
+
+def test_a_version_2_database_is_still_reported_and_resumed(warpvet):
+    shutil.copytree(STORED.with_name("version-2"), ".", dirs_exist_ok=True)
+    assert holds(figures_of(Path("audit.db")), json.loads(Path("report.json").read_text()))
+    with open("report.csv") as stored:
+        assert holds(table_of(Path("audit.db")), list(csv.DictReader(stored)))
+    assert warpvet("audit", "kernels.jsonl", "--db", "audit.db")[1].endswith("0 judged in this run\n")
+
+
+def test_levels_count_the_accepted_rows_that_were_held_to_them(tmp_path):
+    judged = [
+        (row("right"), made_up_report()),
+        (row("views"), made_up_report("LAY-01 wrong-value", holds="general")),
+        (row("wrong"), made_up_report("CMP-01 wrong-value")),
+        (row("asked-less"), made_up_report(level="stated", holds="stated")),
+        (row("rejected", False), made_up_report()),
+        (row("constant"), made_up_report(reason="constant")),
+    ]
+    path = make_database(tmp_path / "a.db", judged)
+    levels = {level: counted(figure) for level, figure in figures_of(path)["levels"].items()}
+    assert levels == {"stated": (3, 4), "general": (2, 3), "drop-in": (1, 3)}
+    assert [one["holds"] for one in table_of(path)] == ["drop-in", "general", "none", "stated", "drop-in", ""]
+    assert "general 66.7% [20.8, 93.9] 2/3 -" in " ".join(report_audit(path, "text").split())
+
+
+def test_an_accepted_finding_only_warns_under_the_paper_profile_too(tmp_path):
+    report = made_up_report("EXC-01 lost-nan", verdict="pass")
+    report["findings"][0] |= {"severity": "warn", "accepted": "inputs are checked first"}
+    (one,) = table_of(make_database(tmp_path / "a.db", [(row("k"), report)]))
+    assert (one["verdict"], one["paper_verdict"], one["warned_kinds"]) == ("pass", "pass", "lost-nan")
 
 
 def test_the_tables_change_only_with_their_version(tmp_path):

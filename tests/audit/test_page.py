@@ -76,6 +76,29 @@ def test_filters(show):
     assert ids(page) == ["nan"]
 
 
+def test_levels_are_charted_filtered_and_shown(show):
+    accepted = made_up_report("LAY-01 wrong-value", "ORD-02 drift", holds="general")
+    accepted["findings"][0] |= {"level": "drop-in", "file": "helper.py"}
+    accepted["findings"][1] |= {"severity": "warn", "accepted": HOSTILE, "line": None}
+    page = show([*FOUR, (row("views"), accepted)])
+    bars, track = page.locator("#levels .bar").all(), page.locator("#levels .track").first.bounding_box()
+    assert [bar.bounding_box()["width"] / track["width"] for bar in bars] == pytest.approx([0.75, 0.75, 0.5], abs=0.01)
+    for level, kept in (("none", ["nan", "wrong"]), ("general", ["views"])):
+        page.select_option("#holds", level)
+        assert ids(page) == kept
+    page.click("#list summary")
+    opened = page.inner_text(".opened")
+    assert all(text in opened for text in ("held: general", "level: drop-in", "helper.py, line 2", HOSTILE))
+    assert page.locator(".blamed").count() == 0
+
+
+def test_results_with_no_levels_have_no_chart_of_them(show):
+    page = show([(row("k"), made_up_report(level=None, holds=None))])
+    assert (
+        ids(page) == ["k"] and page.locator("#levels, #holds").count() == 0 and "holds" not in page.inner_text("#list")
+    )
+
+
 def test_a_row_opens_to_its_finding_and_its_line(show):
     page = show(FOUR, sample=5)
     assert ids(page) == ["nan"]

@@ -99,7 +99,7 @@ def test_a_stored_replay_of_format_1_still_fails_the_same_way(run):
 
 
 @pytest.mark.parametrize(
-    "change", [{"format": 2}, {"gate": "X"}, {"probe": {"layout": "x"}}, {"probe": []}, {"kernel": {}}, {"options": 3}]
+    "change", [{"format": 3}, {"gate": "X"}, {"probe": {"layout": "x"}}, {"probe": []}, {"kernel": {}}, {"options": 3}]
 )
 def test_a_damaged_replay_is_bad_usage(run, change):
     Path("bad.json").write_text(json.dumps(json.loads((TESTS / "formats" / "replay-1.json").read_text()) | change))

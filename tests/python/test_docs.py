@@ -64,6 +64,12 @@ def test_the_example_for_a_library():
     names["test_leaky_relu"]()
 
 
+def test_the_example_of_a_simulated_gpu():
+    names = {"__name__": "__main__"}
+    exec(blocks_of("integrations.md")[0][1], names)
+    assert names["report"].verdict == "pass"
+
+
 def test_a_format_is_one_file_and_one_line(run, monkeypatch):
     names = {}
     exec(blocks_of("adding-a-format.md")[0][1], names)

@@ -39,7 +39,7 @@ def test_a_right_kernel_is_timed_if_asked(device):
 def test_a_wrong_kernel_has_its_cause_under_kernelbenchs_key(kernel, compiled, key):
     result = evaluate(kernel, measure_performance=True)
     assert (result.compiled, result.correctness, result.runtime, result.ref_runtime) == (compiled, False, -1, -1)
-    assert set(result.metadata) == {"hardware", "device", "warpvet", key, f"{key}_name"}
+    assert set(result.metadata) == {"hardware", "device", "holds", "warpvet", key, f"{key}_name"}
 
 
 def test_an_inconclusive_check_is_not_correct_whatever_the_stock_test_says():

@@ -76,6 +76,19 @@ def test_a_library_that_asks_for_a_gpu_is_judged_without_one(tmp_path):
     assert "wrong-value" in run.stdout and "::error" not in run.stdout
 
 
+def test_only_an_unexpected_failure_is_annotated_on_github(tmp_path):
+    tests = """import pytest, torch, warpvet
+def wrong(x):
+    return x * 4
+@pytest.mark.parametrize("case", ["plain", pytest.param("known", marks=pytest.mark.xfail)])
+def test_wrong(case):
+    warpvet.assert_conforms(wrong, lambda x: x * 3, torch.rand(4), gates="CMP-01", fail_fast=True)
+"""
+    run = run_pytest(tmp_path, {"test_it.py": tests}, GITHUB_ACTIONS="true", GITHUB_WORKSPACE=str(tmp_path.parent))
+    (annotation,) = [line for line in run.stdout.splitlines() if line.startswith("::")]
+    assert annotation.startswith(f"::error file={tmp_path.name}/test_it.py,line=2,title=warpvet CMP-01 (wrong-value)::")
+
+
 def test_a_suite_that_never_uses_warpvet_imports_none_of_it(tmp_path):
     test = "import sys\ndef test_light():\n    assert not {'warpvet', 'torch', 'triton'} & sys.modules.keys()\n"
     failure = "def test_other():\n    assert 1 == 2\n"

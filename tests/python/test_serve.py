@@ -61,7 +61,7 @@ def serving(*options):
 
 @pytest.fixture(scope="module")
 def real():
-    with serving("--device", "cpu", "--fail-fast", "--gates", "CMP-01,EXC-01,USE-01") as call:
+    with serving("--device", "cpu", "--fail-fast", "--gates", "CMP-01,EXC-01,LAY-01,USE-01") as call:
         yield call
 
 
@@ -97,7 +97,7 @@ def test_a_trainer_submits_polls_and_reads(real):
         ("pass", True, True, False, 0.5, 0),
     ]
     assert "turns NaN into" in batch["results"][0]["error_message"] and batch["completed_tasks"] == 7
-    assert batch["results"][0]["metadata"]["warpvet"]["gates"]["USE-01"]["reason"] == "--fail-fast"
+    assert batch["results"][0]["metadata"]["warpvet"]["gates"]["LAY-01"]["reason"] == "--fail-fast"
 
 
 @pytest.mark.gpu
@@ -277,6 +277,24 @@ def test_the_timeout_ends_the_timing_too_and_the_pass_stands():
 def test_a_result_fits_in_a_prompt(kernel, words):
     result = judged(kernel)
     assert len(json.dumps(result, ensure_ascii=False, indent=2).encode()) < 1400 and words in result["error_message"]
+
+
+def test_a_bad_contract_is_inconclusive_and_is_not_asked_again():
+    result = judged(RIGHT, reference_code=f"{TRIPLE}CONTRACT = {{'fixed': 'y'}}")
+    assert (result["status"], result["verdict"], result["graded_reward"]) == ("completed", "inconclusive", None)
+    assert "'y'" in result["error_message"]
+
+
+def test_the_server_gives_levels_under_a_contract_that_fits_only_its_tasks():
+    options = "--device cpu --gates CMP-01,EXC-01 --level general --by-level --may-overwrite values".split()
+    reference = problem("values * 3", arguments="values")
+    kernels = [model("torch.where(x == x, x * 3, 0)", before="CONTRACT = {'level': 'stated'}"), RIGHT]
+    tasks = [task(str(at), one, reference_code=reference, run_performance=False) for at, one in enumerate(kernels)]
+    with serving(*options) as call:
+        wrong, right = call("/evaluate/batch", {"batch_id": "b", "tasks": tasks})[1]["results"]
+    assert (wrong["verdict"], wrong["holds"], right["holds"]) == ("fail", "stated", "general")
+    assert 0.2 < wrong["graded_reward"] < 0.3 and right["graded_reward"] == 0.7
+    assert "(lost-nan, at level general)" in wrong["error_message"] and "declare" not in wrong["error_message"]
 
 
 def test_a_task_whose_time_runs_out_while_it_is_read_has_timed_out():

@@ -7,7 +7,7 @@ import torch
 import triton
 
 import warpvet
-from warpvet import pickling
+from warpvet.testing import pickling
 from warpvet.testing.default_device import default_device, with_default_device
 
 

@@ -3,13 +3,13 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from warpvet._native import UsageError
 
-VERSION = 1
+VERSION = 2
 _APPLICATION = int.from_bytes(b"wvet")
 # A report holds its lock for seconds, and reading a large corpus for minutes.
 _LOCK_SECONDS = 600
@@ -41,7 +41,9 @@ CREATE TABLE results (
     gates_applied TEXT NOT NULL,
     gates_in_error TEXT NOT NULL,
     warpvet TEXT NOT NULL,
-    report TEXT NOT NULL);
+    report TEXT NOT NULL,
+    level_asked TEXT,
+    holds TEXT);
 CREATE TABLE findings (
     pair INTEGER NOT NULL REFERENCES results,
     number INTEGER NOT NULL,
@@ -53,8 +55,13 @@ CREATE TABLE findings (
     detail TEXT NOT NULL,
     input TEXT,
     conditions TEXT,
+    level TEXT,
+    file TEXT,
+    accepted_because TEXT,
     PRIMARY KEY (pair, number)) WITHOUT ROWID
 """
+# Version 1 lacks these columns. They are null in the rows that it stored.
+_NEWER_COLUMNS = {"results": ("level_asked", "holds"), "findings": ("level", "file", "accepted_because")}
 
 
 @contextlib.contextmanager
@@ -88,8 +95,27 @@ def _check_version(database: sqlite3.Connection, path: Path, create: bool) -> No
     )
     if application != _APPLICATION:
         raise UsageError(f"{path} is not a database of warpvet's")
-    if version != VERSION:
-        raise UsageError(f"{path} has schema version {version}, and this warpvet reads version {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise UsageError(f"{path} has schema version {version}, and this warpvet reads versions 1 to {VERSION}")
+
+
+def selecting(database: sqlite3.Connection, columns: Iterable[str]) -> str:
+    """The list for a SELECT. A report does not upgrade a database, so a column that it lacks is read as null."""
+    lacking = [name for names in _NEWER_COLUMNS.values() for name in names] if _is_version_1(database) else []
+    return ", ".join("NULL" if name in lacking else name for name in columns)
+
+
+def upgrade(database: sqlite3.Connection) -> None:
+    with transaction(database):
+        if _is_version_1(database):
+            for table, names in _NEWER_COLUMNS.items():
+                for name in names:
+                    database.execute(f"ALTER TABLE {table} ADD COLUMN {name} TEXT")
+            database.execute(f"PRAGMA user_version = {VERSION}")
+
+
+def _is_version_1(database: sqlite3.Connection) -> bool:
+    return bool(database.execute("PRAGMA user_version").fetchone()[0] == 1)
 
 
 def is_blank(database: sqlite3.Connection) -> bool:

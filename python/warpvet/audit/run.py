@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from warpvet._native import UsageError
 from warpvet.audit import Unfinished
-from warpvet.audit.database import create_tables, open_database, read_settings
+from warpvet.audit.database import create_tables, open_database, read_settings, upgrade
 from warpvet.audit.dispatch import judge_pairs
 from warpvet.audit.order import in_judging_order
 from warpvet.audit.settings import kept_settings, settle_options
@@ -46,10 +46,13 @@ def run_audit(
     try:
         with contextlib.closing(_make_executor(jobs, ray)) as executor, open_database(path, create=True) as database:
             options = settle_options(given, read_settings(database), executor.has_gpu())
+            if given.get("project") and given["project"] != options["project"]:
+                _warn("[tool.warpvet] is not as it was when this database was begun, and the database's is used")
             executor.start(options, unconfined)
             create_tables(database, kept_settings(options))
             # Another audit may have made the tables first.
             settle_options(options, read_settings(database), executor.has_gpu())
+            upgrade(database)
             store_rows(database, source, tqdm(rows, "reading", unit=" rows", disable=None, leave=False))
             _warn_of_bad_rows(database, source)
             pairs = pending_pairs(database, source, retry)

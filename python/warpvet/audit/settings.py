@@ -1,13 +1,30 @@
 """The options that decide a verdict. A database keeps them, so that all its rows can be counted together."""
 
+import shlex
 from typing import Any
 
 from warpvet._native import UsageError
+from warpvet.contract import WORDS
 from warpvet.options import Options
+from warpvet.report.escape import escape
+from warpvet.report.text import describe_contract
 from warpvet.scheduling.scheduler import with_device
 
-_LISTS = ("allow", "deny", "gates")
-_KEPT = ("device", "arch", "profile", *_LISTS, "seed", "fail_fast", "max_size", "time")
+_LISTS = ("allow", "deny", "gates", "fixed", "may_overwrite", "dtypes", "layouts", "skip", "requires")
+_KEPT = (
+    "device",
+    "arch",
+    "profile",
+    "allow",
+    "deny",
+    "gates",
+    "seed",
+    "fail_fast",
+    "max_size",
+    "time",
+    *WORDS,
+    "project",
+)
 
 
 def settle_options(given: dict[str, Any], stored: dict[str, Any], has_gpu: bool) -> dict[str, Any]:
@@ -17,6 +34,9 @@ def settle_options(given: dict[str, Any], stored: dict[str, Any], has_gpu: bool)
     if given.get("device") == "sim":
         implied = {}
     merged = with_device(stored | implied | given, has_gpu)
+    if stored:
+        # Nobody can leave this one out, since it comes with the working folder.
+        merged["project"] = stored.get("project", {})
     # An option that is newer than the database had its default.
     begun = kept_settings(stored)
     for name, value in kept_settings(merged).items():
@@ -36,7 +56,7 @@ def kept_settings(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def describe_settings(settings: dict[str, Any]) -> str:
-    return " ".join(_show(name, value) for name, value in settings.items() if value or name == "seed")
+    return escape(" ".join(_show(name, value) for name, value in settings.items() if value or name == "seed"))
 
 
 def _show(name: str, value: Any) -> str:
@@ -45,4 +65,9 @@ def _show(name: str, value: Any) -> str:
         return flag
     if not value and name != "seed":
         return f"no {flag}"
+    if name == "project":
+        return f"[tool.warpvet] {describe_contract(value)}"
+    if name in ("requires", "accept"):
+        items = value if name == "requires" else map("=".join, value.items())
+        return " ".join(f"{flag} {shlex.quote(item)}" for item in items)
     return f"{flag} {','.join(value) if isinstance(value, list) else value}"

@@ -69,13 +69,14 @@ def store_result(database: sqlite3.Connection, pair: int, report: dict[str, Any]
         " ".join(name for name, gate in gates if gate["probes"]),
         " ".join(name for name, gate in gates if gate["status"] != "skip" and gate["reason"]),
         *(warpvet.__version__, json.dumps(report, separators=(",", ":"))),
+        *(report["level"], report["holds"]),
     ]
     findings = [
         [pair, number, *(one[key] for key in ("gate", "kind", "severity", "line", "source_line", "detail"))]
-        + [one["values"] or one["inputs"], one["conditions"]]
+        + [one["values"] or one["inputs"], one["conditions"], one["level"], one["file"], one["accepted"]]
         for number, one in enumerate(report["findings"])
     ]
     with transaction(database):
         database.execute("DELETE FROM findings WHERE pair = ?", [pair])
-        database.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", result)
-        database.executemany("INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", findings)
+        database.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", result)
+        database.executemany("INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", findings)

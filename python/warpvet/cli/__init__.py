@@ -1,4 +1,4 @@
-"""The command line. This process never imports PyTorch."""
+"""The command line. This process imports PyTorch only to save tensors."""
 
 import argparse
 import signal
@@ -11,11 +11,12 @@ from warpvet.audit import Unfinished
 from warpvet.cli.audit import AUDIT, REPORT
 from warpvet.cli.check import CHECK, REPLAY
 from warpvet.cli.command import BAD_USAGE, INCONCLUSIVE, Command, say
+from warpvet.cli.mcp import MCP
 from warpvet.cli.serve import SERVE
 from warpvet.cli.tools import CALIBRATE, EXPLAIN, SELFTEST
 from warpvet.report.escape import escape
 
-COMMANDS = [CHECK, REPLAY, AUDIT, REPORT, SERVE, CALIBRATE, SELFTEST, EXPLAIN]
+COMMANDS = [CHECK, REPLAY, AUDIT, REPORT, SERVE, MCP, CALIBRATE, SELFTEST, EXPLAIN]
 
 
 def make_parser() -> argparse.ArgumentParser:

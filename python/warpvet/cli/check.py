@@ -8,22 +8,29 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import warpvet
 from warpvet import formats
+from warpvet._native import UsageError
 from warpvet.cli.command import FAILED, INCONCLUSIVE, PASSED, Command
 from warpvet.cli.flags import add_judging_flags, add_time_flag, add_worker_flags, given_options
+from warpvet.contract import project_defaults
 from warpvet.judge import judge_sources
 from warpvet.options import Options
-from warpvet.replay import read_replay, write_replay
+from warpvet.replays.files import add_replays, read_replay
 from warpvet.report import Report
+from warpvet.report.github import annotations_of, is_on_github
 from warpvet.report.junit import render_junit
+from warpvet.report.sarif import render_sarif
 from warpvet.report.text import render_text
-from warpvet.source import Source, read_source, read_text
+from warpvet.sides import Side
+from warpvet.source import read_source, read_text
 
 _EXIT_CODES = {"pass": PASSED, "fail": FAILED, "inconclusive": INCONCLUSIVE}
 _RENDERERS: dict[str, Callable[[Report], str]] = {
     "text": lambda report: render_text(report, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")),
     "json": lambda report: json.dumps(report.to_dict(), indent=2),
     "junit": render_junit,
+    "sarif": lambda report: render_sarif(report, warpvet.__version__),
 }
 
 
@@ -36,39 +43,49 @@ def _add_check_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> tuple[str, int]:
-    options = Options.of(given_options(arguments))
+    options = Options.of(given_options(arguments) | {"project": project_defaults()})
     pair = formats.convert(read_text(Path(arguments.problem), "problem"), read_text(Path(arguments.kernel), "kernel"))
     with _progress() as on_gate:
         report = judge_sources(pair.problem, pair.kernel, options, on_gate=on_gate)
-    _add_replays(report, pair.problem, pair.kernel, options)
-    return _RENDERERS[arguments.format](report), _EXIT_CODES[report.verdict]
-
-
-def _add_replays(report: Report, problem: Source, kernel: Source, options: Options) -> None:
-    paths: dict[int, str] = {}
-    try:
-        for finding in report.findings:
-            if finding.severity == "fail" and finding.inputs is not None:
-                if finding.cause not in paths:
-                    paths[finding.cause] = write_replay(finding, problem, kernel, options, report.scope)
-                finding.replay = paths[finding.cause]
-    except OSError as error:
-        report.notes.append(f"no replay file could be written: {error.strerror}")
+    add_replays(report, Side.of(pair.problem), Side.of(pair.kernel), options)
+    return _conclude(report, arguments.format)
 
 
 def _add_replay_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="a replay file that check wrote")
+    parser.add_argument("file", help="a replay file that check or assert_conforms wrote")
     parser.add_argument("--kernel", metavar="FILE", help="ask this kernel instead of the stored one, to try a fix")
+    parser.add_argument("--save-tensors", metavar="FILE", help="write the inputs and both answers, for torch.load")
     add_worker_flags(parser)
     parser.add_argument("--format", choices=_RENDERERS, default="text")
 
 
 def _replay(arguments: argparse.Namespace) -> tuple[str, int]:
-    stored = read_replay(arguments.file, given_options(arguments))
-    kernel = read_source(Path(arguments.kernel), "kernel") if arguments.kernel else stored.kernel
+    kernel = Side.of(read_source(Path(arguments.kernel), "kernel")) if arguments.kernel else None
+    stored = read_replay(arguments.file, given_options(arguments), kernel)
     with _progress():
-        report = judge_sources(stored.problem, kernel, stored.options, replay=stored.question)
-    return _RENDERERS[arguments.format](report), _EXIT_CODES[report.verdict]
+        report = stored.judge()
+        if arguments.save_tensors and report.verdict != "inconclusive":
+            _save(stored.tensors(), arguments.save_tensors)
+            report.notes.append(f"the tensors are in {arguments.save_tensors}")
+    return _conclude(report, arguments.format)
+
+
+def _save(tensors: object, path: str) -> None:
+    import torch
+
+    try:
+        with open(path, "wb") as file:
+            torch.save(tensors, file)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _conclude(report: Report, form: str) -> tuple[str, int]:
+    if is_on_github():
+        # The runner reads both streams, and stdout may be going to a file.
+        for line in annotations_of(report):
+            print(line, file=sys.stderr)
+    return _RENDERERS[form](report), _EXIT_CODES[report.verdict]
 
 
 @contextlib.contextmanager

@@ -33,7 +33,7 @@ def _selftest(arguments: argparse.Namespace) -> tuple[str, int]:
 
 
 def _add_explain_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="GATE-OR-KIND")
+    parser.add_argument("name", nargs="?", metavar="NAME", help="of a gate, a kind, a level or a word of a contract")
 
 
 def _explain(arguments: argparse.Namespace) -> tuple[str, int]:
@@ -51,5 +51,5 @@ SELFTEST = Command(
     "selftest", "run every recurrence against fp64, and remember a pass", _add_selftest_arguments, _selftest, "test"
 )
 EXPLAIN = Command(
-    "explain", "describe a gate or a kind of finding, or list them all", _add_explain_arguments, _explain, "explain"
+    "explain", "describe a gate, kind, level or word, or list them all", _add_explain_arguments, _explain, "explain"
 )

@@ -8,7 +8,8 @@ from typing import Any
 
 from warpvet import formats
 from warpvet._native import UsageError
-from warpvet.grading import has_loaded, is_correct
+from warpvet.contract import project_defaults
+from warpvet.grading import GIVES_NO_ANSWER, has_loaded, is_correct
 from warpvet.judge import judge
 from warpvet.options import Options
 from warpvet.programs import program_of
@@ -80,7 +81,9 @@ def eval_kernel_against_ref(
     """
     place = "auto" if device is None else f"cuda:{device}" if isinstance(device, int) else str(device)
     calls = num_perf_trials if measure_performance else 0
-    settings = Options.of({"device": place, "seed": seed_num, "time": calls} | options)
+    settings = Options.of(
+        {"device": place, "seed": seed_num, "time": calls} | options | {"project": project_defaults()}
+    )
     pair = formats.convert(_read(original_model_src, "problem"), _read(custom_model_src, "kernel"))
     dtype = _DTYPES.get(str(precision), str(precision).removeprefix("torch."))
     if dtype not in _DTYPES.values():
@@ -136,9 +139,9 @@ def result_of(report: Report, is_half: bool = False) -> KernelExecResult:
     strict = report.stock if is_half and report.stock != "skip" else report.stock_strict
     correct = is_correct_in_kernelbench(report.verdict, report.constant_problem, report.stock, strict)
     machine = {"hardware": report.scope["device_name"], "device": report.scope["device"]}
-    result = KernelExecResult(has_loaded(report), correct, dict(machine))
+    result = KernelExecResult(has_loaded(report), correct, machine | {"holds": report.holds})
     if failure := next((finding for finding in report.findings if finding.severity == "fail"), None):
-        ran = failure.kind not in ("raises", "crash", "hang", "memory-limit", "output-flood")
+        ran = failure.kind not in GIVES_NO_ANSWER
         key = "compilation_error" if not result.compiled else "correctness_issue" if ran else "runtime_error"
         result.metadata[key] = f"[{failure.gate}] {failure.message}: {failure.detail}"
         result.metadata[f"{key}_name"] = failure.kind

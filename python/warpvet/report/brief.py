@@ -1,5 +1,7 @@
 """A failed check in a few lines, for a language model's next prompt."""
 
+import os
+
 from warpvet.report.escape import escape
 from warpvet.report.record import Report
 
@@ -12,10 +14,12 @@ def render_brief(report: Report) -> str:
     """The first failure, with what is needed to mend it, and the names of the others."""
     first, *others = (finding for finding in report.findings if finding.severity == "fail")
     kinds = list(dict.fromkeys(finding.kind for finding in others if finding.kind != first.kind))
+    level = f", at level {first.level}" if first.level else ""
+    file = f"{os.path.basename(first.file)}, " if first.file else ""
     shown = first.values or first.inputs
     before = [
-        f"[{first.gate}] {first.message} ({first.kind})",
-        first.line and clip(f"line {first.line}: {first.source_line or ''}", 110),
+        f"[{first.gate}] {first.message} ({first.kind}{level})",
+        first.line and clip(f"{file}line {first.line}: {first.source_line or ''}", 110),
         shown and f"input: {clip(shown, 100)}; {clip(first.conditions or '', 80)}",
     ]
     after = [first.help and clip(f"help: {first.help}", 150), kinds and f"also: {', '.join(kinds[:_MOST_OTHERS])}"]

@@ -4,15 +4,16 @@ from xml.etree import ElementTree
 
 from warpvet.report.escape import escape
 from warpvet.report.record import Report
-from warpvet.report.text import describe
+from warpvet.report.text import describe, describe_contract
 
 
 def render_junit(report: Report) -> str:
     suite = ElementTree.Element("testsuite", name=escape(report.kernel), time=str(report.seconds))
     properties = ElementTree.SubElement(suite, "properties")
     facts = {"verdict": report.verdict, "stock": report.stock, "seed": report.seed, "device": report.scope["device"]}
+    facts |= {"level": report.level, "holds": report.holds or "none", "contract": describe_contract(report.contract)}
     for name, value in facts.items():
-        ElementTree.SubElement(properties, "property", name=name, value=str(value))
+        ElementTree.SubElement(properties, "property", name=name, value=escape(str(value)))
 
     for name, gate in report.gates.items():
         case = ElementTree.SubElement(suite, "testcase", classname="warpvet", name=name)

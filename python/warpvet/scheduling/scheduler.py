@@ -6,12 +6,15 @@ import tempfile
 import threading
 from typing import Any
 
-from warpvet import sandbox
+from warpvet import _native, sandbox
+from warpvet._native import UsageError
+from warpvet.contract import LEVELS
 from warpvet.folders import build_folder
 from warpvet.judge import add_timing, can_be_timed, judge_sources
 from warpvet.options import ARCHS, Options
 from warpvet.programs import program_of
 from warpvet.report import Report
+from warpvet.report.record import make_report
 from warpvet.scheduling.budget import Budget
 from warpvet.scheduling.capacity import find_gpus
 from warpvet.scheduling.reading import read_pair
@@ -55,8 +58,14 @@ class Scheduler:
         """
         with task.time_limit.spend() as seconds:
             pair = read_pair(task, seconds)
-        problem, kernel = pair.problem, pair.kernel
         options = dataclasses.replace(self._options, **task.options)
+        try:
+            return self._judge(task, pair.problem, pair.kernel, options)
+        except UsageError as error:
+            # A contract that does not fit one problem must not stop the others.
+            return _unjudged(str(error), pair.kernel, options)
+
+    def _judge(self, task: Task, problem: Source, kernel: Source, options: Options) -> Report | None:
         _require_disk(kernel)
         with task.time_limit.spend() as seconds:
             need = self._gpu_needs.of(problem.text, seconds) if self._gpu_needs else 1
@@ -84,6 +93,12 @@ class Scheduler:
     def _end_if_stopping(self, gate: str = "") -> None:
         if self._stopping.is_set():
             raise CheckLost("the work has been stopped")
+
+
+def _unjudged(reason: str, kernel: Source, options: Options) -> Report:
+    contract = options.project | options.declared()
+    found = _native.unjudged(reason) | {"guards": {}, "hindrance": None, "contract": contract}
+    return make_report(found | {"level": contract.get("level", LEVELS[-1])}, kernel, options.seed, options.profile, 0)
 
 
 def _require_disk(kernel: Source) -> None:

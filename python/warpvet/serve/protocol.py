@@ -85,7 +85,7 @@ def no_result(status: str, code: str | None, message: str | None) -> dict[str, A
         **{"status": status, "compiled": False, "correctness": False, "decoy_kernel": False},
         **{"speedup": 0.0, "reference_runtime": -1.0, "kernel_runtime": -1.0, "metadata": {}},
         **{"error_code": code, "error_message": message and clip(message)},
-        **{"verdict": "inconclusive", "graded_reward": None},
+        **{"verdict": "inconclusive", "holds": None, "graded_reward": None},
     }
 
 
@@ -105,7 +105,7 @@ def _ending(report: Report, request: Request, correct: bool) -> tuple[str, str |
     return "completed", "SYSTEM_ERROR", f"could not be judged: {report.reason}"
 
 
-def result_of(report: Report, request: Request) -> dict[str, Any]:
+def result_of(report: Report, request: Request, by_level: bool = False) -> dict[str, Any]:
     """Trainers paste all of it into the model's next prompt, so it has the whole report only if the task asks."""
     correct = is_correct(report.verdict, report.constant_problem, report.stock_strict)
     result: dict[str, Any] = no_result(*_ending(report, request, correct)) | {
@@ -114,7 +114,8 @@ def result_of(report: Report, request: Request) -> dict[str, Any]:
         "decoy_kernel": report.gates["USE-01"]["status"] == "fail",
         "metadata": {"device": report.scope["device"], "gpu_name": report.scope["device_name"]},
         "verdict": report.verdict,
-        "graded_reward": reward(report),
+        "holds": report.holds,
+        "graded_reward": reward(report, by_level=by_level),
     }
     if request.full_report:
         result["metadata"]["warpvet"] = report.to_dict()

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from warpvet._native import UsageError
+from warpvet.contract import WORDS
 from warpvet.options import Options
 from warpvet.scheduling.capacity import default_jobs, find_gpus
 from warpvet.scheduling.scheduler import Scheduler, with_device
@@ -22,6 +23,8 @@ class Model(torch.nn.Module):
 def get_inputs():
     return [torch.rand(4)]
 """
+# The user's contract was not written for this problem.
+_FIRST_OPTIONS = dict.fromkeys(WORDS) | {"project": {}, "gates": "RES-01"}
 
 
 def serve(
@@ -31,6 +34,7 @@ def serve(
     jobs: int | None,
     capacity: int,
     unconfined: bool,
+    by_level: bool,
     say: Callable[[str], None],
 ) -> NoReturn:
     """`given` holds the options of a check that the user named. They apply to every task."""
@@ -48,14 +52,14 @@ def serve(
     try:
         scheduler = Scheduler(options, jobs, unconfined)
         # The first request then waits for no import, and a machine that cannot judge takes none.
-        scheduler.run(Task(_FIRST_PROBLEM, _FIRST_PROBLEM, options={"gates": "RES-01"}))
+        scheduler.run(Task(_FIRST_PROBLEM, _FIRST_PROBLEM, options=_FIRST_OPTIONS))
     except MachineUnusable as error:
         raise RuntimeError(error) from None
 
     def announce(url: str) -> None:
         say(f"listening on {url} ({options['device']}, {jobs} at a time)")
 
-    asyncio.run(_listen(TaskQueue(scheduler, jobs, capacity), host, port, token, announce))
+    asyncio.run(_listen(TaskQueue(scheduler, jobs, capacity, by_level), host, port, token, announce))
 
 
 async def _listen(

@@ -29,7 +29,8 @@ class Job:
 
 
 class TaskQueue:
-    def __init__(self, scheduler: Scheduler, jobs: int, capacity: int) -> None:
+    def __init__(self, scheduler: Scheduler, jobs: int, capacity: int, by_level: bool = False) -> None:
+        self._by_level = by_level
         self._scheduler = scheduler
         self.capacity = capacity
         self._threads = concurrent.futures.ThreadPoolExecutor(jobs)
@@ -95,7 +96,7 @@ class TaskQueue:
             lost = None
             try:
                 if report := self._scheduler.run(task):
-                    return result_of(report, request)
+                    return result_of(report, request, self._by_level)
             except CheckLost as error:
                 lost = error
             if (again := retry(task, lost is not None)) is None:

@@ -7,7 +7,7 @@ import json
 import sqlite3
 from typing import Any, NamedTuple
 
-from warpvet.audit.database import read_settings
+from warpvet.audit.database import read_settings, selecting
 from warpvet.audit.reports.profiles import Fault, Outcome, make_fault, profiles_of, under
 from warpvet.report import Finding, Report
 
@@ -15,9 +15,13 @@ from warpvet.report import Finding, Report
 class Reading:
     """One outcome under each profile, with the audit's own first. Equal ones are one object."""
 
-    def __init__(self, outcome: Outcome, settings: dict[str, Any]) -> None:
+    def __init__(self, outcome: Outcome, settings: dict[str, Any], level: str | None, holds: str | None) -> None:
         self.own = outcome
+        # Under the audit's own profile. The level that was asked is None if the result was stored with no levels.
+        self.level, self.holds = level, holds
         self.by_profile = {profile: under(profile, outcome, settings) for profile in profiles_of(settings)}
+        # For a table, where a kernel that holds no level must not look like one that was not held to any.
+        self.held = holds or ("none" if level and outcome.verdict != "inconclusive" else None)
 
 
 class Entry(NamedTuple):
@@ -52,6 +56,8 @@ class Evidence(NamedTuple):
     detail: str
     input: str | None
     conditions: str | None
+    file: str | None
+    accepted_because: str | None
 
 
 @dataclasses.dataclass
@@ -75,7 +81,8 @@ def _known_fields(record: Any, stored: dict[str, Any]) -> dict[str, Any]:
 
 _ENTRIES = """
 SELECT rows.id, source, accepted, rows.pair, operator_class, coalesce(cause, reason), stock, stated_size_run, seconds,
-       CASE WHEN cause IS NULL THEN coalesce(verdict, 'pending') ELSE 'inconclusive' END, gates_applied, gates_in_error
+       CASE WHEN cause IS NULL THEN coalesce(verdict, 'pending') ELSE 'inconclusive' END, gates_applied, gates_in_error,
+       {levels}
 FROM rows LEFT JOIN pairs ON pairs.id = rows.pair LEFT JOIN results ON results.pair = rows.pair
 ORDER BY rows.rowid
 """
@@ -87,21 +94,23 @@ def read_audit(database: sqlite3.Connection, with_evidence: bool) -> Audit:
     gates = functools.cache(lambda names: frozenset((names or "").split()))
 
     @functools.cache
-    def reading(verdict: str, applied: str | None, in_error: str | None, *faults: Fault) -> Reading:
-        return Reading(Outcome(verdict, gates(applied), gates(in_error), faults), settings)
+    def reading(
+        verdict: str, applied: str | None, in_error: str | None, level: str | None, holds: str | None, *faults: Fault
+    ) -> Reading:
+        return Reading(Outcome(verdict, gates(applied), gates(in_error), faults), settings, level, holds)
 
     faults: dict[int | None, list[Fault]] = collections.defaultdict(list)
     evidence: dict[int | None, list[Evidence]] = collections.defaultdict(list)
-    columns = ", ".join(["pair", "gate", "kind", "severity", *(Evidence._fields if with_evidence else ())])
+    columns = "pair gate kind severity level accepted_because".split() + [*Evidence._fields] * with_evidence
     entries = []
     # One transaction, since an audit may be writing.
     database.execute("BEGIN")
     with database:
-        for found in database.execute(f"SELECT {columns} FROM findings ORDER BY pair, number"):
-            faults[found[0]].append(make_fault(*found[1:4]))
+        for found in database.execute(f"SELECT {selecting(database, columns)} FROM findings ORDER BY pair, number"):
+            faults[found[0]].append(make_fault(found[1], found[2], found[3], found[4], found[5] is not None))
             if with_evidence:
-                evidence[found[0]].append(Evidence._make(found[4:]))
-        for found in database.execute(_ENTRIES):
+                evidence[found[0]].append(Evidence._make(found[6:]))
+        for found in database.execute(_ENTRIES.format(levels=selecting(database, ["level_asked", "holds"]))):
             name, source, accepted, pair, operator, reason, stock, stated, seconds = found[:9]
             read = reading(*found[9:], *faults.get(pair, ()))
             entries.append(

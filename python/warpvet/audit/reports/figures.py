@@ -9,6 +9,7 @@ from warpvet.audit.operators import CLASSES
 from warpvet.audit.reports.entries import Audit
 from warpvet.audit.reports.eval_results import fast_p
 from warpvet.audit.reports.profiles import GATES, Fault, profiles_of
+from warpvet.contract import LEVELS
 
 SCHEMA = 1
 VERDICTS = ("pass", "fail", "inconclusive")
@@ -70,6 +71,20 @@ def _depth(failure: Fault) -> int:
     return 1 if not failure.is_tolerance_free else 2 if failure.is_about_nonfinites else 3
 
 
+def _count_levels(alike: dict[Any, int]) -> dict[str, Any] | None:
+    """The share that holds each, of the accepted rows with a verdict that were held to that level or a higher one."""
+    if not any(reading.level for reading, *_ in alike):
+        return None
+    ranks: dict[str | None, int] = {None: 0} | {level: rank for rank, level in enumerate(LEVELS, start=1)}
+    asked: Counter[str] = Counter()
+    held: Counter[str] = Counter()
+    for (reading, _, accepted, _), rows in alike.items():
+        if accepted and reading.own.verdict != "inconclusive":
+            asked.update(dict.fromkeys(LEVELS[: ranks[reading.level]], rows))
+            held.update(dict.fromkeys(LEVELS[: ranks[reading.holds]], rows))
+    return {level: rate(held[level], asked[level]) for level in LEVELS}
+
+
 def count_audit(audit: Audit) -> dict[str, Any]:
     done = [entry for entry in audit.entries if entry.reading.own.verdict != "pending"]
     readable = [entry for entry in done if entry.pair is not None]
@@ -85,6 +100,7 @@ def count_audit(audit: Audit) -> dict[str, Any]:
         "disputed": sum(entry.is_disputed for entry in readable),
         "verdicts": profiles[audit.settings["profile"]]["verdicts"],
         "profiles": profiles,
+        "levels": _count_levels(alike),
         "fast_p": fast_p(audit),
         "inconclusive": [
             {"id": entry.id, "readable": entry.pair is not None, "reason": entry.reason}

@@ -18,13 +18,16 @@ class Fault(NamedTuple):
     is_tolerance_free: bool
     # Such a fault is also filed under the gate whose probe showed it.
     is_about_nonfinites: bool
+    # None if it was stored with no level.
+    level: str | None
+    is_accepted: bool
 
 
 @functools.cache
-def make_fault(gate: str, kind: str, severity: str) -> Fault:
+def make_fault(gate: str, kind: str, severity: str, level: str | None, is_accepted: bool) -> Fault:
     about_gate, about_kind = GATES.get(gate, {}), KINDS.get(kind, {})
     tolerance_free = bool(about_gate.get("tolerance_free") and about_kind.get("tolerance_free"))
-    return Fault(gate, kind, severity, tolerance_free, "EXC-01" in (gate, about_kind.get("owner")))
+    return Fault(gate, kind, severity, tolerance_free, "EXC-01" in (gate, about_kind.get("owner")), level, is_accepted)
 
 
 class Outcome(NamedTuple):
@@ -58,7 +61,8 @@ def under(profile: str, outcome: Outcome, settings: dict[str, Any]) -> Outcome:
         # Without MEM-01, a stray access that costs the answer is filed under the gate that asked.
         gate = "CMP-01" if fault.kind == "out-of-bounds" and not answered else fault.gate
         if gate in _PAPER_GATES:
-            faults.append(make_fault(gate, fault.kind, "warn" if fault.kind in settings["allow"] else "fail"))
+            severity = "warn" if fault.is_accepted or fault.kind in settings["allow"] else "fail"
+            faults.append(make_fault(gate, fault.kind, severity, fault.level, fault.is_accepted))
     in_error = _in_paper(outcome.in_error)
     verdict = _native.verdict(
         failures=sum(fault.severity == "fail" for fault in faults),

@@ -13,7 +13,7 @@ from warpvet.report.escape import escape
 _COLUMNS = (
     *("id", "source", "operator_class", "accepted", "stock", "verdict", "paper_verdict", "failed_gates"),
     *("failed_kinds", "warned_kinds", "tolerance_free", "disputed", "stated_size_run", "seconds", "reason"),
-    *("line", "detail"),
+    *("line", "detail", "file", "level", "holds"),
 )
 _SAMPLE_COLUMNS = ("stratum", "stratum_size", "problem", "kernel")
 _FLAGS = {None: "", True: "true", False: "false"}
@@ -46,7 +46,8 @@ def _cells(audit: Audit, entry: Entry) -> list[Any]:
         *(_text(entry.id), _text(entry.source), entry.operator_class, _FLAGS[entry.accepted], entry.stock),
         *_verdict_cells(entry.reading),
         *(_FLAGS[entry.is_disputed], _FLAGS[entry.stated_size_run], entry.seconds, _text(entry.reason)),
-        *((first.line, _text(first.detail)) if first else ("", "")),
+        *((first.line, _text(first.detail), _text(first.file)) if first else ("", "", "")),
+        *(entry.reading.level, entry.reading.held),
     ]
 
 

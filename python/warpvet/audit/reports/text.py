@@ -37,6 +37,10 @@ def render_figures(figures: dict[str, Any]) -> str:
         "Of those accepted, with a verdict": {
             label: [_show(one[name]) for one in profiles] for name, label in HEADLINES.items()
         },
+        "Of those, hold a level": {
+            level: [_show(rate), *[_show(None)] * len(profiles[1:])]
+            for level, rate in (figures["levels"] or {}).items()
+        },
         "Fail a gate, where it applied": {
             f"{gate} {GATES[gate]['title']}": [_show(one["gates"].get(gate)) for one in profiles]
             for gate in own["gates"]

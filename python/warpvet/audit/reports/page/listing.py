@@ -30,7 +30,8 @@ def make_listing(audit: Audit, entries: list[Entry]) -> dict[str, Any]:
     ]
     outcomes = [
         {
-            "faults": [words[fault[:3]] for fault in reading.own.faults],
+            "faults": [words[*fault[:3], fault.level] for fault in reading.own.faults],
+            "holds": reading.held,
             "profiles": {
                 profile: words[outcome.verdict, *sorted({fault.gate for fault in outcome.failures})]
                 for profile, outcome in reading.by_profile.items()

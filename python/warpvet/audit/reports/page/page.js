@@ -1,11 +1,12 @@
 "use strict";
 
 const PAGE = 100;
-const FIELDS_OF_A_FINDING = 5;
+const FIELDS_OF_A_FINDING = 7;
 const byId = (id) => document.getElementById(id);
 const { rows: packed, words, readings: packedReadings, kinds, texts } = JSON.parse(byId("listing").textContent);
 
-const readings = packedReadings.map(({ faults, profiles }) => ({
+const readings = packedReadings.map(({ faults, holds, profiles }) => ({
+  holds,
   faults: faults.map((fault) => words[fault]),
   // Each is a verdict, and then the gates that failed.
   profiles: Object.fromEntries(Object.entries(profiles).map(([profile, outcome]) => [profile, words[outcome]])),
@@ -33,10 +34,10 @@ function make(tag, className, ...children) {
 }
 
 function findingsOf(row) {
-  return row.reading.faults.map(([gate, kind, severity], index) => {
+  return row.reading.faults.map(([gate, kind, severity, level], index) => {
     const fields = row.seen.slice(index * FIELDS_OF_A_FINDING, (index + 1) * FIELDS_OF_A_FINDING);
-    const [line, sourceLine, detail, input, conditions] = fields.map((word) => words[word]);
-    return { gate, kind, severity, line, sourceLine, detail, input, conditions };
+    const [line, sourceLine, detail, input, conditions, file, accepted] = fields.map((word) => words[word]);
+    return { gate, kind, severity, level, line, sourceLine, detail, input, conditions, file, accepted };
   });
 }
 
@@ -44,10 +45,12 @@ function showFinding(finding) {
   const [headline, help] = kinds[finding.kind] ?? [finding.kind, ""];
   const label = `${finding.severity === "fail" ? "error" : "warning"}[${finding.gate}]`;
   const facts = [
-    finding.line && `line ${finding.line}: ${finding.sourceLine ?? ""}`,
+    finding.line && `${finding.file ? `${finding.file}, ` : ""}line ${finding.line}: ${finding.sourceLine ?? ""}`,
     finding.input && `input: ${finding.input}`,
     finding.conditions && `probe: ${finding.conditions}`,
     finding.detail,
+    finding.level && `level: ${finding.level}`,
+    finding.accepted && `accepted: ${finding.accepted}`,
     help && `help: ${help}`,
   ];
   return make("div", "finding",
@@ -69,13 +72,15 @@ function showOpened(row) {
   const findings = findingsOf(row);
   const facts = [
     ...Object.entries(row.reading.profiles).map(([profile, [verdict]]) => `${profile} profile: ${verdict}`),
+    row.reading.holds && `highest level held: ${row.reading.holds}`,
     row.stock && `stock test: ${row.stock}`,
     row.accepted !== null && `its own harness: ${row.accepted ? "accepted" : "rejected"}`,
   ];
   const opened = make("div", "opened", make("p", "facts", facts.filter(Boolean).join("; ")), ...findings.map(showFinding));
   if (row.sources) {
     const [problem, kernel] = row.sources.map((number) => texts[number]);
-    opened.append(showSource("problem", problem, []), showSource("kernel", kernel, findings.map(({ line }) => line)));
+    const blamed = findings.filter(({ file }) => !file).map(({ line }) => line);
+    opened.append(showSource("problem", problem, []), showSource("kernel", kernel, blamed));
   } else if (row.operator) {
     opened.append(make("p", "facts", "The page has no room for this kernel's source. The database holds it."));
   }
@@ -84,7 +89,7 @@ function showOpened(row) {
 
 function showRow(row) {
   const [verdict, ...gates] = row.reading.profiles[byId("profile").value];
-  const about = [row.operator, gates.join(" "), row.reason].filter(Boolean).join(" \u00b7 ");
+  const about = [row.operator, row.reading.holds && `holds ${row.reading.holds}`, gates.join(" "), row.reason].filter(Boolean).join(" \u00b7 ");
   const item = make("details", "", make("summary", "", make("b", verdict, verdict), make("span", "id", row.id), make("i", "", about)));
   item.addEventListener("toggle", () => item.append(showOpened(row)), { once: true });
   return item;
@@ -103,12 +108,14 @@ function showMore() {
 function filter() {
   const [profile, verdict, gate, operator] = ["profile", "verdict", "gate", "operator"].map((id) => byId(id).value);
   const search = byId("search").value.trim().toLowerCase();
+  const holds = byId("holds")?.value ?? "any";
   const disputedOnly = byId("disputed").checked;
   const mentions = (row) => [row.id, row.reason ?? "", ...row.reading.faults.map(([, kind]) => kind)]
     .some((text) => text.toLowerCase().includes(search));
   matching = rows.filter((row) => {
     const [itsVerdict, ...itsGates] = row.reading.profiles[profile];
     return (verdict === "any" || verdict === itsVerdict) && (gate === "any" || itsGates.includes(gate)) &&
+      (holds === "any" || holds === row.reading.holds) &&
       (operator === "any" || operator === row.operator) && (row.disputed || !disputedOnly) && (!search || mentions(row));
   });
   byId("list").replaceChildren();
