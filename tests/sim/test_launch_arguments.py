@@ -5,6 +5,8 @@ import struct
 import numpy
 import pytest
 import torch
+import triton
+import triton.language as tl
 from watch import Kernels, zeros
 
 from warpvet import UsageError, sim
@@ -180,3 +182,19 @@ def test_good_tensor_map(module):
 def test_bad_tensor_map(module, tensor, box, swizzle, says):
     with pytest.raises(UsageError, match=says):
         module.launch("mapped", 1, 1, sim.TensorMap(tensor, box, swizzle))
+
+
+@triton.jit
+def fill(out, value, BLOCK: tl.constexpr):
+    tl.store(out + tl.arange(0, BLOCK), value)
+
+
+def test_a_compiled_triton_kernel_takes_exactly_its_arguments():
+    out = zeros(8)
+    with sim.triton_target():
+        launch = fill[(1,)](out, 2.0, 8)[1, 1, 1]
+        launch(out, 3.0, 8)
+        for wrong in ((out, 4.0), (out, out, 4.0, 8)):
+            with pytest.raises(TypeError, match=f"fill takes 3 arguments.* launched with {len(wrong)}"):
+                launch(*wrong)
+    assert out.tolist() == [3.0] * 8

@@ -24,6 +24,8 @@ HOOKS = "triton.runtime._allocation:_allocator triton.runtime.cache:get_cache_ma
 SHARED_MEMORY = 227 * 1024
 MULTIPROCESSORS = {"sm_90a": 132, "sm_100a": 148}
 _REGISTERS = 65536
+# A launcher gets a stream, a function, two sorts of metadata and two hooks, and then the kernel's arguments.
+_LAUNCH_SETTINGS = 6
 _REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00....(.)\x00\x00\x00", re.DOTALL)
 
 
@@ -111,6 +113,12 @@ class _Launcher:
         return self._machine
 
     def __call__(self, x: int, y: int, z: int, *rest: Any) -> None:
+        values = rest[_LAUNCH_SETTINGS:]
+        if len(values) != len(self._signature):
+            raise TypeError(
+                f"{self._metadata.name} takes {len(self._signature)} arguments, with its constexpr ones, "
+                f"and was launched with {len(values)}"
+            )
         grid = x, y, z = x.__index__(), y.__index__(), z.__index__()
         if x * y * z <= 0:
             return
@@ -118,7 +126,7 @@ class _Launcher:
             raise RuntimeError("Triton Error [CUDA]: invalid argument")
         machine, name = self._load(), self._metadata.name
         maps = iter(getattr(self._metadata, "tensordesc_meta", None) or ())
-        given = zip(self._signature.items(), rest[-len(self._signature) :], strict=False)
+        given = zip(self._signature.items(), values, strict=True)
         named = [(str(label), one) for (label, kind), value in given for one in _parameters(kind, value, maps)]
         named += [("its scratch memory", self._scratch(x * y * z)), ("its profile", None)]
         names, arguments = zip(*named, strict=True)
