@@ -58,6 +58,24 @@ def test_labels_and_structure_are_kept():
     conforms(lambda x: x.triu() * 2, lambda x: x * 2, torch.rand(9, 9).triu())
 
 
+@pytest.mark.parametrize(
+    ("example", "structured"),
+    [
+        (torch.rand(6, 9).softmax(-1), lambda x: x.abs()),
+        (torch.rand(6, 9).tril(), lambda x: x.tril()),
+        (torch.rand(6, 9).triu(), lambda x: x.triu()),
+        (1 - torch.eye(6, 9).flip(0), lambda x: x * x),
+        (torch.eye(6, 9).flip(0), lambda x: x * x / x.sum(-1, keepdim=True)),
+    ],
+    ids=["probabilities", "lower", "upper", "mask", "one-hot"],
+)
+def test_a_structure_is_kept_at_sizes_that_hide_it(example, structured):
+    def scaled(given, x):
+        return given * x
+
+    conforms(lambda given, x: structured(given).detach() * x, scaled, example, torch.rand(6, 9))
+
+
 def test_a_tensor_that_is_written_to_is_a_result():
     def reference(x, out):
         out.copy_(x * 2)

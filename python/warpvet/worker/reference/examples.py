@@ -7,7 +7,7 @@ import torch
 from warpvet.worker.devices.torch_internals import tree_leaves, tree_map_only
 from warpvet.worker.model.build import FunctionModule, load_callable
 from warpvet.worker.model.operations import tensors_in
-from warpvet.worker.model.structure import structure_of
+from warpvet.worker.model.structure import inherit_structure, is_coded, structure_of
 from warpvet.worker.reference.indices import keep_in_bounds, resized_indices
 from warpvet.worker.reference.problem import Sizes, Variation, argument_names
 
@@ -20,7 +20,9 @@ class ExampleProblem:
         self._examples = pickle.loads(examples)
         tensors = list(tensors_in(self._examples))
         asks = any(tensor.requires_grad for tensor in tensors)
-        self.frozen = {index for index, tensor in enumerate(tensors) if asks and not tensor.requires_grad}
+        self.frozen = {
+            index for index, one in enumerate(tensors) if (asks and not one.requires_grad) or _is_structured(one)
+        }
         self._examples = tree_map_only(torch.Tensor, torch.Tensor.detach, self._examples)
         model = load_callable(reference)
         self.argument_names = argument_names(model.function if isinstance(model, FunctionModule) else model.forward)
@@ -36,6 +38,11 @@ class ExampleProblem:
             list,
             lambda: tree_map_only(torch.Tensor, lambda tensor: _resized(tensor, extents), self._examples),
         )
+
+
+def _is_structured(example: torch.Tensor) -> bool:
+    """Such an input is owed no gradient, also at a size that hides its structure."""
+    return example.is_floating_point() and (is_coded(example) or bool(structure_of(example)))
 
 
 def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
@@ -56,4 +63,5 @@ def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
     if example.is_floating_point() and tensor.shape != example.shape:
         for step in structure_of(example):
             tensor = step(tensor)
+        inherit_structure(tensor, example)
     return keep_in_bounds(example, tensor, extents) if is_index else tensor
