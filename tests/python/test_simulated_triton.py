@@ -198,6 +198,26 @@ def test_repeated_loads_are_judged_at_sizes_that_stand_for_the_stated_ones(share
     assert report.verdict == verdict, str(report)
 
 
+def test_a_product_too_large_for_shared_memory_is_a_refusal():
+    definition = """
+import triton
+import triton.language as tl
+@triton.jit
+def gram(x, out, rows, cols, COLS: tl.constexpr):
+    at, along = tl.arange(0, 32), tl.arange(0, COLS)
+    block = tl.load(x + at[:, None] * cols + along, (at[:, None] < rows) & (along < cols), 0.0)
+    product = tl.dot(block, block.T, input_precision="ieee")
+    tl.store(out + at[:, None] * rows + at, product, (at[:, None] < rows) & (at < rows))
+"""
+    forward = (
+        "assert len(x) <= 32\nout = x.new_empty(len(x), len(x))\n"
+        "gram[(1,)](x, out, *x.shape, max(16, triton.next_power_of_2(x.size(1))))\nreturn out"
+    )
+    source = problem("x @ x.T", sizes="rows, cols = 24, 16")
+    report = judge(model(forward, before=definition), "CMP-01,ORD-01", source)
+    assert report.verdict == "pass" and any("operand of tl.dot" in one.detail for one in report.findings), str(report)
+
+
 UNKNOWN = 'tl.inline_asm_elementwise("vadd.u32.u32.u32 $0, $1, $1;", "=r,r", [at], tl.int32, False, 1)'
 EXTENSION = """
 from torch.utils.cpp_extension import load_inline

@@ -1,9 +1,10 @@
 """Stops a compilation that could not end in time, as soon as that is known.
 
 Triton's time grows with the cube of a kernel's loads and stores of blocks, and a probe's long sum may unroll into
-tens of thousands.
+tens of thousands. A product of blocks unrolls too, and a probe may give attention a head of thousands.
 """
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,11 +12,12 @@ from typing import Any
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.language.semantic import TritonSemantic
 
+from warpvet.sim.driver import SHARED_MEMORY
 from warpvet.worker.failures import Unrolled
 
 HOOKS = """
     triton.language.semantic:TritonSemantic.load triton.language.semantic:TritonSemantic.store
-    triton.backends.nvidia.compiler:CUDABackend.make_ttgir
+    triton.language.semantic:TritonSemantic.dot triton.backends.nvidia.compiler:CUDABackend.make_ttgir
 """
 # So many different ones take longer than the judge would wait.
 _MOST_DIFFERENT = 1024
@@ -28,8 +30,10 @@ class Unrolling:
     def __init__(self) -> None:
         self._is_limited = False
         self._usual = 0
+        self._usual_operand = 0
         for name in ("load", "store"):
             setattr(TritonSemantic, name, self._counting_written(getattr(TritonSemantic, name)))
+        TritonSemantic.dot = self._sizing_operands(TritonSemantic.dot)
         CUDABackend.make_ttgir = staticmethod(self._counting_different(CUDABackend.make_ttgir))
 
     def begin(self, past_stated: bool) -> None:
@@ -50,6 +54,17 @@ class Unrolling:
             return access(semantic, ptr, *args, **kwargs)
 
         return counted
+
+    def _sizing_operands(self, dot: Callable[..., Any]) -> Callable[..., Any]:
+        def sized(semantic: Any, *args: Any, **kwargs: Any) -> Any:
+            size = max(math.prod(map(int, one.shape)) * one.dtype.primitive_bitwidth // 8 for one in args[:2])
+            if not self._is_limited:
+                self._usual_operand = max(self._usual_operand, size)
+            elif size > max(SHARED_MEMORY, self._usual_operand):
+                raise Unrolled(f"an operand of tl.dot takes {size >> 10:,} KiB, more than a block's shared memory")
+            return dot(semantic, *args, **kwargs)
+
+        return sized
 
     def _counting_different(self, lower: Callable[..., Any]) -> Callable[..., Any]:
         def counted(module: Any, *args: Any, **kwargs: Any) -> Any:
