@@ -147,7 +147,7 @@ class Judge {
       if (!own.answered && probe.sizes != shapes_.largest()) continue;
       if (own.counts && own.sound() && !own.has(Kind::approximation) && !own.has(Kind::half_cast)) return;
       base_.copies_weights = report_.copied_weights = true;
-      report_.notes.emplace_back("the kernel starts from other weights, so it was given the reference's by name");
+      report_.notes.emplace_back("the kernel starts from other weights, so it was given the reference's");
       return;
     }
   }

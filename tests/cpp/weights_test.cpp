@@ -45,6 +45,22 @@ TEST(Weights, NothingIsRefilledBesideATensorThatMayDeriveFromIt) {
   EXPECT_TRUE(reweigh({ones("gain")}, {ones("gain"), drawn("folded", 5, {8})}).reference.refills.empty());
 }
 
+std::vector<Copy> copies(std::vector<Slot> reference, std::vector<Slot> candidate) {
+  for (auto* slots : {&reference, &candidate}) {
+    for (Slot& slot : *slots) slot.in_state_dict = true;
+  }
+  return weights_to_copy(reference, candidate);
+}
+
+TEST(Weights, OnesThatDifferAreCopiedByNameAndThenByShape) {
+  EXPECT_EQ(copies({drawn("a", 1), drawn("b", 2)}, {drawn("b", 1), drawn("a", 2)}),
+            (std::vector<Copy>{{0, 1}, {1, 0}}));
+  EXPECT_EQ(copies({drawn("fc.weight", 1), drawn("fc.bias", 2, {8})}, {drawn("b", 3, {8}), drawn("weight", 4)}),
+            (std::vector<Copy>{{0, 1}, {1, 0}}));
+  EXPECT_TRUE(copies({drawn("a", 1)}, {drawn("transposed", 1, {8, 4}), drawn("spare", 2)}).empty());
+  EXPECT_TRUE(copies({drawn("a", 1)}, {drawn("x", 2), drawn("y", 3)}).empty());
+}
+
 TEST(Weights, AMaskOfOnesIsNoWeight) {
   EXPECT_TRUE(reweigh({ones("mask", SlotRole::buffer)}, {ones("mask", SlotRole::buffer)}).reference.refills.empty());
 }

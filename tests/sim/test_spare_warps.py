@@ -27,6 +27,19 @@ def tanh_in_place(x, size, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def sine_in_place(x):
+    at = tl.arange(0, 32)
+    tl.store(x + at, tl.sin(tl.load(x + at)))
+
+
+@triton.jit
+def halve_in_pairs(x, size):
+    for start in range(0, size, 2):
+        at = start + tl.arange(0, 2)
+        tl.store(x + at, tl.load(x + at, at < size) / 2, at < size)
+
+
+@triton.jit
 def normalise_rows(x):
     at = tl.arange(0, 4)[:, None] * 8 + tl.arange(0, 8)[None, :]
     rows = tl.load(x + at)
@@ -56,6 +69,16 @@ def test_masked_update_through_a_function_that_branches(arch, block, warps):
     expected = x.tanh()
     with sim.triton_target(arch):
         tanh_in_place[(triton.cdiv(150, block),)](x, 150, block, num_warps=warps)
+    torch.testing.assert_close(x, expected)
+
+
+@each_arch
+def test_update_through_local_memory_and_loops(arch):
+    x = torch.linspace(-1e6, 1e6, 32)
+    expected = x.sin() / 2
+    with sim.triton_target(arch):
+        sine_in_place[(1,)](x)
+        halve_in_pairs[(1,)](x, 32, num_warps=32)
     torch.testing.assert_close(x, expected)
 
 
@@ -118,8 +141,27 @@ def test_value_that_only_the_writing_warp_stores_does_not_race():
         f"{FIRST_WARP} @%q {STORE} setp.eq.u32 %s, %r, 1; mov.u32 %other, 1; @%s bra END; mov.u32 %other, 2;"
         "END: st.global.u32 [%own + 4], %other;",
         f"{FIRST_WARP} @%q {STORE} add.cc.u32 %r, %r, -50; addc.u32 %other, 0, 0; st.global.u32 [%own + 4], %other;",
+        f"setp.lt.u32 %q, %t, 33; @%q {STORE}",
+        f"{FIRST_WARP} @%q {STORE} mov.u32 %other, 0; AGAIN: add.u32 %other, %other, 1; setp.lt.u32 %s, %other, %r;"
+        "@%s bra AGAIN; st.global.u32 [%own + 4], %other;",
+        f"{FIRST_WARP} @%q {STORE} .local .b32 kept; st.local.u32 [kept], %r; ld.local.u32 %other, [kept];"
+        "st.global.u32 [%own + 4], %other;",
     ],
-    ids=["negated", "both", "set twice", "or", "lane", "second warp", "guard", "branch", "choice", "carry"],
+    ids=[
+        "negated",
+        "both",
+        "set twice",
+        "or",
+        "lane",
+        "second warp",
+        "guard",
+        "branch",
+        "choice",
+        "carry",
+        "bound",
+        "loop",
+        "local",
+    ],
 )
 def test_value_that_another_warp_can_use_races(use):
     assert all(fault_kinds(result) == {"race"} for result, _ in launches(use))

@@ -15,13 +15,24 @@ Trial::Trial(Reference& reference, Subject& subject, Probe probe, bool thorough)
   blueprint_ = std::move(*blueprint);
   Subject::Built built = subject.build(probe_, blueprint_.recipe);
   build_failure_ = built.failure;
-  const std::vector<int> copied =
-      probe_.copies_weights ? weights_to_copy(blueprint_.slots, built.slots) : std::vector<int>();
-  for (const int slot : copied) assume_copied(blueprint_.slots[slot], built.slots);
+  std::vector<Input> loaded = probe_.copies_weights ? copy_weights(built.slots) : std::vector<Input>();
   pairing_ = match_weights(blueprint_.slots, built.slots);
   setups_ = plan_setups(probe_, differentiates, blueprint_.slots, pairing_);
-  if (!copied.empty()) setups_.candidate.loaded = reference.weights(probe_, copied);
+  setups_.candidate.loaded = std::move(loaded);
   run_plain();
+}
+
+std::vector<Input> Trial::copy_weights(std::vector<Slot>& candidate) {
+  const std::vector<Copy> copies = weights_to_copy(blueprint_.slots, candidate);
+  if (copies.empty()) return {};
+  std::vector<int> sources;
+  std::ranges::transform(copies, std::back_inserter(sources), &Copy::reference);
+  std::vector<Input> weights = reference_.weights(probe_, sources);
+  for (std::size_t i = 0; i < std::min(weights.size(), copies.size()); ++i) {
+    assume_copied(blueprint_.slots[sources[i]], candidate[copies[i].candidate]);
+    weights[i].label = candidate[copies[i].candidate].name;
+  }
+  return weights;
 }
 
 /// The plain run is offered every matched slot, and returns those that it changes. Later runs return just those.

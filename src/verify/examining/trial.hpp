@@ -37,6 +37,8 @@ class Trial final : public ReferenceRuns {
   void release_large_inputs();
 
  private:
+  /// The reference's weights under the candidate's names. Its slots then describe what it will hold.
+  std::vector<Input> copy_weights(std::vector<Slot>& candidate);
   void run_plain();
 
   Reference& reference_;

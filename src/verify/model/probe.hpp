@@ -58,7 +58,7 @@ struct Probe {
   std::optional<core::DType> dtype;  ///< Empty for the stated ones.
   bool train = true;
   bool other_weights = false;
-  bool copies_weights = false;  ///< The candidate loads the reference's weights by name.
+  bool copies_weights = false;  ///< The candidate is given the reference's weights.
   Layout layout = Layout::dense;
   int config = 0;         ///< Which configuration each autotuner picks.
   int earlier_calls = 0;  ///< Made first, with other values in the same buffers.

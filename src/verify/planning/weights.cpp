@@ -1,5 +1,6 @@
 #include "verify/planning/weights.hpp"
 
+#include <array>
 #include <functional>
 #include <numeric>
 
@@ -112,6 +113,25 @@ class Matcher {
   Pairing pairing_;
 };
 
+std::vector<int> saved_slots(const Slots& slots) {
+  std::vector<int> indices;
+  for (int i = 0; i < std::ssize(slots); ++i) {
+    if (slots[i].in_state_dict) indices.push_back(i);
+  }
+  return indices;
+}
+
+bool same_form(const Slot& a, const Slot& b) { return a.shape == b.shape && a.is_float == b.is_float; }
+
+// Each rule pairs what those before it left, in the order of declaration, where both sides have as many that are alike.
+// The last two are for a kernel that holds a layer's weights itself, as `weight` in place of `conv.weight`.
+constexpr std::array<bool (*)(const Slot&, const Slot&), 4> kCopyRules = {
+    [](const Slot& a, const Slot& b) { return same_form(a, b) && a.name == b.name; },
+    [](const Slot& a, const Slot& b) { return same_values(a, b); },
+    [](const Slot& a, const Slot& b) { return same_form(a, b) && a.role == b.role && leaf(a) == leaf(b); },
+    [](const Slot& a, const Slot& b) { return same_form(a, b) && a.role == b.role; },
+};
+
 void refill(Setups& setups, const Pairing::Pair& pair, std::uint64_t stream, double low, double high) {
   const auto positive = static_cast<std::int64_t>(stream >> 1);
   setups.reference.refills.push_back({pair.reference, positive, low, high});
@@ -135,23 +155,32 @@ void refill_constants(Setups& setups, const Probe& probe, const Slots& reference
 
 Pairing match_weights(const Slots& reference, const Slots& candidate) { return Matcher(reference, candidate).match(); }
 
-std::vector<int> weights_to_copy(const Slots& reference, const Slots& candidate) {
-  std::vector<int> different;
-  for (int r = 0; r < std::ssize(reference); ++r) {
-    const Slot& slot = reference[r];
-    if (!slot.in_state_dict) continue;
-    const auto found = std::ranges::find(candidate, slot.name, &Slot::name);
-    if (found == candidate.end() || !found->in_state_dict || found->shape != slot.shape) {
-      if (slot.is_float) return {};
-    } else if (found->contents != slot.contents) {
-      different.push_back(r);
+std::vector<Copy> weights_to_copy(const Slots& reference, const Slots& candidate) {
+  std::vector<int> ours = saved_slots(reference);
+  std::vector<int> theirs = saved_slots(candidate);
+  std::vector<Copy> copies;
+  for (const auto alike : kCopyRules) {
+    for (const int first : std::vector(ours)) {
+      const auto group = [&](const std::vector<int>& indices, const Slots& slots) {
+        std::vector<int> found;
+        std::ranges::copy_if(indices, std::back_inserter(found),
+                             [&](int i) { return alike(reference[first], slots[i]); });
+        return found;
+      };
+      const std::vector<int> sources = group(ours, reference);
+      const std::vector<int> targets = group(theirs, candidate);
+      for (std::size_t i = 0; sources.size() == targets.size() && i < sources.size(); ++i) {
+        if (reference[sources[i]].contents != candidate[targets[i]].contents)
+          copies.push_back({sources[i], targets[i]});
+        std::erase(ours, sources[i]);
+        std::erase(theirs, targets[i]);
+      }
     }
   }
-  return different;
+  return copies;
 }
 
-void assume_copied(const Slot& source, Slots& candidate) {
-  Slot& target = *std::ranges::find(candidate, source.name, &Slot::name);
+void assume_copied(const Slot& source, Slot& target) {
   std::tie(target.constant, target.contents, target.bytes) = std::tie(source.constant, source.contents, source.bytes);
 }
 

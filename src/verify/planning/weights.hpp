@@ -21,10 +21,18 @@ struct Pairing {
 
 Pairing match_weights(const std::vector<Slot>& reference, const std::vector<Slot>& candidate);
 
-/// The reference's slots whose namesakes in the candidate hold other values. None unless the two `state_dict`s agree.
-std::vector<int> weights_to_copy(const std::vector<Slot>& reference, const std::vector<Slot>& candidate);
-/// Makes the candidate's slot of that name describe what it holds once it has loaded this one.
-void assume_copied(const Slot& source, std::vector<Slot>& candidate);
+/// A slot of the reference, and the candidate's that is to be given its values.
+struct Copy {
+  int reference;
+  int candidate;
+
+  bool operator==(const Copy&) const = default;
+};
+
+/// Pairs the entries of the two `state_dict`s by their names and shapes, and gives those that hold different values.
+std::vector<Copy> weights_to_copy(const std::vector<Slot>& reference, const std::vector<Slot>& candidate);
+/// Makes `target` describe what it holds once it has loaded `source`.
+void assume_copied(const Slot& source, Slot& target);
 
 struct Setups {
   Setup reference;

@@ -1,0 +1,161 @@
+"""Right kernels that look wrong, each beside a twin that is wrong."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import check, failing_kinds, model, problem
+
+import warpvet
+from warpvet.worker.reference.examples import _resized
+
+LAYERS = "self.a = nn.Linear(96, 96)\nself.b = nn.Linear(96, 96)"
+NETWORK = problem("self.b(self.a(x).relu())", "torch.rand(rows, 96)", "rows = 24", init=LAYERS)
+OTHER_WEIGHTS = {
+    "another order": ("self.b(self.a(x).relu())", "\n".join(reversed(LAYERS.split("\n")))),
+    "other names": (
+        "F.linear(F.linear(x, self.w1, self.b1).relu(), self.w2, self.b2)",
+        "self.w1, self.b1, self.w2, self.b2 = (nn.Parameter(torch.randn(shape)) for shape in [(96, 96), 96] * 2)",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_WEIGHTS)
+def test_a_kernel_that_starts_from_other_weights_is_given_the_references(name, device):
+    forward, init = OTHER_WEIGHTS[name]
+    report = check(NETWORK, model(forward, init), device, gates="CMP-01,CMP-02,PRC-01", time=5)
+    assert (report.verdict, report.stock, report.gates["CMP-02"]["status"]) == ("pass", "fail", "pass"), str(report)
+    assert report.timing is not None
+    assert check(NETWORK, model(forward.replace("relu", "abs"), init), device, fail_fast=True).verdict == "fail"
+
+
+def test_a_kernel_that_has_folded_a_factor_into_a_weight_keeps_it():
+    init = f"{LAYERS}\nself.a.weight.data *= 2\nself.a.bias.data *= 2"
+    assert check(NETWORK, model("self.b(self.a(x).relu() / 2)", init), gates="CMP-01").verdict == "pass"
+
+
+LAST_FIRST = "(x.size(1) - 1 - x.flip(1).sort(stable=True, dim=1, descending=True).indices)"
+
+
+@pytest.mark.parametrize(
+    "reference, kernel, verdict",
+    [
+        ("x.topk(4).indices", f"{LAST_FIRST}[:, :4]", "pass"),
+        ("x.argsort(1, descending=True)", LAST_FIRST, "pass"),
+        ("x.topk(4, sorted=False).values", "x.topk(4).values.flip(1)", "pass"),
+        ("x.scatter(1, x.topk(4).indices, 0.5)", f"x.scatter(1, {LAST_FIRST}[:, :4], 0.5)", "pass"),
+        ("x.topk(4).indices", "(x[:, None] == x.topk(4).values[..., None]).int().argmax(2)", "fail"),
+        ("x.argsort(stable=True, dim=1, descending=True)", LAST_FIRST, "fail"),
+        ("x.argmax(1)", f"{LAST_FIRST}[:, 0]", "fail"),
+    ],
+    ids=["topk", "sort", "unsorted", "only used", "one index twice", "stable", "argmax"],
+)
+def test_ties_may_go_any_way_that_pytorch_allows(reference, kernel, verdict, device):
+    report = check(problem(reference), model(kernel), device, gates="CMP-01", fail_fast=True)
+    assert report.verdict == verdict, str(report)
+
+
+def test_a_buffer_may_change_where_the_reference_writes_the_same_bytes():
+    init = "self.register_buffer('peak', torch.ones(()))"
+    reference = problem("self.peak.copy_(self.peak.maximum(x.amax()))\nreturn x * 3", init=init)
+    kernel = "self.peak.copy_(self.peak.maximum(x.amax()) * {})\nreturn x * 3"
+    assert check(reference, model(kernel.format(1 + 2**-23), init), gates="CMP-01,MEM-03").verdict == "pass"
+    assert failing_kinds(check(reference, model(kernel.format(2), init), gates="CMP-01,MEM-03")) == {"wrong-value"}
+
+
+@triton.jit
+def square_kernel(x, out, count):
+    at = tl.program_id(0) * 256 + tl.arange(0, 256)
+    values = tl.load(x + at, at < count)
+    tl.store(out + at, values * values, at < count)
+
+
+def square(x, out=None):
+    out = torch.empty_like(x) if out is None else out
+    square_kernel[(triton.cdiv(x.numel(), 256),)](x, out, x.numel())
+    return out
+
+
+def fill(x, out):
+    square(x, out)
+
+
+def fill_reference(x, out):
+    out.copy_(x * x)
+
+
+def energy(x):
+    return (x * x).sum().item()
+
+
+@pytest.fixture(params=["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def own_work(request):
+    def conforms(candidate, reference, *examples):
+        warpvet.assert_conforms(candidate, reference, examples, device=request.param, gates="CMP-01,USE-01")
+
+    return conforms
+
+
+def test_work_in_place_is_own_work(own_work):
+    own_work(fill, fill_reference, torch.randn(300), torch.zeros(300))
+
+
+@pytest.mark.parametrize("read", [lambda y: y.sum().item(), lambda y: y.sum().tolist(), lambda y: float(y.cpu().sum())])
+def test_work_that_leaves_as_a_number_is_own_work(own_work, read):
+    own_work(lambda x: read(square(x)), energy, torch.randn(300))
+
+
+def test_a_number_that_is_read_and_dropped_is_no_work(own_work):
+    with pytest.raises(AssertionError, match="no-kernel"):
+        own_work(lambda x: (square(x).sum().item(), energy(x))[1], energy, torch.randn(300))
+
+
+def test_a_kernel_may_have_work_only_in_train_mode(own_work):
+    class Noisy(torch.nn.Module):
+        def __init__(self, squared):
+            super().__init__()
+            self.squared = squared
+
+        def forward(self, x):
+            return x * 2 + (self.squared(torch.rand_like(x)) if self.training else 0)
+
+    own_work(Noisy(square), Noisy(torch.square), torch.randn(300))
+
+
+def test_only_the_examples_that_ask_for_a_gradient_get_one():
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, weight):
+            context.save_for_backward(weight)
+            return x * weight
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient * context.saved_tensors[0], None
+
+    def conforms(x):
+        warpvet.assert_conforms(
+            lambda *given: Scale.apply(*given), torch.mul, [x, torch.randn(50)], gates="CMP-01,CMP-02"
+        )
+
+    conforms(torch.randn(50, requires_grad=True))
+    with pytest.raises(AssertionError, match="backward returns None"):
+        conforms(torch.randn(50))
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.integers(2, 60), st.integers(60, 9000))
+def test_indices_keep_their_structure_at_any_size(count, bound):
+    extents, shuffled = {20: count, 96: bound}, torch.randperm(96, generator=torch.Generator().manual_seed(1))[:20]
+    distinct, ascending = _resized(shuffled, extents), _resized((shuffled // 16 * 16 + 3).sort().values, extents)
+    offsets = _resized(torch.cat([torch.arange(19) * 5, torch.tensor([96])]), extents)
+    assert len(distinct.unique()) == count and distinct.max() < bound
+    assert (ascending.diff() >= 0).all() and ascending.max() < bound
+    assert (offsets[0], offsets[-1], len(offsets)) == (0, bound, count) and (offsets.diff() > 0).all()
+
+
+def test_no_more_distinct_indices_are_made_than_there_are_places():
+    with pytest.raises(ValueError, match="do not fit"):
+        _resized(torch.arange(20) * 4 + 1, {20: 50, 96: 40})
