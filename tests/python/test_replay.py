@@ -201,6 +201,14 @@ def test_a_sources_folder_counts_only_inside_the_project_or_if_it_is_allowed(pro
     assert SECRET not in str(warpvet.replay(path))
 
 
+def test_of_the_files_that_are_withheld_only_an_extension_gets_a_note(project):
+    files = [project.with_name(name) for name in ("installed.py", "built.so")]
+    for file in files:
+        file.touch()
+    (note,) = warpvet.replay(changed(2, {"kernel": {"files": list(map(str, files))}})).notes
+    assert note.endswith(f"hidden without --allow-read {files[1]}")
+
+
 def test_a_home_on_the_callers_search_path_gives_no_module(project, monkeypatch):
     Path("keys.py").write_text(f"raise ValueError({SECRET!r})")
     monkeypatch.syspath_prepend(project)

@@ -38,8 +38,11 @@ class Reach:
         program = Program(names=names, needs={path for path in own if holds_installed_packages(Path(path))})
         program.code.search_path = [*filter(None, stored), *own]
         for file in (Path(os.path.realpath(path)) for path in files):
-            if file.suffix in _CODE and os.path.isfile(file):
-                (program.needs if self._holds(file) else self.withheld).add(str(file))
+            if file.suffix in _CODE and os.path.isfile(file) and self._holds(file):
+                program.needs.add(str(file))
+            elif file.suffix == ".so" and os.path.isfile(file):
+                # A function is imported or is in the pickle, so it runs without its file. A built extension does not.
+                self.withheld.add(str(file))
         return program
 
     def _holds(self, path: Path) -> bool:
