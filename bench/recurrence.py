@@ -2,21 +2,20 @@
 
 It needs `fla-core`, whose first calls compile for minutes. `--warm` with one member fills Triton's cache, so several
 such processes can do that at once. The case `packed` is Gated DeltaNet as a model calls it. fla hands work to
-`flash-qla` where that is installed, so time those two in separate environments.
+`flash-qla` where that is installed, so time those two in separate environments. "Kept" is with
+`disable_recompute=True`.
 """
 
 import argparse
 import functools
-import importlib
 import importlib.metadata
 import json
 import random
-import statistics
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+from recurrence_timing import held_mebibytes, load_peer, median_ms, peak_mebibytes, step_of
 
 from warpvet import ops
 from warpvet.ops import _samples
@@ -29,40 +28,6 @@ PEERS = {"fla-core": ("fla", CASES), "flash-qla": ("FlashQLA", ("gated_delta_rul
 Figures = dict[str, float]
 
 
-def load_peer(peer: str, member: str) -> Any:
-    if peer == "flash-qla":
-        return importlib.import_module("flash_qla")
-    # On Hopper below Triton 3.7.1 it refuses the scalar gate's backward. The errors printed here check its results.
-    vars(importlib.import_module("fla.ops.common.chunk_o"))["TRITON_ABOVE_3_7_1"] = True
-    return importlib.import_module(f"fla.ops.{member}")
-
-
-def median_ms(work: Callable[[], object], rounds: int) -> float:
-    for _ in range(3):
-        work()
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(rounds + 1)]
-    marks[0].record()
-    for mark in marks[1:]:
-        work()
-        mark.record()
-    torch.cuda.synchronize()
-    return float(statistics.median(start.elapsed_time(end) for start, end in zip(marks, marks[1:], strict=False)))
-
-
-def peak_mebibytes(work: Callable[[], object]) -> float:
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    work()
-    return (torch.cuda.max_memory_allocated() - before) / 2**20
-
-
-def step_of(function: Callable[..., Any], inputs: _samples.Tensors, **options: Any) -> Callable[[], object]:
-    """The forward with the backward."""
-    leaves = {name: tensor.detach().requires_grad_() for name, tensor in inputs.items()}
-    d_o = torch.randn_like(inputs["v"])
-    return lambda: torch.autograd.grad(function(**leaves, **options)[0], list(leaves.values()), d_o)
-
-
 def drawn(member: str, batches: int, tokens: int) -> _samples.Tensors:
     return _samples.sample(member, (batches, tokens, HEADS, SIZE, SIZE), device="cuda")
 
@@ -73,9 +38,16 @@ def measure(member: str, library: Any, rounds: int) -> Figures:
         inputs = drawn(member, batches, tokens)
         step = step_of(function, inputs)
         figures[f"{batches} x {tokens}, ms"] = median_ms(step, rounds)
+        if library is ops:
+            figures[f"{batches} x {tokens}, kept, ms"] = median_ms(
+                step_of(function, inputs, disable_recompute=True), rounds
+            )
         if (batches, tokens) == SHAPES[0]:
             figures["its forward, ms"] = median_ms(functools.partial(function, **inputs), rounds)
             figures["its peak, MiB"] = peak_mebibytes(step)
+            figures["it holds, MiB"] = held_mebibytes(function, inputs)
+            if library is ops:
+                figures["kept, it holds, MiB"] = held_mebibytes(function, inputs, disable_recompute=True)
     inputs = drawn(member, 1, 1024)
     found, expected = _samples.results(function, inputs), _samples.truth(_samples.function_of(member), inputs)
     return figures | {"error": max(_samples.errors(found, expected).values())}
@@ -130,7 +102,7 @@ def main() -> None:
             for name, figure in part().items():
                 ours[name] = figure
                 beside = f"peer {theirs[name]:9.4g}   ratio {theirs[name] / figure:5.2f}" if name in theirs else ""
-                print(f"{case:17} {name:16} ours {figure:9.4g}   {beside}", flush=True)
+                print(f"{case:17} {name:22} ours {figure:9.4g}   {beside}", flush=True)
             if arguments.json:
                 arguments.json.write_text(json.dumps(record, indent=1))
 

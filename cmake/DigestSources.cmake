@@ -1,4 +1,4 @@
-# Writes OUTPUT, which defines sources_digest() of recurrence/approval.hpp for the files in SOURCES.
+# Writes OUTPUT, which defines sources_digest() of recurrence/plan/approval.hpp for the files in SOURCES.
 set(digest "")
 foreach(source IN LISTS SOURCES)
   file(SHA256 "${source}" own)

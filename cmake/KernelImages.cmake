@@ -4,6 +4,7 @@ include_guard()
 #
 # Compiles SOURCE to images/NAME.ptx in the build folder, and assembles that very PTX to images/NAME.fatbin, so the
 # simulator runs what ships. CODE lists what the fat binary holds, by default ARCH's machine code alone.
+# Only the PTX keeps its line numbers, for the simulator's reports: they would treble the machine code.
 # The target warpvet_image_NAME builds both, and the PTX as images/NAME.zip.
 function(warpvet_kernel_image name source)
   cmake_parse_arguments(PARSE_ARGV 2 image "" ARCH "CODE;DEFINES")
@@ -27,7 +28,8 @@ function(warpvet_kernel_image name source)
     VERBATIM)
   add_custom_command(
     OUTPUT "${stem}.fatbin" "${stem}.zip"
-    COMMAND "${WARPVET_NVCC}" -fatbin -Xfatbin=-compress-all ${image_CODE} -o "${name}.fatbin" "${name}.ptx"
+    COMMAND "${WARPVET_NVCC}" -fatbin -Xfatbin=-compress-all -Xptxas=-suppress-debug-info ${image_CODE}
+            -o "${name}.fatbin" "${name}.ptx"
     COMMAND "${CMAKE_COMMAND}" -E tar cf "${name}.zip" --format=zip "${name}.ptx"
     WORKING_DIRECTORY "${PROJECT_BINARY_DIR}/images"
     DEPENDS "${stem}.ptx"

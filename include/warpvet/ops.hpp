@@ -63,6 +63,8 @@ struct Options {
   bool state_v_first = false;   ///< States are [N, HV, V, K].
   bool token_by_token = false;  ///< For decoding: it never takes the chunked kernels.
   bool for_backward = false;    ///< The forward saves what the backward needs.
+  /// The forward saves its states too, which takes more memory and less time than working them out again.
+  bool disable_recompute = false;
 };
 
 inline constexpr int kHost = -1;

@@ -6,9 +6,9 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "recurrence/cpu/cpu.hpp"
+#include "recurrence/backends/cpu/cpu.hpp"
 #include "recurrence/cuda/cuda.hpp"
-#include "recurrence/dispatch.hpp"
+#include "recurrence/plan/dispatch.hpp"
 
 namespace warpvet::ops {
 namespace {

@@ -41,6 +41,7 @@ struct Operands {
   Rows q, k, v, g, b, w;
   /// Dense fp32 [sequence, value head, K, V], or [.., V, K]. Null for zeros, or for a gradient that is not wanted.
   float* initial_state = nullptr;
+  float* initial_key_sum = nullptr;  ///< The same, of [sequence, value head, K], for a back end that normalises.
 };
 
 /// The outputs, or their gradients.
@@ -48,6 +49,7 @@ struct Outputs {
   Rows o;
   /// Null if it is not wanted, or for a gradient of zeros.
   float* final_state = nullptr;
+  float* final_key_sum = nullptr;
 };
 
 struct Problem {
@@ -56,6 +58,7 @@ struct Problem {
   core::DType dtype = core::DType::bf16;
   bool normalises = false;  ///< q and k go through l2norm first.
   bool state_v_first = false;
+  bool keeps_states = false;  ///< The forward saves them for the backward, which otherwise works them out again.
   float scale = 1;
 
   int batches = 0;

@@ -7,13 +7,9 @@
 
 #include "core/dtype.hpp"
 #include "core/launcher.hpp"
+#include "recurrence/tensor_map.hpp"
 
 namespace warpvet::recurrence {
-
-/// A CUtensorMap.
-struct alignas(64) TensorMap {
-  unsigned char bytes[128];
-};
 
 /// A tensor of four dimensions, innermost first. A box's rows are 128 bytes, and are swizzled by as many.
 struct TensorMapping {

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <vector>
 
-#include "recurrence/cpu/token_form.hpp"
+#include "recurrence/backends/cpu/token_form.hpp"
 
 namespace warpvet::testing {
 

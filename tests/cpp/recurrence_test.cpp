@@ -3,8 +3,8 @@
 #include <random>
 
 #include "chunk_form.hpp"
-#include "recurrence/call.hpp"
-#include "recurrence/cuda/tensor_map.hpp"
+#include "recurrence/cuda/blackwell_maps.hpp"
+#include "recurrence/plan/call.hpp"
 #include "support.hpp"
 
 namespace warpvet::testing {

@@ -27,6 +27,7 @@ DECAYS = {
     "64-at-2": _gate(slice(64, 128), -2),
     "4-at-26": _gate(slice(78, 82), -26),
     "all-at-20": _gate(slice(None), -20),
+    "all-at-5": _gate(slice(None), -5),
     "zero": _gate(slice(None), 0),
     "slow": _gate(slice(None), -1e-3),
 }

@@ -41,9 +41,14 @@ def device_of(backend):
         return "cpu"
     if not has_gpu():
         pytest.skip("needs an NVIDIA GPU, and none was found")
-    if backend not in ("portable", f"sm_{_recurrence.describe_card(0)[0]}a"):
+    if backend not in ("portable", _backends.name_for(_recurrence.describe_card(0)[0])):
         pytest.skip(f"needs a GPU of {backend}")
     return "cuda"
+
+
+def lacks_keys(backend, keys):
+    """Blackwell's kernels stop at 128."""
+    return backend.endswith("sm_100a") and keys > 128
 
 
 class Watcher(Launcher):
@@ -61,13 +66,20 @@ class Watcher(Launcher):
     def kernels(self):
         return [launch.name for launch, _ in self.launches]
 
-    @property
-    def went_by_token(self):
-        """The token kernels always start, and a warp that finds no head to redo ends within a few instructions."""
+    def _worked(self, prefix):
+        """The kernels that mend always start, and a warp that finds no spoiled head ends within a few instructions."""
         return any(
-            launch.name.startswith("token_") and result.instructions > 150 * launch.grid[0] * launch.block[0] // 32
+            launch.name.startswith(prefix) and result.instructions > 150 * launch.grid[0] * launch.block[0] // 32
             for launch, result in self.launches
         )
+
+    @property
+    def went_by_token(self):
+        return self._worked("token_")
+
+    @property
+    def mended(self):
+        return self._worked("mark")
 
 
 @contextlib.contextmanager
@@ -85,16 +97,17 @@ def watching(backend, seed=1, multiprocessors=None):
         yield watcher
 
 
-def run(backend, function, inputs, d_o=None, *, by_token=False, seed=1, multiprocessors=None, **options):
-    """Unless `by_token`, the chunked kernels must do the work: a head that is redone would hide their faults."""
+def run(backend, function, inputs, d_o=None, *, by_token=False, mends=False, seed=1, multiprocessors=None, **options):
+    """Unless `by_token` or `mends`, one pass of the chunked kernels must do the work: another would hide its faults."""
     device = device_of(backend)
     inputs = {name: tensor.to(device) for name, tensor in inputs.items()}
     options = {name: value.to(device) if torch.is_tensor(value) else value for name, value in options.items()}
     # A GPU's launches are not watched, so there nothing is redone.
-    chunking = _recurrence.Chunking["on_trial" if backend in ON_GPU and by_token is False else "allowed"]
+    chunking = _recurrence.Chunking["on_trial" if backend in ON_GPU and by_token is False and not mends else "allowed"]
     with watching(backend, seed, multiprocessors) as watcher, mock.patch.object(_backends, "when_chosen", chunking):
         found = _samples.results(function, inputs, d_o, **options)
     assert backend not in SIMULATED or by_token is None or watcher.went_by_token == by_token
+    assert by_token is None or mends or not watcher.mended
     return found
 
 

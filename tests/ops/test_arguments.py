@@ -77,7 +77,7 @@ def test_any_one_wrong_size_is_refused():
         ("fastest", {}, "WARPVET_BACKEND must be one of cpu, portable, sm_90a"),
         ("sm_90a", {}, "must be on a CUDA device for WARPVET_BACKEND=sm_90a, and are on cpu"),
         ("sim:sm_90a", {"g": GOOD["g"].double()}, "on a GPU g must be bfloat16, float16 or float32, and is float64"),
-        ("sim:sm_90a", {"v": torch.ones(1, 6, 2, 257)}, "K and V must be at most 256, and are 4 and 257"),
+        ("sim:sm_90a", dict.fromkeys("qkg", torch.ones(1, 6, 2, 257)), "K must be at most 256, and is 257"),
     ],
 )
 def test_what_a_back_end_cannot_take_is_refused(backend, change, message, monkeypatch):
@@ -96,7 +96,7 @@ def test_falling_back_warns_once_and_decoding_never(monkeypatch):
         assert not caught
         ops.chunk_kda(**GOOD)
         ops.chunk_kda(**GOOD)
-    assert len(caught) == 1 and "K and V of 64 or 128, and got float32 with 4 and 3" in str(caught[0].message)
+    assert len(caught) == 1 and "multiples of 8, and got float32 with 4 and 3" in str(caught[0].message)
 
 
 def test_the_old_name_of_state_v_first_warns_as_in_fla():

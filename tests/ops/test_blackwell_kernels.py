@@ -23,23 +23,34 @@ BACKEND = "sim:sm_100a"
 SOURCES = TESTS.parent / "src"
 EXAMPLES = TESTS.parent / "examples" / "blackwell"
 KINDS = "channel_channel channel_scalar scalar_scalar none_scalar channel_none scalar_none none_none".split()
-IMAGES = [f"{arch}_{kind}_{dtype}" for arch in ("sm_90a", "sm_100a") for kind in KINDS for dtype in ("bf16", "f16")]
-GDN = "sm_100a_scalar_scalar_bf16"
+KEYS = {"sm_90a": (64, 128, 256), "sm_100a": (64, 128)}
+IMAGES = [
+    f"{arch}_{kind}_{dtype}_{keys}"
+    for arch in KEYS
+    for kind in KINDS
+    for dtype in ("bf16", "f16")
+    for keys in KEYS[arch]
+]
+GDN = "sm_100a_scalar_scalar_bf16_128"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("member", MEMBERS)
 def test_they_use_only_calibrated_forms(member):
-    short = itertools.product([70], (torch.bfloat16, torch.float16), (64, 128), (64, 128), (1, None))
+    short = itertools.product([70], (torch.bfloat16, torch.float16), (64, 128), (64, 128, 136), (1, None))
     cut = [(1600, torch.bfloat16, size, size, None) for size in (64, 128)]
     for tokens, dtype, keys, values, fewer in [*short, *cut]:
         inputs = sample(member, (1, tokens, 1, keys, values), dtype)
         with watching(BACKEND, multiprocessors=fewer) as watcher:
             results(function_of(member), inputs)
-        for launch, result in watcher.launches:
+        for _, result in watcher.launches:
             forms.assert_calibrated(result)
-            is_on_tcgen05 = any(form.startswith("tcgen05.mma") for form in result.forms)
-            assert is_on_tcgen05 or not re.search("scan|gradients", launch.name)
+        on_tcgen05 = {
+            launch.name
+            for launch, result in watcher.launches
+            if any(form.startswith("tcgen05.mma") for form in result.forms)
+        }
+        assert on_tcgen05 >= {"forward_scan", "forward_states", "reverse_scan", "gradients"}
 
 
 def fault_with(ptx):
@@ -66,17 +77,18 @@ def fault_with(ptx):
 def test_a_fault_planted_in_the_source_is_reported(old, new, tmp_path):
     need_nvcc()
     device_of(BACKEND)
-    name = Path("recurrence/sm100/scans.cuh")
+    name = Path("recurrence/backends/sm100/scan.cuh")
     text = (SOURCES / name).read_text()
     assert text.count(old) == 1
     (tmp_path / name).parent.mkdir(parents=True)
     (tmp_path / name).write_text(text.replace(old, new))
-    flags = [f"-I{tmp_path}", f"-I{SOURCES}", "-DWARPVET_GATE=scalar", "-DWARPVET_ERASE=scalar", "-DWARPVET_DTYPE=bf16"]
-    finding = fault_with(sim.Module(SOURCES / "recurrence/sm100/kernels.cu", "sm_100a", flags).ptx)
-    assert finding.kind in ("missing-wait", "race") and "forward_scan_128" in finding.message
+    config = {"ARCHITECTURE": "sm100", "GATE": "scalar", "ERASE": "scalar", "DTYPE": "bf16", "KEYS": 128}
+    flags = [f"-I{tmp_path}", f"-I{SOURCES}", *(f"-DWARPVET_{name}={value}" for name, value in config.items())]
+    finding = fault_with(sim.Module(SOURCES / "recurrence/backends/sm100/kernels.cu", "sm_100a", flags).ptx)
+    assert finding.kind in ("missing-wait", "race") and "forward_scan" in finding.message
 
 
-@pytest.mark.parametrize("kernel", ["prepare", "forward_scan_128", "reverse_scan_128", "gradients"])
+@pytest.mark.parametrize("kernel", ["prepare", "forward_scan", "reverse_scan", "gradients"])
 def test_removing_a_kernels_waits_is_reported(kernel):
     device_of(BACKEND)
     before, entry, after = _simulator.load(GDN)[1].partition(f".entry {kernel}(")
@@ -103,13 +115,15 @@ def instructions(image, folder):
 def test_the_machine_code_has_tensor_cores_and_tma_and_no_spills_in_a_scan(image, tmp_path):
     device_of(BACKEND)
     kernels = instructions(image, tmp_path)
-    assert len(kernels) == (9 if "sm_90a" in image and "a_channel" not in image else 10)
+    # It only adds up what `gradients` left.
+    kernels.pop("join", None)
+    assert len(kernels) == (7 if re.fullmatch(r"sm_90a_channel.*_(64|128)", image) else 6)
     for name, used in kernels.items():
         # A gate on each channel rescales both operands for each pair of blocks, so those products come from registers.
         in_registers = name == "prepare" and "a_channel" in image
         assert ("HMMA" if in_registers else "UTCHMMA" if "sm_100a" in image else "HGMMA") in used, name
         assert "UTMALDG" in used, name
-        assert not re.search("scan|summary|backward", name) or not used & {"LDL", "STL"}, name
+        assert not re.search("forward_|reverse_|backward", name) or not used & {"LDL", "STL"}, name
 
 
 @pytest.mark.parametrize(

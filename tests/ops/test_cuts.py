@@ -6,13 +6,13 @@ from unittest import mock
 
 import pytest
 import torch
-from running import MEMBERS, ON_GPU, SIMULATED, cases, check, run, same_bytes, watching
+from running import MEMBERS, ON_GPU, SIMULATED, cases, check, lacks_keys, run, same_bytes, watching
 
 from warpvet.ops import _call
 from warpvet.ops._samples import bound, function_of, results, sample
 
 CHUNKED = [*SIMULATED, *ON_GPU[1:]]
-SIZES = list(itertools.product((64, 128), repeat=2))
+SIZES = [*itertools.product((64, 128), repeat=2), (96, 192), (256, 80)]
 # Four segments, the last of them short and ragged.
 LONG = 1700
 
@@ -29,10 +29,10 @@ def remembering(member, shape, dtype=torch.bfloat16, **options):
 def test_only_a_long_sequence_on_an_idle_gpu_is_cut(backend):
     def launched(tokens, multiprocessors):
         with watching(backend, multiprocessors=multiprocessors) as watcher:
-            results(function_of("linear_attn"), sample("linear_attn", (1, tokens, 1, 64, 64)))
-        return {name for name in watcher.kernels if "summary" in name or "link" in name}
+            results(function_of("linear_attn"), sample("linear_attn", (1, tokens, 1, 64, 64)), disable_recompute=True)
+        return {name for name in watcher.kernels if "states" in name or "link" in name}
 
-    assert launched(LONG, None) == {"forward_summary_64", "forward_link", "reverse_summary_64", "reverse_link"}
+    assert launched(LONG, None) == {"forward_states", "forward_link", "reverse_states", "reverse_link"}
     assert launched(LONG, 1) == launched(700, None) == set()
 
 
@@ -44,7 +44,8 @@ def test_states_cross_the_cuts(backend, member, keys, values):
     inputs = remembering(member, (1, LONG, 1, keys, values), dtype, states=1)
     if keys > values:
         inputs["initial_state"] = inputs["initial_state"].mT.contiguous()
-    check(backend, function_of(member), inputs, bound(member), state_v_first=keys > values)
+    options = {"state_v_first": keys > values, "by_token": lacks_keys(backend, keys)}
+    check(backend, function_of(member), inputs, bound(member), **options)
 
 
 @pytest.mark.parametrize("backend, member", cases(CHUNKED, "gated_delta_rule", "gla", share=0.25))
@@ -80,7 +81,7 @@ def test_any_schedule_gives_the_same_bytes(backend, member):
 def test_a_nan_in_one_segment_spoils_what_it_would_token_by_token(backend, member):
     inputs = remembering(member, (1, LONG, 1, 64, 64))
     inputs["v"][0, 600, 0, 3] = torch.nan
-    found = run(backend, function_of(member), inputs, by_token=None)
+    found = run(backend, function_of(member), inputs, mends=True)
     expected = run("cpu", function_of(member), inputs)
     assert [name for name in found if not torch.equal(found[name].isfinite(), expected[name].isfinite())] == []
     assert found["o"][0, :600].isfinite().all() and not found["o"][0, 600:, 0, 3].isfinite().any()

@@ -123,7 +123,7 @@ def test_gates_that_are_views_of_one_buffer(backend, member):
 
 
 @pytest.mark.parametrize(
-    "backend, member, size", cases(EVERYWHERE, *itertools.product(MEMBERS, (64, 100)), share=SHARE)
+    "backend, member, size", cases(EVERYWHERE, *itertools.product(MEMBERS, (64, 72, 100)), share=SHARE)
 )
 def test_a_huge_value_just_past_each_tensor(backend, member, size):
     inputs = sample(member, (1, 70, 1, size, size), states=1)
@@ -149,8 +149,8 @@ def test_over_128_blocks_give_the_same_bytes_twice(backend, member):
     assert same_bytes(*(run(backend, function_of(member), inputs, seed=seed) for seed in (2, 3)))
 
 
-def assert_spoiled_alike(backend, member, inputs, d_o):
-    found = run(backend, function_of(member), inputs, d_o, by_token=None)
+def assert_spoiled_alike(backend, member, inputs, d_o, **expectation):
+    found = run(backend, function_of(member), inputs, d_o, **expectation)
     # The recurrence in fp32, rounded once, as a caller would write it.
     wide = results(definitions.function_of(member), {name: one.float() for name, one in inputs.items()}, d_o)
     expected = {name: one.to(found[name].dtype) for name, one in wide.items()}
@@ -173,7 +173,7 @@ def test_non_finite_values_stand_where_the_token_recurrence_puts_them(backend, m
     d_o = sample(member, (1, 110, 2, 64, 64), seed=1)["v"]
     tensor = (inputs | {"d_o": d_o})[name]
     tensor[(0, 1, 5, 3) if name == "initial_state" else (0, 100, 1, 3)[: tensor.ndim]] = float(value)
-    found = assert_spoiled_alike(backend, member, inputs, d_o)
+    found = assert_spoiled_alike(backend, member, inputs, d_o, mends=True)
     assert all(one.isfinite().all() for one in found.values()) == (value == "-inf")
 
 
@@ -182,7 +182,7 @@ def test_fp16_values_whose_state_passes_its_range(backend, member):
     inputs = sample(member, (1, 140, 1, 64, 64), torch.float16, states=1)
     inputs["v"] = inputs["v"].sign() * 6e4
     inputs["initial_state"] *= 5e5
-    found = assert_spoiled_alike(backend, member, inputs, inputs["v"].sign() / 1024)
+    found = assert_spoiled_alike(backend, member, inputs, inputs["v"].sign() / 1024, by_token=None)
     assert found["o"].isfinite().all()
 
 

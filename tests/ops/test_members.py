@@ -6,7 +6,19 @@ import random
 import definitions
 import pytest
 import torch
-from running import EVERYWHERE, MEMBERS, ON_GPU, SIMULATED, assert_within, cases, check, run, same_bytes
+from running import (
+    EVERYWHERE,
+    MEMBERS,
+    ON_GPU,
+    SIMULATED,
+    assert_within,
+    cases,
+    check,
+    lacks_keys,
+    run,
+    same_bytes,
+    watching,
+)
 
 from warpvet.ops._samples import bound, function_of, results, sample
 
@@ -44,6 +56,40 @@ def test_ragged_sequences_of_each_size_are_near_fp64(backend, member, dtype, key
     check(backend, function_of(member), inputs, bound(member), cu_seqlens=offsets, multiprocessors=fewer)
 
 
+OTHER_SIZES = (16, 8), (48, 80), (96, 192), (128, 256), (144, 32), (256, 256), (256, 512), (64, 1040)
+SIZED_OTHERWISE = [(member, *sizes) for member in MEMBERS for sizes in OTHER_SIZES]
+
+
+@pytest.mark.parametrize("backend, member, keys, values", cases(EVERYWHERE, *SIZED_OTHERWISE, share=0.1))
+def test_other_head_sizes_are_near_fp64(backend, member, keys, values):
+    draw = random.Random(f"{member} {keys} {values}")
+    heads = 16 if backend in ON_GPU or keys * values < 4096 else 2
+    inputs = sample(member, (1, 170, heads, keys, values), draw.choice(HALVES), states=2, group=draw.choice([1, 2]))
+    options = {"cu_seqlens": torch.tensor([0, 37, 170]), "use_qk_l2norm_in_kernel": draw.random() < 0.5}
+    options |= {"multiprocessors": draw.choice([2, None]), "by_token": lacks_keys(backend, keys)}
+    check(backend, function_of(member), inputs, bound(member), **options)
+
+
+@pytest.mark.parametrize("backend, member", cases([*SIMULATED, *ON_GPU], *MEMBERS, share=0.2))
+def test_states_that_are_kept_give_the_bytes_of_those_found_again(backend, member):
+    for keys, values in (128, 128), (72, 136):
+        inputs = sample(member, (1, 200, 1, keys, values), states=2)
+        options = {"cu_seqlens": torch.tensor([0, 65, 195])}
+        found = (run(backend, function_of(member), inputs, disable_recompute=keeps, **options) for keeps in (0, 1))
+        assert same_bytes(*found)
+
+
+@pytest.mark.parametrize("backend, member", cases(SIMULATED, *MEMBERS, share=0.2))
+def test_a_forward_holds_its_states_only_if_asked_to(backend, member):
+    inputs = {name: one.requires_grad_() for name, one in sample(member, (1, 256, 1, 128, 128)).items()}
+
+    def held(**options):
+        with watching(backend):
+            return function_of(member)(**inputs, **options)[0].grad_fn.saved_tensors[0].nbytes
+
+    assert held() < 2048 and held(disable_recompute=True) > 4 * 128 * 128 * 2
+
+
 @pytest.mark.parametrize("backend, member", cases(EVERYWHERE, *MEMBERS, share=0.3))
 def test_batches_of_several_heads_are_near_fp64(backend, member):
     inputs = sample(member, (2, 100, 2, 64, 128), states=2)
@@ -59,7 +105,7 @@ def test_a_scalar_gates_gradient_is_near_fp64_on_any_draw_of_16_heads(backend, m
     check(backend, function_of(member), sample(member, (1, 200, 16, 64, 64), seed=seed), bound(member))
 
 
-FP32_SIZES = (1, 1), (7, 37), (64, 32), (100, 5), (256, 33), (40, 256), (129, 64)
+FP32_SIZES = (1, 1), (7, 37), (64, 32), (100, 5), (256, 33), (40, 256), (129, 64), (9, 300)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +136,9 @@ def test_decoding_a_token_at_a_time_gives_the_bytes_of_one_call(backend, member)
 
 @pytest.mark.parametrize("backend, member", cases(SIMULATED, *MEMBERS, share=0.15))
 def test_five_schedules_give_the_same_bytes_and_no_finding(backend, member):
-    for keys, values, fewer in ((128, 128, 1), (64, 128, None)):
+    for keys, values, fewer in ((128, 128, 1), (64, 128, None), (96, 192, 1), (256, 192, 2)):
+        if lacks_keys(backend, keys):
+            continue
         inputs = sample(member, (1, 330, 1, keys, values), states=1)
         first, *others = (
             run(backend, function_of(member), inputs, seed=seed, multiprocessors=fewer) for seed in range(5)

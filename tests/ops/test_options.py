@@ -113,7 +113,22 @@ def test_linear_attention_is_normalised_by_default(backend, dtype):
     inputs |= {"q": inputs["q"].abs(), "k": inputs["k"].abs(), "z": normal(1, 1, 2, 64).abs()}
     # With a mean, dq is a small difference of the numerator's share and the denominator's.
     inputs["v"] += 3
-    agree(backend, function, by_hand, inputs, bound("linear_attn"), by_token=True)
+    agree(backend, function, by_hand, inputs, bound("linear_attn"), by_token=dtype == torch.float16)
+
+
+NORMALISED = (8, 16), (128, 128), (72, 200), (256, 64)
+
+
+@pytest.mark.parametrize("backend, keys, values", cases(EVERYWHERE, *NORMALISED, share=0.3))
+def test_normalised_gradients_keep_their_digits_late_in_a_sequence(backend, keys, values):
+    """There the sums that cancel are largest, and the gradients too small to count in a whole tensor's error."""
+    inputs = sample("linear_attn", (1, 1100, 2, keys, values), group=2)
+    inputs |= {"q": inputs["q"] + 1, "k": inputs["k"] + 1, "v": inputs["v"] + 3}
+    options = {"normalize": True, "cu_seqlens": torch.tensor([0, 30, 30, 1090]), "state_v_first": keys > values}
+    found = run(backend, function_of("linear_attn"), inputs, **options)
+    expected = truth(function_of("linear_attn"), inputs, **options)
+    assert_within(found, expected, bound("linear_attn"))
+    assert_within(*({"dq": side["dq"][:, 1000:]} for side in (found, expected)), 2e-2)
 
 
 @pytest.mark.parametrize("backend, member", cases(EVERYWHERE, *MEMBERS, share=0.2))
@@ -143,7 +158,7 @@ def test_a_call_gives_only_what_is_asked_for(backend, member):
         assert state is None and not o.requires_grad and torch.equal(o.cpu(), expected["o"])
         inputs["k"].requires_grad_()
         function_of(member)(**inputs)[0].sum().backward()
-    assert torch.equal(inputs["k"].grad.cpu(), expected["dk"]) and not watcher.went_by_token
+    assert torch.equal(inputs["k"].grad.cpu(), expected["dk"]) and not watcher.mended
 
 
 def test_gates_that_are_left_out_or_come_in_another_form():

@@ -112,7 +112,10 @@ def test_saved_tensors_may_move_before_the_backward():
 
 def test_an_incoming_gradient_of_a_wrong_dtype_is_refused_by_name():
     q, k, v, g = sample("gla", (1, 4, 1, 3, 2), torch.float32).values()
-    inputs, settings = Inputs(q, k, v, g, *[None] * 7), Settings("gla", "cpu", None, None, *[False] * 7, True, False)
+    inputs, settings = (
+        Inputs(q, k, v, g, *[None] * 7),
+        Settings("gla", "cpu", None, None, *[False] * 7, True, False, False),
+    )
     incoming, saved = (v.to(torch.int8), None, None), torch.empty(0, dtype=torch.uint8)
     with pytest.raises(warpvet.UsageError, match="the gradient of o must be .* and is int8"):
         torch.ops.warpvet.recurrence_backward(*incoming, saved, [True] + [False] * 10, *inputs, None, *settings)

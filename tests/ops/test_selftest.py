@@ -26,7 +26,7 @@ def kernels_chosen():
     with watching("sim:sm_100a") as watcher, mock.patch.object(_backends, "choose", lambda *_: chosen):
         with mock.patch.object(_passes, "_warned", set()) as warned:
             ops.chunk_delta_rule(**sample("delta_rule", (1, 70, 1, 64, 64)))
-    return "forward_scan_64" in watcher.kernels, " ".join(warned)
+    return "forward_scan" in watcher.kernels, " ".join(warned)
 
 
 def broken_child(monkeypatch, change):
@@ -88,8 +88,8 @@ def test_a_device_that_is_not_there_is_no_verdict(capsys):
 
 
 def test_only_blackwell_waits_and_forcing_overrides_it():
-    assert [_recurrence.awaits_self_test(capability, "") for capability in (80, 90, 100, 120)] == [0, 0, 1, 0]
-    assert _backends.chunking_for(*CARD, "sm_100a") == Chunking.allowed
+    assert [_recurrence.awaits_self_test(capability, "") for capability in (80, 90, 100, 103, 120)] == [0, 0, 1, 1, 0]
+    assert _backends.chunking_for(*CARD, "sm_100a") == _backends.chunking_for(103, "", "sm_100a") == Chunking.allowed
     assert _backends.chunking_for(*CARD, "portable") == Chunking.off
     with pytest.raises(UsageError, match="needs compute capability 9.0, and the GPU has 10.0"):
         _backends.chunking_for(*CARD, "sm_90a")

@@ -96,6 +96,8 @@ def _route_fla() -> None:
             original = getattr(importlib.import_module(path), name)
             if not _is_routed(original):
                 taken = inspect.signature(original).parameters.keys() | _UNNAMED_OPTIONS.get(name, set())
+                # It changes no result.
+                taken.add("disable_recompute")
                 routes[id(original)] = _routed(getattr(ops, name), original, frozenset(_keywords.OPTIONS - taken), True)
     for path, module in list(sys.modules.items()):
         if module is not None and (

@@ -63,6 +63,7 @@ def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], t
         token_by_token=token_by_token,
         for_backward=torch.is_grad_enabled() and any([one.requires_grad for one in tensors if one is not None]),
         keeps_state=bool(given.get("output_final_state")),
+        disable_recompute=bool(given.get("disable_recompute")),
     )
     if only_if_fast and not token_by_token and q.ndim == v.ndim == 4:
         dtypes = given["q"].dtype, given["k"].dtype, given["v"].dtype

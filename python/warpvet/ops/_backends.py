@@ -10,6 +10,8 @@ from warpvet._native import UsageError
 from warpvet._recurrence import Chunking
 
 CAPABILITIES = {"sm_90a": 90, "sm_100a": 100}
+# A card that runs another's kernels.
+_SAME_KERNELS = {103: 100}
 NAMES = ("cpu", "portable", *CAPABILITIES, *(f"sim:{arch}" for arch in CAPABILITIES))
 
 # The self-test and the tests put the chunked kernels on trial instead.
@@ -52,12 +54,18 @@ def _for_gpu(ordinal: int, name: str) -> tuple[int, Chunking]:
     return capability, chunking_for(capability, identity, name)
 
 
+def name_for(capability: int) -> str:
+    """Of the fastest back end that the card can run."""
+    family = _SAME_KERNELS.get(capability, capability)
+    return next((name for name, needed in CAPABILITIES.items() if needed == family), "portable")
+
+
 def chunking_for(capability: int, identity: str, name: str) -> Chunking:
     if not name:
         return Chunking.unproven if _recurrence.awaits_self_test(capability, identity) else Chunking.allowed
     if name == "portable":
         return Chunking.off
-    if CAPABILITIES[name] != capability:
+    if name != name_for(capability):
         needed, found = CAPABILITIES[name] / 10, capability / 10
         raise UsageError(f"WARPVET_BACKEND={name} needs compute capability {needed}, and the GPU has {found}")
     return Chunking.allowed

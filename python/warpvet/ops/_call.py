@@ -61,6 +61,7 @@ class Settings(NamedTuple):
     token_by_token: bool
     for_backward: bool
     keeps_state: bool
+    disable_recompute: bool
 
 
 def number_of(dtype: torch.dtype, name: str) -> int:

@@ -49,6 +49,7 @@ def chunk_gdn2(
         return_intermediate_states=return_intermediate_states,
         state_v_first=state_v_first,
         cp_context=cp_context,
+        disable_recompute=disable_recompute,
         **kwargs,
     )
 
@@ -99,6 +100,7 @@ def chunk_kda(
         cu_seqlens=cu_seqlens,
         cu_seqlens_cpu=cu_seqlens_cpu,
         cp_context=cp_context,
+        disable_recompute=disable_recompute,
         **kwargs,
     )
 
@@ -144,6 +146,7 @@ def chunk_gated_delta_rule(
         cu_seqlens=cu_seqlens,
         cu_seqlens_cpu=cu_seqlens_cpu,
         cp_context=cp_context,
+        disable_recompute=disable_recompute,
         return_intermediate_states=return_intermediate_states,
         **kwargs,
     )

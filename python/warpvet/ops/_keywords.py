@@ -12,6 +12,7 @@ OPTIONS = {
     *TENSOR_NAMES,
     *("scale", "output_final_state", "state_v_first", "transpose_state_layout", "normalize", "lower_bound"),
     *("use_qk_l2norm_in_kernel", "use_gate_in_kernel", "use_beta_sigmoid_in_kernel", "allow_neg_eigval"),
+    "disable_recompute",
 }
 UNSUPPORTED = {
     *("cp_context", "gv", "head_first", "out", "return_intermediate_states", "reverse"),
@@ -19,7 +20,7 @@ UNSUPPORTED = {
 }
 MEANINGLESS = {
     # fla's hints to its own kernels.
-    *("chunk_size", "chunk_indices", "safe_gate", "use_graph", "max_num_seqs", "disable_recompute"),
+    *("chunk_size", "chunk_indices", "safe_gate", "use_graph", "max_num_seqs"),
     # What transformers hands to every layer. A model that packs sequences also gives cu_seqlens.
     *("attention_mask", "cache_position", "position_ids", "position_embeddings", "seq_idx", "is_causal"),
     *("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", "past_key_values", "use_cache"),

@@ -7,15 +7,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from warpvet import _recurrence
 from warpvet.ops import _backends
-from warpvet.ops._call import GATES, TENSORS, Bound, Inputs, Settings, bind, describe, number_of
+from warpvet.ops._call import TENSORS, Bound, Inputs, Settings, bind, describe, outline
 from warpvet.ops._places import Place
 
 Made = tuple[Tensor, Tensor | None, Tensor | None, Tensor]
 Incoming = tuple[Tensor, Tensor | None, Tensor | None]
 
-_CHUNK = 64
 _INCOMING = "the gradient of o", "that of the state", "that of the sum of keys"
 _warned: set[str] = set()
 
@@ -31,17 +29,12 @@ def _place(inputs: Inputs, settings: Settings, *others: Tensor | None) -> Place:
 
 
 @functools.lru_cache(1024)
-def _saved_for_a_chunk(dtype: torch.dtype, keys: int, values: int, has_offsets: bool, settings: Settings) -> int:
-    """Of one head. The C++ library takes only known sizes, and a compiled graph's lengths may be symbols."""
-    floats = number_of(dtype, "q")
-    channels = {"k": (keys,), "v": (values,), "": ()}
-    kinds = {"q": "k", "k": "k", "v": "v"} | GATES[settings.member]
-    shapes = {name: (1, _CHUNK, 1, *channels[kind]) for name, kind in kinds.items()}
-    inputs = [(0, floats, shapes[name], ()) if name in shapes else None for name in Inputs._fields]
-    room_for_offsets = 256 if has_offsets else 0
-    return (
-        _recurrence.Call(inputs, None, settings, *_backends.target_of(settings.backend)).saved_bytes + room_for_offsets
-    )
+def _saved_rates(dtypes: tuple[torch.dtype, ...], keys: int, values: int, settings: Settings) -> tuple[int, int, int]:
+    """The C++ library takes only known sizes, and a compiled graph's lengths may be symbols."""
+    options = {
+        name: getattr(settings, name) for name in ("normalize", "token_by_token", "for_backward", "disable_recompute")
+    }
+    return outline(settings.member, settings.backend, dtypes, keys, values, **options).saved_rates
 
 
 def make_results(place: Place, inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings) -> Made:
@@ -49,16 +42,16 @@ def make_results(place: Place, inputs: Inputs, cu_seqlens: Tensor | None, settin
     batches, tokens, heads, values = inputs.v.shape
     keys, dtype = inputs.q.shape[3], inputs.v.dtype
     sequences = batches if cu_seqlens is None else cu_seqlens.shape[0] - 1
-    # With offsets, any sequence may end in a chunk that is not full.
-    chunks = batches * ((tokens + _CHUNK - 1) // _CHUNK) if cu_seqlens is None else tokens // _CHUNK + sequences + 1
-    each = _saved_for_a_chunk(dtype, int(keys), int(values), cu_seqlens is not None, settings)
+    dtypes = inputs.q.dtype, inputs.k.dtype, dtype
+    for_a_token, for_a_sequence, fixed = _saved_rates(dtypes, int(keys), int(values), settings)
+    saved = (batches * tokens * for_a_token + sequences * for_a_sequence) * heads + fixed
     wide = torch.float64 if dtype == torch.float64 else torch.float32
     sides = (values, keys) if settings.state_v_first else (keys, values)
     return (
         place.empty((batches, tokens, heads, values), inputs.v.dtype),
         place.empty((sequences, heads, *sides), wide) if settings.keeps_state else None,
         place.empty((sequences, 1, heads, keys), wide) if settings.normalize else None,
-        place.empty((chunks * heads * each if settings.backend != "cpu" else 0,), torch.uint8),
+        place.empty((saved,), torch.uint8),
     )
 
 

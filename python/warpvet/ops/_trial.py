@@ -13,7 +13,7 @@ import torch
 from warpvet import _recurrence
 from warpvet.ops import _backends, _samples
 
-_HEAD_SIZES = ((128, 128), (64, 128), (128, 64), (64, 64))
+_HEAD_SIZES = ((128, 128), (64, 128), (128, 64), (64, 64), (96, 192))
 _HALVES = (torch.bfloat16, torch.float16)
 _STARTS = (0, 70, 70)
 
@@ -30,18 +30,20 @@ class Case:
     tokens: int = 263
     # q, k and v are views of one buffer of under 128 KiB, whose tensor maps some drivers get wrong on Blackwell.
     is_strided: bool = False
+    normalize: bool = False
 
     def __str__(self) -> str:
         dtype = str(self.dtype).removeprefix("torch.")
         sizes = f"{self.tokens} x {self.heads} x {self.keys} x {self.values}"
-        return f"{self.prefix}_{self.member}, {dtype}, {sizes}" + (", strided" if self.is_strided else "")
+        notes = ", strided" * self.is_strided + ", normalised" * self.normalize
+        return f"{self.prefix}_{self.member}, {dtype}, {sizes}{notes}"
 
 
-def _cases(is_gpu: bool) -> Iterator[Case]:
+def _cases(is_gpu: bool, has_wide_keys: bool) -> Iterator[Case]:
     """Every kernel on a GPU. Elsewhere time is short, so the members share out the dtypes and sizes."""
     if not is_gpu:
         for index, member in enumerate(_samples.GATES):
-            yield Case(member, _HALVES[index % 2], *_HEAD_SIZES[index % 4], heads=1, is_strided=index == 3)
+            yield Case(member, _HALVES[index % 2], *_HEAD_SIZES[index % 5], heads=1, is_strided=index == 3)
         return
     for member in _samples.GATES:
         yield from (Case(member, dtype, *sizes) for dtype, sizes in itertools.product(_HALVES, _HEAD_SIZES))
@@ -51,6 +53,9 @@ def _cases(is_gpu: bool) -> Iterator[Case]:
         yield from (Case(member, dtype, size, size, 4, tokens=1700) for dtype in _HALVES for size in (64, 128))
         yield Case(member, torch.bfloat16, 64, 64, heads=2, tokens=140, is_strided=True)
         yield Case(member, torch.bfloat16, 128, 128, prefix="fused_recurrent")
+        if has_wide_keys:
+            yield from (Case(member, dtype, 256, 192) for dtype in _HALVES)
+    yield from (Case("linear_attn", torch.bfloat16, size, size, normalize=True) for size in (64, 128, 256))
 
 
 def _run(case: Case, device: str) -> dict[str, Any]:
@@ -63,6 +68,9 @@ def _run(case: Case, device: str) -> dict[str, Any]:
         inputs |= dict(zip("qkv", joined.split([case.keys, case.keys, case.values], -1), strict=True))
     function = _samples.function_of(case.member, case.prefix)
     options: dict[str, Any] = {"cu_seqlens": torch.tensor([*_STARTS, case.tokens], device=device)}
+    if case.normalize:
+        inputs |= {"q": inputs["q"].abs(), "k": inputs["k"].abs()}
+        options["normalize"] = True
     first = _samples.results(function, inputs, **options) if device != "cpu" else None
     started = time.perf_counter()
     found = _samples.results(function, inputs, **options)
@@ -84,7 +92,7 @@ def main(wanted: str, arch: str) -> None:
     if wanted.startswith("cuda") or (wanted == "auto" and not arch and torch.cuda.is_available()):
         ordinal = int(wanted.partition(":")[2] or 0)
         device, card = f"cuda:{ordinal}", _recurrence.describe_card(ordinal)
-        name = next((arch for arch, needed in _backends.CAPABILITIES.items() if needed == card[0]), "portable")
+        name = _backends.name_for(card[0])
     elif wanted == "cpu":
         name = "cpu"
     else:
@@ -92,7 +100,7 @@ def main(wanted: str, arch: str) -> None:
     _say(backend=name, card=card)
     _backends.when_chosen = _recurrence.Chunking.on_trial
     with _samples.backend(name):
-        for case in _cases(device != "cpu"):
+        for case in _cases(device != "cpu", has_wide_keys=name != "sm_100a"):
             _say(case=str(case))
             _say(**_run(case, device))
     _say(finished=True)

@@ -10,10 +10,10 @@
 
 #include "bindings/recurrence/simulator_queue.hpp"
 #include "core/error.hpp"
-#include "recurrence/cpu/cpu.hpp"
+#include "recurrence/backends/cpu/cpu.hpp"
 #include "recurrence/cuda/cuda.hpp"
-#include "recurrence/dispatch.hpp"
 #include "recurrence/images.hpp"
+#include "recurrence/plan/dispatch.hpp"
 
 namespace warpvet::bindings {
 namespace {
@@ -56,6 +56,7 @@ ops::Call call_of(const Tensors& inputs, const Described& cu_seqlens, nb::handle
   read("state_v_first", call.options.state_v_first);
   read("token_by_token", call.options.token_by_token);
   read("for_backward", call.options.for_backward);
+  read("disable_recompute", call.options.disable_recompute);
   return call;
 }
 
@@ -74,7 +75,11 @@ class BoundCall {
   BoundCall(const BoundCall&) = delete;
   BoundCall& operator=(const BoundCall&) = delete;
 
-  std::size_t saved_bytes() const { return dispatch_ ? dispatch_->saved_bytes() : 0; }
+  std::tuple<std::size_t, std::size_t, std::size_t> saved_rates() const {
+    const ByteRates rates = dispatch_ ? dispatch_->saved_rates() : ByteRates{};
+    return {rates.token, rates.sequence, rates.fixed};
+  }
+
   std::string slow_because() const { return dispatch_ ? dispatch_->slow_because() : ""; }
 
   void forward(const Tensors& outputs, Buffer saved, nb::handle place) const {
@@ -135,7 +140,7 @@ void bind(nb::module_& module) {
   nb::class_<BoundCall>(module, "Call")
       .def(nb::init<const Tensors&, const Described&, nb::handle, std::optional<int>, Chunking>(), nb::arg(),
            nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg())
-      .def_prop_ro("saved_bytes", &BoundCall::saved_bytes)
+      .def_prop_ro("saved_rates", &BoundCall::saved_rates)
       .def_prop_ro("slow_because", &BoundCall::slow_because)
       .def("forward", &BoundCall::forward)
       .def("backward", &BoundCall::backward);

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "recurrence/approval.hpp"
+#include "recurrence/plan/approval.hpp"
 #include "recurrence/queue.hpp"
 
 namespace warpvet::recurrence::cuda {

@@ -5,8 +5,8 @@
 
 #include "core/text.hpp"
 #include "gpu/driver.hpp"
+#include "recurrence/cuda/blackwell_maps.hpp"
 #include "recurrence/cuda/cuda.hpp"
-#include "recurrence/cuda/tensor_map.hpp"
 #include "recurrence/images.hpp"
 
 namespace warpvet::recurrence::cuda {

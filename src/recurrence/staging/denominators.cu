@@ -4,8 +4,8 @@
 //
 // A block has one head of one sequence, each warp a stretch of its tokens, and each lane every 32nd channel.
 // Shared memory holds each stretch's sum, from which a warp finds where its own scan starts.
-#include "recurrence/portable/elements.cuh"
-#include "recurrence/portable/layout.hpp"
+#include "recurrence/backends/portable/elements.cuh"
+#include "recurrence/backends/portable/layout.hpp"
 #include "recurrence/staging/jobs.hpp"
 
 namespace warpvet::recurrence::staging {

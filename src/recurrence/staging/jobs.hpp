@@ -2,6 +2,7 @@
 #pragma once
 
 #include "recurrence/activation.hpp"
+#include "recurrence/head_flags.hpp"
 #include "recurrence/problem.hpp"
 #include "recurrence/view.hpp"
 
@@ -71,6 +72,21 @@ struct GateSumJob {
   std::int64_t slabs;
   int heads, channels;
   View d_a_log, d_dt_bias;
+};
+
+inline constexpr int kMarkingWarps = 32;
+inline constexpr int kPieceChannels = 8;
+/// Of shared memory, for each piece of V.
+inline constexpr int kMarkBytesAPiece = 72;
+
+/// Its tensors are in 16 bits, with aligned rows of whole pieces.
+struct MarkJob {
+  Problem problem;
+  Outputs out;  ///< In the backward, their gradients.
+  Operands d_in;
+  bool is_backward;
+  HeadFlags spoiled;
+  int* overflowed;  ///< Written for each sequence and head.
 };
 
 inline constexpr int kKeySumWarps = 16;

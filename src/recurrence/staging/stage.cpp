@@ -104,6 +104,13 @@ void launch(Queue& queue, const GateSumJob& job) {
   queue.launch({"transfers", "sum_gate_shares", {static_cast<unsigned>(job.heads)}, kThreads}, job);
 }
 
+void launch(Queue& queue, const MarkJob& job) {
+  const auto blocks =
+      static_cast<unsigned>(std::min(job.problem.sequences * job.problem.heads, queue.multiprocessors()));
+  const auto pieces = static_cast<std::size_t>(job.problem.value_size / kPieceChannels);
+  queue.launch({"marks", "mark", {blocks}, 32 * kMarkingWarps, pieces * kMarkBytesAPiece}, job);
+}
+
 void launch_denominators(Queue& queue, const KeySumJob& job) { launch_for_each_state(queue, "denominators", job); }
 
 void launch_denominators_backward(Queue& queue, const KeySumJob& job) {

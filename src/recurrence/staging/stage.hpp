@@ -2,8 +2,8 @@
 // for. A tensor is used where it lies if it can be. All the others cost one launch before, and one after.
 #pragma once
 
-#include "recurrence/arena.hpp"
-#include "recurrence/call.hpp"
+#include "recurrence/plan/arena.hpp"
+#include "recurrence/plan/call.hpp"
 #include "recurrence/queue.hpp"
 #include "recurrence/staging/jobs.hpp"
 
@@ -39,6 +39,7 @@ class Stage {
 // Each launches nothing if it has nothing to do.
 void launch(Queue& queue, const TransferJob& job);
 void launch(Queue& queue, const GateSumJob& job);
+void launch(Queue& queue, const MarkJob& job);
 void launch_denominators(Queue& queue, const KeySumJob& job);
 void launch_denominators_backward(Queue& queue, const KeySumJob& job);
 

@@ -3,7 +3,7 @@
 //
 // In `transfer` a thread has one channel of one head for a slab of tokens, and neighbours have neighbouring channels.
 // The last block does the chores. Shared memory holds one number a thread, for a scan or a sum.
-#include "recurrence/portable/elements.cuh"
+#include "recurrence/backends/portable/elements.cuh"
 #include "recurrence/staging/jobs.hpp"
 
 namespace warpvet::recurrence::staging {

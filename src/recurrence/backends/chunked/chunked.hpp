@@ -1,0 +1,19 @@
+// The chunked back ends, which share their host's side and differ in their kernels.
+#pragma once
+
+#include <vector>
+
+#include "recurrence/backends/backend.hpp"
+
+namespace warpvet::recurrence::chunked {
+
+/// Null if there are no kernels for it. `capability` is 10 * major + minor.
+const Backend* backend_for(int capability);
+
+/// Blackwell's kernels have never run on a card, so each card must first pass the self-test.
+bool needs_self_test(int capability);
+
+/// Of all that such a card may run.
+std::vector<std::string> image_names(int capability);
+
+}  // namespace warpvet::recurrence::chunked

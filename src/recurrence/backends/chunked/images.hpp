@@ -1,0 +1,20 @@
+// What the host must know of the image that was compiled for a Config.
+#pragma once
+
+#include <string>
+
+#include "recurrence/math/config.hpp"
+
+namespace warpvet::recurrence::chunked {
+
+/// As src/recurrence/CMakeLists.txt names it.
+std::string image_name(const Config& config, core::DType dtype);
+
+/// In bytes: of a Record, and of each kernel's shared memory.
+struct Sizes {
+  std::size_t record, prepare, forward_scan, channel_scan, reverse_scan, gradients, backward;
+};
+
+const Sizes& sizes_of(const Config& config);
+
+}  // namespace warpvet::recurrence::chunked

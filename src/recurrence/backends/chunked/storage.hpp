@@ -1,0 +1,133 @@
+// Each kernel's shared memory. Compiled for the host, which needs the sizes, and for the GPU.
+#pragma once
+
+#include <type_traits>
+
+#include "recurrence/math/layouts.hpp"
+
+// Device code cannot index a std::array.
+// NOLINTBEGIN(modernize-avoid-c-arrays)
+
+namespace warpvet::recurrence::chunked {
+
+/// On Hopper and on Blackwell.
+inline constexpr int kMostSharedBytes = 227 * 1024;
+inline constexpr int kMostStages = 4;
+
+using MbarrierWord = std::uint64_t;
+
+/// The stages of a ring that fit beside `others`, and a last KiB for barriers.
+constexpr int stages_that_fit(std::size_t stage, std::size_t others) {
+  const auto count = static_cast<int>((kMostSharedBytes - 1024 - others) / stage);
+  return count < kMostStages ? count : kMostStages;
+}
+
+/// U^T as a scan kept it, or without erasing v as it came.
+template <Config kConfig, int kSlabs>
+using UpdateTile = std::conditional_t<kConfig.erases(), BlockedTile<kSlabs>, SwizzledTile<kSlabs>>;
+
+template <Config kConfig>
+struct PrepareStorage {
+  KeySideOf<kConfig, kConfig.key_slabs> inputs;
+  /// The erasing tile, where there is no b for it to replace.
+  SwizzledTile<kConfig.has_channel_gate() && kConfig.erase == Erase::scalar ? kConfig.key_slabs : 0> erasing;
+  FactorsOf<kConfig> factors;
+  Erasures erasures[kConfig.erases() ? 1 : 0];
+  BlockExchange exchanges[kConfig.has_channel_gate() ? 2 : 0];
+  MbarrierWord filled;
+  // For tcgen05.
+  MbarrierWord multiplied;
+  std::uint32_t tensor_memory;
+};
+
+template <Config kConfig, Direction kDirection>
+struct ScanStorage {
+  static constexpr bool kIsForward = kDirection == Direction::forward;
+  static constexpr bool kPrepares = kIsForward && kConfig.fuses();
+
+  struct Stage {
+    /// A gate on each channel has decayed tiles in the record instead.
+    SwizzledTile<kConfig.has_channel_gate() ? 0 : kConfig.key_slabs> q, k;
+    /// v or dO. Once a warp has read its band, O or dY leaves through it.
+    SwizzledTile<kMostSlabs> values;
+    SwizzledTile<kIsForward && kConfig.erase == Erase::channel ? kMostSlabs : 0> w;
+    RecordOf<kConfig> record;
+  };
+  static constexpr int kInverts = kPrepares && kConfig.erases() ? 1 : 0;
+  /// A wide state leaves no registers for U while it is read.
+  using Parking = SwizzledTile<kIsForward && kConfig.erases() && (kConfig.key_slabs > kMostSlabs) ? kMostSlabs : 0>;
+  static constexpr int kStages = stages_that_fit(sizeof(Stage), sizeof(Parking) + kInverts * sizeof(Erasures));
+
+  Stage stages[kStages];
+  Parking parking;
+  Erasures erasures[kInverts];
+  MbarrierWord filled[kStages], prepared[kStages], emptied[kStages];
+  // For tcgen05.
+  MbarrierWord operands_ready, sums_ready, state_ready;
+  std::uint32_t tensor_memory;
+};
+
+template <Config kConfig>
+struct ChannelScanStorage {
+  RecordOf<kConfig> records[2];
+  SwizzledTile<2 * kConfig.key_slabs> g;
+  SwizzledTile<kMostSlabs> values;  ///< Once a warp has read its band, O leaves through it.
+  SwizzledTile<kConfig.erase == Erase::channel ? kMostSlabs : 0> w;
+  Erasures erasures[kConfig.erases() ? 1 : 0];
+  BlockExchange exchanges[2];
+  MbarrierWord keys_filled, gates_read, values_filled, prepared[2];
+};
+
+template <Config kConfig>
+struct GradientStorage {
+  /// One slab of V.
+  struct Stage {
+    SwizzledTile<1> d_o;
+    SwizzledTile<kConfig.erases() ? 1 : 0> d_y;
+    UpdateTile<kConfig, 1> update;
+    BlockedTile<kConfig.part_slabs()> state, d_state;
+  };
+  using Keys = KeySideOf<kConfig, kConfig.part_slabs()>;
+  using PairGradients = BlockedTile<kConfig.erases() ? 2 : 1>;
+  static constexpr int kStages = stages_that_fit(
+      sizeof(Stage), sizeof(Keys) + sizeof(PairGradients) + 2 * sizeof(FactorsOf<kConfig>) + sizeof(TokenSums));
+
+  Stage stages[kStages];
+  Keys keys;                     ///< Their gradients leave through them.
+  PairGradients pair_gradients;  ///< M, and then N.
+  FactorsOf<kConfig> factors[2];
+  TokenSums sums;
+  MbarrierWord filled[kStages], emptied[kStages];
+  MbarrierWord factors_filled, keys_filled;
+  MbarrierWord values_done;  ///< A round's sums over V are in registers.
+  MbarrierWord keys_done;    ///< `keys` holds its gradients.
+  // For tcgen05.
+  MbarrierWord sums_ready;
+  std::uint32_t tensor_memory;
+};
+
+/// Of the backward that is one kernel. Only q, k and the Factors have room to be held twice.
+template <Config kConfig>
+struct BackwardStorage {
+  KeySideOf<kConfig, kConfig.key_slabs> keys[2];  ///< dq and dk leave through them.
+  SwizzledTile<kMostSlabs> d_o, v;                ///< dv leaves through v.
+  SwizzledTile<kConfig.erases() ? kMostSlabs : 0> d_y;
+  UpdateTile<kConfig, kMostSlabs> update;
+  BlockedTile<kConfig.key_slabs> state[kMostSlabs], d_state[kMostSlabs];
+  BlockedTile<1> pairs, m;
+  BlockedTile<kConfig.erases() ? 1 : 0> inverse;  ///< beta N takes its place.
+  FactorsOf<kConfig> factors[2];
+  PairedSums sums;
+  // Filled in this order.
+  MbarrierWord keys_filled[2];  ///< q, k and the Factors
+  MbarrierWord outputs_filled;  ///< dO and A
+  MbarrierWord kept_filled;     ///< U and S
+  MbarrierWord inverse_filled;  ///< T, and v or room for dv
+  /// M, N, dv and the sums are complete. Only q, k, M and N are still needed.
+  MbarrierWord halfway;
+  MbarrierWord done;
+};
+
+}  // namespace warpvet::recurrence::chunked
+
+// NOLINTEND(modernize-avoid-c-arrays)

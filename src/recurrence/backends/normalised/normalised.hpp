@@ -1,0 +1,11 @@
+// Normalised linear attention on tensor cores, for the cards that have chunked kernels. It holds nothing for its
+// backward.
+#pragma once
+
+#include "recurrence/backends/backend.hpp"
+
+namespace warpvet::recurrence::normalised {
+
+const Backend& backend();
+
+}  // namespace warpvet::recurrence::normalised

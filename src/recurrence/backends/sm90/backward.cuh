@@ -1,0 +1,221 @@
+// backward, where the gates are one number for a token: the reverse scan and every gradient, so that dS' and dY never
+// leave the multiprocessor. A block for each segment and head.
+//
+//   dY and dS as in scan.cuh      dv = beta dY      M = lower(dO U^T) * D      N = -strictlower(dY U^T) * D
+//   dq = E (dO S^T) + M k          de = -E (dY S^T) + N k          c = R (U dS'^T) + M^T q + (beta N)^T k
+//   dk = c + beta de               dbeta = v . dY + k . de         dg as in math/key_gradients.cuh
+//
+// The pairs' parts of the dot products are sums over the rows and columns of M * (q k^T) and N * (k k^T), in fp32. So
+// each pair leaves dg just as it entered.
+//
+// Warps:  a warpgroup for each slab. It scans that slab of V, with values as rows; makes M or N; and then finishes that
+//         slab of K, with tokens as rows. Then one that helps, as in backward_tiles.cuh.
+//
+//           workers   dY, dS, dv | M, N, the states' parts of dq and dk | halfway | the pairs' parts | done
+//           helpers   q, k of the next step in, and its others to L2    | dO, A, U, S in; dv out    | T, v in; dq, dk
+//           out
+#pragma once
+
+#include "recurrence/backends/sm90/backward_tiles.cuh"
+#include "recurrence/backends/sm90/scan.cuh"
+#include "recurrence/math/key_gradients.cuh"
+#include "recurrence/math/pairs.cuh"
+
+namespace warpvet::recurrence::sm90 {
+
+class BackwardStep {
+ public:
+  WARPVET_DEVICE BackwardStep(const Job& job, const BackwardTiles& tiles, int warp, Writer& writer)
+      : job_(job), tiles_(tiles), warp_(warp), writer_(writer) {}
+
+  WARPVET_DEVICE void keep_d_state(int key_slab, const Strip<Packed>& d_state) const {
+    store(view(tiles_.all().d_state[slab()]).slab(key_slab), band(), d_state);
+  }
+
+  WARPVET_DEVICE void take_d_y(const Strip<Fragment>& d_y) const {
+    const auto v = view(tiles_.all().v);
+    if constexpr (!kErases) tiles_.wait(tiles_.all().inverse_filled);
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+      Packed d_v = pack(d_y[block]);
+      if constexpr (kErases) {
+        store_transposed(view(tiles_.all().d_y), block, warp_, d_v);
+        // Rounded as in k . de, which cancels much of it.
+        store_column_sums(tiles_.sums().beta_by_value[warp_] + kBand * block,
+                          unpack(d_v) * unpack(load_transposed(v, block, warp_)));
+        d_v = pack(d_y[block] * columns(tiles_.factors().beta, block));
+        __syncwarp();
+      }
+      store_transposed(v, block, warp_, writer_.checked(d_v));
+    }
+  }
+
+  /// M, or beta N.
+  WARPVET_DEVICE void weigh(bool is_erasing) const {
+    const Factors& factors = tiles_.factors();
+    const auto left = is_erasing ? view(tiles_.all().d_y) : view(tiles_.all().d_o);
+    const Swizzled rows = is_erasing ? tiles_.k() : tiles_.q();
+    Strip<Fragment> pairs{}, dots{};
+    over_slabs(
+        job_.value_slabs, [&](int at) { product(pairs, true, left.slab(at).columns(), tiles_.update_terms(at)); },
+        pairs);
+    const Fragment norm = by_token(is_erasing ? factors.key_norm : factors.query_norm);
+    const Fragment sign = Fragment::filled(is_erasing ? -1.0F : job_.problem.scale);
+    pairs = weigh_pairs(pairs, band(), norm * sign, factors, is_erasing ? Diagonal::dropped : Diagonal::kept);
+    const Fragment beta = kErases && is_erasing ? by_token(factors.beta) : Fragment::filled(1);
+    store(is_erasing ? tiles_.n() : tiles_.m(), band(), strip_of([&](int block) { return pack(pairs[block] * beta); }));
+    if (!needs_sums()) return;
+    over_slabs(
+        kKeySlabs, [&](int at) { product(dots, true, rows.slab(at).columns(), tiles_.k().slab(at).columns()); }, dots);
+    PairedSums& sums = tiles_.sums();
+    float2 row{}, diagonal{};
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+      Fragment terms = pairs[block] * dots[block];
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
+        const bool may_be_own = at < 2 || at >= 6;
+        if (may_be_own && block == band() && Fragment::row(at) == Fragment::column(at)) {
+          (at < 2 ? diagonal.x : diagonal.y) = terms[at];
+          terms[at] = 0;
+        }
+        ((at & 2) == 0 ? row.x : row.y) += terms[at];
+      }
+      store_column_sums(sums.columns[is_erasing][band()] + kBand * block, terms * beta);
+    }
+    store_row_sums(sums.rows[is_erasing] + kBand * band(), row);
+    if (!is_erasing && job_.problem.normalises) store_row_sums(sums.diagonal + kBand * band(), diagonal);
+  }
+
+  /// The states' parts of dq and dk.
+  WARPVET_DEVICE void start_keys(Strip<Fragment>& d_q, Strip<Fragment>& d_k) const {
+    const Factors& factors = tiles_.factors();
+    if constexpr (kDecays) {
+      Fragment product{};
+#pragma unroll 1
+      for (int at = 0; at < job_.value_slabs; ++at)
+        add_state_overlap(product, view(tiles_.all().state[at]), view(tiles_.all().d_state[at]), warp_);
+      const float2 overlap = diagonal_shares(product);
+      const float sum = sum_of_lanes<32>(overlap.x + overlap.y);
+      if (lane() == 0) tiles_.sums().overlap[warp_] = sum;
+    }
+    Strip<Fragment> d_e{};
+    const auto add = [&](int at) {
+      const auto state = view(tiles_.all().state[at]).slab(slab()).rows();
+      product(d_q, true, view(tiles_.all().d_o).slab(at).columns(), state);
+      if constexpr (kErases) product(d_e, true, view(tiles_.all().d_y).slab(at).columns(), state);
+      product(d_k, true, tiles_.update_terms(at), view(tiles_.all().d_state[at]).slab(slab()).rows());
+    };
+    if constexpr (kErases) over_slabs(job_.value_slabs, add, d_q, d_e, d_k);
+    if constexpr (!kErases) over_slabs(job_.value_slabs, add, d_q, d_k);
+    const Fragment reading = by_token(factors.reading), erasing = -by_token(factors.erasing);
+    const Fragment writing = by_token(factors.writing);
+    if (needs_sums()) {
+      float2 query{}, erased{}, written{};
+      WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+        add_row_dots(query, own(tiles_.q(), block), d_q[block]);
+        const Fragment k = own(tiles_.k(), block);
+        add_row_dots(written, k, d_k[block]);
+        if constexpr (kErases) add_row_dots(erased, k, d_e[block]);
+      }
+      const auto publish = [&](float* sums, float2 shares, const Fragment& factor) {
+        store_row_sums(sums + kBand * band(), {shares.x * factor[0], shares.y * factor[2]});
+      };
+      publish(tiles_.sums().query[slab()], query, reading);
+      publish(tiles_.sums().written[slab()], written, writing);
+      if constexpr (kErases) publish(tiles_.sums().erased[slab()], erased, erasing);
+    }
+    const Fragment erased = erasing * by_token(factors.beta);
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+      d_q[block] *= reading;
+      d_k[block] *= writing;
+      if constexpr (kErases) d_k[block] += d_e[block] * erased;
+    }
+  }
+
+  WARPVET_DEVICE void finish_keys(Strip<Fragment>& d_q, Strip<Fragment>& d_k) const {
+    const auto keys = tiles_.k().slab(slab()).rows();
+    begin(d_q, d_k);
+    product(d_q, true, tiles_.m().columns(), keys);
+    product(d_k, true, tiles_.m().rows(), tiles_.q().slab(slab()).rows());
+    if constexpr (kErases) {
+      product(d_k, true, tiles_.n().columns(), keys);
+      product(d_k, true, tiles_.n().rows(), keys);
+    }
+    commit();
+    await(d_q, d_k);
+    if (job_.problem.normalises) remove_radial_parts(d_q, d_k);
+    sync_warpgroup(slab());
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+      store(tiles_.q().slab(slab()), band(), block, writer_.checked(pack(d_q[block])));
+      store(tiles_.k().slab(slab()), band(), block, writer_.checked(pack(d_k[block])));
+    }
+  }
+
+ private:
+  /// l2norm's backward. Each half of a quad of lanes adds up one of its two tokens.
+  WARPVET_DEVICE void remove_radial_parts(Strip<Fragment>& d_q, Strip<Fragment>& d_k) const {
+    const int token = kBand * band() + Fragment::row(lane() & 2);
+    const TokenTerms terms(tiles_, token);
+    const float diagonal = tiles_.sums().diagonal[token];
+    const auto remove = [&](Strip<Fragment>& gradient, Swizzled tile, float dot, float norm) {
+      const float mine = dot * norm * norm;
+      const float other = from_lane_xor(mine, 2);
+      const Fragment along = Fragment::of([&](int at) { return ((at ^ lane()) & 2) == 0 ? mine : other; });
+      WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) gradient[block] -= own(tile, block) * along;
+    };
+    remove(d_q, tiles_.q(), terms.query + diagonal, tiles_.factors().query_norm[token]);
+    remove(d_k, tiles_.k(), terms.written + terms.beta * terms.erased + diagonal, tiles_.factors().key_norm[token]);
+  }
+
+  WARPVET_DEVICE int slab() const { return warp_ / kBlocks; }
+  WARPVET_DEVICE int band() const { return warp_ % kBlocks; }
+  WARPVET_DEVICE bool needs_sums() const { return kDecays || kErases || job_.problem.normalises; }
+  WARPVET_DEVICE Fragment by_token(const float* values) const { return Fragment::by_row(values + kBand * band()); }
+  WARPVET_DEVICE Fragment own(Swizzled tile, int block) const { return unpack(load(tile.slab(slab()), band(), block)); }
+
+  const Job& job_;
+  const BackwardTiles& tiles_;
+  u32 warp_;
+  Writer& writer_;
+};
+
+WARPVET_DEVICE void differentiate(const Job& job, const WorkItem<Direction::reverse>& item, int warp) {
+  auto& all = BackwardTiles::all();
+  const bool has_keys = kKeySlabs == kMostSlabs || warp < kBlocks;
+  ValueBand band(job, item, warp);
+  State state;
+  state.read(band);
+  for (BackwardTiles tiles{0}; tiles.step < item.chunks(); ++tiles.step) {
+    const BackwardStep step(job, tiles, warp, band.writer);
+    tiles.wait_for_keys();
+    reverse_step<Pass::results>(
+        band, tiles, state, [&](int slab, const Strip<Packed>& kept) { step.keep_d_state(slab, kept); },
+        [&](const Strip<Fragment>& d_y) { step.take_d_y(d_y); });
+    fence_for_async();
+    sync(Barrier::workers, kWarpgroup * job.slabs);
+    tiles.wait(all.kept_filled);
+#pragma unroll 1
+    for (int matrix = warp / kBlocks; matrix < (kErases ? 2 : 1); matrix += job.slabs)
+      step.weigh(kErases && matrix == 1);
+    Strip<Fragment> d_q{}, d_k{};
+    if (has_keys) step.start_keys(d_q, d_k);
+    fence_for_async();
+    Mbarrier(all.halfway).arrive_as_warp();
+    tiles.wait(all.halfway);
+    if (has_keys) step.finish_keys(d_q, d_k);
+    fence_for_async();
+    Mbarrier(all.done).arrive_as_warp();
+  }
+  state.write(band);
+  band.report();
+}
+
+WARPVET_DEVICE void scan_and_differentiate(const Job& job) {
+  const WorkItem<Direction::reverse> item(job, Pass::results);
+  if (!item.exists()) return;
+  const int warps = kBlocks * job.slabs;
+  if (threadIdx.x == 0) BackwardTiles::init(warps, kBlocks);
+  take_roles(
+      warps, [&](int warp) { differentiate(job, item, warp); },
+      [&](Team team) { BackwardHelper(job, item, team).run(); });
+}
+
+}  // namespace warpvet::recurrence::sm90

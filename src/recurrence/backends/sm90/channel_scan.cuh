@@ -1,0 +1,138 @@
+// channel_scan: `prepare` and the forward scan as one kernel, for a gate on each channel. A block for each sequence and
+// head, with all of V. The equations are those of math/record.cuh and scan.cuh.
+//
+// A record is made in place: q, k and b are loaded where their decayed tiles will be. Only so is there room for two.
+//
+// Warps:  a warpgroup for each slab of V, and one that makes the records. That one has the most to do, so the others
+//         also load:
+//
+//           helpers   decays and pairs: 1               | A, T: 1   | decays and pairs: 2
+//           workers   scan: 0 | v: 1 and q, k, b: 2 in  | g: 2 in   | scan: 1 | v: 2 and q, k, b: 3 in
+//
+// Global: writes O if there are rows for it, and for a backward the records, and S^T and U^T of each chunk.
+#pragma once
+
+#include "recurrence/backends/sm90/scan.cuh"
+
+namespace warpvet::recurrence::sm90 {
+
+static_assert(sizeof(ChannelScanStorage<kConfig>) <= kMostSharedBytes);
+
+/// The ChannelScanStorage at one step, as a scan's Stage has it.
+struct ChannelTiles {
+  int step;
+
+  WARPVET_DEVICE static auto& all() { return shared_storage<ChannelScanStorage<kConfig>>(); }
+
+  WARPVET_DEVICE Record& record() const { return all().records[step & 1]; }
+  WARPVET_DEVICE Mbarrier prepared() const { return Mbarrier(all().prepared[step & 1]); }
+
+  WARPVET_DEVICE const Factors& factors() const { return record().factors; }
+  WARPVET_DEVICE Blocked pairs() const { return view(record().pairs); }
+  WARPVET_DEVICE Blocked inverse() const { return view(record().inverse); }
+  WARPVET_DEVICE Swizzled reading() const { return {shared_address(&record().reading)}; }
+  WARPVET_DEVICE Swizzled erasing() const { return {shared_address(&record().erasing)}; }
+  WARPVET_DEVICE Swizzled writing() const { return {shared_address(&record().writing)}; }
+  WARPVET_DEVICE static Swizzled values() { return view(all().values); }
+  WARPVET_DEVICE static Swizzled w() { return view(all().w); }
+
+  /// `before_gates` is called once only they are left.
+  template <class Mover, class Wait>
+  WARPVET_DEVICE void load_keys(const Job& job, const Mover& loader, Wait before_gates) const {
+    const Operands& in = job.problem.in;
+    const int head = loader.chunk.head;
+    loader.slabs(record().reading, key_slabs(job, job.q, in.q, job.problem.key_head(head)));
+    loader.slabs(record().writing, key_slabs(job, job.k, in.k, job.problem.key_head(head)));
+    if constexpr (kErase == Erase::channel) loader.slabs(record().erasing, key_slabs(job, job.b, in.b, head));
+    before_gates();
+    loader.slabs(all().g, key_slabs(job, job.g, in.g, head, 0, kKeySlabs, sizeof(float)));
+    loader.finish();
+  }
+
+  template <class Mover>
+  WARPVET_DEVICE static void load_values(const Job& job, const Mover& loader) {
+    loader.slabs(all().values, value_slabs(job, job.v, job.problem.in.v, loader.chunk.head, 0, job.slabs));
+    loader.slabs(all().w, value_slabs(job, job.w, job.problem.in.w, loader.chunk.head, 0, job.slabs));
+    loader.finish();
+  }
+};
+
+WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::forward>& item) {
+  auto& all = ChannelTiles::all();
+  const int band = warp_index() % kBlocks;
+#pragma unroll 1
+  for (ChannelTiles tiles{0}; tiles.step < item.chunks(); ++tiles.step) {
+    Record& record = tiles.record();
+    const TokenScalars scalars = band == kBlocks - 1 ? read_scalars(job, item.chunk(tiles.step)) : TokenScalars{};
+    Mbarrier(all.keys_filled).wait(tiles.step);
+    measure_norms(record.factors, tiles.reading(), tiles.writing(), job.problem.normalises);
+    const DecayedTiles decayed{tiles.reading(), tiles.writing(), tiles.erasing(), view(all.g), record.factors.decay};
+    const PairSums sums = ChannelPairs(decayed, all.exchanges, band).sum();
+    fence_for_async();
+    Mbarrier(all.gates_read).arrive_as_warp();
+    if (band == kBlocks - 1) publish_scalars(record.factors, scrubbed(job, scalars));
+    if (const int token = thread_in_warpgroup(); token < kChunk)
+      derive_factors(record.factors, record.factors, token, kChunk, job.problem.scale);
+    record_pairs(record, record.factors, band, sums.reading, job.problem.scale);
+    if constexpr (kErase == Erase::scalar) sync(Barrier::helpers, kWarpgroup);
+    if constexpr (kErases) record_inverse(record, record.factors, band, sums.erasing, *all.erasures);
+    fence_for_async();
+    tiles.prepared().arrive_as_warp();
+  }
+}
+
+WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forward>& item, int index) {
+  auto& all = ChannelTiles::all();
+  const Team team{static_cast<int>(threadIdx.x), kWarpgroup * job.slabs};
+  const bool stores_records = team.thread == 0 && job.records != nullptr;
+  ValueBand band(job, item, index);
+  State state;
+  state.read(band);
+#pragma unroll 1
+  for (ChannelTiles tiles{-1}; tiles.step < item.chunks(); ++tiles.step) {
+    const Chunk chunk = item.chunk(tiles.step);
+    if (tiles.step >= 0) tiles.load_values(job, Loader(chunk, all.values_filled, team));
+    Mbarrier(all.keys_filled).wait(tiles.step);
+    if (const ChannelTiles next{tiles.step + 1}; next.step < item.chunks()) {
+      const Chunk coming = item.chunk(next.step), later = item.chunk(next.step + 1);
+      next.load_keys(job, Loader(coming, all.keys_filled, team), [&] {
+        // By the second warp, so that the first need not issue these too.
+        const Team second{team.thread - 32, 32};
+        next.load_values(job, Prefetcher{coming, second});
+        if (later.rows > 0) next.load_keys(job, Prefetcher{later, second}, [] {});
+        Mbarrier(all.gates_read).wait(tiles.step);
+      });
+    }
+    if (tiles.step < 0) continue;
+    Mbarrier(all.values_filled).wait(tiles.step);
+    tiles.prepared().wait(tiles.step / 2);
+    if (stores_records) store_bytes(&record_of(job, chunk), shared_address(&tiles.record()), Record::kBytes);
+    __syncwarp();
+    forward_step<Pass::results, kErases>(job, band, chunk, tiles, state, [&](const Strip<Fragment>& o) {
+      if (job.out.o.data != nullptr) band.write(o, tiles, chunk);
+    });
+    if (stores_records) wait_for_bulk_stores();
+    fence_for_async();
+    sync(Barrier::workers, team.threads);
+  }
+  state.write(band);
+  band.report();
+}
+
+WARPVET_DEVICE void prepare_and_scan(const Job& job) {
+  const auto find_item = [&] { return WorkItem<Direction::forward>(job, Pass::results); };
+  if (!find_item().exists()) return;
+  const int bands = kBlocks * job.slabs;
+  if (auto& all = ChannelTiles::all(); threadIdx.x == 0) {
+    Mbarrier(all.keys_filled).init_for_warps(bands);
+    Mbarrier(all.values_filled).init_for_warps(bands);
+    Mbarrier(all.gates_read).init_for_warps(kBlocks);
+    Mbarrier(all.prepared[0]).init_for_warps(kBlocks);
+    Mbarrier(all.prepared[1]).init_for_warps(kBlocks);
+  }
+  take_roles<152>(
+      bands, [&](int band) { load_and_scan(job, find_item(), band); },
+      [&](Team) { prepare_channels(job, find_item()); });
+}
+
+}  // namespace warpvet::recurrence::sm90

@@ -1,0 +1,53 @@
+// What an image of the chunked kernels is compiled for. Compiled for the host and for the GPU.
+#pragma once
+
+#include "recurrence/problem.hpp"
+
+namespace warpvet::recurrence::chunked {
+
+inline constexpr int kChunk = 64;
+/// Tiles are made of slabs: 64 rows of 128 bytes, which is 64 channels of 16 bits.
+inline constexpr int kSlab = 64;
+inline constexpr int kSlabBytes = 8192;
+/// A warp works on this many rows of a product.
+inline constexpr int kBand = 16;
+inline constexpr int kBlocks = kChunk / kBand;
+/// A block works on at most this many slabs side by side, with four warps for each.
+inline constexpr int kMostSlabs = 2;
+inline constexpr int kMostBands = kMostSlabs * kBlocks;
+
+/// Copies move pieces of 16 bytes, so K and V are multiples of this.
+inline constexpr int kSizeStep = 8;
+
+WARPVET_PORTABLE constexpr int slabs_of(int channels) { return (channels + kSlab - 1) / kSlab; }
+
+enum class Direction : std::uint8_t { forward, reverse };
+enum class Architecture : std::uint8_t { sm90, sm100 };
+
+struct Config {
+  Architecture architecture;
+  Gate gate;
+  Erase erase;
+  /// 1, 2 or 4. K is padded to as many slabs with zeros, which change no result.
+  int key_slabs;
+
+  WARPVET_PORTABLE constexpr int keys() const { return key_slabs * kSlab; }
+  WARPVET_PORTABLE constexpr bool erases() const { return erase != Erase::none; }
+  WARPVET_PORTABLE constexpr bool has_channel_gate() const { return gate == Gate::channel; }
+
+  /// `gradients` takes K in parts of this many slabs.
+  WARPVET_PORTABLE constexpr int part_slabs() const { return key_slabs < kMostSlabs ? key_slabs : kMostSlabs; }
+  WARPVET_PORTABLE constexpr int key_parts() const { return key_slabs / part_slabs(); }
+
+  /// The forward scan makes its own records, and where V is narrow too the whole backward is one kernel.
+  WARPVET_PORTABLE constexpr bool fuses() const {
+    return architecture == Architecture::sm90 && !has_channel_gate() && key_slabs <= kMostSlabs;
+  }
+
+  /// There is a `channel_scan`, which the host may take instead of `prepare` and a forward scan.
+  WARPVET_PORTABLE constexpr bool scans_channels() const {
+    return architecture == Architecture::sm90 && has_channel_gate() && key_slabs <= kMostSlabs;
+  }
+};
+
+}  // namespace warpvet::recurrence::chunked

@@ -1,0 +1,186 @@
+// Pieces of matrices across a warp's registers, laid out as every tensor core since sm_80 takes them.
+#pragma once
+
+#include "recurrence/math/member.cuh"
+
+namespace warpvet::recurrence::chunked {
+
+/// 16 x 16 in fp32. Bit 0 of an element's index counts one column, bit 1 eight rows, and bit 2 eight columns.
+struct Fragment {
+  float at[8];
+
+  WARPVET_DEVICE float& operator[](int element) { return at[element]; }
+  WARPVET_DEVICE float operator[](int element) const { return at[element]; }
+
+  WARPVET_DEVICE static int row(int element) { return lane() / 4 + (element & 2) * 4; }
+  WARPVET_DEVICE static int column(int element) { return lane() % 4 * 2 + (element & 1) + (element & 4) * 2; }
+
+  template <class Value>
+  WARPVET_DEVICE static Fragment of(Value value) {
+    Fragment fragment;
+    WARPVET_UNROLLED (int element = 0; element < 8; ++element) fragment[element] = value(element);
+    return fragment;
+  }
+
+  WARPVET_DEVICE static Fragment filled(float value) {
+    return of([&](int) { return value; });
+  }
+
+  /// Each column holds one of sixteen values.
+  WARPVET_DEVICE static Fragment by_column(const float* values) {
+    const float2 left = *reinterpret_cast<const float2*>(values + column(0));
+    const float2 right = *reinterpret_cast<const float2*>(values + column(4));
+    return {{left.x, left.y, left.x, left.y, right.x, right.y, right.x, right.y}};
+  }
+
+  WARPVET_DEVICE static Fragment by_row(const float* values) {
+    return of([&](int element) { return values[row(element)]; });
+  }
+};
+
+WARPVET_DEVICE Fragment operator+(const Fragment& a, const Fragment& b) {
+  return Fragment::of([&](int at) { return a[at] + b[at]; });
+}
+WARPVET_DEVICE Fragment operator-(const Fragment& a, const Fragment& b) {
+  return Fragment::of([&](int at) { return a[at] - b[at]; });
+}
+WARPVET_DEVICE Fragment operator-(const Fragment& a) {
+  return Fragment::of([&](int at) { return -a[at]; });
+}
+WARPVET_DEVICE Fragment operator*(const Fragment& a, const Fragment& b) {
+  return Fragment::of([&](int at) { return a[at] * b[at]; });
+}
+WARPVET_DEVICE void operator+=(Fragment& a, const Fragment& b) { a = a + b; }
+WARPVET_DEVICE void operator-=(Fragment& a, const Fragment& b) { a = a - b; }
+WARPVET_DEVICE void operator*=(Fragment& a, const Fragment& b) { a = a * b; }
+
+/// Element by element, or the compiler may index a Strip at run time, and so move it to local memory.
+WARPVET_DEVICE Fragment choose(bool takes_first, const Fragment& first, const Fragment& second) {
+  return Fragment::of([&](int at) {
+    float chosen;
+    asm("{ .reg .pred p; setp.ne.b32 p, %3, 0; selp.f32 %0, %1, %2, p; }"
+        : "=f"(chosen)
+        : "f"(first[at]), "f"(second[at]), "r"(int{takes_first}));
+    return chosen;
+  });
+}
+
+/// A Fragment in 16 bits, two elements to a word.
+struct alignas(16) Packed {
+  u32 word[4];
+};
+
+WARPVET_DEVICE Packed pack(const Fragment& fragment) {
+  Packed packed;
+  WARPVET_UNROLLED (int at = 0; at < 4; ++at) packed.word[at] = pack(fragment[2 * at], fragment[2 * at + 1]);
+  return packed;
+}
+
+WARPVET_DEVICE Fragment unpack(const Packed& packed) {
+  return Fragment::of(
+      [&](int at) { return at % 2 == 0 ? unpack(packed.word[at / 2]).x : unpack(packed.word[at / 2]).y; });
+}
+
+/// What `pack` leaves out.
+WARPVET_DEVICE Packed rounded_off(const Fragment& fragment) { return pack(fragment - unpack(pack(fragment))); }
+
+/// 16 x 64: one warp's band of a product.
+template <class Block>
+struct Strip {
+  Block block[kBlocks];
+
+  WARPVET_DEVICE Block& operator[](int index) { return block[index]; }
+  WARPVET_DEVICE const Block& operator[](int index) const { return block[index]; }
+};
+
+template <class Make>
+WARPVET_DEVICE auto strip_of(Make make) {
+  Strip<decltype(make(0))> strip;
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) strip[block] = make(block);
+  return strip;
+}
+
+WARPVET_DEVICE Strip<Packed> pack(const Strip<Fragment>& strip) {
+  return strip_of([&](int block) { return pack(strip[block]); });
+}
+
+/// The block that lies on the diagonal, of a band of token pairs.
+WARPVET_DEVICE Fragment own_block(const Strip<Fragment>& strip, int band) {
+  Fragment own = strip[0];
+  WARPVET_UNROLLED (int block = 1; block < kBlocks; ++block) own = choose(block == band, strip[block], own);
+  return own;
+}
+
+/// The sixteen values of a chunk that belong to a block, as columns.
+WARPVET_DEVICE Fragment columns(const float* values, int block) { return Fragment::by_column(values + kBand * block); }
+
+WARPVET_DEVICE void scale_columns(Strip<Fragment>& strip, const float* factors) {
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) strip[block] *= columns(factors, block);
+}
+
+/// sum + left right^T, by this warp alone.
+WARPVET_DEVICE Fragment multiply(const Packed& left, const Packed& right, Fragment sum = {}) {
+  WARPVET_UNROLLED (int half = 0; half < 2; ++half) {
+    float* to = sum.at + 4 * half;
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." WARPVET_TYPE "." WARPVET_TYPE
+                 ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+f"(to[0]), "+f"(to[1]), "+f"(to[2]), "+f"(to[3])
+                 : "r"(left.word[0]), "r"(left.word[1]), "r"(left.word[2]), "r"(left.word[3]), "r"(right.word[half]),
+                   "r"(right.word[2 + half]));
+  }
+  return sum;
+}
+
+WARPVET_DEVICE float from_lane_xor(float value, int mask) { return __shfl_xor_sync(kAllLanes, value, mask); }
+
+/// Over aligned groups of `kLanes` lanes.
+template <int kLanes>
+WARPVET_DEVICE float sum_of_lanes(float value) {
+  WARPVET_UNROLLED (int mask = 1; mask < kLanes; mask *= 2) value += from_lane_xor(value, mask);
+  return value;
+}
+
+/// The sum over the earlier lanes of a group, and over all. A later lane's value never touches the first.
+template <int kLanes>
+WARPVET_DEVICE float2 sum_before_and_total(float value) {
+  float before = 0;
+  WARPVET_UNROLLED (int mask = 1; mask < kLanes; mask *= 2) {
+    const float other = from_lane_xor(value, mask);
+    if ((lane() & mask) != 0) before += other;
+    value += other;
+  }
+  return {before, value};
+}
+
+/// Stores the sum of each of the sixteen rows, from each lane's shares of its two.
+WARPVET_DEVICE void store_row_sums(float* sums, float2 shares) {
+  const bool takes_lower = lane() % 2 != 0;
+  float sum = (takes_lower ? shares.y : shares.x) + from_lane_xor(takes_lower ? shares.x : shares.y, 1);
+  sum += from_lane_xor(sum, 2);
+  if (lane() % 4 < 2) sums[Fragment::row(2 * takes_lower)] = sum;
+}
+
+/// Adds to this lane's shares those of a * b.
+WARPVET_DEVICE void add_row_dots(float2& shares, const Fragment& a, const Fragment& b) {
+  WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
+    float& share = (at & 2) == 0 ? shares.x : shares.y;
+    share = fmaf(a[at], b[at], share);
+  }
+}
+
+/// Stores the sum of each of the sixteen columns.
+WARPVET_DEVICE void store_column_sums(float* sums, const Fragment& fragment) {
+  const bool takes_right = (lane() & 16) != 0;
+  const bool takes_odd = (lane() & 8) != 0;
+  // Each exchange halves the columns that a lane still answers for.
+  const auto exchange = [](float first, float second, bool takes_second, int mask) {
+    return (takes_second ? second : first) + from_lane_xor(takes_second ? first : second, mask);
+  };
+  const float even = exchange(fragment[0] + fragment[2], fragment[4] + fragment[6], takes_right, 16);
+  const float odd = exchange(fragment[1] + fragment[3], fragment[5] + fragment[7], takes_right, 16);
+  float sum = exchange(even, odd, takes_odd, 8);
+  sum += from_lane_xor(sum, 4);
+  if ((lane() & 4) == 0) sums[Fragment::column(4 * takes_right + takes_odd)] = sum;
+}
+
+}  // namespace warpvet::recurrence::chunked
