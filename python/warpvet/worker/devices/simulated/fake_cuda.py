@@ -261,9 +261,20 @@ class FakeCuda:
             "device_of": contextlib.nullcontext(),
             "stream": contextlib.nullcontext(),
         }
-        for name, value in answers.items():
-            answer = pretend(functools.partial(_constant, value), getattr(torch.cuda, name))
-            self._replace(f"torch.cuda:{name}", answer)
+        # torch.accelerator asks the same of any vendor's device, partly under other names.
+        generic = {name: value for name, value in answers.items() if name in torch.accelerator.__all__} | {
+            "current_accelerator": torch.device("cuda"),
+            "current_device_index": 0,
+            "set_device_index": None,
+            "device_index": contextlib.nullcontext(),
+            "get_memory_info": answers["mem_get_info"],
+        }
+        # There it is a dictionary of the supported dtypes.
+        generic.pop("get_device_capability", None)
+        for module, known in ((torch.cuda, answers), (torch.accelerator, generic)):
+            for name in known.keys() & vars(module).keys():
+                answer = pretend(functools.partial(_constant, known[name]), getattr(module, name))
+                self._replace(f"{module.__name__}:{name}", answer)
         self._replace("torch.cuda:Event", _Stream)
         for name in ("Stream", "CUDAGraph"):
             self._replace(f"torch.cuda:{name}.__new__", functools.partial(self._refuse, name))
