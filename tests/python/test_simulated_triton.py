@@ -41,6 +41,26 @@ def only(report, kind):
     return next(finding for finding in report.findings if finding.kind == kind)
 
 
+POINTER = """
+class Pointer:
+    def __init__(self, tensor, skipped=0):
+        self.dtype, self.address = tensor.dtype, tensor.data_ptr() + skipped * tensor.element_size()
+        self.held = tensor if {holds} else None
+    def data_ptr(self):
+        return self.address
+"""
+
+
+@pytest.mark.parametrize(("holds", "skipped"), [(True, 0), (True, 4), (False, 4)])
+def test_anything_with_an_address_is_a_pointer(holds, skipped):
+    def source(size):
+        text = kernel(load=f"tl.load(x + at - {skipped}, at < {size})", checks=POINTER.format(holds=holds))
+        return text.replace("(x, out, x.numel()", f"(Pointer(x, {skipped}), Pointer(out), x.numel()")
+
+    assert judge(source("size"), "CMP-01,MEM-01,USE-01").verdict == "pass"
+    assert failing_kinds(judge(source("size + 1"), "MEM-01")) == {"out-of-bounds"}
+
+
 def test_a_race_between_blocks_is_traced_to_its_line():
     source = kernel(f"{STORE}\n    tl.store(out, tl.program_id(0) + 1.0)")
     report = judge(source, "SYN-01")
@@ -72,6 +92,8 @@ def test_a_lost_nan_is_traced_to_the_instruction_that_drops_it():
     [
         "x.is_cuda and not x.is_cpu and x.device.type == 'cuda' and x.get_device() == 0",
         "torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)",
+        "torch.accelerator.is_available() and torch.accelerator.current_accelerator().type == 'cuda'",
+        "torch.accelerator.device_index(torch.accelerator.current_device_index()).__enter__() is None",
         "torch.zeros(1, device='cuda').is_cuda and x.cuda().to('cuda:0').is_cuda and not x.cpu().is_cuda",
         "x.device == triton.runtime.driver.active.get_active_torch_device() and not torch.zeros(1).is_cuda",
     ],

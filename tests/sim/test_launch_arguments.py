@@ -1,6 +1,7 @@
 """What a launch takes, and the errors for what it does not."""
 
 import struct
+import types
 
 import numpy
 import pytest
@@ -187,6 +188,14 @@ def test_bad_tensor_map(module, tensor, box, swizzle, says):
 @triton.jit
 def fill(out, value, BLOCK: tl.constexpr):
     tl.store(out + tl.arange(0, BLOCK), value)
+
+
+def test_a_wrapper_may_point_into_its_tensor():
+    out = zeros(12)
+    inner = types.SimpleNamespace(whole=out, dtype=out.dtype, data_ptr=out[4:].data_ptr)
+    with sim.triton_target():
+        fill[(1,)](inner, 2.0, 8)
+    assert out.tolist() == [0.0] * 4 + [2.0] * 8
 
 
 def test_a_compiled_triton_kernel_takes_exactly_its_arguments():

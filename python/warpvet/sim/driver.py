@@ -133,6 +133,11 @@ class _Launcher:
         launch = Launch(
             machine, self._ptx, name, grid, self._block, self._metadata.shared, arguments, names, Settings(), True
         )
+        # A wrapper may point into the middle of its tensor, and is then passed as a bare address.
+        pointers = zip(self._signature, values, strict=True)
+        launch.reached = [
+            (str(label), one) for label, value in pointers if type(_tensor(value)) is int for one in _held_by(value)
+        ]
         triton.runtime.driver.active.on_result(Launcher.current.launch(launch))
 
     def _scratch(self, blocks: int) -> Any:
@@ -163,5 +168,12 @@ def _parameters(kind: Any, value: Any, maps: Iterator[dict[str, Any]]) -> Iterat
 
 
 def _tensor(value: Any) -> Any:
-    """triton.reinterpret wraps a tensor."""
-    return value.base if isinstance(value, triton.TensorWrapper) else value
+    """Triton takes anything with a `data_ptr` for a pointer, such as what triton.reinterpret returns."""
+    if isinstance(value, torch.Tensor) or not hasattr(value, "data_ptr"):
+        return value
+    address = value.data_ptr()
+    return next((tensor for tensor in _held_by(value) if tensor.data_ptr() == address), address)
+
+
+def _held_by(value: Any) -> list[torch.Tensor]:
+    return [one for one in getattr(value, "__dict__", {}).values() if isinstance(one, torch.Tensor)]
