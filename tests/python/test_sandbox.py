@@ -101,6 +101,14 @@ def test_only_the_modules_that_a_file_leads_to_are_shown(source, visible, tmp_pa
     assert modules_named(names_in(source), [tmp_path], []) == {tmp_path / name for name in visible}
 
 
+def test_a_module_that_is_edited_between_checks_is_read_again(tmp_path):
+    for name in ("first", "second"):
+        (tmp_path / f"{name}.py").touch()
+    for used in ("first", "second"):
+        (tmp_path / "library.py").write_text(f"import {used}")
+        assert modules_named(["library"], [tmp_path], []) == {tmp_path / "library.py", tmp_path / f"{used}.py"}
+
+
 def test_a_hidden_file_stays_so_inside_a_package(tmp_path):
     package = tmp_path / "package"
     (package / "__pycache__").mkdir(parents=True)

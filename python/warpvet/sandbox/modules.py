@@ -1,5 +1,6 @@
 """Finds the modules beside a file that it uses, so that its neighbours and the folder's other files stay hidden."""
 
+import functools
 import itertools
 import os
 import re
@@ -48,7 +49,7 @@ def modules_named(names: Iterable[str], folders: Collection[Path], unread: Colle
         for entry in entries.pop(pending.pop(), []):
             files = [] if entry.resolve() in unread else _source_files(entry)
             found.update([entry] if os.path.isfile(entry / "__init__.py") else files)
-            pending += {name for file in files if file.resolve() not in unread for name in names_in(_text(file))}
+            pending += {name for file in files if file.resolve() not in unread for name in _names_in_file(file)}
     return found
 
 
@@ -68,6 +69,20 @@ def _walk(top: Path) -> Iterator[Path]:
     for folder, children, files in os.walk(top):
         children[:] = [name for name in children if not name.startswith((".", "__pycache__"))]
         yield from (Path(folder, name) for name in [*children, *files])
+
+
+def _names_in_file(file: Path) -> frozenset[str]:
+    try:
+        status = file.stat()
+    except OSError:
+        return frozenset()
+    return _names_in_version(file, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+# A library's tests make many checks, and each would read all of its thousands of files twice.
+@functools.lru_cache(maxsize=4 * _MOST_ENTRIES)
+def _names_in_version(file: Path, version: tuple[int, ...]) -> frozenset[str]:
+    return frozenset(names_in(_text(file)))
 
 
 def _text(file: Path) -> str:
