@@ -122,6 +122,7 @@ def test_a_project_declares_from_the_working_folder_upwards(tmp_path, monkeypatc
         ({"requires": "x.shape[1] % 0 == 0"}, "its forms are"),
         ({"fixed": "tabel"}, "'tabel'; the arguments are x, table"),
         ({"may_overwrite": 2}, "positions 0 to 1"),
+        ({"may_overwrite": "grad_out"}, "grad_output stands for the incoming gradients"),
         ({"dtypes": "bf16"}, "leaves out float32"),
         ({"requires": "x.shape[1] % 64 == 0"}, "the stated size, 96, breaks"),
         ({"requires": "x.shape[2] <= 4"}, "names no axis of x"),

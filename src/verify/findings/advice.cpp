@@ -71,7 +71,9 @@ void advise(Cause& cause, const Probe& base, const ProblemInfo& problem) {
   const Case one{cause, cause.probe, base};
   const KindInfo& kind = info(cause.fault.kind);
   if (kind.is(KindInfo::warns) && kind.kind != Kind::refusal) return;
-  if (cause.fault.lifted_by.empty()) cause.fault.lifted_by = declaration_for(one, problem);
+  // A planted NaN that moves an index by one is no matter of rounding.
+  const bool blames_rounding = cause.fault.lifted_by.starts_with("int_tolerance") && needs_plant(one);
+  if (cause.fault.lifted_by.empty() || blames_rounding) cause.fault.lifted_by = declaration_for(one, problem);
   const auto* row = std::ranges::find_if(kAdvice, [&](const Advice& advice) { return advice.applies(one); });
   if (row == kAdvice.end() || kind.kind == Kind::refusal) return;
   // Only a kind that shrinks has had its probe stripped of what it does not need.

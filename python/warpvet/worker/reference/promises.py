@@ -92,9 +92,11 @@ class Promises:
             sizes = (
                 f"; the sizes are {', '.join(self._size_names())}" if word == "requires" and self._size_names() else ""
             )
+            gradients = f"; {INCOMING_GRADIENT} stands for the incoming gradients" if word == "may_overwrite" else ""
+            positions = f"positions 0 to {len(self._form) - 1}" if len(self._form) > 1 else "position 0"
             raise Contradiction(
                 f"{word} names an unknown argument '{name}'; the arguments are {known}, "
-                f"at positions 0 to {len(self._form) - 1}{sizes}"
+                f"at {positions}{sizes}{gradients}"
             )
         argument = self._form[names.index(name) if name in names else int(name)]
         labels = [self._labels[placeholder.index] for placeholder in placeholders_in(argument)]
