@@ -99,8 +99,8 @@ class Judge {
     if (report_.refused_every_size()) {
       report_.notes.emplace_back("it refuses every size but the stated one, so it holds no level above stated");
     }
-    if (report_.stated_in_doubt) {
-      report_.undecidable = "it is wrong at reduced sizes, and the stated sizes cannot be run here";
+    if (!report_.doubt.empty()) {
+      report_.undecidable = "the stated sizes cannot be run here, and it is wrong at reduced ones: " + report_.doubt;
     }
   }
 
@@ -247,7 +247,7 @@ class Judge {
     const std::string reason = "the kernel gives no answer on ordinary inputs";
     skip_remaining_gates(report_, reason);
     // One answer at the stated size is no pass, with every other gate skipped.
-    if (report_.gates["CMP-01"].probes > 0 || report_.stated_in_doubt) report_.undecidable = reason;
+    if (report_.gates["CMP-01"].probes > 0 || !report_.doubt.empty()) report_.undecidable = reason;
   }
 
   void run_gate(const Gate& gate, Inquiry& inquiry, Level level) {

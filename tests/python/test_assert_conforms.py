@@ -40,12 +40,13 @@ def test_a_fault_at_another_shape_is_found():
         warpvet.assert_conforms(lambda x: x[:, :64].sum(-1), lambda x: x.sum(-1), torch.rand(4, 64))
 
 
-def test_modules_keep_their_weights_and_the_callers_tensors_are_untouched():
+def test_a_module_is_given_the_references_weights_and_the_callers_tensors_are_untouched():
     layer, x = torch.nn.Linear(12, 5), torch.rand(7, 12)
     weight, before = layer.weight.detach().clone(), x.clone()
     conforms(torch.nn.Sequential(layer), layer, x)
+    assert conforms(torch.nn.Linear(12, 5), layer, x).scope["copied_weights"]
     with pytest.raises(AssertionError, match="wrong-value"):
-        conforms(torch.nn.Linear(12, 5), layer, x)
+        conforms(torch.nn.Linear(12, 5, bias=False), layer, x)
     assert torch.equal(layer.weight, weight) and torch.equal(x, before)
 
 

@@ -74,7 +74,9 @@ def without_text(path):
 
 def test_no_folder_has_more_than_about_twenty_modules():
     source = Path(__file__).parents[2]
-    files = [one for top in ("src", "python") for one in (source / top).rglob("*.*") if "__pycache__" not in one.parts]
+    files = [
+        one for top in ("src", "python") for one in (source / top).rglob("*.*") if one.suffix not in (".pyc", ".so")
+    ]
     counts = collections.Counter(folder.relative_to(source) for folder, _ in {(one.parent, one.stem) for one in files})
     crowded = {str(folder) for folder, count in counts.items() if count > 22}
     assert len(counts) > 20 and crowded <= {"src/verify/gates", "src/sim/isa"}

@@ -43,6 +43,15 @@ def test_a_finding_names_the_line(kind, where):
     assert (finding.line, finding.file) == (line_with(source, snippet), None) and snippet in finding.source_line
 
 
+def test_a_nan_that_is_dropped_many_times_is_traced_to_the_first():
+    clamps = {"relu": "tl.minimum(tl.maximum(values, 0.0), 9.0)"}
+    again = KERNEL.format(**RIGHT | clamps).replace(
+        "    tl.store", "    kept = tl.minimum(tl.maximum(kept * 2, 1.0), 7.0)\n    tl.store"
+    )
+    source, reference = model(LAUNCH + "return out", before=again), problem("(x.clamp(0, 9) * 2).clamp(1, 7)")
+    assert first_of(check(reference, source, "sim", gates="EXC-01"), "lost-nan").line == line_with(source, "kept = ")
+
+
 @pytest.mark.parametrize("where", WHERE)
 def test_a_gap_that_pytorch_passes_on_is_traced_to_its_store_in_another_file(where, tmp_path):
     helper = KERNEL.format(**RIGHT | FAULTS["unwritten"][0])

@@ -44,7 +44,7 @@ std::optional<Witness> trace_nan(const std::vector<NanWatch::Suspect>& suspects,
   for (const NanWatch::Suspect& first : suspects) {
     // A NaN that is kept may be dropped again further on, as by the second half of a clamp.
     NanWatch watch{.kept = {first}};
-    for (std::size_t tried = 0; tried < 3; ++tried) {
+    for (std::size_t tried = 0; tried < kMostSuspects; ++tried) {
       watch.suspects = suspects;
       if (!run(watch)) break;
       if (count_nans(memory) > before) return first.who;

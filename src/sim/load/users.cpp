@@ -21,11 +21,11 @@ constexpr std::size_t kLongestDetour = 256;
 
 bool only_sets_registers(const Instruction& instruction) {
   static const std::set<std::string_view> kOpcodes = {
-      "abs", "add",  "and",  "bfe",  "bfi",  "bfind", "brev", "clz",   "copysign", "cos", "cvt",
-      "div", "ex2",  "fma",  "lg2",  "lop3", "mad",   "max",  "min",   "mov",      "mul", "neg",
-      "not", "or",   "popc", "prmt", "rcp",  "redux", "rem",  "rsqrt", "selp",     "set", "setp",
-      "shf", "shfl", "shl",  "shr",  "sin",  "sqrt",  "sub",  "tanh",  "testp",    "xor"};
-  return kOpcodes.contains(instruction.opcode) && !instruction.has("cc");
+      "abs",  "add",  "and", "bfe",   "bfi", "bfind", "brev", "clz",  "copysign", "cos",  "cvt",  "div",
+      "ex2",  "fma",  "lg2", "lop3",  "mad", "max",   "min",  "mov",  "mul",      "neg",  "not",  "or",
+      "popc", "prmt", "rcp", "redux", "rem", "rsqrt", "selp", "set",  "setp",     "addc", "madc", "subc",
+      "shf",  "shfl", "shl", "shr",   "sin", "sqrt",  "sub",  "tanh", "testp",    "xor"};
+  return kOpcodes.contains(instruction.opcode);
 }
 
 bool is_local(const Instruction& instruction) {
@@ -37,14 +37,18 @@ bool is_plain_load(const Instruction& instruction) {
          !instruction.has("acquire");
 }
 
-/// A thread's local memory counts as one more register, which is numbered after the real ones.
-Usage usage_with_local(const Routine& routine, const Instruction& instruction) {
+/// A thread's local memory and its carry flag count as two more registers, which are numbered after the real ones.
+Usage full_usage(const Routine& routine, const Instruction& instruction) {
   Usage usage = usage_of(instruction);
   const auto local = static_cast<u32>(routine.registers.size());
   const bool is_generic = !std::ranges::any_of(std::array{"global", "shared", "shared::cta", "param", "const"},
                                                [&](const char* space) { return instruction.has(space); });
   if (instruction.opcode == "ld" && is_generic) usage.reads.push_back(local);
   if (instruction.opcode == "st" && is_local(instruction)) usage.writes.push_back(local);
+  const u32 carry = local + 1;
+  if (instruction.opcode == "addc" || instruction.opcode == "subc" || instruction.opcode == "madc")
+    usage.reads.push_back(carry);
+  if (instruction.has("cc")) usage.writes.push_back(carry);
   return usage;
 }
 
@@ -60,7 +64,7 @@ std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::si
       if (target < start) at = start = target;
       if (meeting - start > kLongestDetour || meeting > routine.body.size()) return std::nullopt;
     } else if (only_sets_registers(instruction) || is_local(instruction) || is_plain_load(instruction)) {
-      std::ranges::copy(usage_with_local(routine, instruction).writes, std::back_inserter(chosen));
+      std::ranges::copy(full_usage(routine, instruction).writes, std::back_inserter(chosen));
     } else {
       return std::nullopt;
     }
@@ -71,7 +75,9 @@ std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::si
 /// The registers that an instruction decides, if that is all that it does.
 std::optional<std::vector<u32>> only_results(const Routine& routine, std::size_t at, const Usage& usage) {
   if (routine.body[at].opcode == "bra") return chosen_by_branch(routine, at);
-  if (only_sets_registers(routine.body[at]) || is_local(routine.body[at])) return usage.writes;
+  // Where it looks in a read-only table, as the sine does, matters only through what it finds there.
+  const bool is_lookup = routine.body[at].opcode == "ld" && routine.body[at].has("nc");
+  if (only_sets_registers(routine.body[at]) || is_local(routine.body[at]) || is_lookup) return usage.writes;
   return std::nullopt;
 }
 
@@ -131,7 +137,7 @@ bool has_block_of_one_row(const Program& program) {
 
 std::vector<Mask> users_of_registers(const Routine& routine, const Program& program) {
   const bool knows_threads = has_block_of_one_row(program);
-  std::vector<Mask> users(routine.registers.size() + 1, knows_threads ? 0 : kAllWarps);
+  std::vector<Mask> users(routine.registers.size() + 2, knows_threads ? 0 : kAllWarps);
   if (!knows_threads) return users;
   const Guards guards(routine);
   std::vector<std::vector<u32>> sources(users.size());
@@ -144,7 +150,7 @@ std::vector<Mask> users_of_registers(const Routine& routine, const Program& prog
   };
   for (std::size_t at = 0; at < routine.body.size(); ++at) {
     const Instruction& instruction = routine.body[at];
-    const Usage usage = usage_with_local(routine, instruction);
+    const Usage usage = full_usage(routine, instruction);
     if (const auto results = only_results(routine, at, usage)) {
       for (const u32 result : *results) std::ranges::copy(usage.reads, std::back_inserter(sources[result]));
     } else {

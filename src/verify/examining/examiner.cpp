@@ -59,13 +59,17 @@ std::optional<StockResult> Examiner::stock_test(const Probe& probe) {
 std::optional<Fault> Examiner::locate(const Probe& probe, const Fault& fault) {
   if (!reference_.problem().device.is_simulated() || !fault.element) return std::nullopt;
   Trial trial(reference_, subject_, probe);
-  if (fault.kind != Kind::lost_nan) {
-    const std::uint8_t poison = fault.kind == Kind::unwritten ? 0xFF : 0;
-    return trial.attempt({.poison = poison, .sought = fault.element}).seen.store;
+  if (fault.kind == Kind::lost_nan) {
+    const std::vector<Fault> clues = trial.attempt({.trace_nan = true}).seen.clues;
+    if (const auto found = std::ranges::find(clues, Kind::lost_nan, &Fault::kind); found != clues.end()) return *found;
   }
-  const std::vector<Fault> clues = trial.attempt({.trace_nan = true}).seen.clues;
-  const auto found = std::ranges::find(clues, Kind::lost_nan, &Fault::kind);
-  return found == clues.end() ? std::nullopt : std::optional(*found);
+  // A NaN that no instruction drops may be missing because its element is never written.
+  const std::uint8_t poison = fault.kind == Kind::unwritten || fault.kind == Kind::lost_nan ? 0xFF : 0;
+  const Answer answer = trial.attempt({.poison = poison, .sought = fault.element});
+  const Result* result = find_result(answer, fault.element->label);
+  const bool is_gap = result != nullptr && result->tensor && fault.element->index < result->tensor->count() &&
+                      std::isnan(result->tensor->at(fault.element->index));
+  return fault.kind != Kind::lost_nan || is_gap ? answer.seen.store : std::nullopt;
 }
 
 Outcome Examiner::run(const Probe& probe) {

@@ -3,6 +3,7 @@
 namespace warpvet::verify {
 
 Level Grader::level_of(const Probe& probe, Kind kind, const Probe& base) {
+  doubt_.clear();
   const Level level = reference_.problem().level_of(probe);
   return level != Level::stated || shows_at_stated_sizes(probe, kind, base) ? level : Level::general;
 }
@@ -21,18 +22,21 @@ bool Grader::shows_at_stated_sizes(const Probe& probe, Kind kind, const Probe& b
     return shows_at_stated_sizes(base, kind, base);
   }
   const Sizes largest = shapes_.largest().value_or(base.sizes);
-  const Probe usual = base.at(largest).with(Values{Pattern::native});
+  const Probe usual = base.at(largest).with(Values{Pattern::native}).under(probe.scenario);
   if (!largest.empty() && info(kind).is(KindInfo::by_size) && examiner_.examine(usual).has(kind)) {
-    return shows_beyond_reach(usual.at({}), kind);
+    return shows_beyond_reach(usual, kind);
   }
   return examiner_.examine(probe.at(largest)).has(kind) || !repeats(probe, kind);
 }
 
 /// The sizes that stand for the stated ones may themselves be the fault's cause, so only the real ones can tell.
 bool Grader::shows_beyond_reach(const Probe& probe, Kind kind) {
-  const bool runs = fits(reference_.problem().device, shapes_.footprint({})) && !examiner_.examine(probe).too_long;
-  in_doubt_ = in_doubt_ || !runs;
-  return runs && examiner_.examine(probe).has(kind);
+  const Probe stated = probe.at({});
+  if (fits(reference_.problem().device, shapes_.footprint({})) && !examiner_.examine(stated).too_long) {
+    return examiner_.examine(stated).has(kind);
+  }
+  doubt_ = examiner_.examine(probe).find(kind)->detail;
+  return false;
 }
 
 /// A fault that comes and goes at one size could do so at any.

@@ -14,8 +14,8 @@ class Grader {
       : reference_(reference), examiner_(examiner), shapes_(shapes) {}
 
   Level level_of(const Probe& probe, Kind kind, const Probe& base);
-  /// Some fault may break the lowest level, and the stated sizes could not be run to find out.
-  bool is_in_doubt() const { return in_doubt_; }
+  /// The last fault's detail, if it may break the lowest level and the stated sizes could not be run to find out.
+  const std::string& doubt() const { return doubt_; }
 
  private:
   bool shows_at_stated_sizes(const Probe& probe, Kind kind, const Probe& base);
@@ -26,7 +26,7 @@ class Grader {
   Examiner& examiner_;
   Shapes& shapes_;
   std::vector<std::pair<Probe, Kind>> repeated_;
-  bool in_doubt_ = false;
+  std::string doubt_;
 };
 
 }  // namespace warpvet::verify

@@ -62,7 +62,7 @@ void Ledger::file(std::string_view asker, std::string_view gate, const Probe& pr
     Level level = std::max(reference_.problem().level_of(probe), probe.sizes.empty() ? Level::stated : Level::general);
     try {
       level = grader_.level_of(probe, fault.kind, base);
-      report_.stated_in_doubt = report_.stated_in_doubt || (fails && grader_.is_in_doubt());
+      if (fails && report_.doubt.empty()) report_.doubt = grader_.doubt();
       if (level > ceiling) continue;
       cause = find_cause(probe, outcome, fault.kind, base, level, fails);
     } catch (const core::OutOfTime&) {
@@ -107,6 +107,10 @@ std::size_t Ledger::find_cause(const Probe& probe, const Outcome& outcome, Kind 
   if (needs_other_values && cause.fault.lifted_by.empty())
     cause.fault.lifted_by = "fixed=[NAME], or a range in requires";
   trace_to_source(examiner_, cause);
+  // On the smallest input, the store that leaves a gap may not run at all.
+  if (kind == Kind::unwritten && cause.fault.line.number == 0 && cause.probe != probe) {
+    cause.fault.line = examiner_.locate(probe, *outcome.find(kind)).value_or(Fault{}).line;
+  }
   simplified_.push_back(simple);
   report_.causes.push_back(std::move(cause));
   return report_.causes.size() - 1;

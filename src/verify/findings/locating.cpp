@@ -19,7 +19,9 @@ class Locator {
       probe.scenario = scenario::ordinary;
     const Footprint needs = reference_.footprint(probe.sizes);
     if (needs.largest <= kQuickElements && needs.work <= kQuickWork) {
-      if (!examiner_.examine(probe).too_long) return explain(kind, probe);
+      std::optional<Fault> found = explain(kind, probe);
+      // On the smallest input, the store that leaves a gap may not run at all.
+      if (found || (kind != Kind::unwritten && !examiner_.examine(probe).too_long)) return found;
     }
     // A fault that ended its process was not shrunk.
     if (!shapes_) shapes_.emplace(reference_, probe.seed);

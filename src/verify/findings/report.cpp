@@ -97,7 +97,7 @@ Tally tally(const Report& report, const Policy& policy) {
 }
 
 std::optional<Level> highest_held(const Report& report, const Policy& policy) {
-  if (report.stated_in_doubt || !tally(report, policy).values_judged) return std::nullopt;
+  if (!report.doubt.empty() || !tally(report, policy).values_judged) return std::nullopt;
   int held = report.refused_every_size() ? std::min(report.levels_judged, 1) : report.levels_judged;
   for (const Finding& finding : report.findings) {
     if (is_failure(report, finding, policy))

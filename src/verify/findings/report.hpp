@@ -42,8 +42,8 @@ struct Report {
   bool constant_problem = false;
   bool stated_size_run = false;
   bool copied_weights = false;
-  int levels_judged = 0;         ///< How many had every probe asked, from the lowest.
-  bool stated_in_doubt = false;  ///< The kernel is wrong at the sizes that stand for stated ones which cannot be run.
+  int levels_judged = 0;  ///< How many had every probe asked, from the lowest.
+  std::string doubt;      ///< What is wrong at the sizes that stand for stated ones which cannot be run.
   bool refused_a_size = false;
   bool answered_another_size = false;
   bool replayed = false;    ///< One probe was asked, and the verdict is about that alone.

@@ -93,6 +93,10 @@ struct Element {
   std::string label;
   std::int64_t index = 0;  ///< In row-major order.
 
+  void check() const {
+    if (index < 0) throw core::Malformed("an index is negative");
+  }
+
   WARPVET_FIELDS(Element, label, index)
 };
 
