@@ -82,7 +82,7 @@ class Layer(torch.nn.Module):
     [
         (lambda one: one + 1, "the lambda at test_replay.py:", "(lambda one: one + 1,"),
         (functools.partial(functools.cache(triple)), "triple", "def triple(x):"),
-        (Scale.apply, "Scale", "@staticmethod"),
+        (Scale.apply, "Scale", "def forward(c"),
         (Layer(), "Layer", "def forward(self, values):"),
         (torch.nn.ReLU(), "ReLU", "found, definition ="),
         (torch.relu, "_VariableFunctionsClass.relu", "found, definition ="),

@@ -4,8 +4,10 @@ import functools
 import inspect
 import linecache
 import os
+import re
 import sys
 import traceback
+import types
 from typing import Any
 
 from warpvet.sides import Definition
@@ -19,7 +21,7 @@ def name_and_definition(candidate: Any) -> tuple[str, Definition]:
     owner, function = _unwrap(candidate)
     code = getattr(function, "__code__", None)
     if code and _is_the_users(getattr(function, "__module__", "")) and linecache.getlines(code.co_filename):
-        file, line = code.co_filename, code.co_firstlineno
+        file, line = code.co_filename, _past_decorators(code)
     else:
         frames = traceback.walk_stack(sys._getframe())
         callers = ((one.f_code.co_filename, at) for one, at in frames if _is_the_users(one.f_globals.get("__name__")))
@@ -28,6 +30,13 @@ def name_and_definition(candidate: Any) -> tuple[str, Definition]:
     if name.endswith("<lambda>"):
         name = f"the lambda at {os.path.basename(file)}:{line}"
     return name, Definition(file, line, linecache.getline(file, line).strip()[:200] or None)
+
+
+def _past_decorators(code: types.CodeType) -> int:
+    """Python gives a function the line of its first decorator."""
+    header = re.compile(rf"\s*(async )?def {re.escape(code.co_name)}\b")
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+    return code.co_firstlineno + next((index for index, line in enumerate(lines) if header.match(line)), 0)
 
 
 def _unwrap(candidate: Any) -> tuple[Any, Any]:
