@@ -42,6 +42,7 @@ nav:
   - Measurements:
       - benchmarks.md
       - Real kernels: real-kernels.md
+      - Production kernels: production-kernels.md
   - Changing warpvet:
       - architecture.md
       - developing.md
