@@ -21,6 +21,8 @@ void describe_inputs(const Trial& trial, Outcome& outcome) {
   for (const auto& [label, tensor, strides] : trial.plain().inputs) {
     if (!strides.empty()) views.push_back(cat(label, ": ", core::show_shape(strides)));
     shapes.push_back(cat(label, ": ", core::show_shape(tensor.shape)));
+    if (trial.probe().plant && outcome.planted_input.empty() && merged(compare(tensor, tensor)).nonfinite > 0)
+      outcome.planted_input = label;
     total += std::max<std::int64_t>(tensor.count(), 1);
     if (total <= kMostShown) values.push_back(cat(label, " = ", core::show_elements(tensor)));
   }

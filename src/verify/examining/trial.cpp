@@ -81,7 +81,12 @@ Answer Trial::attempt(Conditions conditions) {
   conditions.past_stated = std::ranges::any_of(problem().size_variables, [&](const SizeVariable& variable) {
     return probe_.sizes.contains(variable.name) && probe_.sizes.at(variable.name) > variable.stated;
   });
-  return subject_.run(probe_, blueprint_.recipe, setups_.candidate, plain_.inputs, conditions);
+  // The candidate keeps its model between attempts, so a trace's long run of earlier calls is made only once.
+  const bool is_warm = has_answered_ && probe_.scenario == scenario::traced;
+  Answer answer = subject_.run(is_warm ? probe_.with(&Probe::earlier_calls, 0) : probe_, blueprint_.recipe,
+                               setups_.candidate, plain_.inputs, conditions);
+  has_answered_ = !answer.failure;
+  return answer;
 }
 
 void Trial::follow_ties(const Answer& answer) {

@@ -45,6 +45,7 @@ class Trial final : public ReferenceRuns {
   Subject& subject_;
   Probe probe_;
   bool thorough_;
+  bool has_answered_ = false;
   Blueprint blueprint_;
   std::optional<Failure> build_failure_;
   Pairing pairing_;

@@ -59,7 +59,7 @@ std::string declaration_for(const Case& one, const ProblemInfo& problem) {
     return names.empty() ? "level=\"general\"" : core::cat("dtypes=[\"", core::join(names, "\", \""), "\"]");
   }
   if (one.cause.level == Level::drop_in) return "level=\"general\"";
-  if (needs_plant(one)) return "requires=\"isfinite(NAME)\"";
+  if (needs_plant(one)) return core::cat("requires=\"isfinite(", one.cause.planted_input, ")\"");
   if (needs_extremes(one)) return "a range in requires, or level=\"stated\"";
   if (needs_sizes(one)) return "a dimension in requires, or level=\"stated\"";
   return {};

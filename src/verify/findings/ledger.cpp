@@ -18,6 +18,7 @@ bool same_circumstances(const Probe& a, const Probe& b) {
 
 Cause make_cause(const Probe& probe, const Outcome& outcome, Kind kind) {
   Cause cause{*outcome.find(kind), probe, outcome.input_shapes, outcome.input_values};
+  cause.planted_input = outcome.planted_input;
   if (!outcome.input_strides.empty()) cause.notes.push_back("strides:  " + outcome.input_strides);
   if (!outcome.seen.chosen_config.empty() && probe.scenario != scenario::tuning && info(kind).is(KindInfo::shrinks)) {
     cause.notes.push_back("the autotuner was made to choose " + outcome.seen.chosen_config);

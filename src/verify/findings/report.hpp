@@ -14,6 +14,7 @@ struct Cause {
   std::string input_values;
   std::string shrunk_from;
   std::vector<std::string> notes;
+  std::string planted_input;
   Level level = Level::stated;
   std::string help;  ///< Where the probe says more than the kind does.
 };

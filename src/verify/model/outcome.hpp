@@ -26,6 +26,7 @@ struct Outcome {
   double multiple = 0;    ///< The largest error, in yardsticks.
   std::string input_shapes;
   std::string input_values;   ///< Only if there are very few.
+  std::string planted_input;  ///< The label of the one that holds the probe's plant, if that is known.
   std::string input_strides;  ///< Only for a probe of views.
   Observations seen;
 
