@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 from warpvet import formats
 from warpvet._native import UsageError
 from warpvet.contract import project_defaults
+from warpvet.folders import REPLAY_FOLDER
 from warpvet.judge import judge_sources
 from warpvet.options import Options
-from warpvet.replays.files import FOLDER, Replay, add_replays, read_replay
+from warpvet.replays.files import Replay, add_replays, read_replay
 from warpvet.report import Report
 from warpvet.sides import Side, judge_sides
 from warpvet.source import Source, read_source, read_text
@@ -56,7 +57,7 @@ def assert_conforms(
     report = judge_sides(problem, kernel, settings)
     if report.verdict != "pass":
         # A test may have left the folder in which its runner was started.
-        add_replays(report, problem, kernel, settings, FOLDER.absolute())
+        add_replays(report, problem, kernel, settings, REPLAY_FOLDER.absolute())
         raise ConformanceError(report)
     return report
 

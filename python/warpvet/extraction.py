@@ -24,7 +24,7 @@ _ANY_INDENT = MarkdownIt("zero").enable("fence").disable("inline")
 _REASONING_START = re.compile(r"\s*<think(ing)?>")
 # Between quotes the tag is only mentioned.
 _REASONING_END = re.compile(r"""(?<!`)(?P<quote>[`'"])</think(ing)?>(?P=quote)|(?P<tag></think(ing)?>)""")
-_NOTEBOOK_LINE = re.compile(r"([ \t]*)(! ?[A-Za-z./~$]|%%?[a-z][a-z_]+(\s|$))")
+_NOTEBOOK_LINE = re.compile(r"([ \t]*)(! ?[A-Za-z./~$]|%%?[a-z][a-z_]+(\s|$)|\w+ *= *[!%][a-z])")
 _MASK = "pass  #"
 
 _CODE = re.compile(
@@ -132,7 +132,7 @@ def _detach_fence(line: str) -> list[str]:
 
 
 def _from_fences(lines: list[str], entry: str, markdown: MarkdownIt) -> list[str] | None:
-    """The last block with a whole model, and the others that define what it uses. None if no block has a model."""
+    """The last block with a whole model, and the others that define or revise what it uses. None if there is none."""
     if not any("```" in line or "~~~" in line for line in lines):
         return None
     blocks, models = _fenced_blocks(lines, markdown), _models(entry)
@@ -156,7 +156,17 @@ def _from_fences(lines: list[str], entry: str, markdown: MarkdownIt) -> list[str
             defined |= offered
             missing -= offered
             missing |= needed - defined
+    for block in blocks[main + 1 :]:
+        kept |= block if _revises(block, defined) else {}
     return [kept.get(index, "") for index in range(len(lines))]
+
+
+def _revises(block: Block, defined: set[str]) -> bool:
+    """Whether it holds only new versions of functions that the answer has. An excerpt with gaps is no new version."""
+    text, tree = "\n".join(block.values()), _parse(list(block.values()))
+    functions = [one for one in tree.body if not isinstance(one, ast.Import | ast.ImportFrom)] if tree else []
+    are_known = all(isinstance(one, ast.FunctionDef) and one.name in defined for one in functions)
+    return bool(functions) and are_known and "..." not in text
 
 
 def _names(block: Block) -> tuple[set[str], set[str]]:

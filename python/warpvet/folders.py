@@ -1,4 +1,4 @@
-"""The folders that workers write to."""
+"""The folders that workers and checks write to."""
 
 import contextlib
 import hashlib
@@ -7,6 +7,8 @@ import os
 import shutil
 import sys
 from pathlib import Path
+
+REPLAY_FOLDER = Path(".warpvet")
 
 
 def remove_folder(folder: str) -> None:

@@ -54,6 +54,7 @@ class ForkServer:
             # It may still be importing. Workers that it has started end when their own sockets close.
             self._process.kill()
         self._process.wait()
+        self._log.close()
         remove_folder(self.folder)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from warpvet import _native
 from warpvet.contract import declared_in, terms_of
-from warpvet.folders import build_folder, builds_root, remove_folder
+from warpvet.folders import REPLAY_FOLDER, build_folder, builds_root, remove_folder
 from warpvet.fork_server import shared_fork_server
 from warpvet.options import Options
 from warpvet.programs import Program
@@ -30,7 +30,9 @@ def ask_judge(
     folder = os.path.join(fork_server.folder, uuid.uuid4().hex)
 
     def sight(program: Program, *hidden: Path | None) -> Sight:
-        other_checks = [Path(fork_server.folder), builds_root()]
+        # A replay file holds a problem's source.
+        replays = [folder / REPLAY_FOLDER for folder in map(Path, [os.curdir, *options.allow_read])]
+        other_checks = [Path(fork_server.folder), builds_root(), *filter(os.path.isdir, replays)]
         granted = [*options.allow_read, *program.needs]
         return sight_of(program.names, program.code.search_path, granted, [*other_checks, *filter(None, hidden)])
 
@@ -58,6 +60,12 @@ def ask_judge(
     )
     try:
         found = fork_server.native.check(request, on_gate)
+    except _native.UsageError as error:
+        # The user may not know that the project declares anything.
+        inherited = [word for word, value in options.project.items() if contract[word] is value]
+        raise (
+            _native.UsageError(f"{error} (pyproject.toml declares {', '.join(inherited)})") if inherited else error
+        ) from None
     finally:
         remove_folder(folder)
     fork_server.has_served |= bool(found["guards"])

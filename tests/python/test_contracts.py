@@ -53,7 +53,7 @@ def test_a_declaration_lifts_its_failure(name, device):
     reference, kernel, gates, words = LIFTED[name]
     assert check(reference, kernel, device, gates=f"CMP-01,{gates}", fail_fast=True).verdict == "fail"
     report = check(reference, kernel, device, gates=f"CMP-01,{gates}", **words)
-    assert (report.verdict, report.holds, report.contract) == ("pass", "drop-in", read_words(words)), str(report)
+    assert (report.verdict, report.contract) == ("pass", read_words(words)), str(report)
     assert not any(kind == "refusal" for _, kind in found(report))
 
 
@@ -103,6 +103,9 @@ def test_a_project_declares_from_the_working_folder_upwards(tmp_path, monkeypatc
     assert project_defaults() == {"level": "general", "int_tolerance": 1}
     report = check(TRIPLE + "CONTRACT = dict(level='stated')", model("x * 3"), gates="CMP-01")
     assert report.contract == {"level": "stated", "int_tolerance": 1}
+    (tmp_path / "pyproject.toml").write_text("[tool.warpvet]\nfixed = 'cos'\n")
+    with pytest.raises(warpvet.UsageError, match="unknown argument 'cos'.*pyproject.toml declares fixed"):
+        check(TRIPLE, model("x * 3"))
     (tmp_path / "pyproject.toml").write_text("[tool.warpvet]\nlayout = 'dense'\n")
     with pytest.raises(warpvet.UsageError, match="pyproject.toml: unknown word 'layout'.* layouts"):
         project_defaults()

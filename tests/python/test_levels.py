@@ -69,3 +69,11 @@ def test_a_kernel_made_for_sizes_that_cannot_be_run_is_not_called_wrong_at_them(
 def test_a_fault_that_comes_with_time_is_no_matter_of_size():
     late = model("calls.append(0)\nreturn x * (2 if len(calls) == 12 else 3)", before="calls = []")
     assert failing_kinds(check(WIDE, late, level="stated")) == {"wrong-value"}
+
+
+@pytest.mark.parametrize(
+    "gates, holds", [("CMP-01", "stated"), ("CMP-01,CMP-03", "general"), ("CMP-01,LAY-01", "stated")]
+)
+def test_a_level_whose_gates_were_not_selected_does_not_hold(gates, holds):
+    report = check(TRIPLE, model("x * 3"), gates=gates)
+    assert (report.verdict, report.holds) == ("pass", holds) and "only of the selected gates" in str(report)

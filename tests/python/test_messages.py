@@ -80,7 +80,7 @@ def test_an_index_that_a_nan_moves_is_not_put_down_to_rounding():
     pairs = problem("x[:, :2].argmax(1)")
     kernel = model("x[:, :2].masked_fill(x[:, :2].isnan(), -torch.inf).argmax(1)")
     lifts = {finding.lifted_by for finding in check(pairs, kernel, gates="CMP-01,EXC-01").findings}
-    assert lifts == {'requires="isfinite(NAME)"'}
+    assert lifts == {'requires="isfinite(x)"'}
 
 
 BACKWARD = """

@@ -232,3 +232,13 @@ def test_a_home_on_the_callers_search_path_gives_no_module(project, monkeypatch)
 def test_a_bad_file_is_bad_usage(change, message):
     with pytest.raises(warpvet.UsageError, match=message):
         warpvet.replay(changed(2, change))
+
+
+def test_a_file_finds_its_modules_from_the_folder_above(project, monkeypatch):
+    (project / "moved_library.py").write_text("def triple(x):\n    return x.abs() * 3\n")
+    with monkeypatch.context() as importing:
+        importing.syspath_prepend(project)
+        path = failure_of(importlib.import_module("moved_library").triple).report.findings[0].replay
+    (project / "moved_library.py").write_text("def triple(x):\n    return x * 3\n")
+    monkeypatch.chdir(project.parent)
+    assert warpvet.replay(path).verdict == "pass"

@@ -59,6 +59,15 @@ def test_a_kernel_imports_its_problem_only_if_the_user_allows_that(tmp_path):
 
 
 @needs_guards
+def test_replay_files_stay_hidden_in_a_folder_that_is_allowed(tmp_path):
+    (tmp_path / ".warpvet").mkdir()
+    for name in ("data.txt", ".warpvet/cmp-01.json"):
+        (tmp_path / name).write_text("dummy")
+        kernel = model("x * 3", before=f"open({str(tmp_path / name)!r}).read()")
+        assert (check(TRIPLE, kernel, allow_read=tmp_path, gates="CMP-01").verdict == "pass") == (name == "data.txt")
+
+
+@needs_guards
 def test_a_hidden_file_is_named_with_the_way_to_allow_it(tmp_path):
     (tmp_path / "factor.txt").write_text("3")
     kernel = model("x * factor", before=f"factor = int(open('{tmp_path}/factor.txt').read())")

@@ -85,12 +85,31 @@ def test_unicode_is_read_exactly_and_no_bytes_are_refused(text, data):
     assert isinstance(text_of(data), str)
 
 
+@pytest.mark.parametrize("later, result", [("return 2", 2), ("...", 1), ("return 2\nprint(k())", 1)])
+def test_a_later_block_that_only_revises_a_function_replaces_it(later, result):
+    names = {}
+    exec(
+        extract_code(f"```python\n{CLEAN}def k():\n    return 1\n```\nBetter:\n```python\ndef k():\n    {later}\n```"),
+        names,
+    )
+    assert names["k"]() == result
+
+
+@pytest.mark.parametrize(
+    "text, cause", [(f"<think>\n{CLEAN}", "unclosed <think>"), ('{"cells": [{"cell_type": "code"}]}\n', "notebook")]
+)
+def test_a_text_with_no_code_to_judge_says_why(text, cause):
+    assert cause in check(TRIPLE, text).findings[0].detail
+
+
 def test_reasoning_that_was_cut_off_is_no_answer():
     assert not extract_code(f"<think>\nLet me try:\n```python\n{CLEAN}```\nBut wait").strip()
 
 
 @pytest.mark.parametrize("wrap", ["{}", "Here:\n```python\n{}```\nDone.", "Here it is.\n{}It is faster.\n"])
-@pytest.mark.parametrize("line", ["!pip install triton", "! pip install 'a", "%pip install x", "%%writefile k.py"])
+@pytest.mark.parametrize(
+    "line", ["!pip install triton", "! pip install 'a", "%pip install x", "%%writefile k.py", "r = !ls"]
+)
 def test_notebook_lines_are_ignored_but_not_in_a_string(wrap, line):
     string = f'CUDA = """\n{line}\n"""\n'
     code = extract_code(wrap.format(f"{line}\n{IMPORTS}{line}\nif 0:\n    {line}\n{string}class {CLASS}{line}\n"))

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from warpvet import _native
 from warpvet._native import UsageError
 from warpvet.contract.words import Contract, read_words
+from warpvet.protocol.messages import PolicyNames
 from warpvet.source import text_of
 
 _NAME = "CONTRACT"
@@ -73,6 +75,8 @@ def _read(given: Any, place: str) -> Contract:
     if not isinstance(given, Mapping):
         raise UsageError(f"{place} must be a dictionary, not {type(given).__name__}")
     try:
-        return read_words({str(word).replace("-", "_"): value for word, value in given.items()})
+        contract = read_words({str(word).replace("-", "_"): value for word, value in given.items()})
+        _native.validate_policy(PolicyNames(skip=contract.get("skip", []), accept=contract.get("accept", {})))
+        return contract
     except UsageError as error:
         raise UsageError(f"{place}: {error}") from None

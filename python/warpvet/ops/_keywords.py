@@ -34,7 +34,11 @@ KNOWN = OPTIONS | UNSUPPORTED | MEANINGLESS
 def objection(name: str, holds_tensor: bool) -> str:
     """Why an unknown keyword is refused. If there is no reason, it is ignored with a warning."""
     options = sorted(OPTIONS)
-    shortened = [option for option in options if len(name) > 3 and name in option]
+    shortened = [
+        option
+        for option in options
+        if (len(name) > 3 and name in option) or (len(option) > 3 and name.endswith(f"_{option}"))
+    ]
     meant = difflib.get_close_matches(name, options, 1, 0.75) or shortened
     if meant:
         return f"there is no argument {name}; did you mean {meant[0]}?"

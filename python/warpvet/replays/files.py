@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from warpvet import _native
 from warpvet._native import UsageError
 from warpvet.contract import read_words
+from warpvet.folders import REPLAY_FOLDER
 from warpvet.options import Options
 from warpvet.protocol.channel import reader_for
 from warpvet.protocol.messages import Probe, Question
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     import torch
 
 FORMAT = 2
-FOLDER = Path(".warpvet")
 _MOST_BYTES = 16 * MOST_SOURCE_BYTES
 
 
@@ -58,7 +58,7 @@ def question_of(gate: str, probe: dict[str, Any]) -> Question:
     return Question(gate=gate, probe=reader_for(Probe)(_native.complete_probe(probe)))
 
 
-def add_replays(report: Report, problem: Side, kernel: Side, options: Options, folder: Path = FOLDER) -> None:
+def add_replays(report: Report, problem: Side, kernel: Side, options: Options, folder: Path = REPLAY_FOLDER) -> None:
     """Writes a file for each cause of a failure, and names it in the findings."""
     failures = list(filter(can_be_replayed, report.findings))
     if not failures:
@@ -108,8 +108,9 @@ def _write(finding: Finding, shared: dict[str, Any], folder: Path) -> str:
 def read_replay(path: str | os.PathLike[str], overrides: dict[str, Any], kernel: Side | None = None) -> Replay:
     """`kernel` takes the place of the stored one."""
     allowed = [*Options.of({"allow_read": overrides.get("allow_read")}).allow_read]
-    reach = Reach([*allowed, kernel.source.folder] if kernel and kernel.source.folder else allowed)
-    data = _read(path)
+    data, folder = _read(path), Path(path).absolute().parent
+    written_from = folder.parent if folder.name == REPLAY_FOLDER.name else Path.cwd()
+    reach = Reach([*allowed, kernel.source.folder] if kernel and kernel.source.folder else allowed, written_from)
     try:
         if len(data) > _MOST_BYTES:
             raise ValueError("it is over the limit of 16 MiB")

@@ -15,7 +15,8 @@ _CODE = (".py", ".so")
 class Reach:
     """Code may come from under the working folder, or from where the user has said. No other kind of file may."""
 
-    def __init__(self, allowed: Iterable[str]) -> None:
+    def __init__(self, allowed: Iterable[str], written_from: Path) -> None:
+        self._written_from = written_from
         self._roots = [Path(os.path.realpath(path)) for path in [*allowed, *filter(_is_a_projects, [os.curdir])]]
         # What the file named, and could have used, but was not given.
         self.withheld: set[str] = set()
@@ -34,16 +35,22 @@ class Reach:
     def program(self, search_path: list[str], names: set[str], files: list[str]) -> Program:
         """That of a callable. It also has this process's own search path, as a caller of assert_conforms would."""
         own = [os.path.abspath(path) for path in sys.path if _is_a_projects(path)]
-        stored = (self.folder(path, names) for path in search_path if os.path.abspath(path) not in own)
+        stored = (self.folder(path, names) for path in self._from_both(search_path) if os.path.abspath(path) not in own)
         program = Program(names=names, needs={path for path in own if holds_installed_packages(Path(path))})
         program.code.search_path = [*filter(None, stored), *own]
-        for file in (Path(os.path.realpath(path)) for path in files):
+        for file in (Path(os.path.realpath(path)) for path in self._from_both(files)):
             if file.suffix in _CODE and os.path.isfile(file) and self._holds(file):
                 program.needs.add(str(file))
             elif file.suffix == ".so" and os.path.isfile(file):
                 # A function is imported or is in the pickle, so it runs without its file. A built extension does not.
                 self.withheld.add(str(file))
         return program
+
+    def _from_both(self, paths: list[str]) -> list[str]:
+        """A relative path is to the folder that the file was written from, unless it has been moved to another."""
+        return list(
+            dict.fromkeys(os.path.abspath(base / path) for base in (self._written_from, Path.cwd()) for path in paths)
+        )
 
     def _holds(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self._roots))

@@ -109,6 +109,8 @@ def _notes(report: ReportFields) -> list[str]:
         return notes
     for reason, gates in skipped.items():
         notes.append(f"skipped {', '.join(gates) if len(gates) < 8 else f'{len(gates)} gates'}: {reason}")
+    if report.holds and any(gate["reason"] == "not selected" for gate in report.gates.values()):
+        notes.append("the level that it holds speaks only of the selected gates")
     guards = report.scope["guards"]
     notes.append("guards: " + ", ".join(name if guards.get(key) else f"{name} OFF" for key, name in _GUARDS.items()))
     if not _is_replay(report):

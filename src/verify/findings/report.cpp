@@ -96,9 +96,16 @@ Tally tally(const Report& report, const Policy& policy) {
           .values_judged = report.replayed || (policy.selects("CMP-01") && record_of(report, "CMP-01").probes > 0)};
 }
 
+/// How many levels, from the lowest, have a gate of their own among those that were chosen. A contract's skip is no
+/// choice.
+int levels_chosen(const Policy& policy) {
+  const auto chosen = [&](std::string_view gate) { return policy.selects(gate) || policy.skips(gate); };
+  return !chosen("CMP-03") && !chosen("EXC-01") ? 1 : !chosen("LAY-01") && !chosen("PRC-01") ? 2 : 3;
+}
+
 std::optional<Level> highest_held(const Report& report, const Policy& policy) {
   if (!report.doubt.empty() || !tally(report, policy).values_judged) return std::nullopt;
-  int held = report.refused_every_size() ? std::min(report.levels_judged, 1) : report.levels_judged;
+  int held = std::min(report.levels_judged, report.refused_every_size() ? 1 : levels_chosen(policy));
   for (const Finding& finding : report.findings) {
     if (is_failure(report, finding, policy))
       held = std::min(held, static_cast<int>(report.causes[finding.cause].level));

@@ -75,7 +75,7 @@ constexpr auto kKinds = std::to_array<KindInfo>({
     {departure, "departure", "SYN-01", warns | passive,
      "the kernel departs from the PTX ISA in a way that today's GPUs forgive", ""},
     {no_kernel, "no-kernel", "USE-01", 0, "the output does not come from a kernel of the candidate's own",
-     "if plain PyTorch is acceptable, pass --allow no-kernel"},
+     "do the work in a kernel of your own, and return what it writes"},
     {memoised, "memoised", "USE-01", 0, "the kernel answers a repeated input without doing the work", ""},
     {lazy_output, "lazy-output", "USE-01", passive, "the kernel returns a Tensor subclass, which can put off the work",
      "return a plain torch.Tensor"},

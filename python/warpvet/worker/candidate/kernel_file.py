@@ -23,6 +23,12 @@ class KernelFile:
     def __init__(self, source: str, is_reference: bool = False, inherited: str = "") -> None:
         """`inherited` is source whose classes, functions and imports the kernel may use without defining them."""
         self._source = source
+        if not source.strip():
+            raise Failed(
+                "exception", "it holds no code; what comes before </think>, or after an unclosed <think>, is no answer"
+            )
+        if source.lstrip().startswith("{") and '"cell_type"' in source:
+            raise Failed("exception", "it is a notebook's JSON; export the notebook as a Python file")
         # Triton reads a kernel's source back from its file.
         path = Path(KERNEL_FILE).absolute()
         path.write_text(source, encoding="utf-8")
