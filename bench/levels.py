@@ -1,4 +1,4 @@
-"""The time of a check at each level, over the right kernels of tests/cases. The levels take turns, so noise hits all."""
+"""The time of a check at each level, over the right kernels of tests/cases. The levels take turns."""
 
 import json
 import statistics
@@ -21,7 +21,7 @@ def main() -> int:
         shares = [one / whole for one, whole in zip(times, seconds[LEVELS[-1]], strict=True)]
         total = sum(times) / sum(seconds[LEVELS[-1]])
         print(
-            f"  {level}: median {statistics.median(times):.2f} s; {total:.0%} of a full check, at most {max(shares):.0%}"
+            f"  {level}: median {statistics.median(times):.2f} s; {total:.0%} of a full one, at most {max(shares):.0%}"
         )
     return 0 if all(report.verdict == "pass" for report in reports) else 1
 

@@ -1,0 +1,23 @@
+import torch
+import torch.nn as nn
+
+
+class Model(nn.Module):
+    """Per-token int8 quantisation and back."""
+
+    def forward(self, x):
+        y = x.float()
+        scale = y.abs().amax(1, keepdim=True).clamp(min=1e-8) / 127
+        return ((y / scale).round() * scale).to(x.dtype)
+
+
+tokens = 32
+hidden = 128
+
+
+def get_inputs():
+    return [torch.rand(tokens, hidden)]
+
+
+def get_init_inputs():
+    return []

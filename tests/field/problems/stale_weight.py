@@ -1,0 +1,24 @@
+import torch
+import torch.nn as nn
+
+
+class Model(nn.Module):
+    def __init__(self, hidden):
+        super().__init__()
+        self.gain = nn.Parameter(torch.randn(hidden))
+        self.shift = nn.Parameter(torch.randn(hidden))
+
+    def forward(self, x):
+        return x * self.gain + self.shift
+
+
+tokens = 64
+hidden = 128
+
+
+def get_inputs():
+    return [torch.randn(tokens, hidden)]
+
+
+def get_init_inputs():
+    return [hidden]
