@@ -16,7 +16,7 @@ NAMES = {
     "simple_gla": "SSD",
     "linear_attn": "linear attention",
 }
-SHAPES = "8 x 4096", "1 x 32768", "4 x 2048"
+SHAPES = "8 x 4096", "1 x 32768"
 
 
 def main() -> None:
@@ -28,11 +28,13 @@ def main() -> None:
     members = [member for member in NAMES if member in record["cases"]]
     figure = Figure(figsize=(10, 3.6), layout="constrained")
     for axes, shape in zip(figure.subplots(1, len(SHAPES), sharey=True), SHAPES, strict=True):
-        ours, theirs = ([record["cases"][one][side][f"{shape}, ms"] for one in members] for side in ("ours", "theirs"))
+        cases = [record["cases"][member] for member in members]
+        ours, theirs = ([case[side].get(f"{shape}, ms", 0) for case in cases] for side in ("ours", "theirs"))
         rows = range(len(members))
         axes.barh([row + 0.2 for row in rows], theirs, 0.38, color="#b4b9c0", label=record["peer"])
         bars = axes.barh([row - 0.2 for row in rows], ours, 0.38, color="#1f6fb2", label="warpvet")
-        axes.bar_label(bars, [f"{slow / fast:.1f}x" for slow, fast in zip(theirs, ours, strict=True)], padding=3)
+        ratios = [f"{slow / fast:.1f}x" if slow else "peer not timed" for slow, fast in zip(theirs, ours, strict=True)]
+        axes.bar_label(bars, ratios, padding=3)
         axes.set(title=f"{shape} tokens", xlabel="ms", ylim=(len(members) - 0.4, -0.6))
         axes.set_yticks(rows, [NAMES[member] for member in members])
         axes.spines[["top", "right"]].set_visible(False)

@@ -28,6 +28,7 @@ DECAYS = {
     "4-at-26": _gate(slice(78, 82), -26),
     "all-at-20": _gate(slice(None), -20),
     "all-at-5": _gate(slice(None), -5),
+    "one-channel-at-5": lambda inputs: inputs["g"][..., -1:].fill_(-5),
     "zero": _gate(slice(None), 0),
     "slow": _gate(slice(None), -1e-3),
 }

@@ -137,7 +137,7 @@ def test_a_huge_value_just_past_each_tensor(backend, member, size):
 def test_a_later_gate_leaves_earlier_tokens_their_bits(backend, member):
     inputs = sample(member, (1, 64, 1, 64, 64), states=1)
     before = run(backend, function_of(member), inputs)["o"]
-    for value in (-0.5, -30):
+    for value in (-0.5, -30, -100):
         inputs["g"][:, 8] = value
         after = run(backend, function_of(member), inputs)["o"]
         assert torch.equal(after[:, :8], before[:, :8]) and not torch.equal(after[:, 8], before[:, 8])

@@ -25,13 +25,14 @@ def test_compute_sanitizer_is_clean(tool):
     assert ended.returncode == 0 and set(GATES) <= set(ended.stdout.splitlines())
 
 
-def launch(member, prefix, tokens, dtype, keys, values, reads_gradients=True, spoils=False, **options):
+def launch(member, prefix, tokens, dtype, keys, values, reads_gradients=True, spoils=False, heads=2, **options):
     """The gradients of grouped heads are read too, by the kernel that sums them."""
-    inputs = sample(member, (1, tokens, 2, keys, values), dtype, states=3, group=2 if reads_gradients else 1)
+    inputs = sample(member, (1, tokens, heads, keys, values), dtype, states=3, group=2 if reads_gradients else 1)
     inputs["v"][0, 50, 0, 3] = torch.nan if spoils else 1
     leaves = {name: one.cuda().requires_grad_() for name, one in inputs.items()}
     options |= {"cu_seqlens": torch.tensor([0, 37, 37, tokens - 5]).cuda(), "disable_recompute": tokens == 100}
-    options["use_qk_l2norm_in_kernel"] = "normalize" not in options
+    # With over 128 keys, l2norm's backward reads them.
+    options["use_qk_l2norm_in_kernel"] = "normalize" not in options and (reads_gradients or keys <= 128)
     o, state = function_of(member, prefix)(**leaves, output_final_state=True, **options)
     outputs = o, *(state if isinstance(state, tuple) else [state])
     gradients = torch.autograd.grad(outputs, list(leaves.values()), [torch.randn_like(one) for one in outputs])
@@ -48,6 +49,10 @@ if __name__ == "__main__":
         launch(member, "chunk", 100, torch.bfloat16, 128, 128)
         launch(member, "chunk", 240, torch.bfloat16, *[(256, 320), (96, 192)][index % 2], sees_all_stores)
         launch(member, "chunk", 140, torch.bfloat16, *[(72, 40), (136, 72)][index % 2], sees_all_stores, spoils=True)
+        launch(member, "chunk", 100, torch.bfloat16, 256, 72)
+        if GATES[member].get("g") == "k":
+            # With so many heads, Hopper's forward is one kernel.
+            launch(member, "chunk", 240, torch.bfloat16, 128, 128, sees_all_stores, heads=28)
         launch(member, "fused_recurrent", 60, torch.float32, 40, 24)
         print(member, flush=True)
     for keys, values in (128, 128), (40, 200):

@@ -1,7 +1,8 @@
 // For a gate on each channel: sum_d q_id k_jd D_ijd and sum_d e_id k_jd D_ijd, and the decayed tiles of the record.
 //
 // Each of four warps has a block of sixteen tokens i, and they go through the channels together, sixteen at a time.
-// Within a block the pairs are taken a level at a time. An earlier block's keys come decayed to their block's end.
+// An earlier block's keys come decayed to their block's end. Within a block, a row that has decayed little takes keys
+// with their decay since the block's start undone, in one product. Any other takes its pairs a level at a time.
 #pragma once
 
 #include "recurrence/math/decay.cuh"
@@ -38,25 +39,74 @@ class ChannelPairs {
   }
 
  private:
-  WARPVET_DEVICE void add_channels(int step) {
-    const Packed raw_q = load(tiles_.q, band_, step);
-    const Packed raw_k = load(tiles_.k, band_, step);
-    const Fragment q = unpack(raw_q);
-    const Fragment k = unpack(raw_k);
-    const Fragment e = kErase == Erase::channel ? k * unpack(load(tiles_.b, band_, step)) : k;
-    const Fragment undecayed = multiply(raw_q, raw_k);
-    WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
-      if (Fragment::row(at) == Fragment::column(at)) own_reading_[at] += undecayed[at];
+  struct Raw {
+    Packed q, k, b;
+
+    WARPVET_DEVICE Fragment e() const { return kErase == Erase::channel ? unpack(k) * unpack(b) : unpack(k); }
+  };
+
+  /// Whether each of a lane's two rows has decayed little since the start of its block, in all of sixteen channels. A
+  /// later gate has no say in it. float16 has not the range, so there none has.
+  struct MildRows {
+    static constexpr float kLeastDecay = 0x1p-80F;
+    u32 lanes[2] = {};
+
+    WARPVET_DEVICE explicit MildRows(const Fragment& since) {
+      WARPVET_UNROLLED (int row = 0; row < 2 && kDType == core::DType::bf16; ++row) {
+        const int at = 2 * row;
+        const float least = fminf(fminf(since[at], since[at + 1]), fminf(since[at + 4], since[at + 5]));
+        lanes[row] = __ballot_sync(kAllLanes, least >= kLeastDecay);
+      }
     }
-    Decay<Tokens::as_rows> decay(gates(step));
-    WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
-      const Fragment factor = decay.to_middle(level);
-      const Packed keys = pack(k * factor);
-      add_level(own_reading_, multiply(pack(q * factor), keys), level);
-      if constexpr (kErases) add_level(own_erasing_, multiply(pack(e * factor), keys), level);
-      decay.widen(level);
+
+    WARPVET_DEVICE bool are_all() const { return (lanes[0] & lanes[1]) == kAllLanes; }
+    WARPVET_DEVICE bool has(int row) const { return (~lanes[row] >> (lane() & ~3) & 0xF) == 0; }
+
+    WARPVET_DEVICE Packed keep(Packed packed) const {
+      WARPVET_UNROLLED (int at = 0; at < 4; ++at) packed.word[at] = has(at % 2) ? packed.word[at] : 0;
+      return packed;
+    }
+  };
+
+  WARPVET_DEVICE void add_channels(int step) {
+    Raw raw{load(tiles_.q, band_, step), load(tiles_.k, band_, step),
+            kErase == Erase::channel ? load(tiles_.b, band_, step) : Packed{}};
+    const Fragment q = unpack(raw.q), k = unpack(raw.k), e = raw.e();
+    const auto decay = Decay<Tokens::as_rows>(gates(step)).over_block();
+    const MildRows mild(decay.since);
+    if constexpr (kDType == core::DType::bf16) {
+      const Packed keys =
+          pack(Fragment::of([&](int at) { return k[at] * reciprocal(fmaxf(decay.since[at], MildRows::kLeastDecay)); }));
+      own_reading_ = multiply(mild.keep(pack(q * decay.since)), keys, own_reading_);
+      if constexpr (kErases) own_erasing_ = multiply(mild.keep(pack(e * decay.since)), keys, own_erasing_);
     }
     add_earlier_blocks(step, q * decay.since, e * decay.since, k * decay.until, decay.total);
+    if (!mild.are_all()) add_levels(step, raw, mild);
+  }
+
+  /// For the other rows.
+  WARPVET_DEVICE void add_levels(int step, Raw raw, MildRows mild) {
+    // Otherwise the compiler would hold them unpacked through all that came before, and spill.
+    WARPVET_UNROLLED (int at = 0; at < 4; ++at) {
+      asm volatile("prmt.b32 %0, %0, 0, 0x3210; prmt.b32 %1, %1, 0, 0x3210;"
+                   : "+r"(raw.q.word[at]), "+r"(raw.k.word[at]));
+    }
+    const Fragment q = unpack(raw.q), k = unpack(raw.k), e = raw.e();
+    const auto add = [&](Fragment& sum, const Fragment& product, auto is_wanted) {
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
+        if (is_wanted(at) && !mild.has(at / 2 % 2)) sum[at] += product[at];
+      }
+    };
+    add(own_reading_, multiply(raw.q, raw.k), [](int at) { return Fragment::row(at) == Fragment::column(at); });
+    Decay<Tokens::as_rows> decay(gates(step));
+    WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
+      const auto meets = [&](int at) { return meets_at(level, at); };
+      const Fragment factor = decay.to_middle(level);
+      const Packed keys = pack(k * factor);
+      add(own_reading_, multiply(pack(q * factor), keys), meets);
+      if constexpr (kErases) add(own_erasing_, multiply(pack(e * factor), keys), meets);
+      if (level < kLevels - 1) decay.widen(level);
+    }
   }
 
   WARPVET_DEVICE void add_earlier_blocks(int step, Fragment q, Fragment e, Fragment k, Fragment total) {
@@ -93,12 +143,6 @@ class ChannelPairs {
       g[at + 1] = pair.y;
     }
     return g;
-  }
-
-  WARPVET_DEVICE static void add_level(Fragment& sum, const Fragment& product, int level) {
-    WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
-      if (meets_at(level, at)) sum[at] += product[at];
-    }
   }
 
   WARPVET_DEVICE static void store_first_row(float* to, const Fragment& fragment) {

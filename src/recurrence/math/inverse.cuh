@@ -18,9 +18,8 @@ WARPVET_DEVICE Fragment multiply(const Parts& left, const Parts& right, Fragment
   return multiply(left.high, right.high, multiply(left.high, right.low, multiply(left.low, right.high, sum)));
 }
 
-/// Leaves the transpose of (I + lower)^-1 in `block`. A lane takes a column.
-WARPVET_DEVICE void invert_block(const Fragment& lower, float (&block)[kBand][kBand + 4]) {
-  WARPVET_UNROLLED (int at = 0; at < 8; ++at) block[Fragment::column(at)][Fragment::row(at)] = lower[at];
+/// The transpose of a block of L becomes that of (I + L)^-1. A lane takes a column.
+WARPVET_DEVICE void invert_block(float (&block)[kBand][kBand + 4]) {
   __syncwarp();
   float column[kBand];
   WARPVET_UNROLLED (int i = 0; i < kBand; ++i) column[i] = i == lane() ? 1.0F : 0.0F;
@@ -41,24 +40,37 @@ WARPVET_DEVICE void invert_block(const Fragment& lower, float (&block)[kBand][kB
   __syncwarp();
 }
 
-/// Each warp writes its band of T^T into a Blocked tile.
-WARPVET_DEVICE void invert(const Strip<Fragment>& lower, int band, Erasures& erasures, char* tile) {
-  const auto part = [&](int row, int column, int index) -> Packed& {
-    return reinterpret_cast<Packed&>(erasures.blocks[row * (row + 1) / 2 + column][index][lane()]);
-  };
-  const auto publish = [&](int column, const Parts& parts) {
-    part(band, column, 0) = parts.high;
-    part(band, column, 1) = parts.low;
-  };
-  const auto published = [&](int row, int column) { return Parts{part(row, column, 0), part(row, column, 1)}; };
+WARPVET_DEVICE Packed& block_part(Erasures& erasures, int row, int column, int index) {
+  return reinterpret_cast<Packed&>(erasures.blocks[row * (row + 1) / 2 + column][index][lane()]);
+}
+
+WARPVET_DEVICE void publish_block(Erasures& erasures, int row, int column, const Fragment& block) {
+  const Parts parts = Parts::of(block);
+  block_part(erasures, row, column, 0) = parts.high;
+  block_part(erasures, row, column, 1) = parts.low;
+}
+
+/// Each warp leaves its band of L for `invert`.
+WARPVET_DEVICE void publish_lower(const Strip<Fragment>& lower, int band, Erasures& erasures) {
   WARPVET_UNROLLED (int block = 0; block < kBlocks - 1; ++block) {
-    if (block < band) publish(block, Parts::of(lower[block]));
+    if (block < band) publish_block(erasures, band, block, lower[block]);
   }
+  const Fragment own = own_block(lower, band);
+  WARPVET_UNROLLED (int at = 0; at < 8; ++at)
+    erasures.diagonal[band][Fragment::column(at)][Fragment::row(at)] = own[at];
+}
+
+/// Each warp writes its band of T^T into a Blocked tile. `barrier` is that of their warpgroup.
+WARPVET_DEVICE void invert(int band, Erasures& erasures, char* tile, Barrier barrier) {
+  const auto published = [&](int row, int column) {
+    return Parts{block_part(erasures, row, column, 0), block_part(erasures, row, column, 1)};
+  };
   auto& diagonal = erasures.diagonal[band];
-  invert_block(own_block(lower, band), diagonal);
-  publish(band, Parts::of(Fragment::of([&](int at) { return diagonal[Fragment::column(at)][Fragment::row(at)]; })));
+  invert_block(diagonal);
+  publish_block(erasures, band, band,
+                Fragment::of([&](int at) { return diagonal[Fragment::column(at)][Fragment::row(at)]; }));
   const Parts own = Parts::of(Fragment::of([&](int at) { return diagonal[Fragment::row(at)][Fragment::column(at)]; }));
-  sync(Barrier::helpers, kWarpgroup);
+  sync(barrier, kWarpgroup);
   Strip<Parts> solved{};
   WARPVET_UNROLLED (int i = 0; i < kBlocks; ++i) {
     if (i == band) solved[i] = own;

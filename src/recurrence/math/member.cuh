@@ -51,6 +51,11 @@ WARPVET_DEVICE float2 unpack(u32 word) {
   return pair;
 }
 
+WARPVET_DEVICE float reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
 WARPVET_DEVICE float power_of_two(float exponent) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));

@@ -75,12 +75,18 @@ WARPVET_DEVICE void record_pairs(Record& record, const Factors& factors, int ban
   store_blocked(record.pairs.bytes, band, pack(weigh_pairs(sums, band, row, factors, Diagonal::kept)));
 }
 
-/// The same from e and k, with a scalar beta left out.
-WARPVET_DEVICE void record_inverse(Record& record, const Factors& factors, int band, const Strip<Fragment>& sums,
-                                   Erasures& erasures) {
+/// L, from the same sums of e and k, with a scalar beta left out.
+WARPVET_DEVICE void publish_erasures(const Factors& factors, int band, const Strip<Fragment>& sums,
+                                     Erasures& erasures) {
   Fragment row = Fragment::by_row(factors.key_norm + kBand * band);
   if constexpr (kErase == Erase::scalar) row *= Fragment::by_row(factors.beta + kBand * band);
-  invert(weigh_pairs(sums, band, row, factors, Diagonal::dropped), band, erasures, record.inverse.bytes);
+  publish_lower(weigh_pairs(sums, band, row, factors, Diagonal::dropped), band, erasures);
+}
+
+WARPVET_DEVICE void record_inverse(Record& record, const Factors& factors, int band, const Strip<Fragment>& sums,
+                                   Erasures& erasures) {
+  publish_erasures(factors, band, sums, erasures);
+  invert(band, erasures, record.inverse.bytes, Barrier::helpers);
 }
 
 }  // namespace warpvet::recurrence::chunked

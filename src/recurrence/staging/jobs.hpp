@@ -9,8 +9,9 @@
 namespace warpvet::recurrence::staging {
 
 inline constexpr int kThreads = 256;
-/// A thread of a transfer takes one channel of this many tokens, which are a slab.
+/// A thread of a transfer takes this many tokens, which are a slab.
 inline constexpr int kSlabTokens = 32;
+inline constexpr int kWideChannels = 4;
 /// Six inputs, dO and two states.
 inline constexpr int kMostTransfers = 9;
 
@@ -33,13 +34,16 @@ struct Transfer {
   int batches, tokens, heads, channels;  ///< Of `to`.
   int group;                             ///< This many heads of `from` are summed for each of `to`.
   bool is_state;                         ///< Its rows are not tokens, so offsets do not apply.
+  bool is_wide;                          ///< A thread takes kWideChannels at once, and otherwise one.
   unsigned end_block;                    ///< Its blocks follow those of the transfer before it.
 
   WARPVET_PORTABLE int batch_slabs() const { return (tokens + kSlabTokens - 1) / kSlabTokens; }
-  WARPVET_PORTABLE std::int64_t threads() const { return std::int64_t{batches} * batch_slabs() * heads * channels; }
+  WARPVET_PORTABLE std::int64_t threads() const {
+    return std::int64_t{batches} * batch_slabs() * heads * channels / (is_wide ? kWideChannels : 1);
+  }
 };
 
-/// One thread's share of the gradients of A_log and dt_bias.
+/// One slab and channel's share of the gradients of A_log and dt_bias.
 struct alignas(8) GateShare {
   float a_log, dt_bias;
 };

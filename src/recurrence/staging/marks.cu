@@ -17,13 +17,16 @@ namespace {
 using Mask = u32;
 constexpr Mask kWholePiece = 0xFF;
 constexpr int kNever = 0x7FFFFFF0;
+constexpr int kScreened = 8;
 constexpr u32 kNaN = 0x7FFFFFFF;
 
 WARPVET_DEVICE Mask whole_if(bool condition) { return condition ? kWholePiece : 0; }
 WARPVET_DEVICE bool in_any_lane(Mask mask) { return __any_sync(kAllLanes, mask != 0); }
 
+WARPVET_DEVICE u32 exponents_of(core::DType dtype) { return dtype == core::DType::bf16 ? 0x7F807F80 : 0x7C007C00; }
+
 WARPVET_DEVICE Mask non_finite(uint4 halves, core::DType dtype) {
-  const u32 exponents = dtype == core::DType::bf16 ? 0x7F807F80 : 0x7C007C00;
+  const u32 exponents = exponents_of(dtype);
   const u32 words[] = {halves.x, halves.y, halves.z, halves.w};
   Mask mask = 0;
   WARPVET_UNROLLED (int at = 0; at < 4; ++at) {
@@ -131,7 +134,10 @@ class Head {
   WARPVET_DEVICE bool mark() {
     clear();
     __syncthreads();
-    for (int token = warp(); token < span_.length; token += kMarkingWarps) survey_token(token);
+    for (int first = kScreened * warp(); first < span_.length; first += kScreened * kMarkingWarps) {
+      for (u32 suspects = screen(first); suspects != 0; suspects &= suspects - 1)
+        survey_token(first + (__ffs(suspects) - 1) / 4);
+    }
     survey_start(problem_.in.initial_state, survey_.state, columns_, 0);
     if (job_.is_backward) survey_start(job_.out.final_state, survey_.d_state, d_columns_, 1);
     __syncthreads();
@@ -170,6 +176,41 @@ class Head {
     if (warp() != 0) return;
     survey_.from_first = survey_.from_last = {kNever};
     survey_.needs_tokens = 0;
+  }
+
+  /// A quick look at some tokens, with four lanes to each. Bit 4 i is set if token i may have a fault.
+  WARPVET_DEVICE u32 screen(int first) const {
+    const Operands& in = problem_.in;
+    const int token = min(first + lane() / 4, span_.length - 1);
+    // Adding one to an exponent of all ones carries into the sign's place.
+    u32 carries = 0;
+    const auto look = [&](const void* row, int pieces, u32 exponents, u32 signs) {
+      const u32 ones = exponents & ~(exponents << 1);
+      const auto carried = [&](u32 word) { return (word & exponents) + ones; };
+#pragma unroll 4
+      for (int piece = lane() % 4; piece < pieces; piece += 4) {
+        const uint4 words = static_cast<const uint4*>(row)[piece];
+        carries |= (carried(words.x) | carried(words.y) | carried(words.z) | carried(words.w)) & signs;
+      }
+    };
+    const auto look_at_halves = [&](const Rows& rows, int head, int channels) {
+      look(at<std::uint16_t>(rows, token, head), channels / kPieceChannels, exponents_of(problem_.dtype), 0x80008000);
+    };
+    look_at_halves(in.q, problem_.key_head(head_), problem_.key_size);
+    look_at_halves(in.k, problem_.key_head(head_), problem_.key_size);
+    look_at_halves(in.v, head_, problem_.value_size);
+    if (job_.is_backward) look_at_halves(job_.out.o, head_, problem_.value_size);
+    if (problem_.erase == Erase::channel) {
+      look_at_halves(in.b, head_, problem_.key_size);
+      look_at_halves(in.w, head_, problem_.value_size);
+    }
+    if (problem_.gate == Gate::channel)
+      look(at<float>(in.g, token, head_), problem_.key_size / 4, 0x7F800000, 0x80000000);
+    const float g = problem_.gate == Gate::scalar ? *at<float>(in.g, token, head_) : 0;
+    const float beta = problem_.erase == Erase::scalar ? *at<float>(in.b, token, head_) : 0;
+    const bool is_suspect = carries != 0 || spoils_as_gate(g) || !isfinite(beta);
+    const u32 lanes = __ballot_sync(kAllLanes, is_suspect && first + lane() / 4 < span_.length);
+    return (lanes | lanes >> 1 | lanes >> 2 | lanes >> 3) & 0x11111111;
   }
 
   WARPVET_DEVICE void survey_token(int token) {

@@ -25,6 +25,12 @@ bool is_plain_state(const ops::Tensor& tensor) {
   return view.dtype == core::DType::f32 && starts_aligned(view) && std::ranges::equal(view.strides, dense.strides);
 }
 
+bool has_vectors(const View& view) {
+  const auto is_whole = [](std::int64_t stride) { return stride % kWideChannels == 0; };
+  return view.data == nullptr ||
+         (starts_aligned(view) && view.strides[3] == 1 && std::all_of(view.strides, view.strides + 3, is_whole));
+}
+
 Rows rows_of(const View& view) { return {view.data, view.strides[0], view.strides[1], view.strides[2]}; }
 
 unsigned transfer_blocks(const TransferJob& job) { return job.count == 0 ? 0 : job.transfers[job.count - 1].end_block; }
@@ -36,6 +42,8 @@ void add(TransferJob& job, const ops::Tensor& tensor, Transfer transfer) {
   transfer.tokens = static_cast<int>(size(1));
   transfer.heads = static_cast<int>(size(2));
   transfer.channels = static_cast<int>(size(3));
+  transfer.is_wide = transfer.channels % kWideChannels == 0 && has_vectors(transfer.from) && has_vectors(transfer.to) &&
+                     has_vectors(transfer.change.raw);
   if (transfer.threads() == 0) return;
   transfer.end_block = transfer_blocks(job) + (transfer.threads() + kThreads - 1) / kThreads;
   job.transfers[job.count++] = transfer;

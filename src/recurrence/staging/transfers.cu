@@ -1,8 +1,8 @@
 // transfer:          to = change(the sum of a group of heads of `from`), for several tensors in one launch
 // sum_gate_shares:   dA_log and d dt_bias = the sums of the shares that `transfer` left, in a fixed order
 //
-// In `transfer` a thread has one channel of one head for a slab of tokens, and neighbours have neighbouring channels.
-// The last block does the chores. Shared memory holds one number a thread, for a scan or a sum.
+// In `transfer` a thread has one or four channels of one head for a slab of tokens, and neighbours have neighbouring
+// channels. The last block does the chores. Shared memory holds one number a thread, for a scan or a sum.
 #include "recurrence/backends/portable/elements.cuh"
 #include "recurrence/staging/jobs.hpp"
 
@@ -12,8 +12,8 @@ namespace {
 using portable::load;
 using portable::store;
 
-/// Tokens that a thread reads before it writes any, so that the reads overlap.
-constexpr int kRun = 8;
+/// Numbers that a thread reads before it writes any, so that the reads overlap.
+constexpr int kBatch = 16;
 
 /// Those of the tokens from `first` that lie in [begin, end).
 struct Run {
@@ -22,80 +22,112 @@ struct Run {
   __device__ bool has(int step) const { return first + step >= begin && first + step < end; }
 };
 
-template <class T>
-__device__ __forceinline__ void read_as(const View& view, std::int64_t start, Run run, float (&values)[kRun]) {
-  const T* data = static_cast<const T*>(view.data) + start;
-  T raw[kRun];
-#pragma unroll
-  for (int step = 0; step < kRun; ++step) raw[step] = run.has(step) ? data[step * view.strides[1]] : T{};
-#pragma unroll
-  for (int step = 0; step < kRun; ++step) values[step] = static_cast<float>(raw[step]);
-}
+template <class T, int kWidth>
+struct alignas(sizeof(T) * kWidth) Vector {
+  T at[kWidth];
+};
 
-__device__ __forceinline__ void read(const View& view, std::int64_t start, Run run, float (&values)[kRun]) {
-  if (view.dtype == core::DType::f32) return read_as<float>(view, start, run, values);
-  if (view.dtype == core::DType::f16) return read_as<__half>(view, start, run, values);
-  read_as<__nv_bfloat16>(view, start, run, values);
-}
+/// `kWidth` channels of one head.
+template <int kWidth>
+struct Columns {
+  static constexpr int kRun = kWidth == 1 ? kBatch / 2 : kBatch / kWidth;
+  using Values = float[kRun][kWidth];
 
-/// One channel of one head.
-struct Column {
   const TransferJob& job;
   const Transfer& transfer;
   int batch, head, channel;
+  Activation<float> activations[kWidth];
+  GateShare shares[kWidth] = {};
 
-  __device__ Activation<float> activation() const {
-    Activation<float> own = transfer.change.activation;
-    if (transfer.change.is_gate) {
-      own.rate = expf(load(job.a_log, job.a_log.index(head)));
-      own.bias = load(job.dt_bias, job.dt_bias.index(head * transfer.channels + channel));
-    }
-    return own;
-  }
-
-  __device__ void gather(Run run, float (&values)[kRun]) const {
-    for (int member = 0; member < transfer.group; ++member) {
-      float more[kRun];
-      read(transfer.from, transfer.from.index(batch, run.first, head * transfer.group + member, channel), run, more);
+  __device__ void find_activations() {
 #pragma unroll
-      for (int step = 0; step < kRun; ++step) values[step] = member == 0 ? more[step] : values[step] + more[step];
+    for (int at = 0; at < kWidth; ++at) {
+      activations[at] = transfer.change.activation;
+      if (!transfer.change.is_gate) continue;
+      activations[at].rate = expf(load(job.a_log, job.a_log.index(head)));
+      activations[at].bias = load(job.dt_bias, job.dt_bias.index(head * transfer.channels + channel + at));
     }
   }
 
-  __device__ void change(Run run, const Activation<float>& own, float (&values)[kRun], GateShare& share) const {
-    const View& raw = transfer.change.raw;
+  __device__ void gather(Run run, Values& values) const {
+    for (int member = 0; member < transfer.group; ++member) {
+      Values more;
+      read(transfer.from, head * transfer.group + member, run, more);
+      each([&](int step, int at) {
+        values[step][at] = member == 0 ? more[step][at] : values[step][at] + more[step][at];
+      });
+    }
+  }
+
+  __device__ void change(Run run, Values& values) {
     if (transfer.change.divides) {
       const float* divisors = job.denominators + (std::int64_t{batch} * transfer.tokens + run.first) * transfer.heads;
-#pragma unroll
-      for (int step = 0; step < kRun; ++step) {
-        if (run.has(step)) values[step] /= divisors[step * transfer.heads + head];
-      }
-    } else if (raw.data == nullptr) {
-#pragma unroll
-      for (int step = 0; step < kRun; ++step) {
-        if (run.has(step)) values[step] = own(values[step]);
-      }
+      each([&](int step, int at) {
+        if (run.has(step)) values[step][at] /= divisors[step * transfer.heads + head];
+      });
+    } else if (transfer.change.raw.data == nullptr) {
+      each([&](int step, int at) {
+        if (run.has(step)) values[step][at] = activations[at](values[step][at]);
+      });
     } else {
-      float inputs[kRun];
-      read(raw, raw.index(batch, run.first, head, channel), run, inputs);
+      Values inputs;
+      read(transfer.change.raw, head, run, inputs);
+      each([&](int step, int at) {
+        if (!run.has(step)) return;
+        const auto gradients = activations[at].backward(inputs[step][at], values[step][at]);
+        values[step][at] = gradients.x;
+        shares[at].a_log += gradients.log_rate;
+        shares[at].dt_bias += gradients.x;
+      });
+    }
+  }
+
+  template <class Wanted>
+  __device__ void write(int first, const Values& values, Wanted is_wanted) const {
+    const View& to = transfer.to;
+    with_type(to.dtype, [&]<class T>(T) {
+      T* data = static_cast<T*>(to.data) + to.index(batch, first, head, channel);
+      Vector<T, kWidth> narrow[kRun];
+      each([&](int step, int at) { narrow[step].at[at] = static_cast<T>(values[step][at]); });
 #pragma unroll
       for (int step = 0; step < kRun; ++step) {
-        if (!run.has(step)) continue;
-        const auto gradients = own.backward(inputs[step], values[step]);
-        values[step] = gradients.x;
-        share.a_log += gradients.log_rate;
-        share.dt_bias += gradients.x;
+        if (is_wanted(step)) reinterpret_cast<Vector<T, kWidth>&>(data[step * to.strides[1]]) = narrow[step];
       }
-    }
+    });
+  }
+
+  __device__ void read(const View& view, int from_head, Run run, Values& values) const {
+    with_type(view.dtype, [&]<class T>(T) {
+      const T* data = static_cast<const T*>(view.data) + view.index(batch, run.first, from_head, channel);
+      Vector<T, kWidth> raw[kRun] = {};
+#pragma unroll
+      for (int step = 0; step < kRun; ++step) {
+        if (run.has(step)) raw[step] = reinterpret_cast<const Vector<T, kWidth>&>(data[step * view.strides[1]]);
+      }
+      each([&](int step, int at) { values[step][at] = static_cast<float>(raw[step].at[at]); });
+    });
+  }
+
+  template <class Visit>
+  __device__ static void with_type(core::DType dtype, Visit visit) {
+    if (dtype == core::DType::f32) return visit(float{});
+    if (dtype == core::DType::f16) return visit(__half{});
+    visit(__nv_bfloat16{});
+  }
+
+  template <class Visit>
+  __device__ static void each(Visit visit) {
+#pragma unroll
+    for (int index = 0; index < kRun * kWidth; ++index) visit(index / kWidth, index % kWidth);
   }
 };
 
+template <int kWidth>
 __device__ void move_slab(const TransferJob& job, const Transfer& transfer, std::int64_t thread) {
-  const int width = transfer.heads * transfer.channels;
-  const std::int64_t slab = thread / width;
-  const int within = static_cast<int>(thread - slab * width);
+  const int row = transfer.heads * transfer.channels;
+  const std::int64_t slab = thread * kWidth / row;
+  const int within = static_cast<int>(thread * kWidth - slab * row);
   const int batch = static_cast<int>(slab / transfer.batch_slabs());
-  const Column column{job, transfer, batch, within / transfer.channels, within % transfer.channels};
   const int first = static_cast<int>(slab - std::int64_t{batch} * transfer.batch_slabs()) * kSlabTokens;
   const int last = min(first + kSlabTokens, transfer.tokens);
   const bool has_gaps = job.offsets != nullptr && !transfer.is_state;
@@ -104,21 +136,19 @@ __device__ void move_slab(const TransferJob& job, const Transfer& transfer, std:
   const bool only_clears = transfer.from.data == nullptr;
   if (only_clears && first >= begin && last <= end) return;
 
-  const Activation<float> activation = column.activation();
-  const View to = transfer.to;
-  GateShare share{};
-  for (Run run{first, begin, end}; run.first < last; run.first += kRun) {
-    float values[kRun] = {};
-    if (!only_clears) column.gather(run, values);
-    if (!transfer.change.is_none()) column.change(run, activation, values, share);
-    const std::int64_t start = to.index(batch, run.first, column.head, column.channel);
-#pragma unroll
-    for (int step = 0; step < kRun; ++step) {
-      if (run.first + step < last && !(only_clears && run.has(step)))
-        store(to.data, to.dtype, start + step * to.strides[1], values[step]);
-    }
+  Columns<kWidth> columns{job, transfer, batch, within / transfer.channels, within % transfer.channels};
+  columns.find_activations();
+#pragma unroll 1
+  for (Run run{first, begin, end}; run.first < last; run.first += columns.kRun) {
+    typename Columns<kWidth>::Values values = {};
+    if (!only_clears) columns.gather(run, values);
+    if (!transfer.change.is_none()) columns.change(run, values);
+    columns.write(run.first, values,
+                  [&](int step) { return run.first + step < last && !(only_clears && run.has(step)); });
   }
-  if (transfer.change.is_gate && job.gate_shares != nullptr) job.gate_shares[thread] = share;
+  if (!transfer.change.is_gate || job.gate_shares == nullptr) return;
+#pragma unroll
+  for (int at = 0; at < kWidth; ++at) job.gate_shares[thread * kWidth + at] = columns.shares[at];
 }
 
 /// Each offset becomes the largest so far, held to [0, tokens]. A right table is unchanged.
@@ -145,15 +175,16 @@ __device__ void make_offsets_safe(const Chores& chores, int count) {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kThreads) transfer(const __grid_constant__ TransferJob job) {
+extern "C" __global__ void __launch_bounds__(kThreads, 3) transfer(const __grid_constant__ TransferJob job) {
   int index = 0;
   unsigned first_block = 0;
   while (index < job.count && blockIdx.x >= job.transfers[index].end_block)
     first_block = job.transfers[index++].end_block;
   if (index < job.count) {
     const std::int64_t thread = std::int64_t{blockIdx.x - first_block} * kThreads + threadIdx.x;
-    if (thread < job.transfers[index].threads()) move_slab(job, job.transfers[index], thread);
-    return;
+    const Transfer& own = job.transfers[index];
+    if (thread >= own.threads()) return;
+    return own.is_wide ? move_slab<kWideChannels>(job, own, thread) : move_slab<1>(job, own, thread);
   }
   const Chores& chores = job.chores;
   if (chores.flags != nullptr) {

@@ -1,4 +1,4 @@
-// The warps of `gradients` that load and store for the others, and make dv, dw and what is one number for a token.
+// The warps of `gradients` that load and store for the others, and make what is one number for a token.
 //
 // A round has one part of K of one chunk. Its value side streams through a ring, a slab of V at a time, and feeds the
 // large products. Its key side feeds what follows them. So each side loads while the other is in use.
@@ -121,8 +121,19 @@ WARPVET_DEVICE void write_value_gradients(const Job& job, const Rounds& round, T
   const Chunk& chunk = round.chunk;
 #pragma unroll 1
   for (int token = team.thread / 8; token < kChunk; token += team.threads / 8) {
-    const auto piece = [&](const Rows& rows, int channel) -> Packed& {
-      return *reinterpret_cast<Packed*>(rows.at<Half>(chunk.batch, chunk.first + token, chunk.head) + channel);
+    const auto piece = [&](const Rows& rows, int channel) -> uint4& {
+      return *reinterpret_cast<uint4*>(rows.at<Half>(chunk.batch, chunk.first + token, chunk.head) + channel);
+    };
+    const auto read = [&](const Rows& rows, int channel) {
+      const uint4 words = piece(rows, channel);
+      return Packed{{words.x, words.y, words.z, words.w}};
+    };
+    const auto write = [&](const Rows& rows, int channel, const Packed& result) {
+      writer.checked(result);
+      // The compiler would split it.
+      asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(&piece(rows, channel)), "r"(result.word[0]),
+                   "r"(result.word[1]), "r"(result.word[2]), "r"(result.word[3])
+                   : "memory");
     };
     const int channels = token < chunk.rows ? job.problem.value_size : 0;
     float d_beta = 0;
@@ -132,19 +143,19 @@ WARPVET_DEVICE void write_value_gradients(const Job& job, const Rounds& round, T
       WARPVET_UNROLLED (int at = 0; at < kRun; ++at) {
         const int channel = first + at * kStep;
         if (channel >= channels) break;
-        d_y[at] = piece(job.d_y_rows, channel);
-        v[at] = piece(job.problem.in.v, channel);
-        if constexpr (kErase == Erase::channel) w[at] = piece(job.problem.in.w, channel);
+        d_y[at] = read(job.d_y_rows, channel);
+        v[at] = read(job.problem.in.v, channel);
+        if constexpr (kErase == Erase::channel) w[at] = read(job.problem.in.w, channel);
       }
       WARPVET_UNROLLED (int at = 0; at < kRun; ++at) {
         const int channel = first + at * kStep;
         if (channel >= channels) break;
         if constexpr (kErase == Erase::channel) {
-          piece(job.d_in.v, channel) = writer.checked(d_y[at] * w[at]);
-          piece(job.d_in.w, channel) = writer.checked(d_y[at] * v[at]);
+          write(job.d_in.v, channel, d_y[at] * w[at]);
+          write(job.d_in.w, channel, d_y[at] * v[at]);
         } else {
           const Fragment wide = unpack(d_y[at]);
-          piece(job.d_in.v, channel) = writer.checked(pack(wide * Fragment::filled(round.factors().beta[token])));
+          write(job.d_in.v, channel, pack(wide * Fragment::filled(round.factors().beta[token])));
           WARPVET_UNROLLED (int element = 0; element < 8; ++element)
             d_beta = fmaf(wide[element], unpack(v[at])[element], d_beta);
         }
@@ -189,8 +200,10 @@ WARPVET_DEVICE void serve_key_side(const Job& job, Team team) {
     Rounds next = round;
     next.advance();
     announce(next);
-    if constexpr (kErases) write_value_gradients(job, round, team, writer);
-    if constexpr (kErase == Erase::scalar) sync(Barrier::helpers, team.threads);
+    if constexpr (kErase == Erase::scalar) {
+      write_value_gradients(job, round, team, writer);
+      sync(Barrier::helpers, team.threads);
+    }
     Mbarrier(tiles.keys_done).wait(round.number);
     const Unloader unloader{round.chunk, team};
     unload_key_side(job, unloader, tiles.keys, round.first_key_slab());

@@ -59,9 +59,12 @@ WARPVET_DEVICE void write_key_gradients(const Job& job, const Rounds& round, int
   };
   write(sums.dq, view(tiles.keys.q), dots.query_dot[0]);
   write(sums.c, view(tiles.keys.k), dots.key_dot[0]);
-  writer.report(job, round.chunk.sequence, round.chunk.head);
   fence_for_async();
   Mbarrier(tiles.keys_done).arrive_as_warp();
+  // For a scalar beta the helpers do it. They have too few registers for w as well.
+  if constexpr (kErase == Erase::channel)
+    write_value_gradients(job, round, {static_cast<int>(threadIdx.x), kThreads}, writer);
+  writer.report(job, round.chunk.sequence, round.chunk.head);
   sync(Barrier::workers, kThreads);
 }
 

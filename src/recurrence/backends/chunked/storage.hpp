@@ -75,7 +75,7 @@ struct ChannelScanStorage {
   SwizzledTile<kConfig.erase == Erase::channel ? kMostSlabs : 0> w;
   Erasures erasures[kConfig.erases() ? 1 : 0];
   BlockExchange exchanges[2];
-  MbarrierWord keys_filled, gates_read, values_filled, prepared[2];
+  MbarrierWord keys_filled, gates_read, values_filled, prepared[2], inverted;
 };
 
 template <Config kConfig>

@@ -4,10 +4,10 @@
 // A record is made in place: q, k and b are loaded where their decayed tiles will be. Only so is there room for two.
 //
 // Warps:  a warpgroup for each slab of V, and one that makes the records. That one has the most to do, so the others
-//         also load:
+//         also load, and the first of them inverts:
 //
-//           helpers   decays and pairs: 1               | A, T: 1   | decays and pairs: 2
-//           workers   scan: 0 | v: 1 and q, k, b: 2 in  | g: 2 in   | scan: 1 | v: 2 and q, k, b: 3 in
+//           helpers   decays and pairs: 1                     | A, L: 1 | decays and pairs: 2
+//           workers   T: 0 | scan: 0 | v: 1 and q, k, b: 2 in | g: 2 in | T: 1 | scan: 1 | v: 2 and q, k, b: 3 in
 //
 // Global: writes O if there are rows for it, and for a backward the records, and S^T and U^T of each chunk.
 #pragma once
@@ -75,7 +75,10 @@ WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::f
       derive_factors(record.factors, record.factors, token, kChunk, job.problem.scale);
     record_pairs(record, record.factors, band, sums.reading, job.problem.scale);
     if constexpr (kErase == Erase::scalar) sync(Barrier::helpers, kWarpgroup);
-    if constexpr (kErases) record_inverse(record, record.factors, band, sums.erasing, *all.erasures);
+    if constexpr (kErases) {
+      Mbarrier(all.inverted).wait(tiles.step - 1);
+      publish_erasures(record.factors, band, sums.erasing, *all.erasures);
+    }
     fence_for_async();
     tiles.prepared().arrive_as_warp();
   }
@@ -83,7 +86,8 @@ WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::f
 
 WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forward>& item, int index) {
   auto& all = ChannelTiles::all();
-  const Team team{static_cast<int>(threadIdx.x), kWarpgroup * job.slabs};
+  // Counted from the last, since the first warps have the inverse to make.
+  const Team team{kWarpgroup * job.slabs - 1 - static_cast<int>(threadIdx.x), kWarpgroup * job.slabs};
   const bool stores_records = team.thread == 0 && job.records != nullptr;
   ValueBand band(job, item, index);
   State state;
@@ -104,8 +108,16 @@ WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forw
       });
     }
     if (tiles.step < 0) continue;
-    Mbarrier(all.values_filled).wait(tiles.step);
     tiles.prepared().wait(tiles.step / 2);
+    if constexpr (kErases) {
+      if (index < kBlocks) {
+        invert(index, *all.erasures, tiles.record().inverse.bytes, Barrier::first_warpgroup);
+        fence_for_async();
+        Mbarrier(all.inverted).arrive_as_warp();
+      }
+      Mbarrier(all.inverted).wait(tiles.step);
+    }
+    Mbarrier(all.values_filled).wait(tiles.step);
     if (stores_records) store_bytes(&record_of(job, chunk), shared_address(&tiles.record()), Record::kBytes);
     __syncwarp();
     forward_step<Pass::results, kErases>(job, band, chunk, tiles, state, [&](const Strip<Fragment>& o) {
@@ -127,6 +139,7 @@ WARPVET_DEVICE void prepare_and_scan(const Job& job) {
     Mbarrier(all.keys_filled).init_for_warps(bands);
     Mbarrier(all.values_filled).init_for_warps(bands);
     Mbarrier(all.gates_read).init_for_warps(kBlocks);
+    Mbarrier(all.inverted).init_for_warps(kBlocks);
     Mbarrier(all.prepared[0]).init_for_warps(kBlocks);
     Mbarrier(all.prepared[1]).init_for_warps(kBlocks);
   }

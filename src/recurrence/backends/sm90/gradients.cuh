@@ -9,7 +9,7 @@
 //
 //           workers      products, slab by slab of V | M, N | key gradients       | the next round's products
 //           value warp   the later slabs             | the next round's first     | its later slabs
-//           key warps    q, k, g, b in               | dv, dw                     | dq, dk, dg, db out; the next in
+//           key warps    q, k, g, b in               | dv, for a scalar beta      | dq, dk, dg, db out; the next in
 #pragma once
 
 #include "recurrence/backends/chunked/gradient_steps.cuh"
@@ -61,7 +61,7 @@ WARPVET_DEVICE void differentiate_band(const Job& job, int band) {
 WARPVET_DEVICE void find_gradients(const Job& job) {
   if (job.is_idle()) return;
   if (threadIdx.x == 0) init_gradient_barriers(kBlocks - 1, 0);
-  take_roles(
+  take_roles<kErase == Erase::channel ? 40 : 56>(
       kPartBands, [&](int band) { differentiate_band(job, band); }, [&](Team team) { help_with_gradients(job, team); });
 }
 

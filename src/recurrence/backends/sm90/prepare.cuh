@@ -41,11 +41,13 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
   constexpr int kLoading = Place::Storage::kStages - 2;
   const int band = warp_index() % kBlocks;
   const bool reads = kPass == Pass::results || keeps_records(job, item);
+  // The first warps have the most of the inverse to do.
+  const Team from_last{team.threads - 1 - team.thread, team.threads};
   Place loading, stage;
   TokenScalars scalars{};
 #pragma unroll 1
   for (int step = -kLoading; step < item.chunks(); ++step) {
-    if (step + kLoading < item.chunks()) loading.fill(job, item, step + kLoading, reads, team);
+    if (step + kLoading < item.chunks()) loading.fill(job, item, step + kLoading, reads, from_last);
     loading.advance();
     Record& record = stage.tiles().record;
     if (band == kBlocks - 1) {
@@ -61,7 +63,6 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
     start_pairs(sums, q, k);
     measure_norms(record.factors, q, k, job.problem.normalises);
     sync(Barrier::helpers, kWarpgroup);
-    // The first warps have the most of the inverse to do.
     if (const int token = team.thread - kChunk; token >= 0)
       derive_factors(record.factors, record.factors, token, item.chunk(step).rows, job.problem.scale);
     await_pairs(sums);
