@@ -89,7 +89,8 @@ class RootBuilder {
     // A folder sorts just before all that is in it.
     for (const fs::path& target : targets) {
       if (!bound.empty() && is_within(target, bound)) continue;
-      if (!bind(bound = target)) return false;
+      bound = target;
+      if (!bind(bound)) return false;
     }
     return true;
   }

@@ -27,7 +27,7 @@ std::optional<Change> find_change(const Answer& first, const Answer& second) {
   return std::nullopt;
 }
 
-std::optional<Answer> rerun(Trial& trial, Conditions conditions, Outcome& outcome) {
+std::optional<Answer> rerun(Trial& trial, const Conditions& conditions, Outcome& outcome) {
   Answer answer = trial.attempt(conditions);
   judge_behaviour(trial, answer, outcome);
   if (!answer.failure) return answer;

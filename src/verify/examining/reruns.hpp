@@ -15,6 +15,6 @@ struct Change {
 /// The first difference between two runs' results, if they have one.
 std::optional<Change> find_change(const Answer& first, const Answer& second);
 /// Another run of the candidate. If it gives no answer, its fault goes into the outcome.
-std::optional<Answer> rerun(Trial& trial, Conditions conditions, Outcome& outcome);
+std::optional<Answer> rerun(Trial& trial, const Conditions& conditions, Outcome& outcome);
 
 }  // namespace warpvet::verify

@@ -55,7 +55,8 @@ std::string declaration_for(const Case& one, const ProblemInfo& problem) {
   if (needs_view(one)) return "layouts=\"dense\"";
   if (needs_dtype(one)) {
     std::vector<std::string> names;
-    for (const core::DType dtype : problem.dtypes) names.emplace_back(core::name_of(dtype));
+    std::ranges::transform(problem.dtypes, std::back_inserter(names),
+                           [](core::DType dtype) { return std::string(core::name_of(dtype)); });
     return names.empty() ? "level=\"general\"" : core::cat("dtypes=[\"", core::join(names, "\", \""), "\"]");
   }
   if (one.cause.level == Level::drop_in) return "level=\"general\"";
