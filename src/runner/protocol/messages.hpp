@@ -28,8 +28,8 @@ struct WorkerSettings {
 
 /// What a contract requires of one dimension of an argument.
 struct DimensionRule {
-  std::string text;      ///< As the user wrote it.
-  std::string argument;  ///< A name, or a position from zero.
+  std::string text;         ///< As the user wrote it.
+  std::string argument;     ///< A name, or a position from zero.
   std::optional<int> axis;  ///< Empty if `argument` names a size in the problem's source.
   verify::SizeLimits limits;
 
