@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from warpvet import formats
 from warpvet._native import UsageError
-from warpvet.contract import project_defaults
+from warpvet.contract import with_project
 from warpvet.folders import REPLAY_FOLDER
 from warpvet.judge import judge_sources
 from warpvet.options import Options
@@ -29,7 +29,7 @@ def check(problem: _Path, kernel: _Path, **options: Any) -> Report:
     max_size, time, fail_fast, pass_env and allow_read; and level, with the other words of a contract.
     A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
     """
-    settings = Options.of(with_default_device(options) | {"project": project_defaults()})
+    settings = Options.of(with_project(with_default_device(options)))
     pair = formats.convert(read_text(problem, "problem"), read_text(kernel, "kernel"))
     return judge_sources(pair.problem, pair.kernel, settings)
 
@@ -51,7 +51,7 @@ def assert_conforms(
             raise UsageError(f"the {role} must be callable, not {type(given).__name__}")
     arguments = list(example_inputs) if isinstance(example_inputs, list | tuple) else [example_inputs]
     own_device = {"device": "sim" if options.get("arch") else pickling.device_of(arguments)}
-    settings = Options.of(own_device | with_default_device(options) | {"project": project_defaults()})
+    settings = Options.of(with_project(own_device | with_default_device(options)))
     program = pickling.program_of({"callable": reference, "examples": pickling.on_host(arguments)}, "reference")
     problem, kernel = Side(program, Source("reference", "")), _side_of_callable(candidate)
     report = judge_sides(problem, kernel, settings)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from warpvet.cli.command import PASSED, Command
 from warpvet.cli.flags import add_judging_flags, add_scheduler_flags, add_time_flag, count, given_options
-from warpvet.contract import project_defaults
+from warpvet.contract import with_project
 
 
 def _add_audit_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def _audit(arguments: argparse.Namespace) -> tuple[str, int]:
             summary = run_audit(
                 arguments.source,
                 arguments.db,
-                given_options(arguments) | {"project": project_defaults()},
+                with_project(given_options(arguments)),
                 problems=arguments.problems,
                 jobs=arguments.jobs,
                 ray=arguments.ray,

@@ -13,7 +13,7 @@ from warpvet import formats
 from warpvet._native import UsageError
 from warpvet.cli.command import FAILED, INCONCLUSIVE, PASSED, Command
 from warpvet.cli.flags import add_judging_flags, add_time_flag, add_worker_flags, given_options
-from warpvet.contract import project_defaults
+from warpvet.contract import with_project
 from warpvet.judge import judge_sources
 from warpvet.options import Options
 from warpvet.replays.files import add_replays, read_replay
@@ -43,7 +43,7 @@ def _add_check_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> tuple[str, int]:
-    options = Options.of(given_options(arguments) | {"project": project_defaults()})
+    options = Options.of(with_project(given_options(arguments)))
     pair = formats.convert(read_text(Path(arguments.problem), "problem"), read_text(Path(arguments.kernel), "kernel"))
     with _progress() as on_gate:
         report = judge_sources(pair.problem, pair.kernel, options, on_gate=on_gate)

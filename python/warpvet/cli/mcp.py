@@ -13,7 +13,7 @@ from warpvet import sandbox
 from warpvet._native import UsageError
 from warpvet.cli.command import PASSED, Command
 from warpvet.cli.flags import add_judging_flags, add_time_flag, given_options
-from warpvet.contract import project_defaults
+from warpvet.contract import with_project
 from warpvet.fork_server import shared_fork_server
 from warpvet.mcp.tools import Tools
 from warpvet.options import Options
@@ -30,7 +30,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _serve(arguments: argparse.Namespace) -> NoReturn:
-    options = Options.of(given_options(arguments) | {"project": project_defaults()})
+    options = Options.of(with_project(given_options(arguments)))
     tools = Tools(arguments.problems, arguments.kernels, options)
     if importlib.util.find_spec("mcp") is None:
         raise UsageError("the MCP server needs the package mcp, which the extra warpvet[mcp] installs")

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from warpvet.cli.command import Command, say
 from warpvet.cli.flags import add_judging_flags, add_scheduler_flags, count, given_options
-from warpvet.contract import project_defaults
+from warpvet.contract import with_project
 from warpvet.serve.access import TOKEN_VARIABLE
 
 
@@ -22,7 +22,7 @@ def _serve(arguments: argparse.Namespace) -> NoReturn:
     from warpvet.serve.server import serve
 
     serve(
-        given_options(arguments) | {"project": project_defaults()},
+        with_project(given_options(arguments)),
         host=arguments.host,
         port=arguments.port,
         jobs=arguments.jobs,

@@ -8,7 +8,7 @@ from typing import Any
 
 from warpvet import formats
 from warpvet._native import UsageError
-from warpvet.contract import project_defaults
+from warpvet.contract import with_project
 from warpvet.grading import GIVES_NO_ANSWER, has_loaded, is_correct
 from warpvet.judge import judge
 from warpvet.options import Options
@@ -81,9 +81,7 @@ def eval_kernel_against_ref(
     """
     place = "auto" if device is None else f"cuda:{device}" if isinstance(device, int) else str(device)
     calls = num_perf_trials if measure_performance else 0
-    settings = Options.of(
-        {"device": place, "seed": seed_num, "time": calls} | options | {"project": project_defaults()}
-    )
+    settings = Options.of(with_project({"device": place, "seed": seed_num, "time": calls} | options))
     pair = formats.convert(_read(original_model_src, "problem"), _read(custom_model_src, "kernel"))
     dtype = _DTYPES.get(str(precision), str(precision).removeprefix("torch."))
     if dtype not in _DTYPES.values():

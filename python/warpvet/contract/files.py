@@ -80,3 +80,8 @@ def _read(given: Any, place: str) -> Contract:
         return contract
     except UsageError as error:
         raise UsageError(f"{place}: {error}") from None
+
+
+def with_project(options: dict[str, Any]) -> dict[str, Any]:
+    """For a new check. A replay keeps the contract that it was stored with."""
+    return options | {"project": project_defaults()}
