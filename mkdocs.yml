@@ -43,6 +43,7 @@ nav:
       - benchmarks.md
       - Real kernels: real-kernels.md
       - Production kernels: production-kernels.md
+      - Error rates: error-rates.md
   - Changing warpvet:
       - architecture.md
       - developing.md

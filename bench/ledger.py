@@ -69,9 +69,11 @@ def in_processes(work: Callable[..., Record], calls: Sequence[tuple[Any, ...]], 
         for future in concurrent.futures.wait(running, return_when=concurrent.futures.FIRST_COMPLETED).done:
             pool, call = running.pop(future)
             error = future.exception()
-            idle.append(new_pool() if error else pool)
-            if error:
+            if isinstance(error, concurrent.futures.BrokenExecutor) or "CUDA" in str(error):
                 pool.shutdown()
+                pool = new_pool()
+            idle.append(pool)
+            if error:
                 print(f"{call[0]}: {type(error).__name__}: {str(error)[:600]}", file=sys.stderr)
             else:
                 yield future.result()
