@@ -1,8 +1,12 @@
+import fcntl
+
 import pytest
 from support import has_gpu
 
 
 def pytest_collection_modifyitems(items):
+    # At the start, no other test has to be waited for.
+    items.sort(key=lambda item: not item.get_closest_marker("fills_gpu"))
     for item in items:
         if item.get_closest_marker("gpu") and not has_gpu():
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU, and none was found"))
@@ -13,6 +17,21 @@ def off_github(monkeypatch):
     """Otherwise the wrong kernels of these tests would annotate this project's own CI."""
     for name in ("GITHUB_ACTIONS", "GITHUB_WORKSPACE"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def share_the_gpu(request, tmp_path_factory):
+    """A test that fills the GPU runs alone, since the checks of pytest's other processes would run short."""
+    if not request.node.get_closest_marker("gpu"):
+        yield
+        return
+    folder = tmp_path_factory.getbasetemp().parent
+    with open(folder / "gpu-queue", "w") as queue, open(folder / "gpu", "w") as gpu:
+        # One that waits for the whole GPU holds the queue, so that no newcomer overtakes it.
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(gpu, fcntl.LOCK_EX if request.node.get_closest_marker("fills_gpu") else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        yield
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -44,7 +44,9 @@ def test_words_excuse_nothing(words, where):
         ("cpu", "x.cuda()"),
         ("cpu", "assert x.is_cuda"),
         pytest.param(
-            "cuda", "held = [torch.empty(1 << 28, device=x.device) for _ in range(999)]", marks=pytest.mark.gpu
+            "cuda",
+            "held = [torch.empty(1 << 28, device=x.device) for _ in range(999)]",
+            marks=[pytest.mark.gpu, pytest.mark.fills_gpu],
         ),
     ],
 )
