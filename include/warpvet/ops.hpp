@@ -41,11 +41,11 @@ struct Inputs {
   std::optional<Tensor> g = {}, beta = {}, b = {}, w = {};
   std::optional<Tensor> a_log = {};            ///< [HV], with `activate_gate`.
   std::optional<Tensor> dt_bias = {};          ///< [HV] or [HV * K], as g is, with `activate_gate`.
-  std::optional<Tensor> initial_state = {};    ///< [N, HV, K, V]
+  std::optional<Tensor> initial_state = {};    ///< [N, HV, K, V], or with `ssm_state_indices` a pool of any size.
   std::optional<Tensor> initial_key_sum = {};  ///< [N, 1, HV, K], with `normalize`.
 };
 
-/// The outputs, or their gradients. All but o may be left out.
+/// The outputs, or their gradients. A forward that leaves o out finds only the states, and needs `normalize` off.
 struct Outputs {
   std::optional<Tensor> o = {};  ///< [B, T, HV, V]
   std::optional<Tensor> final_state = {}, final_key_sum = {};
@@ -65,6 +65,9 @@ struct Options {
   bool for_backward = false;    ///< The forward saves what the backward needs.
   /// The forward saves its states too, which takes more memory and less time than working them out again.
   bool disable_recompute = false;
+  bool batch_invariant = false;  ///< A sequence's bytes do not depend on the other sequences.
+  /// The forward writes over `initial_state`, and takes no `final_state`. It has no backward.
+  bool inplace_final_state = false;
 };
 
 inline constexpr int kHost = -1;
@@ -76,6 +79,12 @@ struct Call {
   Options options = {};
   int device = kHost;      ///< The GPU that holds every tensor. Its primary context is used.
   void* stream = nullptr;  ///< A cudaStream_t. Nothing waits for it.
+  /// [N]: the slot of `initial_state` that each sequence has. One that is outside the pool reads as zeros, and is not
+  /// written. With `token_by_token` it may be [N, tokens], for the state after each token, and a `final_state` is then
+  /// [B * T, HV, K, V] in either case. There is no backward.
+  std::optional<Tensor> ssm_state_indices = {};
+  /// [N], with a slot for each token: a sequence starts from the state after this many of its last call's tokens.
+  std::optional<Tensor> num_accepted_tokens = {};
 };
 
 /// On the call's device, each starting on 256 bytes. The backward takes `saved` as the forward left it.
@@ -87,7 +96,7 @@ std::size_t saved_bytes(const Call& call);
 std::size_t forward_workspace_bytes(const Call& call, const Outputs& outputs);
 std::size_t backward_workspace_bytes(const Call& call, const Outputs& d_outputs, const Inputs& d_inputs);
 
-// No result may overlap an input, or another result.
+// No result may overlap an input, or another result. No two sequences may write one slot.
 void forward(const Call& call, const Outputs& outputs, Memory memory = {});
 void backward(const Call& call, const Outputs& d_outputs, const Inputs& d_inputs, Memory memory = {});
 

@@ -5,7 +5,7 @@ add_library(warpvet_recurrence STATIC
   library.cpp plan/approval.cpp plan/call.cpp plan/dispatch.cpp staging/stage.cpp
   backends/chunked/chunked.cpp backends/chunked/cuts.cpp backends/chunked/images.cpp backends/chunked/launches.cpp
   backends/cpu/cpu.cpp backends/cpu/token_form.cpp backends/normalised/normalised.cpp
-  backends/portable/portable.cpp)
+  backends/portable/portable.cpp decoding/decoding.cpp)
 add_library(warpvet::ops ALIAS warpvet_recurrence)
 set_target_properties(warpvet_recurrence PROPERTIES EXPORT_NAME ops OUTPUT_NAME warpvet_ops)
 target_include_directories(warpvet_recurrence PUBLIC
@@ -36,27 +36,32 @@ if(WARPVET_NVCC AND WARPVET_CUDA_INCLUDE)
   warpvet_kernel_image(links backends/chunked/links.cu ${any_gpu})
   warpvet_kernel_image(portable_forward backends/portable/forward.cu ${any_gpu})
   warpvet_kernel_image(portable_backward backends/portable/backward.cu ${any_gpu})
-
-  warpvet_kernel_image(normalised backends/normalised/scan.cu ARCH sm_90 CODE sm_90 sm_100
-    DEFINES WARPVET_ARCHITECTURE=sm90 WARPVET_GATE=none WARPVET_ERASE=none WARPVET_KEYS=64 WARPVET_DTYPE=bf16)
+  warpvet_kernel_image(decode decoding/decode.cu ${any_gpu})
+  foreach(dtype bf16 f16)
+    warpvet_kernel_image(normalised_${dtype} backends/normalised/scan.cu ARCH sm_80 CODE sm_80 sm_90 compute_80
+      DEFINES WARPVET_ARCHITECTURE=sm80 WARPVET_GATE=none WARPVET_ERASE=none WARPVET_KEYS=64
+              WARPVET_IN_TF32=$<STREQUAL:${dtype},f16>)
+  endforeach()
 
   # Each member's kind of gate, and kind of erase.
   set(gates channel channel scalar none channel scalar none)
   set(erases channel scalar scalar scalar none none none)
-  # The family target serves compute capability 10.3 as well as 10.0.
-  set(target_90 sm_90a)
-  set(target_100 sm_100f)
-  set(keys_90 64 128 256)
-  set(keys_100 64 128)
-  foreach(version 90 100)
+  # sm_80's machine code serves 8.6 and 8.9 too, and the family target serves 10.3 as well as 10.0.
+  set(target_80 sm_80 CODE sm_80 compute_80)
+  set(target_90a sm_90a)
+  set(target_100a sm_100f)
+  foreach(name 80 90a 100a)
+    string(REPLACE a "" version ${name})
     foreach(gate erase IN ZIP_LISTS gates erases)
-      foreach(keys IN LISTS keys_${version})
-        foreach(dtype bf16 f16)
-          warpvet_kernel_image(sm_${version}a_${gate}_${erase}_${dtype}_${keys} backends/sm${version}/kernels.cu
-            ARCH ${target_${version}}
-            DEFINES WARPVET_ARCHITECTURE=sm${version} WARPVET_GATE=${gate} WARPVET_ERASE=${erase} WARPVET_KEYS=${keys}
-                    WARPVET_DTYPE=${dtype} WARPVET_CHANNEL_GATE=$<STREQUAL:${gate},channel>)
-        endforeach()
+      # As config_for in backends/chunked/images.cpp says.
+      if("${version} ${gate} ${erase}" MATCHES "^(100 none|80 none scalar)")
+        continue()
+      endif()
+      foreach(keys 64 128 256)
+        warpvet_kernel_image(sm_${name}_${gate}_${erase}_half_${keys} backends/sm${version}/kernels.cu
+          ARCH ${target_${name}}
+          DEFINES WARPVET_ARCHITECTURE=sm${version} WARPVET_GATE=${gate} WARPVET_ERASE=${erase} WARPVET_KEYS=${keys}
+                  WARPVET_CHANNEL_GATE=$<STREQUAL:${gate},channel> WARPVET_ERASES=$<NOT:$<STREQUAL:${erase},none>>)
       endforeach()
     endforeach()
   endforeach()

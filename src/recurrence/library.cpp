@@ -36,12 +36,11 @@ std::unique_ptr<Queue> open_queue(const Call& call, Memory memory) {
   return cuda::open_queue(call.device, std::bit_cast<core::Stream>(call.stream));
 }
 
-void warn_once(const std::string& reason) {
+void warn_once(const std::string& warning) {
   static std::mutex mutex;
   static std::set<std::string> given;
   const std::scoped_lock lock(mutex);
-  if (given.insert(reason).second)
-    std::cerr << "warpvet: going token by token, which is much slower: " << reason << '\n';
+  if (given.insert(warning).second) std::cerr << warning << '\n';
 }
 
 }  // namespace
@@ -59,7 +58,7 @@ std::size_t backward_workspace_bytes(const Call& call, const Outputs& d_outputs,
 void forward(const Call& call, const Outputs& outputs, Memory memory) {
   if (call.device == kHost) return cpu::forward(call, outputs);
   const Dispatch chosen = dispatch(call);
-  if (!chosen.slow_because().empty()) warn_once(chosen.slow_because());
+  if (const std::string warning = chosen.warning(); !warning.empty()) warn_once(warning);
   chosen.forward(*open_queue(call, memory), outputs, memory);
 }
 

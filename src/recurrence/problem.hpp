@@ -58,7 +58,8 @@ struct Problem {
   core::DType dtype = core::DType::bf16;
   bool normalises = false;  ///< q and k go through l2norm first.
   bool state_v_first = false;
-  bool keeps_states = false;  ///< The forward saves them for the backward, which otherwise works them out again.
+  bool keeps_states = false;        ///< The forward saves them for the backward, which otherwise works them out again.
+  bool is_batch_invariant = false;  ///< No choice that changes a sequence's bytes may depend on the other sequences.
   float scale = 1;
 
   int batches = 0;

@@ -15,6 +15,12 @@ struct View {
                                       std::int64_t channel = 0) const {
     return batch * strides[0] + token * strides[1] + head * strides[2] + channel * strides[3];
   }
+
+  /// Of a table in int32 or int64.
+  WARPVET_PORTABLE std::int64_t integer(std::int64_t at) const {
+    const core::Elements table{data, dtype};
+    return dtype == core::DType::i64 ? table.as<std::int64_t>(at) : table.as<std::int32_t>(at);
+  }
 };
 
 }  // namespace warpvet::recurrence

@@ -10,14 +10,15 @@ import torch
 from support import has_gpu, sampled
 
 from warpvet import _recurrence
-from warpvet.ops import _backends, _samples
-from warpvet.sim import driver
+from warpvet.ops import _backends, _samples, _simulator
 from warpvet.sim.launcher import Launcher
 
 MEMBERS = list(_samples.GATES)
 GATED = [member for member in MEMBERS if "g" in _samples.GATES[member]]
-SIMULATED = ["sim:sm_90a", "sim:sm_100a"]
-ON_GPU = ["portable", "sm_90a", "sm_100a"]
+SIMULATED = ["sim:sm_90a", "sim:sm_100a", "sim:sm_80"]
+ON_GPU = ["portable", "sm_90a", "sm_100a", "sm_80"]
+# Of a test's share in CI. sm_80 has the fewest paths of its own.
+SHARES = dict(zip(SIMULATED, (1, 1, 0.5), strict=True))
 EVERYWHERE = ["cpu", *SIMULATED, *ON_GPU]
 
 
@@ -28,27 +29,28 @@ def cases(backends, *rows, share=0.0):
         for row in rows or [()]:
             row = (backend, *row) if isinstance(row, tuple) else (backend, row)
             name = "-".join(str(part).removeprefix("torch.") for part in row)
-            marks = [pytest.mark.gpu] if backend in ON_GPU else sampled(name, share) if backend in SIMULATED else []
+            marks = (
+                [pytest.mark.gpu]
+                if backend in ON_GPU
+                else sampled(name, share * SHARES[backend])
+                if backend in SIMULATED
+                else []
+            )
             made.append(pytest.param(*row, marks=marks, id=name))
     return made
 
 
 def device_of(backend):
     """It skips the test where the back end cannot run."""
-    if backend != "cpu" and not _recurrence.zipped_ptx("transfers"):
+    if backend != "cpu" and not _recurrence.compressed_ptx("transfers"):
         pytest.skip("needs a build with nvcc")
     if backend not in ON_GPU:
         return "cpu"
     if not has_gpu():
         pytest.skip("needs an NVIDIA GPU, and none was found")
-    if backend not in ("portable", _backends.name_for(_recurrence.describe_card(0)[0])):
+    if backend not in ("portable", "sm_80", _backends.name_for(_recurrence.describe_card(0)[0])):
         pytest.skip(f"needs a GPU of {backend}")
     return "cuda"
-
-
-def lacks_keys(backend, keys):
-    """Blackwell's kernels stop at 128."""
-    return backend.endswith("sm_100a") and keys > 128
 
 
 class Watcher(Launcher):
@@ -86,11 +88,11 @@ class Watcher(Launcher):
 def watching(backend, seed=1, multiprocessors=None):
     """With few `multiprocessors`, small inputs take the paths of a full GPU."""
     device_of(backend)
-    fewer = dict.fromkeys(driver.MULTIPROCESSORS, multiprocessors) if multiprocessors else {}
+    fewer = dict.fromkeys(_simulator.MULTIPROCESSORS, multiprocessors) if multiprocessors else {}
     with (
         _samples.backend(backend),
         mock.patch.object(Launcher, "current", Watcher(seed)) as watcher,
-        mock.patch.dict(driver.MULTIPROCESSORS, fewer),
+        mock.patch.dict(_simulator.MULTIPROCESSORS, fewer),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "warpvet is going token by token")

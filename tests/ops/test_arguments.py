@@ -36,12 +36,11 @@ WRONG = {
     "cu_seqlens must stay within the 6 tokens, and is 7 at index 1": {"cu_seqlens_cpu": torch.tensor([0, 7])},
     "cu_seqlens_cpu is a copy of cu_seqlens, which is missing": {"cu_seqlens_cpu": torch.tensor([0, 6])},
     "initial_state is a pair only with normalize": {"initial_state": (None, None)},
-    "does not support the argument ssm_state_indices": {"ssm_state_indices": torch.tensor([0])},
+    "inplace_final_state needs initial_state": {"inplace_final_state": True},
     "use_gate_in_kernel needs A_log or lower_bound": {"use_gate_in_kernel": True},
     "lower_bound must be a finite number below 0, and is 1": {"use_gate_in_kernel": True, "lower_bound": 1},
     "doubling beta needs its sigmoid": {"allow_neg_eigval": True},
     "there must be one gate, and there are g and gk": {"gk": GOOD["g"]},
-    "does not support the argument cp_context": {"cp_context": object()},
     "does not support the argument head_first": {"head_first": True},
     "does not support the argument return_intermediate_states": {"return_intermediate_states": True},
     "no argument initial_states; did you mean initial_state?": {"initial_states": torch.ones(1, 2, 4, 3)},
@@ -74,7 +73,7 @@ def test_any_one_wrong_size_is_refused():
 @pytest.mark.parametrize(
     "backend, change, message",
     [
-        ("fastest", {}, "WARPVET_BACKEND must be one of cpu, portable, sm_90a"),
+        ("fastest", {}, "WARPVET_BACKEND must be one of cpu, portable, sm_80, sm_90a"),
         ("sm_90a", {}, "must be on a CUDA device for WARPVET_BACKEND=sm_90a, and are on cpu"),
         ("sim:sm_90a", {"g": GOOD["g"].double()}, "on a GPU g must be bfloat16, float16 or float32, and is float64"),
         ("sim:sm_90a", dict.fromkeys("qkg", torch.ones(1, 6, 2, 257)), "K must be at most 256, and is 257"),

@@ -23,22 +23,29 @@ BACKEND = "sim:sm_100a"
 SOURCES = TESTS.parent / "src"
 EXAMPLES = TESTS.parent / "examples" / "blackwell"
 KINDS = "channel_channel channel_scalar scalar_scalar none_scalar channel_none scalar_none none_none".split()
-KEYS = {"sm_90a": (64, 128, 256), "sm_100a": (64, 128)}
 IMAGES = [
     f"{arch}_{kind}_{dtype}_{keys}"
-    for arch in KEYS
+    for arch in ("sm_90a", "sm_100a")
     for kind in KINDS
     for dtype in ("bf16", "f16")
-    for keys in KEYS[arch]
+    for keys in (64, 128, 256)
+    if arch == "sm_90a" or not kind.startswith("none")
 ]
-GDN = "sm_100a_scalar_scalar_bf16_128"
+GDN, KDA = "sm_100a_scalar_scalar_bf16_128", "sm_100a_channel_scalar_bf16_128"
+ONLY_THE_FORWARD = """
+#include "recurrence/backends/sm100/cores.cuh"
+#include "recurrence/backends/fused/scan.cuh"
+namespace warpvet::recurrence::fused {
+WARPVET_KERNEL(forward_scan) { scan<Direction::forward, Pass::results>(job); }
+}
+"""
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("member", MEMBERS)
 def test_they_use_only_calibrated_forms(member):
-    short = itertools.product([70], (torch.bfloat16, torch.float16), (64, 128), (64, 128, 136), (1, None))
-    cut = [(1600, torch.bfloat16, size, size, None) for size in (64, 128)]
+    short = itertools.product([70], (torch.bfloat16, torch.float16), (64, 128, 256), (64, 128, 136), (1, None))
+    cut = [(1600, torch.bfloat16, size, size, None) for size in (64, 128, 256)]
     for tokens, dtype, keys, values, fewer in [*short, *cut]:
         inputs = sample(member, (1, tokens, 1, keys, values), dtype)
         with watching(BACKEND, multiprocessors=fewer) as watcher:
@@ -50,17 +57,19 @@ def test_they_use_only_calibrated_forms(member):
             for launch, result in watcher.launches
             if any(form.startswith("tcgen05.mma") for form in result.forms)
         }
-        assert on_tcgen05 >= {"forward_scan", "forward_states", "reverse_scan", "gradients"}
+        assert on_tcgen05 & {"forward_scan", "channel_scan"}
+        assert "backward" in on_tcgen05 or on_tcgen05 >= {"reverse_scan", "gradients"}
 
 
-def fault_with(ptx):
-    """What the simulator says if Gated DeltaNet's kernels are these, on any of a few schedules."""
+def fault_with(ptx, image=GDN, values=128):
+    """What the simulator says if an image is this, on any of a few schedules."""
     real, changed = _simulator.load, (_native.SimModule(ptx), ptx)
-    inputs = sample("gated_delta_rule", (1, 400, 1, 128, 128))
-    with mock.patch.object(_simulator, "load", lambda image: changed if image == GDN else real(image)):
+    member = "gated_delta_rule" if image == GDN else "kda"
+    inputs = sample(member, (1, 400, 1, 128, values))
+    with mock.patch.object(_simulator, "load", lambda name: changed if name == image else real(name)):
         try:
             for seed in range(3):
-                run(BACKEND, function_of("gated_delta_rule"), inputs, seed=seed, multiprocessors=1)
+                run(BACKEND, function_of(member), inputs, seed=seed, multiprocessors=1)
         except sim.Fault as fault:
             return fault.finding
     return None
@@ -69,32 +78,40 @@ def fault_with(ptx):
 @pytest.mark.parametrize(
     "old, new",
     [
-        ("it.turns.state.wait_as_warp();", ""),
-        ("kSolved = kFromPairs + kSumColumns;", "kSolved = kFromState;"),
+        ("give(joined(factors.reading));\n    state_.wait_as_warp();", "give(joined(factors.reading));"),
+        ("kSolved = kFromPairs + (kIsWide ? 0 : kSumColumns);", "kSolved = kFromState;"),
     ],
     ids=["a wait is removed", "two offsets overlap"],
 )
 def test_a_fault_planted_in_the_source_is_reported(old, new, tmp_path):
     need_nvcc()
     device_of(BACKEND)
-    name = Path("recurrence/backends/sm100/scan.cuh")
+    name = Path("recurrence/backends/sm100/cores.cuh")
     text = (SOURCES / name).read_text()
     assert text.count(old) == 1
     (tmp_path / name).parent.mkdir(parents=True)
     (tmp_path / name).write_text(text.replace(old, new))
-    config = {"ARCHITECTURE": "sm100", "GATE": "scalar", "ERASE": "scalar", "DTYPE": "bf16", "KEYS": 128}
+    (tmp_path / "scan.cu").write_text(ONLY_THE_FORWARD)
+    config = {"ARCHITECTURE": "sm100", "GATE": "scalar", "ERASE": "scalar", "KEYS": 128}
     flags = [f"-I{tmp_path}", f"-I{SOURCES}", *(f"-DWARPVET_{name}={value}" for name, value in config.items())]
-    finding = fault_with(sim.Module(SOURCES / "recurrence/backends/sm100/kernels.cu", "sm_100a", flags).ptx)
+    finding = fault_with(sim.Module(tmp_path / "scan.cu", "sm_100a", flags).ptx)
     assert finding.kind in ("missing-wait", "race") and "forward_scan" in finding.message
 
 
-@pytest.mark.parametrize("kernel", ["prepare", "forward_scan", "reverse_scan", "gradients"])
-def test_removing_a_kernels_waits_is_reported(kernel):
+@pytest.mark.parametrize(
+    "image, kernel, values",
+    [
+        *((GDN, kernel, 128) for kernel in ("forward_scan", "backward")),
+        *((KDA, kernel, 128) for kernel in ("channel_scan", "backward")),
+        *((KDA, kernel, 136) for kernel in ("prepare", "reverse_scan", "gradients")),
+    ],
+)
+def test_removing_a_kernels_waits_is_reported(image, kernel, values):
     device_of(BACKEND)
-    before, entry, after = _simulator.load(GDN)[1].partition(f".entry {kernel}(")
+    before, entry, after = _simulator.load(image)[1].partition(f".entry {kernel}(")
     body, following, rest = after.partition(".entry ")
     body = re.sub(r"mbarrier\.try_wait[^;]*;", "setp.eq.u32 done, 0, 0;", body)
-    finding = fault_with(before + entry + body + following + rest)
+    finding = fault_with(before + entry + body + following + rest, image, values)
     assert f"in {kernel}," in finding.message
 
 
@@ -117,13 +134,19 @@ def test_the_machine_code_has_tensor_cores_and_tma_and_no_spills_in_a_scan(image
     kernels = instructions(image, tmp_path)
     # It only adds up what `gradients` left.
     kernels.pop("join", None)
-    assert len(kernels) == (7 if re.fullmatch(r"sm_90a_channel.*_(64|128)", image) else 6)
+    fuses, has_channels = not image.endswith("_256"), "a_channel" in image
+    has_summaries = re.fullmatch(r"sm_90a_(scalar|none)_scalar_.*_(64|128)", image) is not None
+    assert len(kernels) == 6 + 2 * (fuses and has_channels) + has_summaries
     for name, used in kernels.items():
         # A gate on each channel rescales both operands for each pair of blocks, so those products come from registers.
-        in_registers = name == "prepare" and "a_channel" in image
+        in_registers = name == "prepare" and has_channels
         assert ("HMMA" if in_registers else "UTCHMMA" if "sm_100a" in image else "HGMMA") in used, name
         assert "UTMALDG" in used, name
-        assert not re.search("forward_|reverse_|backward", name) or not used & {"LDL", "STL"}, name
+        # The key gradients for a gate on each channel do spill, in `gradients` and so in that `backward`.
+        scans = re.search("forward_|reverse_", name) or (name == "backward" and not has_channels)
+        # In float16 the warps that make its records spill one register.
+        scans = scans and not (name == "forward_summaries" and "_f16_" in image)
+        assert not scans or not used & {"LDL", "STL"}, name
 
 
 @pytest.mark.parametrize(

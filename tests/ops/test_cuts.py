@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 import torch
-from running import MEMBERS, ON_GPU, SIMULATED, cases, check, lacks_keys, run, same_bytes, watching
+from running import MEMBERS, ON_GPU, SIMULATED, cases, check, run, same_bytes, watching
 
 from warpvet.ops import _call
 from warpvet.ops._samples import bound, function_of, results, sample
@@ -32,7 +32,9 @@ def test_only_a_long_sequence_on_an_idle_gpu_is_cut(backend):
             results(function_of("linear_attn"), sample("linear_attn", (1, tokens, 1, 64, 64)), disable_recompute=True)
         return {name for name in watcher.kernels if "states" in name or "link" in name}
 
-    assert launched(LONG, None) == {"forward_states", "forward_link", "reverse_states", "reverse_link"}
+    # sm_80's scans find their own summaries.
+    summaries = set() if backend == "sim:sm_80" else {"forward_states", "reverse_states"}
+    assert launched(LONG, None) == {"forward_link", "reverse_link"} | summaries
     assert launched(LONG, 1) == launched(700, None) == set()
 
 
@@ -44,8 +46,17 @@ def test_states_cross_the_cuts(backend, member, keys, values):
     inputs = remembering(member, (1, LONG, 1, keys, values), dtype, states=1)
     if keys > values:
         inputs["initial_state"] = inputs["initial_state"].mT.contiguous()
-    options = {"state_v_first": keys > values, "by_token": lacks_keys(backend, keys)}
+    options = {"state_v_first": keys > values}
     check(backend, function_of(member), inputs, bound(member), **options)
+
+
+@pytest.mark.parametrize("backend, member", cases(CHUNKED, "delta_rule", "gdn2", share=0.2))
+def test_kept_transitions_give_the_bytes_of_those_found_again(backend, member):
+    """The first sequence is cut in both passes, and the second in a fused backward alone."""
+    inputs = remembering(member, (1, LONG + 1100, 1, 64, 64), states=2)
+    options = {"cu_seqlens": torch.tensor([0, LONG, LONG + 1100])}
+    kept = check(backend, function_of(member), inputs, bound(member), disable_recompute=True, **options)
+    assert same_bytes(kept, run(backend, function_of(member), inputs, **options))
 
 
 @pytest.mark.parametrize("backend, member", cases(CHUNKED, "gated_delta_rule", "gla", share=0.25))

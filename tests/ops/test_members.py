@@ -14,7 +14,6 @@ from running import (
     assert_within,
     cases,
     check,
-    lacks_keys,
     run,
     same_bytes,
     watching,
@@ -66,7 +65,22 @@ def test_other_head_sizes_are_near_fp64(backend, member, keys, values):
     heads = 16 if backend in ON_GPU or keys * values < 4096 else 2
     inputs = sample(member, (1, 170, heads, keys, values), draw.choice(HALVES), states=2, group=draw.choice([1, 2]))
     options = {"cu_seqlens": torch.tensor([0, 37, 170]), "use_qk_l2norm_in_kernel": draw.random() < 0.5}
-    options |= {"multiprocessors": draw.choice([2, None]), "by_token": lacks_keys(backend, keys)}
+    options |= {"multiprocessors": draw.choice([2, None])}
+    check(backend, function_of(member), inputs, bound(member), **options)
+
+
+CHANNEL_GATES = [(member, *sizes) for member in ("gdn2", "kda", "gla") for sizes in HEAD_SIZES]
+
+
+@pytest.mark.parametrize("backend, member, keys, values", cases([*SIMULATED, *ON_GPU[1:]], *CHANNEL_GATES, share=0.1))
+def test_mild_and_steep_gates_side_by_side_on_a_full_gpu(backend, member, keys, values):
+    """Each block of sixteen tokens and sixteen channels has a rate of its own, up to the edge of mild and past it."""
+    heads = 40 if backend in ON_GPU else 1
+    inputs = sample(member, (1, 256, heads, keys, values), states=2)
+    rates = torch.tensor([0, 0.05, 0.05, 0.5, 4.9, 5.2, 30])
+    drawn = torch.randint(len(rates), (1, 16, heads, keys // 16), generator=torch.Generator().manual_seed(values))
+    inputs["g"] = -rates[drawn].repeat_interleave(16, 1).repeat_interleave(16, 3)
+    options = {"cu_seqlens": torch.tensor([0, 192, 250]), "multiprocessors": 1}
     check(backend, function_of(member), inputs, bound(member), **options)
 
 
@@ -137,8 +151,6 @@ def test_decoding_a_token_at_a_time_gives_the_bytes_of_one_call(backend, member)
 @pytest.mark.parametrize("backend, member", cases(SIMULATED, *MEMBERS, share=0.15))
 def test_five_schedules_give_the_same_bytes_and_no_finding(backend, member):
     for keys, values, fewer in ((128, 128, 1), (64, 128, None), (96, 192, 1), (256, 192, 2)):
-        if lacks_keys(backend, keys):
-            continue
         inputs = sample(member, (1, 330, 1, keys, values), states=1)
         first, *others = (
             run(backend, function_of(member), inputs, seed=seed, multiprocessors=fewer) for seed in range(5)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 import torch
-from running import MEMBERS, ON_GPU, SIMULATED, assert_within, cases, lacks_keys, run
+from running import MEMBERS, ON_GPU, SIMULATED, assert_within, cases, run
 
 from warpvet.ops._samples import function_of, sample, truth
 
@@ -69,7 +69,6 @@ def test_several_at_once_need_no_token_kernel(backend, member, seed):
         incoming["d_o"],
         multiprocessors=[None, 4][seed % 2],
         mends=True,
-        by_token=lacks_keys(backend, keys),
     )
     assert_alike(found, truth(function, inputs, incoming["d_o"]))
 
@@ -84,10 +83,14 @@ def test_l2norm_leaves_an_infinity_in_its_own_channel(backend, member, name):
     assert_alike(found, truth(function_of(member), inputs, use_qk_l2norm_in_kernel=True))
 
 
-@pytest.mark.parametrize("backend, seed", cases(CHUNKED, *range(6), share=0.2))
+@pytest.mark.parametrize("backend, seed", cases(CHUNKED, *range(10), share=0.12))
 def test_normalised_linear_attention(backend, seed):
     heads = 48 if backend in ON_GPU else 6
-    inputs = sample("linear_attn", (1, 150, heads, *[(64, 64), (40, 72)][seed % 2]), states=4)
+    sizes, dtype = (
+        [(64, 64), (40, 72)][seed % 2] if seed < 8 else (40, 264),
+        [torch.bfloat16, torch.float16][seed in (6, 7, 9)],
+    )
+    inputs = sample("linear_attn", (1, 150, heads, *sizes), dtype, states=4)
     inputs |= {"q": inputs["q"].abs(), "k": inputs["k"].abs()}
     d_o = inputs["v"].flip(1)
     inputs["v"][0, 100, 0, 3] = torch.nan

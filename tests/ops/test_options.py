@@ -5,12 +5,14 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from running import EVERYWHERE, GATED, MEMBERS, assert_within, cases, device_of, run, watching
+from running import EVERYWHERE, GATED, MEMBERS, assert_within, cases, check, device_of, run, watching
 
 from warpvet import ops
 from warpvet.ops._samples import GATES, bound, function_of, sample, truth
 
 SHAPE = 1, 100, 2, 64, 64
+# Every architecture has the same kernel for normalised linear attention.
+NOT_TWICE = [backend for backend in EVERYWHERE if not backend.endswith("sm_80")]
 WITH_BETA = [member for member in MEMBERS if "beta" in GATES[member]]
 GATE_CURVES = [row for row in itertools.product(GATED, (None, -5.0)) if row != ("gated_delta_rule", -5.0)]
 
@@ -47,9 +49,10 @@ def test_the_gate_inside_the_kernel(backend, member, least):
         raw = g + dt_bias.view(g.shape[2:])
         return function_of(member)(g=least * (rate * raw).sigmoid() if least else -rate * F.softplus(raw), **others)
 
-    inputs = sample(member, (1, 100, 8, 64, 64))
+    # dA_log is one number for a head. Among a few heads one sets its norm, which can then be small by chance.
+    inputs = sample(member, (1, 100, 16, 64, 64))
     shape = inputs["g"].shape
-    inputs |= {"g": normal(*shape).bfloat16(), "A_log": normal(8) / 4, "dt_bias": normal(shape[2:].numel()) / 2 - 3}
+    inputs |= {"g": normal(*shape).bfloat16(), "A_log": normal(16) / 4, "dt_bias": normal(shape[2:].numel()) / 2 - 3}
     # A parameter's gradient is a sum of terms of both signs, and may be far smaller than they are.
     bounds = dict.fromkeys(["o", "state", *(f"d{name}" for name in inputs)], bound(member))
     bounds |= {"dA_log": 2e-2, "ddt_bias": 2e-2}
@@ -113,22 +116,50 @@ def test_linear_attention_is_normalised_by_default(backend, dtype):
     inputs |= {"q": inputs["q"].abs(), "k": inputs["k"].abs(), "z": normal(1, 1, 2, 64).abs()}
     # With a mean, dq is a small difference of the numerator's share and the denominator's.
     inputs["v"] += 3
-    agree(backend, function, by_hand, inputs, bound("linear_attn"), by_token=dtype == torch.float16)
+    agree(backend, function, by_hand, inputs, bound("linear_attn"))
 
 
-NORMALISED = (8, 16), (128, 128), (72, 200), (256, 64)
+NORMALISED = [
+    (dtype, *sizes)
+    for dtype in (torch.bfloat16, torch.float16)
+    for sizes in ((8, 16), (128, 128), (72, 200), (256, 64), (40, 328), (64, 520))
+]
 
 
-@pytest.mark.parametrize("backend, keys, values", cases(EVERYWHERE, *NORMALISED, share=0.3))
-def test_normalised_gradients_keep_their_digits_late_in_a_sequence(backend, keys, values):
+@pytest.mark.parametrize("backend, dtype, keys, values", cases(NOT_TWICE, *NORMALISED, share=0.25))
+def test_normalised_gradients_keep_their_digits_late_in_a_sequence(backend, dtype, keys, values):
     """There the sums that cancel are largest, and the gradients too small to count in a whole tensor's error."""
-    inputs = sample("linear_attn", (1, 1100, 2, keys, values), group=2)
+    inputs = sample("linear_attn", (1, 1100, 2, keys, values), dtype, group=2)
     inputs |= {"q": inputs["q"] + 1, "k": inputs["k"] + 1, "v": inputs["v"] + 3}
     options = {"normalize": True, "cu_seqlens": torch.tensor([0, 30, 30, 1090]), "state_v_first": keys > values}
     found = run(backend, function_of("linear_attn"), inputs, **options)
     expected = truth(function_of("linear_attn"), inputs, **options)
     assert_within(found, expected, bound("linear_attn"))
     assert_within(*({"dq": side["dq"][:, 1000:]} for side in (found, expected)), 2e-2)
+
+
+@pytest.mark.parametrize("backend", cases(NOT_TWICE, share=0.5))
+def test_normalised_sums_may_pass_the_range_of_float16(backend):
+    inputs = sample("linear_attn", (1, 200, 1, 64, 64), torch.float16)
+    inputs |= {"q": (inputs["q"] + 1) * 50, "k": (inputs["k"] + 1) * 50, "v": (inputs["v"] + 3) * 100}
+    found = check(backend, function_of("linear_attn"), inputs, bound("linear_attn"), normalize=True)
+    assert found["state"].min() > torch.finfo(torch.float16).max
+
+
+@pytest.mark.parametrize("backend, member", cases(EVERYWHERE, *MEMBERS, share=0.15))
+def test_the_initial_states_gradient_alone_is_the_same(backend, member):
+    inputs = {name: one.to(device_of(backend)) for name, one in sample(member, SHAPE, states=1).items()}
+    inputs["q"][0, 80, 0, 5] = torch.nan
+
+    def gradient(*names):
+        leaves = {name: inputs[name].clone().requires_grad_() for name in ("initial_state", *names)}
+        with watching(backend):
+            o, _ = function_of(member)(**inputs | leaves)
+            return torch.autograd.grad(o, list(leaves.values()), inputs["v"])[0]
+
+    alone = gradient()
+    torch.testing.assert_close(alone, gradient("k"), rtol=0, atol=0, equal_nan=True)
+    assert alone[0, 1].isfinite().all() and not alone[0, 0, 5].isfinite().any()
 
 
 @pytest.mark.parametrize("backend, member", cases(EVERYWHERE, *MEMBERS, share=0.2))
@@ -177,13 +208,22 @@ def test_gates_that_are_left_out_or_come_in_another_form():
     assert [torch.equal(found[0], expected[0]) for found, expected in pairs] == [True] * len(pairs)
 
 
-MIXED = [("chunk", "k", "bfloat16"), ("chunk", "q", "float16"), ("fused_recurrent", "k", "bfloat16")]
+MIXED = [
+    ("chunk", "bfloat16", "float32", "bfloat16"),
+    ("chunk", "float32", "float16", "float16"),
+    ("chunk", "bfloat16", "bfloat16", "float16"),
+    ("chunk", "bfloat16", "bfloat16", "float32"),
+    ("fused_recurrent", "bfloat16", "float32", "bfloat16"),
+]
 
 
-@pytest.mark.parametrize("backend, prefix, wide, dtype", cases(EVERYWHERE, *MIXED, share=0.4))
-def test_q_k_and_v_may_differ_in_dtype(backend, prefix, wide, dtype):
-    function, inputs = function_of("gla", prefix), sample("gla", (1, 70, 1, 64, 64), getattr(torch, dtype))
-    inputs[wide] = sample("gla", (1, 70, 1, 64, 64), torch.float32)[wide]
-    found = run(backend, function, inputs, by_token=(prefix, dtype) != ("chunk", "bfloat16"))
-    assert_within(found, truth(function, inputs), bound("gla"))
-    assert (found["o"].dtype, found[f"d{wide}"].dtype) == (inputs["v"].dtype, torch.float32)
+@pytest.mark.parametrize("backend, prefix, q, k, v", cases(EVERYWHERE, *MIXED, share=0.3))
+def test_q_k_and_v_may_differ_in_dtype(backend, prefix, q, k, v):
+    function, inputs = function_of("gla", prefix), sample("gla", (1, 70, 1, 64, 64), torch.float32)
+    # Past float16's range, where its own type allows.
+    inputs["q"] *= 1e6 if v == "float32" or q == "float32" else 1
+    inputs |= {name: inputs[name].to(getattr(torch, dtype)) for name, dtype in zip("qkv", (q, k, v), strict=True)}
+    options = {"use_qk_l2norm_in_kernel": v == "float16" and q == "float32"}
+    found = run(backend, function, inputs, by_token=prefix != "chunk", **options)
+    assert_within(found, truth(function, inputs, **options), bound("gla"))
+    assert [found[name].dtype for name in ("dq", "dk", "o")] == [inputs[name].dtype for name in "qkv"]

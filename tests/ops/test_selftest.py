@@ -1,4 +1,4 @@
-"""A Blackwell card gets the chunked kernels only once it has passed. Here the simulator is that card."""
+"""A Blackwell card has sm_80's kernels until it has passed, and then its own. Here the simulator is that card."""
 
 import sys
 from unittest import mock
@@ -26,7 +26,8 @@ def kernels_chosen():
     with watching("sim:sm_100a") as watcher, mock.patch.object(_backends, "choose", lambda *_: chosen):
         with mock.patch.object(_passes, "_warned", set()) as warned:
             ops.chunk_delta_rule(**sample("delta_rule", (1, 70, 1, 64, 64)))
-    return "forward_scan" in watcher.kernels, " ".join(warned)
+    (scan,) = {launch.ptx for launch, _ in watcher.launches if launch.name == "forward_scan"}
+    return "tcgen05" in scan, " ".join(warned)
 
 
 def broken_child(monkeypatch, change):
@@ -36,8 +37,8 @@ def broken_child(monkeypatch, change):
 
 
 def test_a_pass_is_remembered_for_that_card_and_driver(capsys):
-    is_chunked, warning = kernels_chosen()
-    assert not is_chunked and "run `warpvet selftest`" in warning
+    has_its_own, warning = kernels_chosen()
+    assert not has_its_own and "run `warpvet selftest`" in warning
     assert cli.main(COMMAND) == 0
     lines = capsys.readouterr().out.splitlines()
     assert [line.split(",")[0] for line in lines[1:]] == [*(f"chunk_{member}" for member in MEMBERS), "PASSED"]
@@ -47,7 +48,8 @@ def test_a_pass_is_remembered_for_that_card_and_driver(capsys):
 
 # The token kernel would redo a head whose results are NaN, and so hide the first.
 NO_PRODUCTS = """real = _simulator.Simulator.launch
-_simulator.Simulator.launch = lambda self, image, name, *rest: name == "prepare" or real(self, image, name, *rest)"""
+left_out = "prepare", "forward_scan"
+_simulator.Simulator.launch = lambda self, image, name, *rest: name in left_out or real(self, image, name, *rest)"""
 WRONG_SIGN = """real = _simulator.load
 def load(image):
     ptx = real(image)[1].replace("neg.f32", "abs.f32")
@@ -72,8 +74,8 @@ def test_a_failure_takes_back_an_earlier_pass(change, message, monkeypatch, caps
     broken_child(monkeypatch, change)
     assert cli.main([*COMMAND, "--timeout", "30" if "sleep" in change else "600"]) == 1
     assert message in capsys.readouterr().out
-    is_chunked, warning = kernels_chosen()
-    assert not is_chunked and "run `warpvet selftest`" in warning
+    has_its_own, warning = kernels_chosen()
+    assert not has_its_own and "run `warpvet selftest`" in warning
 
 
 def test_a_full_gpu_leaves_an_earlier_pass(monkeypatch):
@@ -91,5 +93,7 @@ def test_only_blackwell_waits_and_forcing_overrides_it():
     assert [_recurrence.awaits_self_test(capability, "") for capability in (80, 90, 100, 103, 120)] == [0, 0, 1, 1, 0]
     assert _backends.chunking_for(*CARD, "sm_100a") == _backends.chunking_for(103, "", "sm_100a") == Chunking.allowed
     assert _backends.chunking_for(*CARD, "portable") == Chunking.off
+    assert _backends.chunking_for(*CARD, "sm_80") == Chunking.allowed
+    assert {_backends.name_for(capability) for capability in (80, 86, 89, 120, 121)} == {"sm_80"}
     with pytest.raises(UsageError, match="needs compute capability 9.0, and the GPU has 10.0"):
         _backends.chunking_for(*CARD, "sm_90a")

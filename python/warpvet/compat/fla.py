@@ -55,14 +55,15 @@ def install() -> None:
 
 def _routed(ours: Function, original: Function, foreign: frozenset[str], has_fla: bool) -> Function:
     """`foreign` are the options that ours would apply, and the original would not."""
-    # fla's own decoding kernels are faster than ours, and a model's loop in PyTorch is slower.
-    leaves_gpu = has_fla and ours.__name__.startswith("fused_recurrent")
+    is_twin = ours.__name__.startswith("fused_recurrent")
 
     def suits(q: Any, v: Any, options: dict[str, Any]) -> bool:
         if not isinstance(q, Tensor) or not isinstance(v, Tensor) or q.dtype != v.dtype:
             return False
         if any([name in foreign and value is not None for name, value in options.items()]):
             return False
+        # Our twins are fast only at plain decoding. At the rest fla's are faster, and a loop in PyTorch is slower.
+        leaves_gpu = has_fla and is_twin and (q.requires_grad or v.requires_grad or bool(options.get("normalize")))
         return not q.is_cuda or bool(_backends.forced()) or (not leaves_gpu and _backends.can_open(q.device.index))
 
     @functools.wraps(original)
@@ -96,8 +97,8 @@ def _route_fla() -> None:
             original = getattr(importlib.import_module(path), name)
             if not _is_routed(original):
                 taken = inspect.signature(original).parameters.keys() | _UNNAMED_OPTIONS.get(name, set())
-                # It changes no result.
-                taken.add("disable_recompute")
+                # They change no result by more than a rounding.
+                taken |= {"disable_recompute", "batch_invariant"}
                 routes[id(original)] = _routed(getattr(ops, name), original, frozenset(_keywords.OPTIONS - taken), True)
     for path, module in list(sys.modules.items()):
         if module is not None and (

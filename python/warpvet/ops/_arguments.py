@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from warpvet._native import UsageError
-from warpvet.ops import _backends, _eager, _keywords
-from warpvet.ops._call import TENSORS, Settings, check_offsets, has_chunked_kernels
+from warpvet.ops import _backends, _eager, _keywords, _parallel, _serving
+from warpvet.ops._call import TENSORS, Settings, Slots, check_offsets, has_chunked_kernels
 
 Results = tuple[Tensor, Any]
 
@@ -64,6 +64,8 @@ def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], t
         for_backward=torch.is_grad_enabled() and any([one.requires_grad for one in tensors if one is not None]),
         keeps_state=bool(given.get("output_final_state")),
         disable_recompute=bool(given.get("disable_recompute")),
+        batch_invariant=bool(given.get("batch_invariant")),
+        inplace_final_state=bool(given.get("inplace_final_state", "ssm_state_indices" in given)),
     )
     if only_if_fast and not token_by_token and q.ndim == v.ndim == 4:
         dtypes = given["q"].dtype, given["k"].dtype, given["v"].dtype
@@ -71,14 +73,30 @@ def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], t
         keys, values = operator.index(q.shape[3]), operator.index(v.shape[3])
         if not has_chunked_kernels(member, backend, settings.normalize, dtypes, keys, values):
             raise UsageError("there are no chunked kernels for this call")
+    slots = Slots(given.get("ssm_state_indices"), given.get("num_accepted_tokens"))
     o: Any
     if kind == "cuda" and _backends.is_on_host(backend):
-        made = _eager.run([None if one is None else one.cpu() for one in tensors], settings)
-        o, state, key_sum = (None if one is None else one.to(home) for one in made[:3])
+        moved = [None if one is None else one.cpu() for one in (*tensors, *slots)]
+        made = _launch(moved[:-2], Slots(*moved[-2:]), settings, given.get("cp_context"))
+        o, state, key_sum = (None if one is None else one.to(home) for one in made)
+        if settings.inplace_final_state:
+            given["initial_state"].copy_(moved[TENSORS.index("initial_state")])
     else:
-        o, state, key_sum = _eager.run(tensors, settings)[:3]
-    kept = state if settings.keeps_state else None
+        o, state, key_sum = _launch(tensors, slots, settings, given.get("cp_context"))
+    kept = given.get("initial_state") if settings.inplace_final_state else state if settings.keeps_state else None
     return o.to(v.dtype) if autocasts else o, (kept, key_sum) if settings.normalize else kept
+
+
+def _launch(tensors: list[Tensor | None], slots: Slots, settings: Settings, cp_context: Any) -> tuple[Any, ...]:
+    """Gives o, the final state and the final sum of keys. The last two mean nothing unless asked for."""
+    serves = settings.inplace_final_state or any([table is not None for table in slots])
+    if cp_context is not None:
+        if serves:
+            raise UsageError("cp_context does not go with a pool of states, or with inplace_final_state")
+        return _parallel.run(tensors, settings, cp_context), None, None
+    if serves:
+        return *_serving.run(tensors, slots, settings), None
+    return tuple(_eager.run(tensors, settings)[:3])
 
 
 def _pair(state: Any, normalizes: Any) -> Any:

@@ -9,9 +9,9 @@ from warpvet import _recurrence
 from warpvet._native import UsageError
 from warpvet._recurrence import Chunking
 
-CAPABILITIES = {"sm_90a": 90, "sm_100a": 100}
-# A card that runs another's kernels.
-_SAME_KERNELS = {103: 100}
+CAPABILITIES = {"sm_80": 80, "sm_90a": 90, "sm_100a": 100}
+# The cards that have kernels of their own. Any card can run those for sm_80.
+_OWN_KERNELS = {90: "sm_90a", 100: "sm_100a", 103: "sm_100a"}
 NAMES = ("cpu", "portable", *CAPABILITIES, *(f"sim:{arch}" for arch in CAPABILITIES))
 
 # The self-test and the tests put the chunked kernels on trial instead.
@@ -51,13 +51,12 @@ def can_open(ordinal: int) -> bool:
 @functools.cache
 def _for_gpu(ordinal: int, name: str) -> tuple[int, Chunking]:
     capability, identity = _recurrence.describe_card(ordinal)
-    return capability, chunking_for(capability, identity, name)
+    return min(capability, 80) if name == "sm_80" else capability, chunking_for(capability, identity, name)
 
 
 def name_for(capability: int) -> str:
     """Of the fastest back end that the card can run."""
-    family = _SAME_KERNELS.get(capability, capability)
-    return next((name for name, needed in CAPABILITIES.items() if needed == family), "portable")
+    return _OWN_KERNELS.get(capability, "sm_80")
 
 
 def chunking_for(capability: int, identity: str, name: str) -> Chunking:
@@ -65,7 +64,7 @@ def chunking_for(capability: int, identity: str, name: str) -> Chunking:
         return Chunking.unproven if _recurrence.awaits_self_test(capability, identity) else Chunking.allowed
     if name == "portable":
         return Chunking.off
-    if name != name_for(capability):
+    if name not in ("sm_80", name_for(capability)):
         needed, found = CAPABILITIES[name] / 10, capability / 10
         raise UsageError(f"WARPVET_BACKEND={name} needs compute capability {needed}, and the GPU has {found}")
     return Chunking.allowed

@@ -44,7 +44,15 @@ class Inputs(NamedTuple):
     initial_key_sum: Tensor | None
 
 
+class Slots(NamedTuple):
+    """Where each sequence's state lies, if the initial state is a pool."""
+
+    ssm_state_indices: Tensor | None
+    num_accepted_tokens: Tensor | None
+
+
 TENSORS = *Inputs._fields, "cu_seqlens"
+_TABLES = "cu_seqlens", *Slots._fields
 
 
 class Settings(NamedTuple):
@@ -62,11 +70,13 @@ class Settings(NamedTuple):
     for_backward: bool
     keeps_state: bool
     disable_recompute: bool
+    batch_invariant: bool = False
+    inplace_final_state: bool = False
 
 
 def number_of(dtype: torch.dtype, name: str) -> int:
     if dtype not in _NUMBERS:
-        expected = "int32 or int64" if name == "cu_seqlens" else "bfloat16, float16, float32 or float64"
+        expected = "int32 or int64" if name in _TABLES else "bfloat16, float16, float32 or float64"
         raise UsageError(f"{name} must be {expected}, and is {str(dtype).removeprefix('torch.')}")
     return _NUMBERS[dtype]
 
@@ -87,13 +97,20 @@ def check_offsets(table: Tensor, tokens: int) -> None:
     _recurrence.check_offsets(describe([table], ["cu_seqlens"])[0], tokens)
 
 
-def bind(inputs: Inputs, cu_seqlens: Tensor | None, settings: Settings, earlier: Bound | None = None) -> Bound:
+def bind(
+    inputs: Inputs,
+    cu_seqlens: Tensor | None,
+    settings: Settings,
+    earlier: Bound | None = None,
+    slots: Slots | None = None,
+) -> Bound:
     """Raises UsageError unless the arguments fit together. `earlier` serves again if no tensor has moved."""
-    described = describe((*inputs, cu_seqlens), TENSORS)
+    described = describe((*inputs, cu_seqlens, *(slots or ())), (*TENSORS, *Slots._fields))
     if earlier is not None and earlier[1] == described:
         call = earlier[0]
     else:
-        call = _recurrence.Call(described[:-1], described[-1], settings, *_backends.target_of(settings.backend))
+        target = _backends.target_of(settings.backend)
+        call = _recurrence.Call(described[: len(inputs)], described[len(inputs) :], settings, *target)
     # Reading a GPU's table would wait for it. There a kernel makes it safe instead.
     if cu_seqlens is not None and cu_seqlens.is_cpu:
         check_offsets(cu_seqlens, inputs.q.shape[1])
@@ -112,7 +129,9 @@ def outline(
         for name in Inputs._fields
     ]
     flags = dict.fromkeys(Settings._fields[4:], False) | options
-    return _recurrence.Call(inputs, None, Settings(member, backend, None, None, **flags), *_backends.target_of(backend))
+    return _recurrence.Call(
+        inputs, [None], Settings(member, backend, None, None, **flags), *_backends.target_of(backend)
+    )
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

@@ -16,14 +16,14 @@ _is_special = getattr(torch._C, "_dispatch_isTensorSubclassLike", lambda _: True
 def run(tensors: Sequence[Tensor | None], settings: Settings) -> Sequence[Any]:
     """It starts with o, the final state and the final sum of keys. The last two mean nothing unless asked for."""
     given = [one for one in tensors if one is not None]
-    if not _are_plain(given):
+    if not are_plain(given):
         return _operators.forward(*tensors, *settings)  # type: ignore[no-any-return]
     if not settings.for_backward:
         return _passes.forward(Inputs._make(tensors[:-1]), tensors[-1], settings)[0]
     return _Eager.apply((tensors, settings), *given)  # type: ignore[no-any-return]
 
 
-def _are_plain(tensors: Sequence[Tensor]) -> bool:
+def are_plain(tensors: Sequence[Tensor]) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return False
     # A transform wraps fresh tensors too, and a profile should name the operators.
@@ -55,7 +55,7 @@ class _Eager(torch.autograd.Function):
             tensors[position], wanted[position] = tensor, is_wanted
         # The operator refuses a second derivative, where a plain call would give zeros for it.
         is_direct = incoming[0] is not None and not torch.is_grad_enabled()
-        if is_direct and _are_plain([one for one in (*incoming, saved) if one is not None]):
+        if is_direct and are_plain([one for one in (*incoming, saved) if one is not None]):
             inputs = Inputs._make(tensors[:-1])
             gradients = _passes.backward(incoming, saved, wanted[:-1], inputs, tensors[-1], ctx.settings, ctx.bound)
         else:

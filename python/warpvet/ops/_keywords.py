@@ -5,19 +5,16 @@ import warnings
 
 import torch
 
-from warpvet.ops._call import TENSORS
+from warpvet.ops._call import TENSORS, Slots
 
-TENSOR_NAMES = {*TENSORS, "gk", "g_gamma", "cu_seqlens_cpu"}
+TENSOR_NAMES = {*TENSORS, *Slots._fields, "gk", "g_gamma", "cu_seqlens_cpu"}
 OPTIONS = {
     *TENSOR_NAMES,
     *("scale", "output_final_state", "state_v_first", "transpose_state_layout", "normalize", "lower_bound"),
     *("use_qk_l2norm_in_kernel", "use_gate_in_kernel", "use_beta_sigmoid_in_kernel", "allow_neg_eigval"),
-    "disable_recompute",
+    *("disable_recompute", "batch_invariant", "inplace_final_state", "cp_context"),
 }
-UNSUPPORTED = {
-    *("cp_context", "gv", "head_first", "out", "return_intermediate_states", "reverse"),
-    *("inplace_final_state", "num_accepted_tokens", "ssm_state_indices"),
-}
+UNSUPPORTED = {"gv", "head_first", "out", "return_intermediate_states", "reverse"}
 MEANINGLESS = {
     # fla's hints to its own kernels.
     *("chunk_size", "chunk_indices", "safe_gate", "use_graph", "max_num_seqs"),

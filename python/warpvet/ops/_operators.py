@@ -15,10 +15,10 @@ from warpvet.ops._places import Place
 _TENSORS = len(TENSORS)
 _TYPES = {Tensor: "Tensor", Tensor | None: "Tensor?", str: "str", float | None: "float?", bool: "bool"}
 _FIELDS = Inputs.__annotations__ | {"cu_seqlens": Tensor | None} | Settings.__annotations__
-_CALL = ", ".join(f"{_TYPES[kind]} {name}" for name, kind in _FIELDS.items())
+CALL = ", ".join(f"{_TYPES[kind]} {name}" for name, kind in _FIELDS.items())
 
 
-def _split(arguments: Sequence[Any]) -> tuple[Inputs, Tensor | None, Settings]:
+def split(arguments: Sequence[Any]) -> tuple[Inputs, Tensor | None, Settings]:
     return Inputs(*arguments[: _TENSORS - 1]), arguments[_TENSORS - 1], Settings(*arguments[_TENSORS:])
 
 
@@ -28,11 +28,11 @@ def _filled(made: Made) -> tuple[Tensor, ...]:
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, ...]:
-    return _filled(_passes.forward(*_split(arguments))[0])
+    return _filled(_passes.forward(*split(arguments))[0])
 
 
 def _fake_forward(*arguments: Any) -> tuple[Tensor, ...]:
-    inputs, cu_seqlens, settings = _split(arguments)
+    inputs, cu_seqlens, settings = split(arguments)
     if inputs.q.ndim != 4 or inputs.v.ndim != 4:
         raise UsageError(f"q and v must have shape [B, T, H, D], and have {inputs.q.shape} and {inputs.v.shape}")
     # These two may be symbols, and decide no size.
@@ -43,7 +43,7 @@ def _fake_forward(*arguments: Any) -> tuple[Tensor, ...]:
 def _backward(
     d_o: Tensor, d_state: Tensor | None, d_key_sum: Tensor | None, saved: Tensor, wanted: list[bool], *arguments: Any
 ) -> list[Tensor]:
-    gradients = _passes.backward((d_o, d_state, d_key_sum), saved, wanted, *_split(arguments))
+    gradients = _passes.backward((d_o, d_state, d_key_sum), saved, wanted, *split(arguments))
     return [one for one in gradients if one is not None]
 
 
@@ -83,13 +83,13 @@ def _differentiate_saved(ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | N
 
 
 forward = torch.library.custom_op(
-    "warpvet::recurrence", _forward, mutates_args=(), schema=f"({_CALL}) -> (Tensor, Tensor, Tensor, Tensor)"
+    "warpvet::recurrence", _forward, mutates_args=(), schema=f"({CALL}) -> (Tensor, Tensor, Tensor, Tensor)"
 )
 _backward_operator = torch.library.custom_op(
     "warpvet::recurrence_backward",
     _backward,
     mutates_args=(),
-    schema=f"(Tensor d_o, Tensor? d_state, Tensor? d_key_sum, Tensor saved, bool[] wanted, {_CALL}) -> Tensor[]",
+    schema=f"(Tensor d_o, Tensor? d_state, Tensor? d_key_sum, Tensor saved, bool[] wanted, {CALL}) -> Tensor[]",
 )
 forward.register_fake(_fake_forward)
 _backward_operator.register_fake(_fake_backward)

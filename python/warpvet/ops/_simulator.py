@@ -1,8 +1,7 @@
 """Runs the shipped PTX on the simulator. src/bindings/recurrence/simulator_queue.cpp calls these methods."""
 
 import functools
-import io
-import zipfile
+import lzma
 from collections.abc import Sequence
 
 import torch
@@ -14,13 +13,16 @@ from warpvet.sim import driver
 from warpvet.sim.arguments import ELEMENTS, SWIZZLES
 from warpvet.sim.launcher import Launch, Launcher, Settings, Size
 
+# Of an A100, and of the cards that the simulator stands for.
+MULTIPROCESSORS = {80: 108, 90: driver.MULTIPROCESSORS["sm_90a"], 100: driver.MULTIPROCESSORS["sm_100a"]}
+
 
 @functools.lru_cache(maxsize=8)
 def load(image: str) -> tuple[_native.SimModule, str]:
-    zipped = _recurrence.zipped_ptx(image)
-    if not zipped:
+    compressed = _recurrence.compressed_ptx(image)
+    if not compressed:
         raise _native.Unsupported("this warpvet was built without nvcc, so it has no PTX to simulate")
-    ptx = zipfile.ZipFile(io.BytesIO(zipped)).read(f"{image}.ptx").decode()
+    ptx = lzma.decompress(compressed).decode()
     return _native.SimModule(ptx), ptx
 
 
@@ -29,7 +31,7 @@ class Simulator(Place):
 
     def __init__(self, capability: int, tensors: dict[str, Tensor | None]) -> None:
         super().__init__(torch.device("cpu"))
-        self.multiprocessors = driver.MULTIPROCESSORS[f"sm_{capability}a"]
+        self.multiprocessors = MULTIPROCESSORS[capability]
         self._reached = [(name, tensor) for name, tensor in tensors.items() if tensor is not None and tensor.numel()]
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:

@@ -39,7 +39,7 @@ class Case:
         return f"{self.prefix}_{self.member}, {dtype}, {sizes}{notes}"
 
 
-def _cases(is_gpu: bool, has_wide_keys: bool) -> Iterator[Case]:
+def _cases(is_gpu: bool) -> Iterator[Case]:
     """Every kernel on a GPU. Elsewhere time is short, so the members share out the dtypes and sizes."""
     if not is_gpu:
         for index, member in enumerate(_samples.GATES):
@@ -48,14 +48,14 @@ def _cases(is_gpu: bool, has_wide_keys: bool) -> Iterator[Case]:
     for member in _samples.GATES:
         yield from (Case(member, dtype, *sizes) for dtype, sizes in itertools.product(_HALVES, _HEAD_SIZES))
         # With more heads than fit at once, a block takes all of V, and several chunks.
-        yield from (Case(member, torch.bfloat16, keys, 128, heads=40) for keys in (64, 128))
+        yield from (Case(member, dtype, keys, 128, heads=40) for dtype in _HALVES for keys in (64, 128))
         # A long sequence of few heads is cut into segments.
         yield from (Case(member, dtype, size, size, 4, tokens=1700) for dtype in _HALVES for size in (64, 128))
         yield Case(member, torch.bfloat16, 64, 64, heads=2, tokens=140, is_strided=True)
         yield Case(member, torch.bfloat16, 128, 128, prefix="fused_recurrent")
-        if has_wide_keys:
-            yield from (Case(member, dtype, 256, 192) for dtype in _HALVES)
-    yield from (Case("linear_attn", torch.bfloat16, size, size, normalize=True) for size in (64, 128, 256))
+        yield from (Case(member, dtype, 256, 192) for dtype in _HALVES)
+    for dtype, sizes in itertools.product(_HALVES, ((64, 64), (128, 128), (256, 320))):
+        yield Case("linear_attn", dtype, *sizes, normalize=True)
 
 
 def _run(case: Case, device: str) -> dict[str, Any]:
@@ -100,7 +100,7 @@ def main(wanted: str, arch: str) -> None:
     _say(backend=name, card=card)
     _backends.when_chosen = _recurrence.Chunking.on_trial
     with _samples.backend(name):
-        for case in _cases(device != "cpu", has_wide_keys=name != "sm_100a"):
+        for case in _cases(device != "cpu"):
             _say(case=str(case))
             _say(**_run(case, device))
     _say(finished=True)

@@ -1,5 +1,5 @@
 nanobind_add_module(_recurrence STABLE_ABI NB_SUPPRESS_WARNINGS module.cpp simulator_queue.cpp)
 target_compile_options(_recurrence PRIVATE ${warpvet_warnings})
 target_link_libraries(_recurrence PRIVATE warpvet_recurrence)
-warpvet_embed_images(_recurrence zipped_ptx zip)
+warpvet_embed_images(_recurrence compressed_ptx xz)
 install(TARGETS _recurrence LIBRARY DESTINATION warpvet)

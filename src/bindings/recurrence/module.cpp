@@ -41,10 +41,14 @@ Group group_of(const Tensors& tensors, const std::array<Field<Group>, kCount>& f
 
 std::span<std::byte> span_of(Buffer buffer) { return {std::bit_cast<std::byte*>(buffer.first), buffer.second}; }
 
-ops::Call call_of(const Tensors& inputs, const Described& cu_seqlens, nb::handle settings) {
+ops::Call call_of(const Tensors& inputs, const Tensors& tables, nb::handle settings) {
   const auto name = nb::cast<std::string>(settings.attr("member"));
   const auto member = std::ranges::find(kMembers, name, &MemberKinds::name) - kMembers.begin();
-  ops::Call call{static_cast<ops::Member>(member), group_of(inputs, kInputFields), tensor_of(cu_seqlens)};
+  ops::Call call{static_cast<ops::Member>(member), group_of(inputs, kInputFields), tensor_of(tables.at(0))};
+  if (tables.size() > 1) {
+    call.ssm_state_indices = tensor_of(tables.at(1));
+    call.num_accepted_tokens = tensor_of(tables.at(2));
+  }
   const auto read = [&]<class T>(const char* field, T& value) { value = nb::cast<T>(settings.attr(field)); };
   read("scale", call.options.scale);
   read("l2norm", call.options.l2norm);
@@ -57,15 +61,17 @@ ops::Call call_of(const Tensors& inputs, const Described& cu_seqlens, nb::handle
   read("token_by_token", call.options.token_by_token);
   read("for_backward", call.options.for_backward);
   read("disable_recompute", call.options.disable_recompute);
+  read("batch_invariant", call.options.batch_invariant);
+  read("inplace_final_state", call.options.inplace_final_state);
   return call;
 }
 
 /// A call that has been checked.
 class BoundCall {
  public:
-  BoundCall(const Tensors& inputs, const Described& cu_seqlens, nb::handle settings, std::optional<int> capability,
+  BoundCall(const Tensors& inputs, const Tensors& tables, nb::handle settings, std::optional<int> capability,
             Chunking chunking)
-      : call_(call_of(inputs, cu_seqlens, settings)) {
+      : call_(call_of(inputs, tables, settings)) {
     if (capability) {
       dispatch_.emplace(call_, *capability, chunking);
     } else {
@@ -75,12 +81,13 @@ class BoundCall {
   BoundCall(const BoundCall&) = delete;
   BoundCall& operator=(const BoundCall&) = delete;
 
-  std::tuple<std::size_t, std::size_t, std::size_t> saved_rates() const {
+  auto saved_rates() const {
     const ByteRates rates = dispatch_ ? dispatch_->saved_rates() : ByteRates{};
-    return {rates.token, rates.sequence, rates.fixed};
+    return std::tuple(rates.token, rates.sequence, rates.fixed, rates.capped_token, rates.cap);
   }
 
   std::string slow_because() const { return dispatch_ ? dispatch_->slow_because() : ""; }
+  std::string warning() const { return dispatch_ ? dispatch_->warning() : ""; }
 
   void forward(const Tensors& outputs, Buffer saved, nb::handle place) const {
     const ops::Outputs out = group_of(outputs, kOutputFields);
@@ -138,15 +145,16 @@ void bind(nb::module_& module) {
       .value("off", Chunking::off)
       .value("on_trial", Chunking::on_trial);
   nb::class_<BoundCall>(module, "Call")
-      .def(nb::init<const Tensors&, const Described&, nb::handle, std::optional<int>, Chunking>(), nb::arg(),
-           nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg())
+      .def(nb::init<const Tensors&, const Tensors&, nb::handle, std::optional<int>, Chunking>(), nb::arg(), nb::arg(),
+           nb::arg(), nb::arg().none(), nb::arg())
       .def_prop_ro("saved_rates", &BoundCall::saved_rates)
       .def_prop_ro("slow_because", &BoundCall::slow_because)
+      .def_prop_ro("warning", &BoundCall::warning)
       .def("forward", &BoundCall::forward)
       .def("backward", &BoundCall::backward);
   module.def("check_offsets",
              [](const Described& table, std::int64_t tokens) { read_offsets(tensor_of(table).value(), tokens); });
-  module.def("zipped_ptx", [](std::string_view image) { return bytes_of(zipped_ptx(image)); });
+  module.def("compressed_ptx", [](std::string_view image) { return bytes_of(compressed_ptx(image)); });
   module.def("machine_code", [](std::string_view image) { return bytes_of(machine_code(image)); });
   module.def("describe_card", [](int ordinal) {
     const Card card = cuda::describe(ordinal);

@@ -1,6 +1,7 @@
 // A set of kernels for a GPU: what it supports, the memory that it needs, and its forward and backward.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 
@@ -10,15 +11,18 @@
 
 namespace warpvet::recurrence {
 
-/// A count of bytes that is linear in a call's lengths, so that a compiled graph can work it out from symbols.
+/// A count of bytes, in a form that a compiled graph can work out from symbols for a call's lengths.
 struct ByteRates {
   // For each head.
   std::size_t token = 0, sequence = 0;
   std::size_t fixed = 0;
+  /// More for each token and head, up to a cap for the call.
+  std::size_t capped_token = 0, cap = 0;
 
   std::size_t of(const Problem& problem) const {
     const auto tokens = static_cast<std::size_t>(problem.batches) * problem.tokens;
-    return (tokens * token + problem.sequences * sequence) * problem.heads + fixed;
+    return (tokens * token + problem.sequences * sequence) * problem.heads + fixed +
+           std::min(tokens * problem.heads * capped_token, cap);
   }
 };
 
@@ -31,6 +35,8 @@ struct Buffers {
   HeadFlags scrubbed;
   /// A flag for each sequence and head, or null for all. The token kernels take those heads alone.
   const int* redone;
+  /// Nothing reads the results that have rows, so a back end may leave them unwritten.
+  bool wants_only_states;
 };
 
 /// Sizes of memory depend on the problem's sizes and kinds alone, and on whether it has offsets. Rows that belong to no

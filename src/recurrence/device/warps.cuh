@@ -28,6 +28,7 @@ struct Team {
 enum class Barrier : std::uint8_t {
   workers = 1,  ///< The warps that have a band of a product each.
   helpers,      ///< Those that load, prepare or store for them.
+  key_bands,    ///< Those of the workers that have a band of keys.
   first_warpgroup,
 };
 

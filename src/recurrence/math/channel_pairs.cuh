@@ -25,12 +25,17 @@ struct DecayedTiles {
 /// No tile is written before its first barrier.
 class ChannelPairs {
  public:
-  WARPVET_DEVICE ChannelPairs(const DecayedTiles& tiles, BlockExchange* exchanges, int band)
-      : tiles_(tiles), exchanges_(exchanges), band_(band) {}
+  WARPVET_DEVICE ChannelPairs(BlockExchange* exchanges, int band) : exchanges_(exchanges), band_(band) {}
 
-  WARPVET_DEVICE PairSums sum() {
+  /// Whole slabs of channels.
+  WARPVET_DEVICE ChannelPairs& add(const DecayedTiles& tiles, int channels) {
+    tiles_ = tiles;
 #pragma unroll 1
-    for (int step = 0; step < kKeys / kBand; ++step) add_channels(step);
+    for (int step = 0; step < channels / kBand; ++step) add_channels(step);
+    return *this;
+  }
+
+  WARPVET_DEVICE PairSums sums() {
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       sums_.reading[block] = choose(block == band_, own_reading_, sums_.reading[block]);
       sums_.erasing[block] = choose(block == band_, own_erasing_, sums_.erasing[block]);
@@ -52,10 +57,10 @@ class ChannelPairs {
     u32 lanes[2] = {};
 
     WARPVET_DEVICE explicit MildRows(const Fragment& since) {
-      WARPVET_UNROLLED (int row = 0; row < 2 && kDType == core::DType::bf16; ++row) {
+      WARPVET_UNROLLED (int row = 0; row < 2; ++row) {
         const int at = 2 * row;
         const float least = fminf(fminf(since[at], since[at + 1]), fminf(since[at + 4], since[at + 5]));
-        lanes[row] = __ballot_sync(kAllLanes, least >= kLeastDecay);
+        if (is_bf16()) lanes[row] = __ballot_sync(kAllLanes, least >= kLeastDecay);
       }
     }
 
@@ -72,9 +77,9 @@ class ChannelPairs {
     Raw raw{load(tiles_.q, band_, step), load(tiles_.k, band_, step),
             kErase == Erase::channel ? load(tiles_.b, band_, step) : Packed{}};
     const Fragment q = unpack(raw.q), k = unpack(raw.k), e = raw.e();
-    const auto decay = Decay<Tokens::as_rows>(gates(step)).over_block();
+    const auto decay = Decay(gates(step)).over_block();
     const MildRows mild(decay.since);
-    if constexpr (kDType == core::DType::bf16) {
+    if (is_bf16()) {
       const Packed keys =
           pack(Fragment::of([&](int at) { return k[at] * reciprocal(fmaxf(decay.since[at], MildRows::kLeastDecay)); }));
       own_reading_ = multiply(mild.keep(pack(q * decay.since)), keys, own_reading_);
@@ -86,11 +91,7 @@ class ChannelPairs {
 
   /// For the other rows.
   WARPVET_DEVICE void add_levels(int step, Raw raw, MildRows mild) {
-    // Otherwise the compiler would hold them unpacked through all that came before, and spill.
-    WARPVET_UNROLLED (int at = 0; at < 4; ++at) {
-      asm volatile("prmt.b32 %0, %0, 0, 0x3210; prmt.b32 %1, %1, 0, 0x3210;"
-                   : "+r"(raw.q.word[at]), "+r"(raw.k.word[at]));
-    }
+    raw = {afresh(raw.q), afresh(raw.k), raw.b};
     const Fragment q = unpack(raw.q), k = unpack(raw.k), e = raw.e();
     const auto add = [&](Fragment& sum, const Fragment& product, auto is_wanted) {
       WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
@@ -98,7 +99,7 @@ class ChannelPairs {
       }
     };
     add(own_reading_, multiply(raw.q, raw.k), [](int at) { return Fragment::row(at) == Fragment::column(at); });
-    Decay<Tokens::as_rows> decay(gates(step));
+    Decay decay(gates(step));
     WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
       const auto meets = [&](int at) { return meets_at(level, at); };
       const Fragment factor = decay.to_middle(level);
@@ -151,7 +152,7 @@ class ChannelPairs {
     reinterpret_cast<float2&>(to[Fragment::column(4)]) = {fragment[4], fragment[5]};
   }
 
-  const DecayedTiles& tiles_;
+  DecayedTiles tiles_{};
   BlockExchange* exchanges_;
   int band_;
   PairSums sums_{};

@@ -22,7 +22,7 @@ inline constexpr int kSizeStep = 8;
 WARPVET_PORTABLE constexpr int slabs_of(int channels) { return (channels + kSlab - 1) / kSlab; }
 
 enum class Direction : std::uint8_t { forward, reverse };
-enum class Architecture : std::uint8_t { sm90, sm100 };
+enum class Architecture : std::uint8_t { sm80, sm90, sm100 };
 
 struct Config {
   Architecture architecture;
@@ -36,17 +36,25 @@ struct Config {
   WARPVET_PORTABLE constexpr bool has_channel_gate() const { return gate == Gate::channel; }
 
   /// `gradients` takes K in parts of this many slabs.
-  WARPVET_PORTABLE constexpr int part_slabs() const { return key_slabs < kMostSlabs ? key_slabs : kMostSlabs; }
+  WARPVET_PORTABLE constexpr int part_slabs() const {
+    return architecture == Architecture::sm80 ? 1 : key_slabs < kMostSlabs ? key_slabs : kMostSlabs;
+  }
   WARPVET_PORTABLE constexpr int key_parts() const { return key_slabs / part_slabs(); }
 
-  /// The forward scan makes its own records, and where V is narrow too the whole backward is one kernel.
+  /// There are kernels that make their own records, and a backward that is one kernel.
   WARPVET_PORTABLE constexpr bool fuses() const {
-    return architecture == Architecture::sm90 && !has_channel_gate() && key_slabs <= kMostSlabs;
+    return architecture != Architecture::sm80 && key_slabs <= kMostSlabs;
   }
 
+  /// Every forward scan makes its own records, so there is no `prepare`.
+  WARPVET_PORTABLE constexpr bool scans_prepare() const { return fuses() && !has_channel_gate(); }
+
   /// There is a `channel_scan`, which the host may take instead of `prepare` and a forward scan.
-  WARPVET_PORTABLE constexpr bool scans_channels() const {
-    return architecture == Architecture::sm90 && has_channel_gate() && key_slabs <= kMostSlabs;
+  WARPVET_PORTABLE constexpr bool scans_channels() const { return fuses() && has_channel_gate(); }
+
+  /// There is a `forward_summaries`, whose blocks find both Z and P.
+  WARPVET_PORTABLE constexpr bool pairs_summaries() const {
+    return architecture == Architecture::sm90 && scans_prepare() && erases();
   }
 };
 

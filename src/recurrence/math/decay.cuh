@@ -26,10 +26,7 @@ WARPVET_DEVICE Packed pairs_at(int level, Packed pairs) {
   return pairs;
 }
 
-enum class Tokens : std::uint8_t { as_rows, as_columns };
-
-/// Each token's decays within its span, which starts as the token alone.
-template <Tokens kTokens>
+/// Each token's decays within its span, which starts as the token alone. The tokens are rows.
 struct Decay {
   Fragment since;  ///< From the start of the span, with the token's own.
   Fragment until;  ///< To its end, without.
@@ -47,15 +44,8 @@ struct Decay {
 
   /// Joins the two halves of that level.
   WARPVET_DEVICE void widen(int level) {
-    Fragment other;
-    WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
-      if (element_bit(level) != 0) {
-        other[at] = total[at ^ element_bit(level)];
-      } else {
-        const bool shares_span = kTokens == Tokens::as_columns && at % 2 == 1;
-        other[at] = shares_span ? other[at - 1] : from_lane_xor(total[at], lane_bit(level));
-      }
-    }
+    const Fragment other =
+        Fragment::of([&](int at) { return level == 3 ? total[at ^ 2] : from_lane_xor(total[at], 4 << level); });
     WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
       if (is_late(level, at)) since[at] *= other[at];
       if (!is_late(level, at)) until[at] *= other[at];
@@ -71,14 +61,9 @@ struct Decay {
   }
 
  private:
-  // A bit of a token's number is a bit of its element's index, or else of its lane.
-  WARPVET_DEVICE static int element_bit(int level) {
-    if (kTokens == Tokens::as_rows) return level == 3 ? 2 : 0;
-    return level == 0 ? 1 : level == 3 ? 4 : 0;
-  }
-  WARPVET_DEVICE static int lane_bit(int level) { return kTokens == Tokens::as_rows ? 4 << level : 1 << level >> 1; }
+  /// The top bit of a token's number is a bit of its element's index, and the others are bits of its lane.
   WARPVET_DEVICE static bool is_late(int level, int element) {
-    return (element_bit(level) != 0 ? element & element_bit(level) : lane() & lane_bit(level)) != 0;
+    return (level == 3 ? element & 2 : lane() & 4 << level) != 0;
   }
 };
 

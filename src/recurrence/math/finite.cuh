@@ -10,8 +10,7 @@ WARPVET_DEVICE Fragment finite_or_zero(const Fragment& fragment) {
 }
 
 WARPVET_DEVICE u32 finite_or_zero(u32 halves) {
-  constexpr u32 kExponent = kDType == core::DType::bf16 ? 0x7F80 : 0x7C00;
-  const u32 clear = ~halves & (kExponent | kExponent << 16);
+  const u32 clear = ~halves & (is_bf16() ? 0x7F807F80 : 0x7C007C00);
   return halves & (((clear & 0xFFFF) != 0 ? 0xFFFF : 0) | (clear >> 16 != 0 ? 0xFFFF0000 : 0));
 }
 

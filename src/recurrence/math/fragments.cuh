@@ -36,6 +36,11 @@ struct Fragment {
   WARPVET_DEVICE static Fragment by_row(const float* values) {
     return of([&](int element) { return values[row(element)]; });
   }
+
+  /// From the values of this lane's two rows.
+  WARPVET_DEVICE static Fragment by_row(float2 values) {
+    return of([&](int element) { return (element & 2) == 0 ? values.x : values.y; });
+  }
 };
 
 WARPVET_DEVICE Fragment operator+(const Fragment& a, const Fragment& b) {
@@ -79,6 +84,20 @@ WARPVET_DEVICE Packed pack(const Fragment& fragment) {
 WARPVET_DEVICE Fragment unpack(const Packed& packed) {
   return Fragment::of(
       [&](int at) { return at % 2 == 0 ? unpack(packed.word[at / 2]).x : unpack(packed.word[at / 2]).y; });
+}
+
+/// Rounded once, as the product in fp32 would be. sm_80 multiplies pairs of bf16 only in an fma.
+WARPVET_DEVICE Packed operator*(Packed a, const Packed& b) {
+  constexpr u32 kMinusZeros = 0x80008000;
+  WARPVET_UNROLLED (int at = 0; at < 4; ++at)
+    asm("fma.rn." WARPVET_TYPE "x2 %0, %0, %1, %2;" : "+r"(a.word[at]) : "r"(b.word[at]), "r"(kMinusZeros));
+  return a;
+}
+
+/// The same words, which the compiler takes to be new. Otherwise it would hold an earlier unpacking of them, and spill.
+WARPVET_DEVICE Packed afresh(Packed packed) {
+  WARPVET_UNROLLED (int at = 0; at < 4; ++at) asm volatile("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(packed.word[at]));
+  return packed;
 }
 
 /// What `pack` leaves out.

@@ -1,19 +1,19 @@
-// The Config and the 16-bit type of this image. The build makes an image for each, and defines the five macros.
+// The Config of this image, from macros that the build defines, and its 16-bit type.
+//
+// A kernel is compiled once, for bfloat16, which nearly halves the build. cmake/FinishPtx.cmake makes the float16 image
+// of that PTX: it renames the type in every instruction, and replaces the two marked lines below.
 #pragma once
 
 #include "recurrence/device/shared_memory.cuh"
 #include "recurrence/math/layouts.hpp"
 
-#define WARPVET_QUOTED(text) #text
-#define WARPVET_EXPANDED(text) WARPVET_QUOTED(text)
 /// As PTX names it.
-#define WARPVET_TYPE WARPVET_EXPANDED(WARPVET_DTYPE)
+#define WARPVET_TYPE "bf16"
 
 namespace warpvet::recurrence::chunked {
 
 inline constexpr Config kConfig{Architecture::WARPVET_ARCHITECTURE, Gate::WARPVET_GATE, Erase::WARPVET_ERASE,
                                 WARPVET_KEYS / kSlab};
-inline constexpr core::DType kDType = core::DType::WARPVET_DTYPE;
 
 // Device code may read a constant only if it is a scalar.
 inline constexpr Gate kGate = kConfig.gate;
@@ -22,7 +22,7 @@ inline constexpr int kKeySlabs = kConfig.key_slabs;
 inline constexpr int kKeys = kConfig.keys();
 inline constexpr int kPartSlabs = kConfig.part_slabs();
 inline constexpr int kKeyParts = kConfig.key_parts();
-inline constexpr bool kFuses = kConfig.fuses();
+inline constexpr Architecture kArchitecture = kConfig.architecture;
 inline constexpr bool kDecays = kGate != Gate::none;
 inline constexpr bool kErases = kConfig.erases();
 
@@ -42,18 +42,31 @@ WARPVET_DEVICE u32 pack(float low, float high) {
   return word;
 }
 
+/// A constant to ptxas, which drops what the type does not need.
+WARPVET_DEVICE bool is_bf16() {
+  int answer;
+  asm("/* is_bf16 */ mov.b32 %0, 1;" : "=r"(answer));
+  return answer != 0;
+}
+
 WARPVET_DEVICE float2 unpack(u32 word) {
-  if constexpr (kDType == core::DType::bf16) return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
   float2 pair;
-  asm("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
-      : "=f"(pair.x), "=f"(pair.y)
-      : "r"(word));
+  asm("/* unpack */ shl.b32 %0, %2, 16; and.b32 %1, %2, 0xFFFF0000;" : "=&f"(pair.x), "=f"(pair.y) : "r"(word));
   return pair;
 }
 
 WARPVET_DEVICE float reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
+}
+
+/// A gate as a power of two. Below the bound the decay is zero in fp32 all the same, and a running sum would swallow
+/// the gates that follow.
+WARPVET_DEVICE float bounded_log2(float gate) {
+  constexpr float kLeast = -150;
+  float bounded;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(bounded) : "f"(gate * kLog2E), "f"(kLeast));
+  return bounded;
 }
 
 WARPVET_DEVICE float power_of_two(float exponent) {

@@ -18,11 +18,8 @@ struct TokenScalars {
 WARPVET_DEVICE void publish_scalars(Factors& factors, const TokenScalars& scalars) {
   float2 sums{};
   if constexpr (kGate == Gate::scalar) {
-    // Below this the decay is zero in fp32 all the same, and the sum would swallow the gates that follow.
-    constexpr float kLeast = -150;
-    const auto bounded = [](float g) { return g * kLog2E < kLeast ? kLeast : g * kLog2E; };
-    const float first = bounded(scalars.gates.x);
-    const float second = bounded(scalars.gates.y);
+    const float first = bounded_log2(scalars.gates.x);
+    const float second = bounded_log2(scalars.gates.y);
     sums.x = sum_before_and_total<32>(first + second).x + first;
     sums.y = sums.x + second;
   }
@@ -30,24 +27,56 @@ WARPVET_DEVICE void publish_scalars(Factors& factors, const TokenScalars& scalar
   reinterpret_cast<float2*>(factors.beta)[lane()] = kErase == Erase::scalar ? scalars.betas : float2{1, 1};
 }
 
-/// A thread takes one row of q or of k.
-WARPVET_DEVICE void measure_norms(Factors& factors, Swizzled q, Swizzled k, bool normalises) {
-  const bool is_key = thread_in_warpgroup() >= kChunk;
-  const int token = threadIdx.x % kChunk;
-  float norm = 1;
-  if (normalises) {
-    const Swizzled tile = is_key ? k : q;
+/// For l2norm. A thread takes one row of q or of k.
+class Norms {
+ public:
+  WARPVET_DEVICE explicit Norms(bool normalises) : normalises_(normalises) {}
+
+  WARPVET_DEVICE void add(Swizzled q, Swizzled k, int channels) {
+    if (!normalises_) return;
+    const Swizzled tile = is_key() ? k : q;
     Fragment squares{};
 #pragma unroll 4
-    for (int channel = 0; channel < kKeys; channel += 8) {
-      const Fragment values = unpack(shared<Packed>(tile.at(token, channel)));
+    for (int channel = 0; channel < channels; channel += 8) {
+      const Fragment values = unpack(shared<Packed>(tile.at(threadIdx.x % kChunk, channel)));
       squares += values * values;
     }
-    float sum = kNormEpsilon;
-    WARPVET_UNROLLED (int at = 0; at < 8; ++at) sum += squares[at];
-    norm = rsqrtf(sum);
+    WARPVET_UNROLLED (int at = 0; at < 8; ++at) sum_ += squares[at];
   }
-  (is_key ? factors.key_norm : factors.query_norm)[token] = norm;
+
+  WARPVET_DEVICE void publish(Factors& factors) const {
+    (is_key() ? factors.key_norm : factors.query_norm)[threadIdx.x % kChunk] = normalises_ ? rsqrtf(sum_) : 1;
+  }
+
+ private:
+  WARPVET_DEVICE static bool is_key() { return thread_in_warpgroup() >= kChunk; }
+
+  bool normalises_;
+  float sum_ = kNormEpsilon;
+};
+
+WARPVET_DEVICE void measure_norms(Factors& factors, Swizzled q, Swizzled k, bool normalises) {
+  Norms norms(normalises);
+  norms.add(q, k, kKeys);
+  norms.publish(factors);
+}
+
+/// A band of q k^T and of k k^T on mma.sync, up to its block on the diagonal.
+template <bool kReading = true, bool kErasing = kErases>
+WARPVET_DEVICE PairSums pairs_by_warp(Swizzled q, Swizzled k, int band) {
+  PairSums sums{};
+#pragma unroll 2
+  for (int term = 0; term < kKeys / kBand; ++term) {
+    const Packed queries = kReading ? load(q, band, term) : Packed{},
+                 erasers = kErasing ? load(k, band, term) : Packed{};
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+      if (block > band) break;
+      const Packed keys = load_right(k, block, term);
+      if constexpr (kReading) sums.reading[block] = multiply(queries, keys, sums.reading[block]);
+      if constexpr (kErasing) sums.erasing[block] = multiply(erasers, keys, sums.erasing[block]);
+    }
+  }
+  return sums;
 }
 
 /// A thread takes a token, once the scalars and norms are there. `to` may be `from`. A gate on each channel has its

@@ -85,10 +85,17 @@ WARPVET_DEVICE u32 address_for_rows(Tile tile, int row, int column) {
 
 template <class Tile>
 WARPVET_DEVICE void store(Tile tile, int row, int column, const Packed& packed) {
-  asm volatile(
-      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address_for_rows(tile, row, column)),
-      "r"(packed.word[0]), "r"(packed.word[1]), "r"(packed.word[2]), "r"(packed.word[3])
-      : "memory");
+  if constexpr (kArchitecture == Architecture::sm80) {
+    WARPVET_UNROLLED (int at = 0; at < 4; ++at) {
+      const u32 in_first_rows = tile.at(Fragment::row(0), kBand * column + Fragment::column(2 * at));
+      shared<u32>(in_first_rows + tile.at(kBand * row + at % 2 * 8, 0) - tile.address) = packed.word[at];
+    }
+  } else {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address_for_rows(tile, row, column)),
+        "r"(packed.word[0]), "r"(packed.word[1]), "r"(packed.word[2]), "r"(packed.word[3])
+        : "memory");
+  }
 }
 
 template <class Tile>
@@ -122,11 +129,46 @@ WARPVET_DEVICE Packed load_transposed(Tile tile, int row, int column) {
   return packed;
 }
 
-WARPVET_DEVICE void store_transposed(Swizzled tile, int row, int column, const Packed& packed) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                   address_for_transposing(tile, row, column)),
-               "r"(packed.word[0]), "r"(packed.word[1]), "r"(packed.word[2]), "r"(packed.word[3])
+// The same two for a right operand of `multiply`, which needs its words 0 and 2 in neighbouring registers.
+template <class Tile>
+WARPVET_DEVICE Packed load_right(Tile tile, int row, int column) {
+  Packed packed;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %2, %1, %3}, [%4];"
+               : "=r"(packed.word[0]), "=r"(packed.word[1]), "=r"(packed.word[2]), "=r"(packed.word[3])
+               : "r"(address_for_transposing(tile, row, column))
                : "memory");
+  return packed;
+}
+
+template <class Tile>
+WARPVET_DEVICE Packed load_right_transposed(Tile tile, int row, int column) {
+  Packed packed;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %2, %1, %3}, [%4];"
+               : "=r"(packed.word[0]), "=r"(packed.word[1]), "=r"(packed.word[2]), "=r"(packed.word[3])
+               : "r"(address_for_rows(tile, row, column))
+               : "memory");
+  return packed;
+}
+
+WARPVET_DEVICE Packed transposed(const Packed& packed) {
+  Packed result;
+  WARPVET_UNROLLED (int at = 0; at < 4; ++at) {
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;"
+                 : "=r"(result.word[at])
+                 : "r"(packed.word[at % 2 * 2 + at / 2]));
+  }
+  return result;
+}
+
+WARPVET_DEVICE void store_transposed(Swizzled tile, int row, int column, const Packed& packed) {
+  if constexpr (kArchitecture == Architecture::sm80) {
+    store(tile, row, column, transposed(packed));
+  } else {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                     address_for_transposing(tile, row, column)),
+                 "r"(packed.word[0]), "r"(packed.word[1]), "r"(packed.word[2]), "r"(packed.word[3])
+                 : "memory");
+  }
 }
 
 /// A band of channels as rows, with all the chunk's tokens as columns.

@@ -15,7 +15,7 @@ using core::Shape;
 
 /// Kernels count tokens and blocks in an int, and add to them.
 constexpr std::int64_t kMostTokens = 2'000'000'000;
-constexpr std::int64_t kMostHeads = 1 << 16;
+constexpr std::int64_t kMostHeads = 65535;
 constexpr std::int64_t kMostChannels = 1 << 14;
 constexpr std::int64_t kMostStates = 1 << 27;
 
@@ -51,7 +51,7 @@ void check_floats(std::string_view name, const ops::Tensor& tensor) {
 }
 
 struct Expected {
-  std::string_view letters;
+  std::string letters;
   Shape shape;
 };
 
@@ -79,15 +79,19 @@ Expected each_key(const Problem& p) { return {"[B, T, HV, K]", {p.batches, p.tok
 Expected each_value(const Problem& p) { return {"[B, T, HV, V]", {p.batches, p.tokens, p.heads, p.value_size}}; }
 Expected key_sums(const Problem& p) { return {"[N, 1, HV, K]", {p.sequences, 1, p.heads, p.key_size}}; }
 
-Expected states(const Problem& p) {
-  if (p.state_v_first) return {"[N, HV, V, K]", {p.sequences, p.heads, p.value_size, p.key_size}};
-  return {"[N, HV, K, V]", {p.sequences, p.heads, p.key_size, p.value_size}};
+Expected states(const Problem& p, std::string_view letter, std::int64_t count) {
+  if (p.state_v_first) return {cat("[", letter, ", HV, V, K]"), {count, p.heads, p.value_size, p.key_size}};
+  return {cat("[", letter, ", HV, K, V]"), {count, p.heads, p.key_size, p.value_size}};
+}
+
+void check_integers(std::string_view name, const ops::Tensor& table) {
+  check_form(name, table);
+  if (table.dtype != ops::DType::i32 && table.dtype != ops::DType::i64)
+    refuse(name, " must be int32 or int64, and is ", dtype_name(table));
 }
 
 void check_table(const ops::Tensor& table) {
-  check_form("cu_seqlens", table);
-  if (table.dtype != ops::DType::i32 && table.dtype != ops::DType::i64)
-    refuse("cu_seqlens must be int32 or int64, and is ", dtype_name(table));
+  check_integers("cu_seqlens", table);
   if (table.shape.size() != 1 || table.shape[0] == 0)
     refuse("cu_seqlens must have shape [N + 1], and has ", show(table.shape));
 }
@@ -148,6 +152,43 @@ void check_options(const ops::Call& call, std::string_view member) {
   if (in.initial_key_sum && !options.normalize) refuse("initial_key_sum needs normalize, which is off");
 }
 
+void check_slots(const ops::Call& call, const Problem& problem) {
+  const MaybeTensor &indices = call.ssm_state_indices, &accepted = call.num_accepted_tokens;
+  const bool is_by_token = indices && indices->shape.size() == 2;
+  if (accepted) {
+    check_integers("num_accepted_tokens", *accepted);
+    if (!is_by_token) refuse("num_accepted_tokens needs ssm_state_indices of shape [N, tokens]");
+    if (accepted->shape != Shape{problem.sequences})
+      refuse("num_accepted_tokens must have shape [N] = [", problem.sequences, "], and has ", show(accepted->shape));
+  }
+  if (!indices) return;
+  check_integers("ssm_state_indices", *indices);
+  const Shape& shape = indices->shape;
+  if (shape.empty() || shape.size() > 2 || shape[0] != problem.sequences || (is_by_token && shape[1] == 0))
+    refuse("ssm_state_indices must have shape [N] or [N, tokens] with N = ", problem.sequences, ", and has ",
+           show(shape));
+  if (is_by_token) bounded("the number of slots for a sequence", shape[1], 1, kMostTokens);
+  if (is_by_token && !call.options.token_by_token)
+    refuse("a slot for each token needs a fused_recurrent function, and ssm_state_indices has shape ", show(shape));
+  bounded("the number of tokens B * T", std::int64_t{problem.batches} * problem.tokens, 0, kMostTokens);
+}
+
+void check_initial_state(const ops::Call& call, const Problem& problem) {
+  const MaybeTensor& state = call.inputs.initial_state;
+  const bool has_pool = call.ssm_state_indices.has_value(), is_in_place = call.options.inplace_final_state;
+  if (!has_pool) check_shape("initial_state", state, states(problem, "N", problem.sequences));
+  if (!has_pool && !is_in_place) return;
+  const char* option = has_pool ? "ssm_state_indices" : "inplace_final_state";
+  if (!state) refuse(option, " needs initial_state, which is missing");
+  if (call.options.for_backward) refuse(option, " has no backward, and a gradient is wanted");
+  if (call.options.normalize) refuse(option, " does not go with normalize, which is on");
+  const std::int64_t count = state->shape.empty() ? 0 : bounded("the number of slots", state->shape[0], 0, kMostStates);
+  check_shape("initial_state", state, states(problem, "slots", count));
+  const View view = view_of(state);
+  if (is_in_place && std::ranges::count(view.strides, 0) > 0 && std::ranges::count(state->shape, 0) == 0)
+    refuse("initial_state is written in place, so it must have no stride of 0, and has ", show(state->strides));
+}
+
 void check_address(std::string_view name, const MaybeTensor& tensor) {
   if (!tensor || std::ranges::count(tensor->shape, 0) > 0) return;
   const int bytes = core::size_of(dtype_of(*tensor));
@@ -163,11 +204,13 @@ Problem outline(const ops::Call& call) {
                   .erase = member.erase,
                   .normalises = call.options.l2norm,
                   .state_v_first = call.options.state_v_first,
-                  .keeps_states = call.options.for_backward && call.options.disable_recompute};
+                  .keeps_states = call.options.for_backward && call.options.disable_recompute,
+                  .is_batch_invariant = call.options.batch_invariant};
   read_sizes(call, problem);
   check_gates(call, problem, member.name);
   check_options(call, member.name);
-  check_shape("initial_state", call.inputs.initial_state, states(problem));
+  check_slots(call, problem);
+  check_initial_state(call, problem);
   check_shape("initial_key_sum", call.inputs.initial_key_sum, key_sums(problem));
   problem.dtype = dtype_of(*call.inputs.v);
   problem.scale = static_cast<float>(scale_of(call));
@@ -176,9 +219,14 @@ Problem outline(const ops::Call& call) {
 
 void check_outputs(const ops::Call& call, const Problem& sizes, const ops::Outputs& outputs, std::string_view prefix) {
   const std::string start(prefix);
-  four_sizes(start + "o", outputs.o, "[B, T, HV, V]");
+  if (call.options.normalize || !prefix.empty()) four_sizes(start + "o", outputs.o, "[B, T, HV, V]");
   check_shape(start + "o", outputs.o, each_value(sizes));
-  check_shape(start + "final_state", outputs.final_state, states(sizes));
+  const Leaving leaving = leaving_of(call);
+  if (leaving == Leaving::in_place && outputs.final_state)
+    refuse("inplace_final_state takes no final_state, and got one");
+  check_shape(start + "final_state", outputs.final_state,
+              leaving == Leaving::by_token ? states(sizes, "B * T", std::int64_t{sizes.batches} * sizes.tokens)
+                                           : states(sizes, "N", sizes.sequences));
   check_shape(start + "final_key_sum", outputs.final_key_sum, key_sums(sizes));
   if (outputs.final_key_sum && !call.options.normalize) refuse(prefix, "final_key_sum needs normalize, which is off");
 }
@@ -189,12 +237,14 @@ void check_gradients(const ops::Call& call, const ops::Inputs& d_inputs) {
     if (!(d_inputs.*field)) continue;
     const std::string label = "the gradient of " + std::string(name);
     if (!(call.inputs.*field)) refuse(label, " needs that input, which is missing");
-    check_shape(label, d_inputs.*field, {name, (call.inputs.*field)->shape});
+    check_shape(label, d_inputs.*field, {std::string(name), (call.inputs.*field)->shape});
   }
 }
 
 void check_addresses(const ops::Call& call, const ops::Outputs& outputs, const ops::Inputs& d_inputs) {
   check_address("cu_seqlens", call.cu_seqlens);
+  check_address("ssm_state_indices", call.ssm_state_indices);
+  check_address("num_accepted_tokens", call.num_accepted_tokens);
   for (const auto& [name, field] : kOutputFields) check_address(name, outputs.*field);
   for (const auto& [name, field] : kInputFields) {
     check_address(name, call.inputs.*field);
@@ -205,11 +255,9 @@ void check_addresses(const ops::Call& call, const ops::Outputs& outputs, const o
 std::vector<int> read_offsets(const ops::Tensor& table, std::int64_t tokens) {
   check_table(table);
   const View view = view_of(table);
-  const core::Elements elements{view.data, view.dtype};
   std::vector<int> offsets;
   for (std::int64_t at = 0; at < table.shape[0]; ++at) {
-    const std::int64_t offset = view.dtype == core::DType::i64 ? elements.as<std::int64_t>(view.index(at))
-                                                               : elements.as<std::int32_t>(view.index(at));
+    const std::int64_t offset = view.integer(view.index(at));
     if (at == 0 && offset != 0) refuse("cu_seqlens must start at 0, and starts at ", offset);
     if (at > 0 && offset < offsets.back())
       refuse("cu_seqlens must never fall, and goes from ", offsets.back(), " to ", offset, " at index ", at);
@@ -230,6 +278,19 @@ View view_of(const MaybeTensor& tensor) {
     dense *= tensor->shape[axis];
   }
   return view;
+}
+
+Slots slots_of(const ops::Call& call) {
+  const MaybeTensor& indices = call.ssm_state_indices;
+  if (!indices) return {};
+  return {view_of(indices), view_of(call.num_accepted_tokens),
+          static_cast<int>(indices->shape.size() == 2 ? indices->shape[1] : 0),
+          static_cast<int>(call.inputs.initial_state->shape[0])};
+}
+
+Leaving leaving_of(const ops::Call& call) {
+  if (call.options.inplace_final_state) return Leaving::in_place;
+  return call.ssm_state_indices && call.options.token_by_token ? Leaving::by_token : Leaving::by_sequence;
 }
 
 double scale_of(const ops::Call& call) {

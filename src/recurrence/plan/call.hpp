@@ -6,7 +6,7 @@
 
 #include "recurrence/activation.hpp"
 #include "recurrence/problem.hpp"
-#include "recurrence/view.hpp"
+#include "recurrence/slots.hpp"
 #include "warpvet/ops.hpp"
 
 namespace warpvet::recurrence {
@@ -67,6 +67,8 @@ void check_addresses(const ops::Call& call, const ops::Outputs& outputs, const o
 std::vector<int> read_offsets(const ops::Tensor& table, std::int64_t tokens);
 
 View view_of(const MaybeTensor& tensor);
+Slots slots_of(const ops::Call& call);
+Leaving leaving_of(const ops::Call& call);
 double scale_of(const ops::Call& call);
 
 /// Without the rate and bias, which differ from head to head.

@@ -1,6 +1,7 @@
 #include "recurrence/plan/dispatch.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/float_format.hpp"
@@ -8,6 +9,7 @@
 #include "recurrence/backends/chunked/chunked.hpp"
 #include "recurrence/backends/normalised/normalised.hpp"
 #include "recurrence/backends/portable/portable.hpp"
+#include "recurrence/decoding/decoding.hpp"
 
 namespace warpvet::recurrence {
 namespace {
@@ -53,21 +55,24 @@ Dispatch::Dispatch(const ops::Call& call, int capability, Chunking chunking)
 }
 
 void Dispatch::choose_kernels(int capability) {
-  const Backend* found = chunked::backend_for(capability);
-  if (found != nullptr && call_.options.normalize) found = &normalised::backend();
-  if (found == nullptr) {
-    slow_because_ = "there are no chunked kernels for compute capability " + show_capability(capability);
-  } else if (sizes_.dtype == DType::f16 && is_mixed(call_.inputs)) {
-    slow_because_ = "q and k may not fit in v's float16";
-  } else if (std::string refusal = found->refusal(sizes_); !refusal.empty()) {
-    slow_because_ = std::move(refusal);
-  } else if (chunking_ == Chunking::unproven) {
-    slow_because_ =
-        "the chunked kernels have not passed their test with this card, build and driver; run "
-        "`warpvet selftest`, and start this program again";
-  } else {
-    backend_ = found;
-  }
+  const bool is_unproven = chunking_ == Chunking::unproven && !call_.options.normalize;
+  const Backend& found = call_.options.normalize
+                             ? normalised::backend()
+                             : chunked::backend_for(is_unproven ? portable::kLeastCapability : capability);
+  Problem sizes = sizes_;
+  // Of the 16-bit types only bfloat16 has the range of any other.
+  if (is_mixed(call_.inputs)) sizes.dtype = DType::bf16;
+  slow_because_ = found.refusal(sizes);
+  if (!slow_because_.empty()) return;
+  sizes_ = sizes;
+  backend_ = &found;
+}
+
+std::string Dispatch::warning() const {
+  if (!slow_because_.empty()) return "warpvet is going token by token, which is much slower: " + slow_because_;
+  if (chunking_ != Chunking::unproven || !is_chunked() || call_.options.normalize) return "";
+  return "warpvet is using its kernels for older cards, since this card's own have not passed their test with this "
+         "build and driver; run `warpvet selftest`, and start this program again";
 }
 
 bool Dispatch::is_chunked() const { return backend_ != &portable::backend(); }
@@ -107,7 +112,8 @@ Dispatch::Plan Dispatch::plan_inputs(Arena& saved, Arena& workspace) const {
       .g = stage.input(in.g, gate_form(), gate_change()),
       .b = in.beta ? stage.input(in.beta, kBetaForm, beta_change()) : stage.input(in.b, main_form()),
       .w = stage.input(in.w, main_form()),
-      .initial_state = stage.input_state(in.initial_state),
+      .initial_state = call_.ssm_state_indices ? stage.gather_states(*in.initial_state, sizes_.sequences)
+                                               : stage.input_state(in.initial_state),
       .initial_key_sum = stages_denominators() ? nullptr : stage.input_state(in.initial_key_sum),
   };
   for (staging::TransferJob* job : {&stage.before, &stage.after}) {
@@ -116,20 +122,21 @@ Dispatch::Plan Dispatch::plan_inputs(Arena& saved, Arena& workspace) const {
     job->a_log = view_of(in.a_log);
     job->dt_bias = view_of(in.dt_bias);
     job->denominators = plan.saved.denominators;
+    job->slots = slots_of(call_);
   }
   return plan;
 }
 
 Dispatch::Plan Dispatch::plan_forward(const ops::Outputs& out, Arena& saved, Arena& workspace) const {
-  check_outputs(call_, sizes_, out, "");
-  refuse_fp64(out, kOutputFields);
   Plan plan = plan_inputs(saved, workspace);
   staging::Stage& stage = plan.stage;
-  plan.out = {stage.result(out.o, out.o, main_form(), {.divides = stages_denominators()}),
-              stage.result_state(out.final_state),
+  plan.out = {stage.result(out.o, call_.inputs.v, main_form(), {.divides = stages_denominators()}),
+              call_.options.inplace_final_state ? stage.scatter_states(*call_.inputs.initial_state, sizes_.sequences)
+                                                : stage.result_state(out.final_state),
               stages_denominators() ? nullptr : stage.result_state(out.final_key_sum)};
   const std::size_t scratch = backend_->forward_scratch_bytes(plan.problem);
   plan.buffers = {plan.saved.backend, {workspace.take(scratch), scratch}, plan.saved.spoiled};
+  plan.buffers.wants_only_states = !out.o;
   if (backend_->may_spoil()) plan.overflowed = workspace.take<int>(states());
   // The first launch writes the offsets, so it cannot read them too.
   stage.before.offsets = nullptr;
@@ -159,11 +166,12 @@ Dispatch::Plan Dispatch::plan_backward(const ops::Outputs& d_out, const ops::Inp
     return change;
   };
   const int group = sizes_.heads / sizes_.key_heads;
+  const bool wants_gate = d_in.g || d_in.a_log || d_in.dt_bias;
   plan.d_in = {
       .q = stage.result(d_in.q, in.q, main_form(), {}, group),
       .k = stage.result(d_in.k, in.k, main_form(), {}, group),
       .v = stage.result(d_in.v, in.v, main_form()),
-      .g = stage.result(d_in.g, in.g, gate_form(), back_through(gate_change(), in.g)),
+      .g = stage.result(d_in.g, in.g, gate_form(), back_through(wants_gate ? gate_change() : staging::Change{}, in.g)),
       .b = in.beta ? stage.result(d_in.beta, in.beta, kBetaForm, back_through(beta_change(), in.beta))
                    : stage.result(d_in.b, in.b, main_form()),
       .w = stage.result(d_in.w, in.w, main_form()),
@@ -198,10 +206,20 @@ Dispatch::Plan Dispatch::plan_backward(const ops::Outputs& d_out, const ops::Inp
     scratch = std::max(scratch, portable::scratch_bytes(plan.problem, budget));
   }
   plan.buffers = {plan.saved.backend, {workspace.take(scratch), scratch}, spoiled};
+  plan.buffers.wants_only_states = std::ranges::none_of(kInputFields, [&](const auto& field) {
+    return d_in.*field.tensor && field.tensor != &ops::Inputs::initial_state;
+  });
   return plan;
 }
 
+void Dispatch::check_results(const ops::Outputs& out) const {
+  check_outputs(call_, sizes_, out, "");
+  refuse_fp64(out, kOutputFields);
+}
+
 std::size_t Dispatch::workspace_bytes(const ops::Outputs& out) const {
+  check_results(out);
+  if (decodes()) return 0;
   Arena saved, workspace;
   plan_forward(out, saved, workspace);
   return workspace.used();
@@ -218,16 +236,30 @@ void Dispatch::run_main_kernels(Queue& queue, const Plan& plan, bool is_backward
   const Buffers& first = plan.buffers;
   run(*backend_, first);
   if (!backend_->may_spoil() || chunking_ == Chunking::on_trial) return;
-  run(*backend_, Buffers{.saved = first.saved, .scratch = first.scratch, .scrubbed = first.spoiled});
-  staging::launch(queue,
-                  staging::MarkJob{plan.problem, plan.out, plan.d_in, is_backward, first.spoiled, plan.overflowed});
+  Buffers again = first;
+  again.scrubbed = std::exchange(again.spoiled, {});
+  run(*backend_, again);
+  staging::launch(queue, staging::MarkJob{plan.problem, plan.out, plan.d_in, is_backward, first.wants_only_states,
+                                          first.spoiled, plan.overflowed});
   run(portable::backend(), Buffers{.scratch = first.scratch, .redone = plan.overflowed});
 }
 
+void Dispatch::decode(Queue& queue, const ops::Outputs& out, std::span<std::byte> memory) const {
+  Arena saved(memory.data());
+  int* offsets = cut_saved(saved).offsets;
+  check_room("saved memory", memory, saved);
+  staging::TransferJob job{.sequences = sizes_.sequences};
+  job.chores = {.table = view_of(call_.cu_seqlens), .offsets = offsets, .tokens = sizes_.tokens};
+  staging::launch(queue, job);
+  decoding::launch(queue, call_, sizes_, offsets, out);
+}
+
 void Dispatch::forward(Queue& queue, const ops::Outputs& out, ops::Memory memory) const {
+  check_results(out);
+  check_addresses(call_, out);
+  if (decodes()) return decode(queue, out, memory.saved);
   Arena saved(memory.saved.data()), workspace(memory.workspace.data());
   const Plan plan = plan_forward(out, saved, workspace);
-  check_addresses(call_, out);
   check_room("saved memory", memory.saved, saved);
   check_room("workspace", memory.workspace, workspace);
 

@@ -2,6 +2,7 @@
 //
 //   forward    transfers | denominators | main kernels | mending | transfers
 //   backward   transfers | main kernels | mending | denominators | transfers | gate sums
+//   decoding   offsets | one kernel
 //   mending    main kernels, on spoiled heads with their inputs scrubbed | mark | portable kernel, on overflowed heads
 //
 // Each is launched only if the call may need it. The host never learns whether a head is spoiled.
@@ -16,7 +17,7 @@ namespace warpvet::recurrence {
 /// What may be done with a GPU's chunked kernels.
 enum class Chunking : std::uint8_t {
   allowed,
-  unproven,  ///< Nothing, until the card has passed its self-test.
+  unproven,  ///< Those for sm_80 stand in, until the card has passed its self-test.
   off,
   on_trial,  ///< Spoiled heads are not mended, since that would hide a broken kernel.
 };
@@ -28,6 +29,8 @@ class Dispatch {
 
   /// Why a call that could do with chunked kernels has none. Otherwise empty.
   const std::string& slow_because() const { return slow_because_; }
+  /// What the caller should be told, once, of the choice of kernels. It may be empty.
+  std::string warning() const;
 
   /// They depend on the head sizes, the dtypes and the options alone.
   ByteRates saved_rates() const;
@@ -60,6 +63,8 @@ class Dispatch {
   };
 
   void choose_kernels(int capability);
+  void check_results(const ops::Outputs& out) const;
+  void decode(Queue& queue, const ops::Outputs& out, std::span<std::byte> memory) const;
   /// `run` is the forward or the backward of a back end.
   template <class Run>
   void run_main_kernels(Queue& queue, const Plan& plan, bool is_backward, Run run) const;
@@ -75,6 +80,10 @@ class Dispatch {
   staging::Change gate_change() const;
   staging::Change beta_change() const { return {beta_activation<float>(call_.options)}; }
   bool is_chunked() const;
+  /// A backward finds the states again as the portable forward does, so a call that wants gradients takes that one.
+  bool decodes() const {
+    return call_.options.token_by_token && !call_.options.normalize && !call_.options.for_backward;
+  }
   /// The portable kernels leave linear attention's denominators to the staging.
   bool stages_denominators() const { return call_.options.normalize && !is_chunked(); }
   int states() const { return sizes_.sequences * sizes_.heads; }

@@ -4,7 +4,7 @@
 #include "recurrence/activation.hpp"
 #include "recurrence/head_flags.hpp"
 #include "recurrence/problem.hpp"
-#include "recurrence/view.hpp"
+#include "recurrence/slots.hpp"
 
 namespace warpvet::recurrence::staging {
 
@@ -26,6 +26,9 @@ struct Change {
   WARPVET_PORTABLE bool is_none() const { return activation.curve == Curve::identity && !divides; }
 };
 
+/// Which side of a transfer of states is a pool, whose slots are the job's.
+enum class Pool : std::uint8_t { none, from, to };
+
 /// to = change(from), and zero in rows that belong to no sequence.
 struct Transfer {
   View from;  ///< If absent, the rows of the sequences are left as they are.
@@ -34,8 +37,9 @@ struct Transfer {
   int batches, tokens, heads, channels;  ///< Of `to`.
   int group;                             ///< This many heads of `from` are summed for each of `to`.
   bool is_state;                         ///< Its rows are not tokens, so offsets do not apply.
-  bool is_wide;                          ///< A thread takes kWideChannels at once, and otherwise one.
-  unsigned end_block;                    ///< Its blocks follow those of the transfer before it.
+  Pool pool;
+  bool is_wide;        ///< A thread takes kWideChannels at once, and otherwise one.
+  unsigned end_block;  ///< Its blocks follow those of the transfer before it.
 
   WARPVET_PORTABLE int batch_slabs() const { return (tokens + kSlabTokens - 1) / kSlabTokens; }
   WARPVET_PORTABLE std::int64_t threads() const {
@@ -68,6 +72,7 @@ struct TransferJob {
   View a_log, dt_bias;
   const float* denominators;  ///< [batch, token, head]
   GateShare* gate_shares;     ///< [slab, head, channel], or null.
+  Slots slots;
   Chores chores;
 };
 
@@ -89,6 +94,7 @@ struct MarkJob {
   Outputs out;  ///< In the backward, their gradients.
   Operands d_in;
   bool is_backward;
+  bool has_only_states;  ///< No result that has rows was written.
   HeadFlags spoiled;
   int* overflowed;  ///< Written for each sequence and head.
 };

@@ -141,7 +141,7 @@ class Head {
     survey_start(problem_.in.initial_state, survey_.state, columns_, 0);
     if (job_.is_backward) survey_start(job_.out.final_state, survey_.d_state, d_columns_, 1);
     __syncthreads();
-    for (int token = warp(); token < span_.length; token += kMarkingWarps) {
+    for (int token = warp(); token < span_.length && !job_.has_only_states; token += kMarkingWarps) {
       const bool has_faults = token >= survey_.from_first.step && reversed(token) >= survey_.from_last.step;
       if (job_.is_backward) {
         mark_gradients(token, has_faults);

@@ -104,6 +104,24 @@ float* Stage::result_state(const MaybeTensor& tensor) {
   return static_cast<float*>(written.data);
 }
 
+float* Stage::gather_states(const ops::Tensor& pool, int sequences) {
+  ops::Tensor own = pool;
+  own.shape[0] = sequences;
+  const View copy = allocate(core::DType::f32, own.shape);
+  // An empty pool may have no address, and a transfer from none would clear nothing.
+  const View from = pool.shape[0] == 0 ? copy : view_of(pool);
+  add(before, own, {.from = from, .to = copy, .group = 1, .is_state = true, .pool = Pool::from});
+  return static_cast<float*>(copy.data);
+}
+
+float* Stage::scatter_states(const ops::Tensor& pool, int sequences) {
+  ops::Tensor own = pool;
+  own.shape[0] = sequences;
+  const View written = allocate(core::DType::f32, own.shape);
+  add(after, own, {.from = written, .to = view_of(pool), .group = 1, .is_state = true, .pool = Pool::to});
+  return static_cast<float*>(written.data);
+}
+
 void launch(Queue& queue, const TransferJob& job) {
   queue.launch({"transfers", "transfer", {transfer_blocks(job) + (job.chores.any() ? 1 : 0)}, kThreads}, job);
 }

@@ -25,6 +25,9 @@ class Stage {
   /// For a result with `like`'s shape, which the main kernels write with `group` times as many heads.
   Rows result(const MaybeTensor& tensor, const MaybeTensor& like, Form form, const Change& change = {}, int group = 1);
   float* result_state(const MaybeTensor& tensor);
+  // The states of so many sequences, which come from their slots of a pool, or go there.
+  float* gather_states(const ops::Tensor& pool, int sequences);
+  float* scatter_states(const ops::Tensor& pool, int sequences);
 
   TransferJob before{};
   TransferJob after{};

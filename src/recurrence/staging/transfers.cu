@@ -35,7 +35,7 @@ struct Columns {
 
   const TransferJob& job;
   const Transfer& transfer;
-  int batch, head, channel;
+  int from_batch, batch, head, channel;
   Activation<float> activations[kWidth];
   GateShare shares[kWidth] = {};
 
@@ -98,7 +98,7 @@ struct Columns {
 
   __device__ void read(const View& view, int from_head, Run run, Values& values) const {
     with_type(view.dtype, [&]<class T>(T) {
-      const T* data = static_cast<const T*>(view.data) + view.index(batch, run.first, from_head, channel);
+      const T* data = static_cast<const T*>(view.data) + view.index(from_batch, run.first, from_head, channel);
       Vector<T, kWidth> raw[kRun] = {};
 #pragma unroll
       for (int step = 0; step < kRun; ++step) {
@@ -136,12 +136,23 @@ __device__ void move_slab(const TransferJob& job, const Transfer& transfer, std:
   const bool only_clears = transfer.from.data == nullptr;
   if (only_clears && first >= begin && last <= end) return;
 
-  Columns<kWidth> columns{job, transfer, batch, within / transfer.channels, within % transfer.channels};
+  const int slot = transfer.pool == Pool::none ? batch : job.slots.at(batch, 0);
+  // An empty sequence is padding, whose slot may be another's.
+  const bool is_empty =
+      transfer.pool == Pool::to && job.offsets != nullptr && job.offsets[batch] == job.offsets[batch + 1];
+  if (transfer.pool == Pool::to && (slot == kNoSlot || is_empty)) return;
+  const bool goes_to_pool = transfer.pool == Pool::to;
+  Columns<kWidth> columns{job,
+                          transfer,
+                          goes_to_pool ? batch : slot,
+                          goes_to_pool ? slot : batch,
+                          within / transfer.channels,
+                          within % transfer.channels};
   columns.find_activations();
 #pragma unroll 1
   for (Run run{first, begin, end}; run.first < last; run.first += columns.kRun) {
     typename Columns<kWidth>::Values values = {};
-    if (!only_clears) columns.gather(run, values);
+    if (!only_clears && slot != kNoSlot) columns.gather(run, values);
     if (!transfer.change.is_none()) columns.change(run, values);
     columns.write(run.first, values,
                   [&](int step) { return run.first + step < last && !(only_clears && run.has(step)); });
@@ -155,9 +166,7 @@ __device__ void move_slab(const TransferJob& job, const Transfer& transfer, std:
 __device__ void make_offsets_safe(const Chores& chores, int count) {
   __shared__ int largest[kThreads];
   const auto clamped = [&](int at) {
-    const core::Elements table{chores.table.data, chores.table.dtype};
-    const std::int64_t index = chores.table.index(at);
-    const std::int64_t offset = table.type == core::DType::i64 ? table.as<std::int64_t>(index) : table.as<int>(index);
+    const std::int64_t offset = chores.table.integer(chores.table.index(at));
     return static_cast<int>(offset < 0 ? 0 : offset > chores.tokens ? chores.tokens : offset);
   };
   const int each = (count + kThreads - 1) / kThreads;

@@ -2,7 +2,7 @@
 #include "recurrence/backends/chunked/chunked.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <limits>
 
 #include "core/float_format.hpp"
@@ -17,6 +17,7 @@ namespace {
 
 /// Keys with fewer channels overlap so much that DeltaNet's roundings pass their bound.
 constexpr int kLeastKeys = 16;
+constexpr int kMostKeys = 256;
 
 std::int64_t count_chunks(const Problem& problem) {
   const std::int64_t tokens = problem.tokens;
@@ -29,8 +30,7 @@ std::int64_t count_chunks(const Problem& problem) {
 class Plan {
  public:
   Plan(Architecture architecture, const Problem& problem)
-      : config{architecture, problem.gate, problem.erase,
-               static_cast<int>(std::bit_ceil(static_cast<unsigned>(slabs_of(problem.key_size))))},
+      : config(config_for(architecture, problem.gate, problem.erase, problem.key_size)),
         job_{.problem = problem,
              .key_slabs = config.key_slabs,
              .value_slabs = slabs_of(problem.value_size),
@@ -39,30 +39,55 @@ class Plan {
   /// What the gradients need of a chunk.
   std::size_t kept_bytes() const { return sizes_of(config).record + job_.state_bytes() + update_bytes(); }
 
+  /// Each sequence may end in a chunk that is not full.
+  ByteRates kept_rates() const {
+    const std::size_t each = kept_bytes();
+    const std::size_t transition = config.erases() ? sizeof(float) * job_.transition_size() : 0;
+    ByteRates rates{.token = (each + kChunk - 1) / kChunk, .sequence = each};
+    if (job_.problem.is_batch_invariant) {
+      rates.token += transition / kInvariantSpan / kChunk;
+    } else {
+      rates.capped_token = transition / kLeastSpan / kChunk;
+      rates.cap = transition * kMostMultiprocessors;
+    }
+    return rates;
+  }
+
   Job forward(void* saved, Arena& scratch, int multiprocessors) const {
     Job job = job_;
-    place_cuts(job, scratch, multiprocessors, kScanBreakEven);
-    if (job.problem.keeps_states) {
-      place_kept(job, saved);
-    } else if (!config.fuses() && !scans_channels(config, job, multiprocessors)) {
+    Arena kept(saved);
+    const bool keeps = job.problem.keeps_states;
+    place_cuts(job, scratch, keeps && config.erases() ? kept : scratch, multiprocessors, kScanBreakEven);
+    if (keeps) {
+      place_kept(job, kept);
+    } else if (!config.scans_prepare() && !scans_channels(config, job, multiprocessors)) {
       job.records = scratch.take(job.chunks * sizes_of(config).record);
     }
     return job;
   }
 
-  /// The forward that finds the states again, if they were not kept, and the backward.
+  /// The forward, which finds the states again if they were not kept, and the backward.
   std::pair<Job, Job> backward(void* saved, Arena& scratch, int multiprocessors) const {
-    Job job = job_;
-    place_kept(job, job.problem.keeps_states ? saved : scratch.take(job.chunks * kept_bytes()));
-    Job again = job;
-    if (!job.problem.keeps_states) place_cuts(again, scratch, multiprocessors, kScanBreakEven);
-    const bool fuses = fuses_backward(config, job);
+    Job again = job_;
+    if (again.problem.keeps_states) {
+      Arena spent;
+      again = forward(saved, spent, multiprocessors);
+    } else {
+      place_cuts(again, scratch, scratch, multiprocessors, kScanBreakEven);
+      place_kept(again, scratch);
+    }
+    Job job = again;
+    const bool fuses = fuses_backward(config, job, multiprocessors);
     if (!fuses) job.d_states = scratch.take<char>(job.chunks * job.state_bytes());
     if (config.key_parts() > 1) {
       job.part_sums = scratch.take<PartSums>(job.chunks * config.key_parts());
       if (config.erases()) job.d_y_rows = dense_values(scratch);
     }
-    place_cuts(job, scratch, multiprocessors, fuses ? kFusedBreakEven : kScanBreakEven);
+    place_cuts(job, scratch, scratch, multiprocessors, fuses ? kFusedBreakEven : kScanBreakEven);
+    if (config.erases() && again.cuts.count > 0) {
+      job.cuts.forward_transitions = again.cuts.transitions;
+      job.cuts.forward_least = again.cuts.least;
+    }
     return {again, job};
   }
 
@@ -75,18 +100,17 @@ class Plan {
 
   int update_bytes() const { return config.erases() ? job_.update_bytes() : 0; }
 
-  void place_kept(Job& job, void* memory) const {
-    Arena arena(memory);
+  void place_kept(Job& job, Arena& arena) const {
     job.states = arena.take<char>(job.chunks * job.state_bytes());
     if (config.erases()) job.updates = arena.take<char>(job.chunks * update_bytes());
     job.records = arena.take(job.chunks * sizes_of(config).record);
   }
 
-  static void place_cuts(Job& job, Arena& scratch, int multiprocessors, double break_even) {
+  static void place_cuts(Job& job, Arena& scratch, Arena& transitions, int multiprocessors, double break_even) {
     job.cuts = choose_cuts(job.problem, multiprocessors, break_even);
     const auto states = static_cast<std::size_t>(job.cuts.count) * job.problem.heads;
     job.cuts.states = scratch.take<float>(states * job.state_size());
-    job.cuts.transitions = scratch.take<float>(states * job.transition_size());
+    job.cuts.transitions = transitions.take<float>(states * job.transition_size());
   }
 
   Rows dense_values(Arena& scratch) const {
@@ -100,12 +124,12 @@ class Plan {
 
 class ChunkedBackend final : public Backend {
  public:
-  ChunkedBackend(Architecture kernels, int keys) : architecture(kernels), most_keys(keys) {}
+  explicit ChunkedBackend(Architecture kernels) : architecture(kernels) {}
 
   std::string refusal(const Problem& problem) const override {
-    if (!core::is_half(problem.dtype) || problem.key_size < kLeastKeys || problem.key_size > most_keys ||
+    if (!core::is_half(problem.dtype) || problem.key_size < kLeastKeys || problem.key_size > kMostKeys ||
         problem.key_size % kSizeStep != 0 || problem.value_size % kSizeStep != 0) {
-      return core::cat("the chunked kernels take bfloat16 or float16, with K from ", kLeastKeys, " to ", most_keys,
+      return core::cat("the chunked kernels take bfloat16 or float16, with K from ", kLeastKeys, " to ", kMostKeys,
                        " and both K and V multiples of ", kSizeStep, ", and got ",
                        core::kDTypeNames.at(static_cast<int>(problem.dtype)), " with ", problem.key_size, " and ",
                        problem.value_size);
@@ -120,11 +144,8 @@ class ChunkedBackend final : public Backend {
   bool needs_aligned_rows() const override { return true; }
   bool may_spoil() const override { return true; }
 
-  /// Each sequence may end in a chunk that is not full.
   ByteRates saved_bytes(const Problem& problem) const override {
-    if (!problem.keeps_states) return {};
-    const std::size_t each = Plan(architecture, problem).kept_bytes();
-    return {.token = (each + kChunk - 1) / kChunk, .sequence = each};
+    return problem.keeps_states ? Plan(architecture, problem).kept_rates() : ByteRates{};
   }
 
   std::size_t forward_scratch_bytes(const Problem& problem) const override {
@@ -144,6 +165,7 @@ class ChunkedBackend final : public Backend {
     Arena scratch(buffers.scratch.data());
     Job job = plan.forward(buffers.saved, scratch, queue.multiprocessors());
     job.out = out;
+    if (buffers.wants_only_states) job.out.o = {};
     job.spoiled = buffers.spoiled;
     job.scrubbed = buffers.scrubbed;
     Launches(queue, plan.config, job, Direction::forward).forward();
@@ -160,36 +182,35 @@ class ChunkedBackend final : public Backend {
     job.out = d_out;
     job.d_in = d_in;
     if (job.d_y_rows.data == nullptr) job.d_y_rows = d_in.v;
-    Launches(queue, plan.config, job, Direction::reverse).backward();
+    Launches launches(queue, plan.config, job, Direction::reverse);
+    if (buffers.wants_only_states) return launches.reverse_states();
+    launches.backward();
   }
 
   Architecture architecture;
-  int most_keys;
 };
 
-const ChunkedBackend* find(int capability) {
-  static const ChunkedBackend hopper(Architecture::sm90, 256);
-  // A wider state and its operands would not fit in tensor memory.
-  static const ChunkedBackend blackwell(Architecture::sm100, 128);
-  return capability == 90 ? &hopper : capability == 100 || capability == 103 ? &blackwell : nullptr;
+Architecture architecture_of(int capability) {
+  if (capability == 90) return Architecture::sm90;
+  return capability == 100 || capability == 103 ? Architecture::sm100 : Architecture::sm80;
 }
 
 }  // namespace
 
-const Backend* backend_for(int capability) { return find(capability); }
-
-bool needs_self_test(int capability) {
-  const ChunkedBackend* found = find(capability);
-  return found != nullptr && found->architecture == Architecture::sm100;
+const Backend& backend_for(int capability) {
+  static const std::array all = {ChunkedBackend(Architecture::sm80), ChunkedBackend(Architecture::sm90),
+                                 ChunkedBackend(Architecture::sm100)};
+  return all.at(static_cast<std::size_t>(architecture_of(capability)));
 }
+
+bool needs_self_test(int capability) { return architecture_of(capability) == Architecture::sm100; }
 
 std::vector<std::string> image_names(int capability) {
   std::vector<std::string> names;
-  const ChunkedBackend* found = find(capability);
-  for (int slabs = 1; found != nullptr && slabs * kSlab <= found->most_keys; slabs *= 2) {
+  for (int keys = kSlab; keys <= kMostKeys; keys *= 2) {
     for (const MemberKinds& member : kMembers) {
       for (const core::DType dtype : {core::DType::bf16, core::DType::f16})
-        names.push_back(image_name({found->architecture, member.gate, member.erase, slabs}, dtype));
+        names.push_back(image_name(config_for(architecture_of(capability), member.gate, member.erase, keys), dtype));
     }
   }
   return names;

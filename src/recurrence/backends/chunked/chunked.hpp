@@ -7,8 +7,8 @@
 
 namespace warpvet::recurrence::chunked {
 
-/// Null if there are no kernels for it. `capability` is 10 * major + minor.
-const Backend* backend_for(int capability);
+/// `capability` is 10 * major + minor, from 80 up. A card that has no kernels of its own takes those for 80.
+const Backend& backend_for(int capability);
 
 /// Blackwell's kernels have never run on a card, so each card must first pass the self-test.
 bool needs_self_test(int capability);

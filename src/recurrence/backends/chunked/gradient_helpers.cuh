@@ -4,15 +4,14 @@
 // large products. Its key side feeds what follows them. So each side loads while the other is in use.
 #pragma once
 
+#include "recurrence/backends/chunked/gradient_steps.cuh"
 #include "recurrence/backends/chunked/loader.cuh"
-#include "recurrence/backends/chunked/writer.cuh"
 
 namespace warpvet::recurrence::chunked {
 
 using GradientTiles = GradientStorage<kConfig>;
 using ValuePosition = RingPosition<GradientTiles::kStages>;
 static_assert(sizeof(GradientTiles) <= kMostSharedBytes);
-inline constexpr int kPartBands = kPartSlabs * kBlocks;
 
 WARPVET_DEVICE GradientTiles& gradient_tiles() { return shared_storage<GradientTiles>(); }
 
@@ -45,7 +44,12 @@ class Rounds {
 
   /// They are read to the end of a round, so there are two in turn.
   WARPVET_DEVICE Factors& factors() const { return gradient_tiles().factors[number % 2]; }
-  WARPVET_DEVICE PartSums& part_sums() const { return job_->part_sums[chunk.index * kKeyParts + part()]; }
+  WARPVET_DEVICE PartSums* part_sums() const { return job_->part_sums + chunk.index * kKeyParts + part(); }
+
+  WARPVET_DEVICE KeyBandTiles key_tiles() const {
+    GradientTiles& tiles = gradient_tiles();
+    return key_band_tiles(tiles.keys, view(tiles.pair_gradients), factors(), tiles.sums);
+  }
 
   Chunk chunk;
   int number = 0;
@@ -81,36 +85,6 @@ WARPVET_DEVICE void stream_value_side(const Job& job) {
       loader.finish();
     }
   }
-}
-
-WARPVET_DEVICE float sum_of_bands(const float (&shares)[kMostBands][kChunk], int token) {
-  float sum = 0;
-  WARPVET_UNROLLED (int band = 0; band < kPartBands; ++band) sum += shares[band][token];
-  return sum;
-}
-
-/// Adds up the bands' shares. The first warp takes beta, and the second a scalar gate.
-WARPVET_DEVICE void write_token_gradients(const Job& job, const Rounds& round, Team team, Writer& writer) {
-  const TokenSums& sums = gradient_tiles().sums;
-  const auto write = [&](const Rows& rows, float* share, float2 values) {
-    if constexpr (kKeyParts == 1) writer.store_scalars(rows, round.chunk, values);
-    if constexpr (kKeyParts > 1) reinterpret_cast<float2*>(share)[lane()] = values;
-  };
-  if (kErase == Erase::scalar && team.thread / 32 == 0) {
-    const auto beta = [&](int token) { return sum_of_bands(sums.beta, token) + sums.beta_by_value[token]; };
-    write(job.d_in.b, round.part_sums().beta, {beta(2 * lane()), beta(2 * lane() + 1)});
-  } else if (kGate == Gate::scalar && team.thread / 32 == 1) {
-    const float first = sum_of_lanes<32>(lane() < kPartBands ? sums.first_gate[lane()] : 0.0F);
-    const float2 steps{sum_of_bands(sums.gate_step, 2 * lane()), sum_of_bands(sums.gate_step, 2 * lane() + 1)};
-    write(job.d_in.g, round.part_sums().gate, gate_gradients(first, steps));
-  }
-}
-
-/// Rounded once, as the product in fp32 would be.
-WARPVET_DEVICE Packed operator*(Packed a, const Packed& b) {
-  WARPVET_UNROLLED (int at = 0; at < 4; ++at)
-    asm("mul.rn." WARPVET_TYPE "x2 %0, %0, %1;" : "+r"(a.word[at]) : "r"(b.word[at]));
-  return a;
 }
 
 /// dv = w * dY and dw = v * dY, from L2. The parts of K share out the slabs of V, and eight lanes take a token's slab.
@@ -207,10 +181,25 @@ WARPVET_DEVICE void serve_key_side(const Job& job, Team team) {
     Mbarrier(tiles.keys_done).wait(round.number);
     const Unloader unloader{round.chunk, team};
     unload_key_side(job, unloader, tiles.keys, round.first_key_slab());
-    write_token_gradients(job, round, team, writer);
+    write_token_gradients(job, round.chunk, tiles.sums, round.part_sums(), team, writer);
     writer.report(job, round.chunk.sequence, round.chunk.head);
     unloader.finish();
   }
+}
+
+/// The end of a round for a warp that has a band of keys. M and N are complete.
+WARPVET_DEVICE void finish_round(const Job& job, const Rounds& round, int band, KeyGradients& sums, float2 overlap) {
+  constexpr int kThreads = 32 * kPartBands;
+  Writer writer;
+  Mbarrier(gradient_tiles().keys_filled).wait(round.number);
+  find_key_gradients(job, round.key_tiles(), round.part_sums(), band, sums, overlap, writer);
+  fence_for_async();
+  Mbarrier(gradient_tiles().keys_done).arrive_as_warp();
+  // For a scalar beta the helpers do it. They have too few registers for w as well.
+  if constexpr (kErase == Erase::channel)
+    write_value_gradients(job, round, {static_cast<int>(threadIdx.x), kThreads}, writer);
+  writer.report(job, round.chunk.sequence, round.chunk.head);
+  sync(Barrier::workers, kThreads);
 }
 
 /// The first warp of the team streams the value side, and the rest have the key side.

@@ -1,21 +1,29 @@
-// The steps of `gradients` that follow its large products, by the warps that have a band of keys each.
+// The steps of the gradients that follow the large products, for one part of K of one chunk.
 #pragma once
 
-#include "recurrence/backends/chunked/gradient_helpers.cuh"
-#include "recurrence/math/key_gradients.cuh"
+#include <type_traits>
+
+#include "recurrence/backends/chunked/writer.cuh"
+#include "recurrence/math/channel_gradients.cuh"
 #include "recurrence/math/pairs.cuh"
 
 namespace warpvet::recurrence::chunked {
 
+inline constexpr int kPartBands = kPartSlabs * kBlocks;
+
+WARPVET_DEVICE KeyBandTiles key_band_tiles(const KeySide<kPartSlabs>& keys, Blocked pair_gradients,
+                                           const Factors& factors, TokenSums& sums) {
+  return {view(keys.q), view(keys.k), view(keys.g), view(keys.b), pair_gradients, factors, sums};
+}
+
 /// A band of dO U^T becomes one of M, and a band of dY U^T one of N.
-WARPVET_DEVICE void store_pair_gradients(const Job& job, const Factors& factors, bool is_erasing, int band,
+WARPVET_DEVICE void store_pair_gradients(const Job& job, const KeyBandTiles& tiles, bool is_erasing, int band,
                                          const Strip<Fragment>& product) {
-  GradientTiles& tiles = gradient_tiles();
+  const Factors& factors = tiles.factors;
   const Fragment row = Fragment::by_row((is_erasing ? factors.key_norm : factors.query_norm) + kBand * band) *
                        Fragment::filled(is_erasing ? -1.0F : job.problem.scale);
   const Diagonal diagonal = is_erasing || kDecays ? Diagonal::dropped : Diagonal::kept;
-  store(view(tiles.pair_gradients).slab(is_erasing ? 1 : 0), band,
-        pack(weigh_pairs(product, band, row, factors, diagonal)));
+  store(tiles.pair_gradients.slab(is_erasing ? 1 : 0), band, pack(weigh_pairs(product, band, row, factors, diagonal)));
   if (!kDecays || is_erasing) return;
   const Fragment own = own_block(product, band) * row * columns(factors.key_norm, band);
   WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
@@ -23,29 +31,31 @@ WARPVET_DEVICE void store_pair_gradients(const Job& job, const Factors& factors,
   }
 }
 
-/// All that follows the large products. M and N are complete. dq and dk take the places of q and k. Where K has several
-/// parts, `join` does l2norm's backward, which needs them all.
-WARPVET_DEVICE void write_key_gradients(const Job& job, const Rounds& round, int band, KeyGradients& sums,
-                                        float2 overlap) {
+WARPVET_DEVICE float sum_of_bands(const float (&shares)[kMostBands][kChunk], int token) {
+  float sum = 0;
+  WARPVET_UNROLLED (int band = 0; band < kPartBands; ++band) sum += shares[band][token];
+  return sum;
+}
+
+/// By the block's first warps, once M and N are complete. The gradients take the places of the inputs. Where K has
+/// several parts, `join` does l2norm's backward, from the `part_sums` of them all.
+WARPVET_DEVICE void find_key_gradients(const Job& job, const KeyBandTiles& tiles, PartSums* part_sums, int band,
+                                       KeyGradients& sums, float2 overlap, Writer& writer) {
+  using Band = std::conditional_t<kGate == Gate::channel, ChannelKeyBand, ScalarKeyBand>;
   constexpr int kThreads = 32 * kPartBands;
-  GradientTiles& tiles = gradient_tiles();
   const bool normalises = job.problem.normalises;
-  const Factors& factors = round.factors();
   TokenSums& dots = tiles.sums;
-  Writer writer;
-  Mbarrier(tiles.keys_filled).wait(round.number);
-  KeyBand({tiles.keys, view(tiles.pair_gradients), factors, dots}, normalises, band, sums, writer)
-      .differentiate(overlap);
+  Band(tiles, normalises, band, sums, writer).differentiate(overlap);
   if (normalises) {
-    sync(Barrier::workers, kThreads);
+    sync(Barrier::key_bands, kThreads);
     if (const int token = threadIdx.x % kChunk; threadIdx.x < 2 * kChunk) {
       const bool is_query = threadIdx.x < kChunk;
       auto& shares = is_query ? dots.query_dot : dots.key_dot;
-      const float norm = (is_query ? factors.query_norm : factors.key_norm)[token];
-      float* to = kKeyParts == 1 ? shares[0] : is_query ? round.part_sums().along_query : round.part_sums().along_key;
+      const float norm = (is_query ? tiles.factors.query_norm : tiles.factors.key_norm)[token];
+      float* to = kKeyParts == 1 ? shares[0] : is_query ? part_sums->along_query : part_sums->along_key;
       to[token] = sum_of_bands(shares, token) * norm * norm;
     }
-    if constexpr (kKeyParts == 1) sync(Barrier::workers, kThreads);
+    if constexpr (kKeyParts == 1) sync(Barrier::key_bands, kThreads);
   }
   const auto write = [&](Strip<Fragment>& gradient, Swizzled tile, const float* along_itself) {
     if (kKeyParts == 1 && normalises) {
@@ -57,15 +67,25 @@ WARPVET_DEVICE void write_key_gradients(const Job& job, const Rounds& round, int
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block)
       store_transposed(tile, block, band, writer.checked(pack(gradient[block])));
   };
-  write(sums.dq, view(tiles.keys.q), dots.query_dot[0]);
-  write(sums.c, view(tiles.keys.k), dots.key_dot[0]);
-  fence_for_async();
-  Mbarrier(tiles.keys_done).arrive_as_warp();
-  // For a scalar beta the helpers do it. They have too few registers for w as well.
-  if constexpr (kErase == Erase::channel)
-    write_value_gradients(job, round, {static_cast<int>(threadIdx.x), kThreads}, writer);
-  writer.report(job, round.chunk.sequence, round.chunk.head);
-  sync(Barrier::workers, kThreads);
+  write(sums.dq, tiles.q, dots.query_dot[0]);
+  write(sums.c, tiles.k, dots.key_dot[0]);
+}
+
+/// Adds up the bands' shares. The team's first warp takes beta, and its second a scalar gate.
+WARPVET_DEVICE void write_token_gradients(const Job& job, const Chunk& chunk, const TokenSums& sums,
+                                          PartSums* part_sums, Team team, Writer& writer) {
+  const auto write = [&](const Rows& rows, float* share, float2 values) {
+    if constexpr (kKeyParts == 1) writer.store_scalars(rows, chunk, values);
+    if constexpr (kKeyParts > 1) reinterpret_cast<float2*>(share)[lane()] = values;
+  };
+  if (kErase == Erase::scalar && team.thread / 32 == 0) {
+    const auto beta = [&](int token) { return sum_of_bands(sums.beta, token) + sums.beta_by_value[token]; };
+    write(job.d_in.b, part_sums->beta, {beta(2 * lane()), beta(2 * lane() + 1)});
+  } else if (kGate == Gate::scalar && team.thread / 32 == 1) {
+    const float first = sum_of_lanes<32>(lane() < kPartBands ? sums.first_gate[lane()] : 0.0F);
+    const float2 steps{sum_of_bands(sums.gate_step, 2 * lane()), sum_of_bands(sums.gate_step, 2 * lane() + 1)};
+    write(job.d_in.g, part_sums->gate, gate_gradients(first, steps));
+  }
 }
 
 }  // namespace warpvet::recurrence::chunked

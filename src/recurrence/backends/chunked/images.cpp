@@ -5,12 +5,13 @@
 #include <utility>
 
 #include "recurrence/backends/chunked/storage.hpp"
+#include "recurrence/backends/sm80/storage.hpp"
 
 namespace warpvet::recurrence::chunked {
 namespace {
 
-/// A Config's number has a digit in base 3 for its gate, its erase and its size, below one for its architecture.
-constexpr int kConfigs = 2 * 27;
+/// A Config's number has a digit in base 3 for each of its architecture, gate, erase and size.
+constexpr int kConfigs = 81;
 
 constexpr Config numbered(int number) {
   return {static_cast<Architecture>(number / 27), static_cast<Gate>(number / 9 % 3), static_cast<Erase>(number / 3 % 3),
@@ -23,23 +24,43 @@ int number_of(const Config& config) {
 }
 
 template <Config kConfig>
-constexpr Sizes kSizes{sizeof(RecordOf<kConfig>),
-                       sizeof(PrepareStorage<kConfig>),
-                       sizeof(ScanStorage<kConfig, Direction::forward>),
-                       sizeof(ChannelScanStorage<kConfig>),
-                       sizeof(ScanStorage<kConfig, Direction::reverse>),
-                       sizeof(GradientStorage<kConfig>),
-                       sizeof(BackwardStorage<kConfig>)};
+constexpr Sizes find_sizes() {
+  if constexpr (kConfig.architecture == Architecture::sm80) {
+    return {.record = sizeof(RecordOf<kConfig>),
+            .prepare = sizeof(sm80::PrepareStorage<kConfig>),
+            .forward_scan = sizeof(sm80::ScanStorage<kConfig>),
+            .reverse_scan = sizeof(sm80::ScanStorage<kConfig>),
+            .gradients = sizeof(sm80::GradientStorage<kConfig>)};
+  } else {
+    return {sizeof(RecordOf<kConfig>),
+            sizeof(PrepareStorage<kConfig>),
+            sizeof(ScanStorage<kConfig, Direction::forward>),
+            sizeof(ChannelScanStorage<kConfig>),
+            sizeof(ScanStorage<kConfig, Direction::reverse>),
+            sizeof(GradientStorage<kConfig>),
+            kConfig.has_channel_gate() ? sizeof(ChannelBackwardStorage<kConfig>) : sizeof(BackwardStorage<kConfig>)};
+  }
+}
 
 constexpr auto kAllSizes = []<int... kNumbers>(std::integer_sequence<int, kNumbers...>) {
-  return std::array{kSizes<numbered(kNumbers)>...};
+  return std::array{find_sizes<numbered(kNumbers)>()...};
 }(std::make_integer_sequence<int, kConfigs>{});
 
 }  // namespace
 
+Config config_for(Architecture architecture, Gate gate, Erase erase, int keys) {
+  // Images of their own would be a little faster, and would lengthen the build.
+  const bool has_own =
+      architecture == Architecture::sm90 || (architecture == Architecture::sm80 && erase == Erase::none);
+  const bool borrows_gate = gate == Gate::none && !has_own;
+  return {architecture, borrows_gate ? Gate::scalar : gate, erase,
+          static_cast<int>(std::bit_ceil(static_cast<unsigned>(slabs_of(keys))))};
+}
+
 std::string image_name(const Config& config, core::DType dtype) {
+  constexpr std::array kArchitectures = {"sm_80", "sm_90a", "sm_100a"};
   constexpr std::array kKinds = {"_none", "_scalar", "_channel"};
-  std::string name = config.architecture == Architecture::sm90 ? "sm_90a" : "sm_100a";
+  std::string name = kArchitectures.at(static_cast<std::size_t>(config.architecture));
   name += kKinds.at(static_cast<std::size_t>(config.gate));
   name += kKinds.at(static_cast<std::size_t>(config.erase));
   return name + (dtype == core::DType::bf16 ? "_bf16_" : "_f16_") + std::to_string(config.keys());

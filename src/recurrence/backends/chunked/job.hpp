@@ -29,6 +29,10 @@ struct Cuts {
   // For each cut and head, in fp32.
   float* states;       ///< S^T, or dS^T
   float* transitions;  ///< P^T, where the segment that ends here maps S to P S + Z. Its diagonal, if nothing is erased.
+  /// In a backward, the forward's transitions, for sequences of `forward_least` chunks or more. dS crosses a segment by
+  /// the transpose of the same P. Null if there are none.
+  const float* forward_transitions;
+  int forward_least;
 };
 
 inline constexpr int kNoCut = -1;
@@ -42,7 +46,7 @@ struct Segment {
 
 struct Job {
   TensorMap q, k, v, g, b, w, d_o;
-  TensorMap d_q, d_k, d_v, d_g, d_b, d_y;
+  TensorMap d_q, d_k, d_v, d_g, d_b, d_w, d_y;
   Problem problem;
   Outputs out;  ///< In the backward, their gradients.
   Operands d_in;
@@ -53,8 +57,12 @@ struct Job {
   int key_slabs, value_slabs;
   /// Of V, in a block of a scan.
   int slabs;
+  /// A scan gives O, or dY.
+  bool has_results;
   /// A scan that has no results finds each segment's Z and P, and otherwise finds the states again for a backward.
   bool summarises;
+  /// The blocks of a summary that find P and not Z, for each segment and head.
+  int transition_blocks;
   /// Slots times heads.
   std::int64_t chunks;
   // One for each chunk, or null where none is to be written.
@@ -134,6 +142,10 @@ struct Job {
 
   WARPVET_PORTABLE float* transition_to(int cut, int head) const {
     return cuts.transitions + (std::int64_t{cut} * problem.heads + head) * transition_size();
+  }
+
+  WARPVET_PORTABLE bool has_forward_transitions(int sequence) const {
+    return cuts.forward_transitions != nullptr && chunks_of(sequence) >= cuts.forward_least;
   }
 
   /// Of the sequence's first token. The host cuts nothing unless all the tokens can be counted in 32 bits.

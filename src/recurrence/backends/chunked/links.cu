@@ -14,13 +14,19 @@ using Columns = float[kLinkedValues];
 
 /// It takes the rows of P^T a piece at a time.
 template <int kKeys, int kPiece>
-WARPVET_DEVICE void add_transition(const float* transition, const Columns& own, Columns& sums) {
+WARPVET_DEVICE void add_transition(const float* transition, bool is_transposed, const Columns& own, Columns& sums) {
   __shared__ __align__(16) Columns state[kKeys];
 #pragma unroll 1
   for (int first = 0; first < kKeys; first += kPiece) {
     // The barriers keep the compiler from putting these loads off, so all are in flight at once.
-    float row[kPiece];
-    WARPVET_UNROLLED (int key = 0; key < kPiece; ++key) row[key] = (transition + threadIdx.x)[(first + key) * kKeys];
+    alignas(16) float row[kPiece];
+    if (is_transposed) {
+      WARPVET_UNROLLED (int key = 0; key < kPiece; key += 4)
+        reinterpret_cast<float4&>(row[key]) =
+            reinterpret_cast<const float4&>(transition[threadIdx.x * kKeys + first + key]);
+    } else {
+      WARPVET_UNROLLED (int key = 0; key < kPiece; ++key) row[key] = (transition + threadIdx.x)[(first + key) * kKeys];
+    }
     __syncthreads();
     WARPVET_UNROLLED (int value = 0; value < kLinkedValues; ++value) state[threadIdx.x][value] = own[value];
     __syncthreads();
@@ -48,16 +54,19 @@ WARPVET_DEVICE void link(const Job& job, Direction direction) {
   WARPVET_UNROLLED (int value = 0; value < kLinkedValues; ++value) state[value] = place(value);
   for (int left = (job.chunks_of(after.sequence) - 1) / job.cuts.span - 1; left > 0; --left) {
     cut += is_forward ? 1 : -1;
-    const float* transition = job.transition_to(cut, head);
+    const bool is_forwards = !is_forward && job.has_forward_transitions(after.sequence);
+    const float* transition =
+        is_forwards ? job.cuts.forward_transitions + (job.transition_to(cut + 1, head) - job.cuts.transitions)
+                    : job.transition_to(cut, head);
     Columns sums;
     WARPVET_UNROLLED (int value = 0; value < kLinkedValues; ++value) {
       sums[value] = place(value);
       if (problem.erase == Erase::none) sums[value] = fmaf(transition[threadIdx.x], state[value], sums[value]);
     }
     if (problem.erase != Erase::none) {
-      if (job.keys() == 64) add_transition<64, 64>(transition, state, sums);
-      if (job.keys() == 128) add_transition<128, 128>(transition, state, sums);
-      if (job.keys() == 256) add_transition<256, 128>(transition, state, sums);
+      if (job.keys() == 64) add_transition<64, 64>(transition, is_forwards, state, sums);
+      if (job.keys() == 128) add_transition<128, 128>(transition, is_forwards, state, sums);
+      if (job.keys() == 256) add_transition<256, 128>(transition, is_forwards, state, sums);
     }
     WARPVET_UNROLLED (int value = 0; value < kLinkedValues; ++value) place(value) = state[value] = sums[value];
   }

@@ -19,6 +19,7 @@ class Stage {
     WARPVET_UNROLLED (int index = 0; index < Storage::kStages; ++index) {
       Mbarrier(storage().filled[index]).init_for_warps(loading_warps);
       if constexpr (Storage::kPrepares) Mbarrier(storage().prepared[index]).init_for_warps(loading_warps);
+      if constexpr (Storage::kScanMakesPairs) Mbarrier(storage().paired[index]).init_for_warps(kBlocks);
       Mbarrier(storage().emptied[index]).init_for_warps(working_warps);
     }
   }
@@ -36,9 +37,11 @@ class Stage {
 
   WARPVET_DEVICE void wait_until_filled() const { Mbarrier(storage().filled[at_.index]).wait(at_.round); }
   WARPVET_DEVICE void wait_until_prepared() const { Mbarrier(storage().prepared[at_.index]).wait(at_.round); }
+  WARPVET_DEVICE void wait_until_paired() const { Mbarrier(storage().paired[at_.index]).wait(at_.round); }
 
   // Once for each warp that has written to the stage, or worked on it.
   WARPVET_DEVICE void signal_prepared() const { hand_over(storage().prepared[at_.index]); }
+  WARPVET_DEVICE void signal_paired() const { hand_over(storage().paired[at_.index]); }
   WARPVET_DEVICE void release() const { hand_over(storage().emptied[at_.index]); }
 
   WARPVET_DEVICE typename Storage::Stage& tiles() const { return storage().stages[at_.index]; }

@@ -1,10 +1,13 @@
 // The steps of the two scans. A warp holds a band of sixteen value channels as rows: S^T, U^T, O^T and their gradients.
 #pragma once
 
-#include "recurrence/backends/chunked/scan_ring.cuh"
+#include "recurrence/backends/chunked/work_item.cuh"
 #include "recurrence/backends/chunked/writer.cuh"
 
 namespace warpvet::recurrence::chunked {
+
+/// Such a state takes half of the registers or of tensor memory, so its operands must take turns.
+inline constexpr bool kIsWide = kKeySlabs > kMostSlabs;
 
 /// One warp's share of a work item. A state goes a slab of keys at a time.
 template <Direction kDirection>

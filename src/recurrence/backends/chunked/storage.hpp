@@ -16,6 +16,13 @@ inline constexpr int kMostStages = 4;
 
 using MbarrierWord = std::uint64_t;
 
+/// What the warps that scan need for tcgen05.
+struct CoreStorage {
+  MbarrierWord operands_ready, sums_ready, state_ready;
+  MbarrierWord products_ready[kMostSlabs];
+  std::uint32_t tensor_memory;
+};
+
 /// The stages of a ring that fit beside `others`, and a last KiB for barriers.
 constexpr int stages_that_fit(std::size_t stage, std::size_t others) {
   const auto count = static_cast<int>((kMostSharedBytes - 1024 - others) / stage);
@@ -43,7 +50,7 @@ struct PrepareStorage {
 template <Config kConfig, Direction kDirection>
 struct ScanStorage {
   static constexpr bool kIsForward = kDirection == Direction::forward;
-  static constexpr bool kPrepares = kIsForward && kConfig.fuses();
+  static constexpr bool kPrepares = kIsForward && kConfig.scans_prepare();
 
   struct Stage {
     /// A gate on each channel has decayed tiles in the record instead.
@@ -53,18 +60,20 @@ struct ScanStorage {
     SwizzledTile<kIsForward && kConfig.erase == Erase::channel ? kMostSlabs : 0> w;
     RecordOf<kConfig> record;
   };
+  /// The inverse is the longer job, so the warps that scan make A.
+  static constexpr bool kScanMakesPairs = kPrepares && kConfig.erases();
   static constexpr int kInverts = kPrepares && kConfig.erases() ? 1 : 0;
   /// A wide state leaves no registers for U while it is read.
-  using Parking = SwizzledTile<kIsForward && kConfig.erases() && (kConfig.key_slabs > kMostSlabs) ? kMostSlabs : 0>;
+  static constexpr bool kParks =
+      kConfig.architecture == Architecture::sm90 && kIsForward && kConfig.erases() && kConfig.key_slabs > kMostSlabs;
+  using Parking = SwizzledTile<kParks ? kMostSlabs : 0>;
   static constexpr int kStages = stages_that_fit(sizeof(Stage), sizeof(Parking) + kInverts * sizeof(Erasures));
 
   Stage stages[kStages];
   Parking parking;
   Erasures erasures[kInverts];
-  MbarrierWord filled[kStages], prepared[kStages], emptied[kStages];
-  // For tcgen05.
-  MbarrierWord operands_ready, sums_ready, state_ready;
-  std::uint32_t tensor_memory;
+  MbarrierWord filled[kStages], prepared[kStages], paired[kStages], emptied[kStages];
+  CoreStorage cores;
 };
 
 template <Config kConfig>
@@ -75,7 +84,8 @@ struct ChannelScanStorage {
   SwizzledTile<kConfig.erase == Erase::channel ? kMostSlabs : 0> w;
   Erasures erasures[kConfig.erases() ? 1 : 0];
   BlockExchange exchanges[2];
-  MbarrierWord keys_filled, gates_read, values_filled, prepared[2], inverted;
+  MbarrierWord keys_filled, gates_read, values_filled, prepared[2], inverted, scanned;
+  CoreStorage cores;
 };
 
 template <Config kConfig>
@@ -106,7 +116,8 @@ struct GradientStorage {
   std::uint32_t tensor_memory;
 };
 
-/// Of the backward that is one kernel. Only q, k and the Factors have room to be held twice.
+/// Of the backward that is one kernel, where no gate has channels. Only q, k and the Factors have room to be held
+/// twice.
 template <Config kConfig>
 struct BackwardStorage {
   KeySideOf<kConfig, kConfig.key_slabs> keys[2];  ///< dq and dk leave through them.
@@ -126,6 +137,29 @@ struct BackwardStorage {
   /// M, N, dv and the sums are complete. Only q, k, M and N are still needed.
   MbarrierWord halfway;
   MbarrierWord done;
+  CoreStorage cores;
+};
+
+/// The same for a gate on each channel. fused/channel_backward_tiles.cuh says which tile has which place when.
+template <Config kConfig>
+struct ChannelBackwardStorage {
+  SwizzledTile<kMostSlabs> banks[2][4];
+  SwizzledTile<kMostSlabs> d_o;
+  BlockedTile<kConfig.key_slabs> state[kMostSlabs], d_state[kMostSlabs];
+  FactorsOf<kConfig> factors[2];
+  TokenSums sums;
+  float beta_by_value[kMostBands][kChunk];
+  // The helpers', in the order of a step.
+  MbarrierWord first_filled;    ///< k * R, q * E, dO and the Factors
+  MbarrierWord second_filled;   ///< What takes the place of M and N
+  MbarrierWord values_filled;   ///< v, w, and room for dY
+  MbarrierWord kept_filled;     ///< U and S
+  MbarrierWord values_sent;     ///< dw has left the place of M and N.
+  MbarrierWord keys_filled;     ///< q, k and g
+  MbarrierWord erasers_filled;  ///< b
+  // The workers'.
+  MbarrierWord scanned, multiplied, done;
+  CoreStorage cores;
 };
 
 }  // namespace warpvet::recurrence::chunked

@@ -3,7 +3,7 @@
 // A segment maps the state that enters it to P S + Z. Where sequences are cut, a first pass finds Z by scanning from
 // zeros, and P by scanning the identity. The identity's columns stand as slabs past those of V, so their values load as
 // zeros. `link` then gives the state at each cut. The segment that a scan enters first starts from the caller's state,
-// and so needs no P.
+// and so needs no P. A backward takes the forward's P where there is one.
 #pragma once
 
 #include "recurrence/backends/chunked/job.hpp"
@@ -21,7 +21,7 @@ class WorkItem {
 
   WARPVET_DEVICE WorkItem(const Job& job, Pass pass) : summarises(pass == Pass::states && job.summarises), job_(job) {
     const u32 value_blocks = job.blocks_for(job.value_slabs);
-    const u32 blocks = value_blocks + (summarises && kErases ? job.blocks_for(kKeySlabs) : 0);
+    const u32 blocks = value_blocks + (summarises && kErases ? job.transition_blocks : 0);
     const u32 block = blockIdx.x % blocks;
     is_transition = summarises && block >= value_blocks;
     first_slab = block * job.slabs;
@@ -33,7 +33,7 @@ class WorkItem {
     } else {
       segment_ = summarises && kIsForward ? job.segment_before(index) : job.segment_after(index);
     }
-    if (is_transition && entering_cut() == kNoCut) segment_ = {};
+    if (is_transition && (entering_cut() == kNoCut || job.has_forward_transitions(sequence()))) segment_ = {};
     if (!job.takes(sequence(), head)) segment_ = {};
   }
 
@@ -48,7 +48,8 @@ class WorkItem {
   WARPVET_DEVICE bool starts_from_callers() const { return entering_cut() == kNoCut; }
 
   WARPVET_DEVICE StateView entering_state() const {
-    if (starts_from_callers()) return callers(kIsForward ? job_.problem.in.initial_state : job_.out.final_state);
+    if (starts_from_callers() && !is_transition)
+      return callers(kIsForward ? job_.problem.in.initial_state : job_.out.final_state);
     return summarises ? StateView{} : at_cut(entering_cut());
   }
 

@@ -15,9 +15,10 @@ WARPVET_DEVICE float2 gate_gradients(float first, float2 steps) {
 
 class Writer : public FiniteCheck {
  public:
-  /// One number for a token, if the chunk has it.
+  /// One number for a token, if the chunk has it and there are such rows.
   WARPVET_DEVICE void store_scalar(const Rows& rows, const Chunk& chunk, int token, float value) {
-    if (token < chunk.rows) *rows.at<float>(chunk.batch, chunk.first + token, chunk.head) = checked(value);
+    if (token < chunk.rows && rows.data != nullptr)
+      *rows.at<float>(chunk.batch, chunk.first + token, chunk.head) = checked(value);
   }
 
   /// The same for each lane's two tokens.

@@ -20,7 +20,11 @@ class Pass {
   using Vector = std::vector<Real>;
 
   Pass(const ops::Call& call, const Problem& sizes, unsigned threads)
-      : call_(call), in_(call.inputs), problem_(sizes), scale_(static_cast<Real>(scale_of(call))) {
+      : call_(call),
+        in_(call.inputs),
+        problem_(sizes),
+        slots_(slots_of(call)),
+        scale_(static_cast<Real>(scale_of(call))) {
     if (call.cu_seqlens) offsets_ = read_offsets(*call.cu_seqlens, sizes.tokens);
     problem_.offsets = call.cu_seqlens ? offsets_.data() : nullptr;
     const double work = 1.0 * sizes.batches * sizes.tokens * sizes.heads * sizes.key_size * sizes.value_size;
@@ -29,17 +33,24 @@ class Pass {
   }
 
   void forward(const ops::Outputs& out) const {
+    const Leaving leaving = leaving_of(call_);
     clear_unused_rows(out.o);
+    if (leaving == Leaving::by_token) clear_unused_states(out.final_state);
     in_parallel(problem_.heads, [&](int sequence, int head) {
-      const HeadInputs<Real> in = gather(sequence, head);
-      HeadOutputs<Real> result = token_forward(sizes_of(sequence), in);
-      if (call_.options.normalize) {
-        Vector sum = read(key_sum(in_.initial_key_sum, sequence, head));
-        divide_rows(result.o, denominators(in, sum), problem_.value_size);
-        key_sum(out.final_key_sum, sequence, head).write(sum);
+      const Span span = problem_.span(sequence);
+      const int slot = slots_.entering(sequence);
+      Vector held = read(state(slot == kNoSlot ? MaybeTensor{} : in_.initial_state, slot, head));
+      // A state that is wanted after each token is found a token at a time.
+      const int stride = leaving == Leaving::by_token || slots_.columns > 0 ? 1 : span.length;
+      for (int done = 0; done < span.length; done += stride) {
+        held = scan(sequence, head, {span.batch, span.first + done, stride}, std::move(held), out);
+        if (leaving == Leaving::by_token)
+          state(out.final_state, span.batch * problem_.tokens + span.first + done, head).write(held);
+        const int after = slots_.after(sequence, done + stride - 1, span.length);
+        if (leaving == Leaving::in_place && after != kNoSlot) state(in_.initial_state, after, head).write(held);
       }
-      rows(out.o, sequence, head).write(result.o);
-      state(out.final_state, sequence, head).write(result.state);
+      if (span.length == 0) held = scan(sequence, head, span, std::move(held), out);
+      if (leaving == Leaving::by_sequence) state(out.final_state, sequence, head).write(held);
     });
   }
 
@@ -82,10 +93,11 @@ class Pass {
 
   static Vector read(const Matrix& matrix) { return matrix.read<Real>(); }
 
-  HeadSizes sizes_of(int sequence) const {
+  HeadSizes sizes_of(int sequence) const { return sizes_of(problem_.span(sequence)); }
+
+  HeadSizes sizes_of(Span span) const {
     const auto size = [](int value) { return static_cast<std::size_t>(value); };
-    return {problem_.gate, problem_.erase, size(problem_.span(sequence).length), size(problem_.key_size),
-            size(problem_.value_size)};
+    return {problem_.gate, problem_.erase, size(span.length), size(problem_.key_size), size(problem_.value_size)};
   }
 
   static Matrix rows(const MaybeTensor& tensor, Span span, int head) {
@@ -125,16 +137,16 @@ class Pass {
     return all;
   }
 
-  HeadInputs<Real> gather(int sequence, int head) const {
-    const auto own = [&](const MaybeTensor& tensor) { return read(rows(tensor, sequence, head)); };
+  /// Without the state.
+  HeadInputs<Real> gather(Span span, int head) const {
+    const auto own = [&](const MaybeTensor& tensor) { return read(rows(tensor, span, head)); };
     const auto shared = [&](const MaybeTensor& tensor) {
-      Vector values = read(rows(tensor, sequence, problem_.key_head(head)));
+      Vector values = read(rows(tensor, span, problem_.key_head(head)));
       if (problem_.normalises) l2norm(values, problem_.key_size);
       return values;
     };
     HeadInputs<Real> in{shared(in_.q), shared(in_.k), own(in_.v), own(in_.g), own(in_.beta ? in_.beta : in_.b),
                         own(in_.w)};
-    in.state = read(state(in_.initial_state, sequence, head));
     scale(in.q.data(), scale_, in.q.size());
     if (call_.options.activate_gate) {
       const auto gates = gate_activations(head);
@@ -144,8 +156,23 @@ class Pass {
     return in;
   }
 
+  /// Writes the outputs of some tokens, and gives the state after them.
+  Vector scan(int sequence, int head, Span span, Vector entering, const ops::Outputs& out) const {
+    HeadInputs<Real> in = gather(span, head);
+    in.state = std::move(entering);
+    HeadOutputs<Real> result = token_forward(sizes_of(span), in);
+    if (call_.options.normalize) {
+      Vector sum = read(key_sum(in_.initial_key_sum, sequence, head));
+      divide_rows(result.o, denominators(in, sum), problem_.value_size);
+      key_sum(out.final_key_sum, sequence, head).write(sum);
+    }
+    rows(out.o, span, head).write(result.o);
+    return std::move(result.state);
+  }
+
   HeadInputs<Real> head_backward(int sequence, int head, const ops::Outputs& d_out, const ops::Inputs& d_in) const {
-    const HeadInputs<Real> in = gather(sequence, head);
+    HeadInputs<Real> in = gather(problem_.span(sequence), head);
+    in.state = read(state(in_.initial_state, sequence, head));
     HeadOutputs<Real> incoming{read(rows(d_out.o, sequence, head)), read(state(d_out.final_state, sequence, head))};
     if (!call_.options.normalize) return token_backward(sizes_of(sequence), in, incoming);
 
@@ -197,6 +224,12 @@ class Pass {
     for (int head = 0; head < tensor->shape[2]; ++head) rows(tensor, unused, head).clear();
   }
 
+  void clear_unused_states(const MaybeTensor& tensor) const {
+    for (int row = offsets_.empty() ? problem_.tokens : offsets_.back(); tensor && row < problem_.tokens; ++row) {
+      for (int head = 0; head < problem_.heads; ++head) state(tensor, row, head).clear();
+    }
+  }
+
   void in_parallel(int heads, const std::function<void(int sequence, int head)>& job) const {
     const int count = problem_.sequences * heads;
     std::atomic<int> next = 0;
@@ -213,6 +246,7 @@ class Pass {
   const ops::Call& call_;
   const ops::Inputs& in_;
   Problem problem_;
+  Slots slots_;
   Real scale_;
   std::vector<int> offsets_;
   int threads_;

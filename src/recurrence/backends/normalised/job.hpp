@@ -34,13 +34,16 @@ struct Job {
   // Written with the overlaps, for the gradients.
   float* factors;   ///< [batch, token, head]
   float* overlaps;  ///< [batch, token, head, slab of V]
+  /// Of the target and the source, where they are taken in stretches.
+  int first_slab;
+  float* carried;  ///< [batch, token, head, K with its padding]. Null if there is one stretch.
 };
 
 template <int kSlabs>
 struct Storage {
   chunked::SwizzledTile<kSlabs> targets, sources;
   chunked::SwizzledTile<1> contents;  ///< Once a warp has read its band, results leave through it, or dO comes in.
-  /// The lower triangle of blocks, by rows, in two parts.
+  /// The lower triangle of blocks, by rows, as terms.cuh stores them.
   alignas(16) std::uint32_t pairs[10][2][32][4];
   float factors[kChunk], target_weights[kChunk], source_weights[kChunk];
   float overlaps[kBlocks][kChunk];

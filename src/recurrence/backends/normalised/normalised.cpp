@@ -11,8 +11,9 @@ namespace {
 using chunked::kSizeStep;
 using chunked::slabs_of;
 
-/// A warp holds sixteen rows of the state, along K or along V, in registers.
-constexpr int kMostChannels = 4 * kSlab;
+/// A warp holds sixteen rows of the state in registers, along K or along a stretch of V.
+constexpr int kMostSlabs = 4;
+constexpr int kMostChannels = kMostSlabs * kSlab;
 
 Side keys(const Problem& problem, const Rows& rows) { return {rows, problem.key_size, true}; }
 Side values(const Problem& problem, const Rows& rows) { return {rows, problem.value_size, false}; }
@@ -28,34 +29,39 @@ Job forward_job(const Problem& problem, Result result, const Rows& out) {
           .entering_sum = problem.in.initial_key_sum};
 }
 
-void place_overlaps(Job& job, Arena& scratch) {
+void place_scratch(Job& job, Arena& scratch) {
   const Problem& problem = job.problem;
   const std::size_t rows = static_cast<std::size_t>(problem.batches) * problem.tokens * problem.heads;
   job.factors = scratch.take<float>(rows);
   job.overlaps = scratch.take<float>(rows * slabs_of(problem.value_size));
+  if (problem.value_size > kMostChannels) job.carried = scratch.take<float>(rows * slabs_of(problem.key_size) * kSlab);
 }
 
 template <int kSlabs>
 void launch_with(Queue& queue, const Job& job) {
   const auto blocks = static_cast<unsigned>(job.problem.sequences * job.problem.heads * slabs_of(job.content.channels));
-  queue.launch({"normalised", core::cat("normalised_", kSlabs * kSlab), {blocks}, 32 * kWarps, sizeof(Storage<kSlabs>)},
-               job);
+  const char* image = job.problem.dtype == core::DType::bf16 ? "normalised_bf16" : "normalised_f16";
+  queue.launch({image, core::cat("normalised_", kSlabs * kSlab), {blocks}, 32 * kWarps, sizeof(Storage<kSlabs>)}, job);
 }
 
-void launch(Queue& queue, const Job& job) {
-  const int slabs = slabs_of(job.target.channels);
-  (slabs == 1 ? launch_with<1> : slabs == 2 ? launch_with<2> : launch_with<4>)(queue, job);
+void launch(Queue& queue, Job job) {
+  const int all = slabs_of(job.target.channels);
+  if (all <= kMostSlabs) job.carried = nullptr;
+  for (; job.first_slab < all; job.first_slab += kMostSlabs) {
+    const int slabs = all - job.first_slab;
+    (slabs == 1 ? launch_with<1> : slabs == 2 ? launch_with<2> : launch_with<kMostSlabs>)(queue, job);
+  }
 }
 
 class NormalisedBackend final : public Backend {
  public:
-  /// float16 could not hold the sums.
   std::string refusal(const Problem& problem) const override {
-    const auto fits = [](int size) { return size <= kMostChannels && size % kSizeStep == 0; };
-    if (problem.dtype == core::DType::bf16 && fits(problem.key_size) && fits(problem.value_size)) return "";
-    return core::cat("with normalize the chunked kernels take bfloat16, with K and V multiples of ", kSizeStep,
-                     " up to ", kMostChannels, ", and got ", core::kDTypeNames.at(static_cast<int>(problem.dtype)),
-                     " with ", problem.key_size, " and ", problem.value_size);
+    const bool has_whole_pieces = problem.key_size % kSizeStep == 0 && problem.value_size % kSizeStep == 0;
+    if (core::is_half(problem.dtype) && problem.key_size <= kMostChannels && has_whole_pieces) return "";
+    return core::cat("with normalize the chunked kernels take bfloat16 or float16, with K up to ", kMostChannels,
+                     " and both K and V multiples of ", kSizeStep, ", and got ",
+                     core::kDTypeNames.at(static_cast<int>(problem.dtype)), " with ", problem.key_size, " and ",
+                     problem.value_size);
   }
 
   bool needs_aligned_rows() const override { return true; }
@@ -66,7 +72,7 @@ class NormalisedBackend final : public Backend {
   std::size_t backward_scratch_bytes(const Problem& problem) const override {
     Arena scratch;
     Job job{.problem = problem};
-    place_overlaps(job, scratch);
+    place_scratch(job, scratch);
     return scratch.used();
   }
 
@@ -81,7 +87,7 @@ class NormalisedBackend final : public Backend {
                 const Buffers& buffers) const override {
     Arena scratch(buffers.scratch.data());
     Job job = forward_job(problem, Result::overlaps, d_out.o);
-    place_overlaps(job, scratch);
+    place_scratch(job, scratch);
     launch(queue, job);
 
     const Side q = job.target, k = job.source, v = job.content, d_o = values(problem, d_out.o);

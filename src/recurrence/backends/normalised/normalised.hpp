@@ -1,5 +1,4 @@
-// Normalised linear attention on tensor cores, for the cards that have chunked kernels. It holds nothing for its
-// backward.
+// Normalised linear attention on tensor cores, for sm_80 and up. It holds nothing for its backward.
 #pragma once
 
 #include "recurrence/backends/backend.hpp"

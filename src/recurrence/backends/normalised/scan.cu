@@ -10,28 +10,21 @@
 //   dv            reverse   k        q        f dO                  y
 //
 // Where v or k has a mean, dq and dk are small differences of large sums. So the overlaps are found again in fp32, and
-// the state and the pairs enter their products as two 16-bit parts each.
+// the state and the pairs enter their products as two parts each. Where V is too wide for one launch, dq and dk take it
+// in stretches, and carry y from launch to launch in fp32.
 //
 // A block has a slab of the content of one head. Four warps hold a band of the state each, and a fifth the sum of keys.
 //
 //   all load a chunk | each makes two blocks of pairs; state * targets; state += | pairs * contents | f | results
 #include "recurrence/activation.hpp"
 #include "recurrence/backends/normalised/job.hpp"
-#include "recurrence/device/sm90/tma.cuh"
-#include "recurrence/math/inverse.cuh"
+#include "recurrence/backends/normalised/terms.cuh"
+#include "recurrence/device/sm80/copies.cuh"
 #include "recurrence/math/state_view.cuh"
+#include "recurrence/math/tiles.cuh"
 
 namespace warpvet::recurrence::normalised {
 namespace {
-
-using namespace chunked;
-
-/// An infinity stays one, so that an infinite denominator gives a factor of zero.
-WARPVET_DEVICE Parts split(const Fragment& fragment) {
-  const Packed high = pack(fragment);
-  const Fragment rest = fragment - unpack(high);
-  return {high, pack(Fragment::of([&](int at) { return isnan(rest[at]) ? 0.0F : rest[at]; }))};
-}
 
 WARPVET_DEVICE bool is_causal(int element) { return Fragment::column(element) <= Fragment::row(element); }
 
@@ -53,7 +46,7 @@ class Scan {
       load_chunk();
       __syncthreads();
       make_pairs();
-      Strip<Packed> contents{};
+      Strip<Term> contents{};
       Strip<Fragment> y{};
       if (works()) {
         contents = read_contents();
@@ -61,11 +54,12 @@ class Scan {
       }
       __syncthreads();
       if (works()) add_pairs(contents, y);
+      if (has_band() && job_.carried != nullptr) carry(y);
       if (divides()) {
         if (!has_band()) publish_factors(y);
         __syncthreads();
       }
-      if (has_band()) give(y);
+      if (has_band() && is_last_stretch()) give(y);
       __syncthreads();
       if (job_.result == Result::overlaps) write_overlaps();
     }
@@ -74,8 +68,8 @@ class Scan {
 
  private:
   WARPVET_DEVICE void load_chunk() {
-    load_tile(view(tiles_.targets), job_.target, 0, kSlabs);
-    load_tile(view(tiles_.sources), job_.source, 0, kSlabs);
+    load_tile(view(tiles_.targets), job_.target, job_.first_slab, kSlabs);
+    load_tile(view(tiles_.sources), job_.source, job_.first_slab, kSlabs);
     load_tile(view(tiles_.contents), job_.content, slab_, 1);
     if (const int row = threadIdx.x; row < kChunk && !divides()) {
       float factor = 0, overlap = 0;
@@ -109,21 +103,22 @@ class Scan {
     for (int index = warp_; index < kBlocks * (kBlocks + 1) / 2; index += kWarps) {
       const int row = index >= 6 ? 3 : index >= 3 ? 2 : min(index, 1), column = index - row * (row + 1) / 2;
       Fragment pairs{};
-      if (has_weights())
+      if (takes_weights())
         pairs = Fragment::by_row(tiles_.target_weights + kBand * row) * columns(tiles_.source_weights, column);
       WARPVET_UNROLLED (int block = 0; block < kSlabs * kBlocks; ++block)
-        pairs = multiply(load(view(tiles_.targets), row, block), load(view(tiles_.sources), column, block), pairs);
-      const Parts parts = split(Fragment::of([&](int at) { return column < row || is_causal(at) ? pairs[at] : 0.0F; }));
-      pair_part(index, 0) = parts.high;
-      pair_part(index, 1) = parts.low;
+        pairs =
+            multiply(load(view(tiles_.targets), row, block), load_right(view(tiles_.sources), column, block), pairs);
+      store_parts(pair_part(index, 0), pair_part(index, 1),
+                  Fragment::of([&](int at) { return column < row || is_causal(at) ? pairs[at] : 0.0F; }));
     }
   }
 
-  WARPVET_DEVICE Strip<Packed> read_contents() const {
-    if (!has_band()) return strip_of([](int) { return pack(Fragment::filled(1)); });
-    Strip<Packed> contents = load_band(view(tiles_.contents), warp_);
+  WARPVET_DEVICE Strip<Term> read_contents() const {
+    if (!has_band()) return strip_of([](int) { return term_of(pack(Fragment::filled(1))); });
+    const Strip<Packed> given = load_band(view(tiles_.contents), warp_);
+    Strip<Term> contents = strip_of([&](int block) { return term_of(given[block]); });
     if (is_reverse())
-      contents = strip_of([&](int block) { return pack(unpack(contents[block]) * columns(tiles_.factors, block)); });
+      contents = strip_of([&](int block) { return rounded(unpack(given[block]) * columns(tiles_.factors, block)); });
     if (job_.result == Result::overlaps) {
       __syncwarp();
       for_band_pieces([&](u32 place, Half* piece, bool exists) { copy_piece(place, piece, exists); });
@@ -132,20 +127,20 @@ class Scan {
   }
 
   /// Reads the state into y, and adds the chunk to it.
-  WARPVET_DEVICE void pass_state(const Strip<Packed>& contents, Strip<Fragment>& y) {
+  WARPVET_DEVICE void pass_state(const Strip<Term>& contents, Strip<Fragment>& y) {
     WARPVET_UNROLLED (int term = 0; term < kSlabs * kBlocks; ++term) {
       Fragment& state = state_[term / kBlocks][term % kBlocks];
-      const Parts parts = split(state);
+      const auto parts = split(state);
       // Tensor cores round toward zero, which would add up along a sequence.
       Fragment added{};
       WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-        const Packed targets = load(view(tiles_.targets), block, term);
+        const Term targets = term_of(load_right(view(tiles_.targets), block, term));
         y[block] = multiply(parts.high, targets, multiply(parts.low, targets, y[block]));
-        added = multiply(contents[block], load_transposed(view(tiles_.sources), block, term), added);
+        added = multiply(contents[block], term_of(load_right_transposed(view(tiles_.sources), block, term)), added);
       }
       state += added;
     }
-    if (!has_weights()) return;
+    if (!takes_weights()) return;
     const Fragment sum = Fragment::of([&](int at) { return (at & 2) == 0 ? sum_.x : sum_.y; });
     float2 shares{};
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
@@ -155,26 +150,39 @@ class Scan {
     sum_ = {sum_.x + sum_of_lanes<4>(shares.x), sum_.y + sum_of_lanes<4>(shares.y)};
   }
 
-  WARPVET_DEVICE void add_pairs(const Strip<Packed>& contents, Strip<Fragment>& y) const {
+  WARPVET_DEVICE void add_pairs(const Strip<Term>& contents, Strip<Fragment>& y) const {
     WARPVET_UNROLLED (int row = 0; row < kBlocks; ++row) {
       WARPVET_UNROLLED (int column = 0; column <= row; ++column) {
-        const Packed own = column < row ? contents[column] : take_out_non_finite(contents[column], y[row]);
+        const Term own = column < row ? contents[column] : take_out_non_finite(contents[column], y[row]);
         const int index = row * (row + 1) / 2 + column;
-        y[row] = multiply(own, pair_part(index, 0), multiply(own, pair_part(index, 1), y[row]));
+        const auto pairs = load_parts(pair_part(index, 0), pair_part(index, 1));
+        y[row] = multiply(own, pairs.high, multiply(own, pairs.low, y[row]));
       }
     }
   }
 
   /// Through the zeros above the diagonal, such a content would reach earlier tokens. It spoils the others here.
-  WARPVET_DEVICE static Packed take_out_non_finite(const Packed& contents, Fragment& y) {
-    FiniteCheck check;
-    check.checked(contents);
-    if (__all_sync(kAllLanes, check.all_were_finite())) return contents;
+  WARPVET_DEVICE static Term take_out_non_finite(const Term& contents, Fragment& y) {
     const Fragment wide = unpack(contents);
+    FiniteCheck check;
+    WARPVET_UNROLLED (int at = 0; at < 8; ++at) check.checked(wide[at]);
+    if (__all_sync(kAllLanes, check.all_were_finite())) return contents;
     const Fragment reached = multiply(pack(Fragment::of([&](int at) { return isfinite(wide[at]) ? 0.0F : 1.0F; })),
                                       pack(Fragment::of([](int at) { return is_causal(at) ? 1.0F : 0.0F; })));
     y = Fragment::of([&](int at) { return reached[at] > 0 ? NAN : y[at]; });
-    return pack(finite_or_zero(wide));
+    return rounded(finite_or_zero(wide));
+  }
+
+  /// Adds the earlier stretches' share of y, and leaves the sum for the next.
+  WARPVET_DEVICE void carry(Strip<Fragment>& y) const {
+    const int channels = slabs_of(job_.content.channels) * kSlab;
+    WARPVET_UNROLLED (int at = 0; at < 8 * kBlocks; ++at) {
+      const int row = at / 8 * kBand + Fragment::column(at % 8);
+      if (!has_row(row)) continue;
+      float& carried = job_.carried[row_index(row) * channels + first_channel() + Fragment::row(at % 8)];
+      if (job_.first_slab > 0) y[at / 8][at % 8] += carried;
+      if (!is_last_stretch()) carried = y[at / 8][at % 8];
+    }
   }
 
   /// Every row of this warp's y is the same, so each lane takes two of its columns.
@@ -233,7 +241,7 @@ class Scan {
   WARPVET_DEVICE void read_state() {
     WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
       if (has_band() && job_.entering_state != nullptr)
-        state_of(job_.entering_state).read(slab, first_channel(), state_[slab]);
+        state_of(job_.entering_state).read(job_.first_slab + slab, first_channel(), state_[slab]);
     }
     for_key_sums(job_.entering_sum, [](float& own, const float& given, bool) { own = given; });
   }
@@ -254,7 +262,7 @@ class Scan {
   WARPVET_DEVICE void for_key_sums(float* sums, Visit visit) {
     if (sums == nullptr) return;
     sums += std::int64_t{state_number_} * problem_.key_size;
-    if (has_weights() && has_band()) {
+    if (takes_weights() && has_band()) {
       const int key = first_channel() + Fragment::row(0);
       if (key < problem_.key_size) visit(sum_.x, sums[key], lane() % 4 == 0);
       if (key + 8 < problem_.key_size) visit(sum_.y, sums[key + 8], lane() % 4 == 0);
@@ -288,8 +296,8 @@ class Scan {
     return (std::int64_t{span_.batch} * problem_.tokens + token_of(row)) * problem_.heads + head();
   }
 
-  WARPVET_DEVICE Packed& pair_part(int index, int part) const {
-    return reinterpret_cast<Packed&>(tiles_.pairs[index][part][lane()]);
+  WARPVET_DEVICE uint4& pair_part(int index, int part) const {
+    return reinterpret_cast<uint4&>(tiles_.pairs[index][part][lane()]);
   }
 
   WARPVET_DEVICE int head() const { return state_number_ % problem_.heads; }
@@ -300,6 +308,8 @@ class Scan {
   WARPVET_DEVICE bool divides() const { return job_.result <= Result::overlaps; }
   WARPVET_DEVICE bool is_reverse() const { return job_.result >= Result::d_k; }
   WARPVET_DEVICE bool has_weights() const { return job_.result == Result::d_q || job_.result == Result::d_k; }
+  WARPVET_DEVICE bool takes_weights() const { return has_weights() && job_.first_slab == 0; }
+  WARPVET_DEVICE bool is_last_stretch() const { return (job_.first_slab + kSlabs) * kSlab >= job_.target.channels; }
 
   const Job& job_;
   const Problem& problem_;

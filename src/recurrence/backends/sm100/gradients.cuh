@@ -1,15 +1,16 @@
-// gradients: a persistent grid over chunks and heads, which writes each input's gradient once.
+// gradients: a persistent grid over chunks, heads and parts of K, which writes each gradient once.
 //
 //   M = lower(dO U^T)      N = -strictlower(dY U^T), the inverse's whole VJP      S dO^T      S dY^T      dS' U^T
 //
 // and from those dq, dk, db and dg as in math/key_gradients.cuh, and dv and dw from dY.
 //
-// Warps:  one for each band of K, which lies on the lanes; one that issues the products; three that help. The bands
+// Warps:  one for each band of the part, which lies on the lanes; one that issues the products; three that help. The
+// bands
 //         take the sums into registers early in a round, so the next chunk's loads and products run beside the rest.
 // Tensor memory: as in GradientColumns.
 #pragma once
 
-#include "recurrence/backends/chunked/gradient_steps.cuh"
+#include "recurrence/backends/chunked/gradient_helpers.cuh"
 #include "recurrence/device/sm100/tcgen05.cuh"
 
 namespace warpvet::recurrence::sm100 {
@@ -23,6 +24,13 @@ struct GradientColumns {
   static constexpr u32 kEnd = kC + kSumColumns;
   static_assert(kEnd <= kTensorColumns);
 };
+
+/// After the warps that work on bands, one issues the products and the others load.
+inline constexpr int kLoadingWarps = 3;
+
+WARPVET_DEVICE Team loading_team(int bands) {
+  return {static_cast<int>(threadIdx.x) - 32 * (bands + 1), 32 * kLoadingWarps};
+}
 
 WARPVET_DEVICE void issue_gradient_products(const Job& job, u32 memory) {
   using Columns = GradientColumns;
@@ -70,14 +78,14 @@ WARPVET_DEVICE void differentiate_band(const Job& job, u32 memory, int warp) {
     sums_ready.wait_as_warp();
 #pragma unroll 1
     for (int matrix = warp / kBlocks; matrix < (kErases ? 2 : 1); matrix += kPartSlabs) {
-      store_pair_gradients(job, round.factors(), matrix == 1, tokens.band,
+      store_pair_gradients(job, round.key_tiles(), matrix == 1, tokens.band,
                            tokens.load(matrix == 0 ? Columns::kM : Columns::kN));
     }
     KeyGradients sums{keys.load(Columns::kDq), kErases ? keys.load(Columns::kDe) : Strip<Fragment>{},
                       keys.load(Columns::kC)};
     Handover(tiles.values_done).signal_as_warp();
     sync(Barrier::workers, 32 * kPartBands);
-    write_key_gradients(job, round, keys.band, sums, diagonal_shares(overlap));
+    finish_round(job, round, keys.band, sums, diagonal_shares(overlap));
   }
 }
 
@@ -88,16 +96,16 @@ WARPVET_DEVICE void find_gradients(const Job& job) {
     init_gradient_barriers(kLoadingWarps - 1, 1);
     Handover(gradient_tiles().sums_ready).init_for_products();
   }
-  const TensorMemory<kTensorColumns> memory(gradient_tiles().tensor_memory);
+  const u32 memory = allocate_columns<kTensorColumns>(gradient_tiles().tensor_memory);
   // A block starts with 168 registers a thread, and eight bands with four helpers come to as many.
   if (warp < kPartBands) {
     claim_registers<224>();
-    differentiate_band(job, memory.address, warp);
-    memory.free(kPartBands);
+    differentiate_band(job, memory, warp);
+    free_columns<kTensorColumns>(memory, kPartBands);
   } else {
     give_up_registers<56>();
     if (warp > kPartBands) help_with_gradients(job, loading_team(kPartBands));
-    if (warp == kPartBands && is_elected()) issue_gradient_products(job, memory.address);
+    if (warp == kPartBands && is_elected()) issue_gradient_products(job, memory);
   }
 }
 

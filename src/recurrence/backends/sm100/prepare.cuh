@@ -19,9 +19,9 @@ WARPVET_DEVICE PairSums undecayed_pairs(const PrepareStorage<kConfig>& storage) 
   const int warp = warp_index();
   Handover done(storage.multiplied);
   if (threadIdx.x == 0) done.init_for_products();
-  const TensorMemory<PairColumns::kEnd> memory(storage.tensor_memory);
+  const u32 memory = allocate_columns<PairColumns::kEnd>(storage.tensor_memory);
   if (warp == 0 && is_elected()) {
-    const TensorCore core(memory.address, 1);
+    const TensorCore core(memory, 1);
 #pragma unroll 1
     for (int slab = 0; slab < kKeySlabs; ++slab) {
       const auto keys = view(storage.inputs.k).slab(slab).columns();
@@ -31,10 +31,10 @@ WARPVET_DEVICE PairSums undecayed_pairs(const PrepareStorage<kConfig>& storage) 
     done.signal_after_products();
   }
   done.wait_as_warp();
-  const Lanes lanes(memory.address, warp, 1);
+  const Lanes lanes(memory, warp, 1);
   const PairSums sums{lanes.load(PairColumns::kReading),
                       kErases ? lanes.load(PairColumns::kErasing) : Strip<Fragment>{}};
-  memory.free(kBlocks);
+  free_columns<PairColumns::kEnd>(memory, kBlocks);
   return sums;
 }
 

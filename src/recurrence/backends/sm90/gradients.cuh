@@ -12,7 +12,7 @@
 //           key warps    q, k, g, b in               | dv, for a scalar beta      | dq, dk, dg, db out; the next in
 #pragma once
 
-#include "recurrence/backends/chunked/gradient_steps.cuh"
+#include "recurrence/backends/chunked/gradient_helpers.cuh"
 #include "recurrence/device/sm90/wgmma.cuh"
 
 namespace warpvet::recurrence::sm90 {
@@ -50,11 +50,11 @@ WARPVET_DEVICE void differentiate_band(const Job& job, int band) {
     Mbarrier(tiles.factors_filled).wait(round.number);
     WARPVET_UNROLLED (int matrix = 0; matrix < kMatrices; ++matrix) {
       if (kErases || slab == 0)
-        store_pair_gradients(job, round.factors(), kErases && matrix + slab == 1, band % kBlocks, pairs[matrix]);
+        store_pair_gradients(job, round.key_tiles(), kErases && matrix + slab == 1, band % kBlocks, pairs[matrix]);
     }
     Mbarrier(tiles.values_done).arrive_as_warp();
     Mbarrier(tiles.values_done).wait(round.number);
-    write_key_gradients(job, round, band, sums, diagonal_shares(overlap));
+    finish_round(job, round, band, sums, diagonal_shares(overlap));
   }
 }
 

@@ -18,36 +18,36 @@ WARPVET_DEVICE void fence_after_sync() { asm volatile("tcgen05.fence::after_thre
 
 WARPVET_DEVICE void wait_for_stores() { asm volatile("tcgen05.wait::st.sync.aligned;" ::: "memory"); }
 
-/// A kernel's one allocation, which the whole block makes together.
+/// A kernel's one allocation, which the whole block makes together. The address comes to `mailbox`, in shared memory.
 template <u32 kColumns>
-struct TensorMemory {
+WARPVET_DEVICE u32 allocate_columns(const u32& mailbox) {
   static_assert(kColumns >= 32 && kColumns <= kTensorColumns && (kColumns & (kColumns - 1)) == 0);
-
-  u32 address;
-
-  /// The address is passed round through `mailbox`, in shared memory.
-  WARPVET_DEVICE explicit TensorMemory(const u32& mailbox) {
-    if (warp_index() == 0) {
-      asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], %1;" ::"r"(shared_address(&mailbox)),
-                   "n"(kColumns)
-                   : "memory");
-      asm volatile("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;" ::: "memory");
-    }
-    fence_before_sync();
-    __syncthreads();
-    fence_after_sync();
-    address = mailbox;
+  if (warp_index() == 0) {
+    asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], %1;" ::"r"(shared_address(&mailbox)),
+                 "n"(kColumns)
+                 : "memory");
+    asm volatile("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;" ::: "memory");
   }
+  fence_before_sync();
+  __syncthreads();
+  fence_after_sync();
+  return mailbox;
+}
 
-  /// By the warps that have bands, which come first and have waited for every product.
-  WARPVET_DEVICE void free(int bands) const {
-    fence_before_sync();
-    sync(Barrier::workers, 32 * bands);
-    fence_after_sync();
-    if (warp_index() == 0)
-      asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(address), "n"(kColumns) : "memory");
-  }
-};
+/// By the warps that have bands, which come first.
+WARPVET_DEVICE void sync_tensor_memory(int bands) {
+  fence_before_sync();
+  sync(Barrier::workers, 32 * bands);
+  fence_after_sync();
+}
+
+/// By the same warps, which have waited for every product.
+template <u32 kColumns>
+WARPVET_DEVICE void free_columns(u32 address, int bands) {
+  sync_tensor_memory(bands);
+  if (warp_index() == 0)
+    asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(address), "n"(kColumns) : "memory");
+}
 
 /// A warp's band of the rows of a product. A warp reaches only its quarter of the lanes, so with two slabs the warps w
 /// and w + 4 halve that quarter, and with one slab its first half is in use.
@@ -175,19 +175,12 @@ class TensorCore {
 
   WARPVET_DEVICE u32 instruction(bool left_rows, bool right_rows, u32 columns) const {
     constexpr u32 kSumsInFp32 = 1 << 4;
-    constexpr u32 kTypes = kDType == core::DType::bf16 ? 1 << 7 | 1 << 10 : 0;
-    return kSumsInFp32 | kTypes | u32{left_rows} << 15 | u32{right_rows} << 16 | columns / 8 << 17 | rows_ / 16 << 24;
+    const u32 types = is_bf16() ? 1 << 7 | 1 << 10 : 0;
+    return kSumsInFp32 | types | u32{left_rows} << 15 | u32{right_rows} << 16 | columns / 8 << 17 | rows_ / 16 << 24;
   }
 
   u32 memory_;
   u32 rows_;
 };
-
-/// After the warps that work on bands, one issues the products and the others load.
-inline constexpr int kLoadingWarps = 3;
-
-WARPVET_DEVICE Team loading_team(int bands) {
-  return {static_cast<int>(threadIdx.x) - 32 * (bands + 1), 32 * kLoadingWarps};
-}
 
 }  // namespace warpvet::recurrence::sm100

@@ -58,4 +58,21 @@ WARPVET_DEVICE void claim_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
+/// The first warps `work`, and a last warpgroup `help`s. Any mbarriers have been initialised, by any thread.
+template <int kHelpersRegisters = 56, class Work, class Help>
+WARPVET_DEVICE void take_roles(int working_warps, Work work, Help help) {
+  // A block starts with 168 registers a thread, and two groups that work with one that helps come to as many.
+  constexpr int kWorkersRegisters = (3 * 168 - kHelpersRegisters) / 2;
+  const int warp = warp_index();
+  __syncthreads();
+  if (warp < working_warps) {
+    claim_registers<kWorkersRegisters>();
+    // Found afresh. Held across the exchange of registers, it would be spilled.
+    work(warp_index());
+  } else {
+    give_up_registers<kHelpersRegisters>();
+    help(Team{thread_in_warpgroup(), kWarpgroup});
+  }
+}
+
 }  // namespace warpvet::recurrence

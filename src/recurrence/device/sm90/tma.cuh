@@ -21,13 +21,6 @@ WARPVET_DEVICE void copy_box(u32 to, const TensorMap& map, int4 corner, Mbarrier
       : "memory");
 }
 
-/// Sixteen bytes, or as many zeros.
-WARPVET_DEVICE void copy_piece(u32 to, const void* from, bool exists) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(exists ? 16 : 0) : "memory");
-}
-
-WARPVET_DEVICE void wait_for_pieces() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-
 WARPVET_DEVICE void store_box(u32 from, const TensorMap& map, int4 corner) {
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%1, {%2, %3, %4, %5}], [%0];" ::"r"(from),
                "l"(&map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w)

@@ -1,4 +1,4 @@
-// Warpgroups: their roles, and their products of 64 x 64, over 64 terms a call.
+// A warpgroup's products of 64 x 64, over 64 terms a call.
 #pragma once
 
 #include "recurrence/device/sm90/sync.cuh"
@@ -79,35 +79,6 @@ WARPVET_DEVICE void wgmma(Strip<Fragment>& sums, bool adds, const Operand<kLeftR
 template <class Left, class Right>
 WARPVET_DEVICE void product(Strip<Fragment>& sums, bool adds, const Left& left, const Right& right) {
   WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) wgmma(sums, adds || block > 0, left[block], right[block]);
-}
-
-/// Has `add` issue products into `sums` for each of so many slabs, and waits for them.
-template <class Add, class... Strips>
-WARPVET_DEVICE void over_slabs(int slabs, Add add, Strips&... sums) {
-#pragma unroll 1
-  for (int slab = 0; slab < slabs; ++slab) {
-    begin(sums...);
-    add(slab);
-    commit();
-  }
-  await(sums...);
-}
-
-/// The first warps `work`, and a last warpgroup `help`s. Any mbarriers have been initialised, by any thread.
-template <int kHelpersRegisters = 56, class Work, class Help>
-WARPVET_DEVICE void take_roles(int working_warps, Work work, Help help) {
-  // A block starts with 168 registers a thread, and two groups that work with one that helps come to as many.
-  constexpr int kWorkersRegisters = (3 * 168 - kHelpersRegisters) / 2;
-  const int warp = warp_index();
-  __syncthreads();
-  if (warp < working_warps) {
-    claim_registers<kWorkersRegisters>();
-    // Found afresh. Held across the exchange of registers, it would be spilled.
-    work(warp_index());
-  } else {
-    give_up_registers<kHelpersRegisters>();
-    help(Team{thread_in_warpgroup(), kWarpgroup});
-  }
 }
 
 }  // namespace warpvet::recurrence::sm90

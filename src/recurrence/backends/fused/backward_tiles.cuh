@@ -6,7 +6,7 @@
 #include "recurrence/backends/chunked/work_item.cuh"
 #include "recurrence/backends/chunked/writer.cuh"
 
-namespace warpvet::recurrence::sm90 {
+namespace warpvet::recurrence::fused {
 
 using namespace chunked;
 
@@ -185,4 +185,4 @@ class BackwardHelper {
   Team team_;
 };
 
-}  // namespace warpvet::recurrence::sm90
+}  // namespace warpvet::recurrence::fused

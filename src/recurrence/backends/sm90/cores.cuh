@@ -1,27 +1,13 @@
-// The forward and reverse scans, with results or for their states alone: a block for each work item.
-//
-//   forward   U = T (w*v - (e*E) S)              O = (q*E) S + A U        S' = E_last*S + (k*R)^T U
-//   reverse   dY = T^T (A^T dO + (k*R) dS')      dS = E_last*dS' + (q*E)^T dO - (e*E)^T dY
-//
-// All of it is transposed, so that each result is the next product's left operand and never leaves the registers.
-//
-// Warps:  a warpgroup for each slab of V, which holds its part of the state in fp32; then one that loads. Where the
-//         Config fuses, that one also makes the forward's records, so that they never pass through global memory:
-//
-//           TMA        chunk 0 | chunk 1        | chunk 2                      | chunk 3
-//           helpers            | q k^T, A, T: 0 | q k^T, A, T: 1               | 2
-//           workers                             | k S, q S, T Y, A U, k^T U: 0 | 1
-//
-// Global: writes O, and for a backward S^T and U^T of each chunk; in reverse, dY and dS'^T. A summary writes Z and P.
+// The products of a warp that scans, on Hopper. The state stays in its registers, and each result is the next product's
+// left operand. fused/scan.cuh has the equations, and sm100/cores.cuh is the same for Blackwell.
 #pragma once
 
 #include "recurrence/backends/chunked/scan_steps.cuh"
-#include "recurrence/backends/sm90/prepare.cuh"
+#include "recurrence/backends/chunked/storage.hpp"
+#include "recurrence/device/sm90/wgmma.cuh"
+#include "recurrence/math/record.cuh"
 
 namespace warpvet::recurrence::sm90 {
-
-/// Such a state takes half a thread's registers, so only a slab or two of it can be operands at a time.
-inline constexpr bool kIsWide = kKeySlabs > kMostSlabs;
 
 /// The same as `pack`, by other instructions. Otherwise ptxas would hold an earlier packing's results, and spill.
 WARPVET_DEVICE Strip<Packed> pack_again(const Strip<Fragment>& strip) {
@@ -102,10 +88,11 @@ WARPVET_DEVICE void solve(Strip<Fragment>& values, const Inverse& inverse) {
   commit();
 }
 
-/// `give` is given the band of O^T. A step that goes `kInTurn` takes fewer registers, and longer.
-template <Pass kPass, bool kInTurn = kIsWide, class Tiles, class Give>
+/// `before_pairs` is called once A is needed, and `give` is given the band of O^T. A step that goes `kInTurn` takes
+/// fewer registers, and longer.
+template <Pass kPass, bool kInTurn, class Tiles, class Wait, class Give>
 WARPVET_DEVICE void forward_step(const Job& job, ValueBand<Direction::forward>& band, const Chunk& chunk,
-                                 const Tiles& stage, State& state, Give give) {
+                                 const Tiles& stage, State& state, Wait before_pairs, Give give) {
   constexpr bool kReads = kPass == Pass::results;
   const Factors& factors = stage.factors();
   const auto keep = [&](int slab, const Strip<Packed>& kept) { band.keep_state(job.states, chunk, slab, kept); };
@@ -157,6 +144,7 @@ WARPVET_DEVICE void forward_step(const Job& job, ValueBand<Direction::forward>& 
     written = scaled(update, factors.writing);
   }
   if constexpr (kInTurn && (kErases || kReads)) state.decay(factors);
+  before_pairs();
   if constexpr (kReads) {
     begin(update, written, o, state.sums);
     product(o, true, update, stage.pairs().columns());
@@ -218,59 +206,125 @@ WARPVET_DEVICE void reverse_step(const ValueBand<Direction::reverse>& band, cons
   await(state.sums);
 }
 
-template <Pass kPass, Direction kDirection>
-WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, int index) {
-  constexpr bool kPrepares = ScanStorage<kConfig, kDirection>::kPrepares;
-  constexpr bool kMultipliesDecays = kPass == Pass::states && !kErases;
-  ValueBand band(job, item, index);
-  State state;
-  state.read(band);
-  Stage<kDirection> stage;
-  for (int step = 0; step < item.chunks(); ++step, stage.advance()) {
-    const Chunk chunk = item.chunk(step);
-    bool stores_record = false;
-    stage.wait_until_filled();
-    if constexpr (kPrepares) {
-      stage.wait_until_prepared();
-      stores_record = threadIdx.x == 0 && keeps_records(job, item);
-      if (stores_record) store_bytes(&record_of(job, chunk), shared_address(&stage.tiles().record), Record::kBytes);
-      __syncwarp();
-    }
-    if constexpr (kMultipliesDecays) band.add_decay(stage.factors());
-    const auto give = [&](const Strip<Fragment>& result) { band.write(result, stage, chunk); };
-    if constexpr (kDirection == Direction::forward) {
-      forward_step<kPass>(job, band, chunk, stage, state, give);
-    } else {
-      const auto keep = [&](int slab, const Strip<Packed>& kept) {
-        if constexpr (kPass == Pass::results) band.keep_state(job.d_states, chunk, slab, kept);
-      };
-      reverse_step<kPass>(band, stage, state, keep, give);
-    }
-    if (stores_record) wait_for_bulk_stores();
-    stage.release();
-  }
-  state.write(band);
-  if constexpr (kMultipliesDecays) band.write_decay();
-  band.report();
-}
+class Cores {
+ public:
+  /// By the whole block, before it takes its roles.
+  WARPVET_DEVICE static void start(CoreStorage& /*storage*/, int /*bands*/) {}
 
-template <Direction kDirection, Pass kPass>
-WARPVET_DEVICE void scan(const Job& job) {
-  constexpr bool kPrepares = ScanStorage<kConfig, kDirection>::kPrepares;
-  // Each role finds it afresh. Held across the exchange of registers, some of it would be spilled.
-  const auto find_item = [&] { return WorkItem<kDirection>(job, kPass); };
-  if (!find_item().exists()) return;
-  const int bands = kBlocks * job.slabs;
-  if (threadIdx.x == 0) Stage<kDirection>::init_ring(kBlocks, bands);
-  const auto help = [&](Team team) {
-    if constexpr (kPrepares) {
-      prepare_stages<kPass>(job, find_item(), team);
-    } else {
-      fill_stages<kPass>(job, find_item(), team);
+  WARPVET_DEVICE Cores(const CoreStorage& /*storage*/, int warp, int /*slabs*/) : band(warp) {}
+
+  template <class Band>
+  WARPVET_DEVICE void read_state(const Band& values) {
+    state_.read(values);
+  }
+
+  /// The last that a warp does with the cores.
+  template <class Band>
+  WARPVET_DEVICE void write_state(Band& values) const {
+    state_.write(values);
+  }
+
+  template <Pass kPass, bool kInTurn = kIsWide, class Tiles, class Wait, class Give>
+  WARPVET_DEVICE void forward(const Job& job, ValueBand<Direction::forward>& values, const Chunk& chunk,
+                              const Tiles& tiles, Wait before_pairs, Give give) {
+    forward_step<kPass, kInTurn>(job, values, chunk, tiles, state_, before_pairs, give);
+  }
+
+  template <Pass kPass, class Tiles, class Keep, class Give>
+  WARPVET_DEVICE void reverse(const ValueBand<Direction::reverse>& values, const Tiles& tiles, Keep keep, Give give) {
+    reverse_step<kPass>(values, tiles, state_, keep, give);
+  }
+
+  /// Adds to a warpgroup's sums products of slabs in shared memory. For each of so many slabs, `add` is given its
+  /// number and a function of a sum's index and two operands.
+  template <int kCount, class Add>
+  WARPVET_DEVICE void multiply(int slabs, Strip<Fragment> (&sums)[kCount], Add add) const {
+    // Otherwise the compiler makes a path for no slabs, and ptxas may then serialise the products.
+    __builtin_assume(slabs > 0);
+#pragma unroll 1
+    for (int slab = 0; slab < slabs; ++slab) {
+      begin(sums);
+      add(slab, [&](int index, const auto& left, const auto& right) { product(sums[index], true, left, right); });
+      commit();
     }
-  };
-  constexpr int kHelpersRegisters = kPrepares ? 120 : kIsWide ? 40 : 56;
-  take_roles<kHelpersRegisters>(bands, [&](int band) { scan_band<kPass>(job, find_item(), band); }, help);
+    await(sums);
+  }
+
+  // All the workers pass through these between a step of a scan and `multiply`, and back. The first is a barrier.
+  WARPVET_DEVICE void leave_scan(int slabs) const { sync(Barrier::workers, kWarpgroup * slabs); }
+  WARPVET_DEVICE void resume_scan(int /*slabs*/) const {}
+
+  /// Frees the state's registers until `take_back`. It takes this warp's band of two tiles of K channels.
+  WARPVET_DEVICE void set_aside(Blocked first, Blocked second) const {
+    for_places(first, second, [&](int slab, int block, int half, float4& place) {
+      const float* from = state_.sums[slab][block].at + 4 * half;
+      place = {from[0], from[1], from[2], from[3]};
+    });
+  }
+
+  WARPVET_DEVICE void take_back(Blocked first, Blocked second) {
+    for_places(first, second, [&](int slab, int block, int half, const float4& place) {
+      const float4 four = place;
+      float* to = state_.sums[slab][block].at + 4 * half;
+      to[0] = four.x, to[1] = four.y, to[2] = four.z, to[3] = four.w;
+    });
+    __syncwarp();
+  }
+
+  int band;  ///< Of V.
+
+ private:
+  template <class Visit>
+  WARPVET_DEVICE void for_places(Blocked first, Blocked second, Visit visit) const {
+    WARPVET_UNROLLED (int at = 0; at < 2 * kKeySlabs * kBlocks; ++at) {
+      const int slab = at / 2 / kBlocks, block = at / 2 % kBlocks;
+      const Blocked tile = (at % 2 == 0 ? first : second).slab(slab);
+      visit(slab, block, at % 2, shared<float4>(address_for_rows(tile, band % kBlocks, block)));
+    }
+  }
+
+  State state_;
+};
+
+/// A band of q k^T and of k k^T, or of either, by a warpgroup. Other work may come before `await`.
+template <bool kReading, bool kErasing>
+struct UndecayedPairs {
+  PairSums sums{};
+
+  WARPVET_DEVICE void start(Swizzled q, Swizzled k, int /*band*/) {
+    pin_sums();
+    begin();
+    WARPVET_UNROLLED (int slab = 0; slab < kKeySlabs; ++slab) {
+      if constexpr (kReading) product(sums.reading, slab > 0, q.slab(slab).columns(), k.slab(slab).columns());
+      if constexpr (kErasing) product(sums.erasing, slab > 0, k.slab(slab).columns(), k.slab(slab).columns());
+    }
+    commit();
+  }
+
+  WARPVET_DEVICE void await() {
+    sm90::await();
+    pin_sums();
+  }
+
+  WARPVET_DEVICE void pin_sums() {
+    if constexpr (kReading) pin(sums.reading);
+    if constexpr (kErasing) pin(sums.erasing);
+  }
+};
+
+/// For `prepare`.
+WARPVET_DEVICE PairSums undecayed_pairs(const PrepareStorage<kConfig>& storage) {
+  UndecayedPairs<true, kErases> pairs;
+  pairs.start(view(storage.inputs.q), view(storage.inputs.k), 0);
+  pairs.await();
+  return pairs.sums;
 }
 
 }  // namespace warpvet::recurrence::sm90
+
+namespace warpvet::recurrence::fused {
+
+using sm90::Cores;
+using sm90::UndecayedPairs;
+
+}  // namespace warpvet::recurrence::fused

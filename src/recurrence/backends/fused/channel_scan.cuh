@@ -12,9 +12,9 @@
 // Global: writes O if there are rows for it, and for a backward the records, and S^T and U^T of each chunk.
 #pragma once
 
-#include "recurrence/backends/sm90/scan.cuh"
+#include "recurrence/backends/fused/scan.cuh"
 
-namespace warpvet::recurrence::sm90 {
+namespace warpvet::recurrence::fused {
 
 static_assert(sizeof(ChannelScanStorage<kConfig>) <= kMostSharedBytes);
 
@@ -67,7 +67,7 @@ WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::f
     Mbarrier(all.keys_filled).wait(tiles.step);
     measure_norms(record.factors, tiles.reading(), tiles.writing(), job.problem.normalises);
     const DecayedTiles decayed{tiles.reading(), tiles.writing(), tiles.erasing(), view(all.g), record.factors.decay};
-    const PairSums sums = ChannelPairs(decayed, all.exchanges, band).sum();
+    const PairSums sums = ChannelPairs(all.exchanges, band).add(decayed, kKeys).sums();
     fence_for_async();
     Mbarrier(all.gates_read).arrive_as_warp();
     if (band == kBlocks - 1) publish_scalars(record.factors, scrubbed(job, scalars));
@@ -84,14 +84,14 @@ WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::f
   }
 }
 
-WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forward>& item, int index) {
+WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forward>& item, int warp) {
   auto& all = ChannelTiles::all();
   // Counted from the last, since the first warps have the inverse to make.
   const Team team{kWarpgroup * job.slabs - 1 - static_cast<int>(threadIdx.x), kWarpgroup * job.slabs};
   const bool stores_records = team.thread == 0 && job.records != nullptr;
-  ValueBand band(job, item, index);
-  State state;
-  state.read(band);
+  Cores cores(all.cores, warp, job.slabs);
+  ValueBand band(job, item, cores.band);
+  cores.read_state(band);
 #pragma unroll 1
   for (ChannelTiles tiles{-1}; tiles.step < item.chunks(); ++tiles.step) {
     const Chunk chunk = item.chunk(tiles.step);
@@ -110,24 +110,27 @@ WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forw
     if (tiles.step < 0) continue;
     tiles.prepared().wait(tiles.step / 2);
     if constexpr (kErases) {
-      if (index < kBlocks) {
-        invert(index, *all.erasures, tiles.record().inverse.bytes, Barrier::first_warpgroup);
+      if (warp < kBlocks) {
+        invert(warp, *all.erasures, tiles.record().inverse.bytes, Barrier::first_warpgroup);
         fence_for_async();
         Mbarrier(all.inverted).arrive_as_warp();
       }
       Mbarrier(all.inverted).wait(tiles.step);
     }
     Mbarrier(all.values_filled).wait(tiles.step);
-    if (stores_records) store_bytes(&record_of(job, chunk), shared_address(&tiles.record()), Record::kBytes);
+    if (stores_records) store_record(record_of(job, chunk), tiles.record());
     __syncwarp();
-    forward_step<Pass::results, kErases>(job, band, chunk, tiles, state, [&](const Strip<Fragment>& o) {
-      if (job.out.o.data != nullptr) band.write(o, tiles, chunk);
-    });
+    cores.forward<Pass::results, kErases>(
+        job, band, chunk, tiles, [] {},
+        [&](const Strip<Fragment>& o) {
+          if (job.out.o.data != nullptr) band.write(o, tiles, chunk);
+        });
     if (stores_records) wait_for_bulk_stores();
     fence_for_async();
-    sync(Barrier::workers, team.threads);
+    Mbarrier(all.scanned).arrive_as_warp();
+    Mbarrier(all.scanned).wait(tiles.step);
   }
-  state.write(band);
+  cores.write_state(band);
   band.report();
 }
 
@@ -138,14 +141,16 @@ WARPVET_DEVICE void prepare_and_scan(const Job& job) {
   if (auto& all = ChannelTiles::all(); threadIdx.x == 0) {
     Mbarrier(all.keys_filled).init_for_warps(bands);
     Mbarrier(all.values_filled).init_for_warps(bands);
+    Mbarrier(all.scanned).init_for_warps(bands);
     Mbarrier(all.gates_read).init_for_warps(kBlocks);
     Mbarrier(all.inverted).init_for_warps(kBlocks);
     Mbarrier(all.prepared[0]).init_for_warps(kBlocks);
     Mbarrier(all.prepared[1]).init_for_warps(kBlocks);
   }
+  Cores::start(ChannelTiles::all().cores, bands);
   take_roles<152>(
-      bands, [&](int band) { load_and_scan(job, find_item(), band); },
+      bands, [&](int warp) { load_and_scan(job, find_item(), warp); },
       [&](Team) { prepare_channels(job, find_item()); });
 }
 
-}  // namespace warpvet::recurrence::sm90
+}  // namespace warpvet::recurrence::fused

@@ -12,40 +12,41 @@
 //         slab of K, with tokens as rows. Then one that helps, as in backward_tiles.cuh.
 //
 //           workers   dY, dS, dv | M, N, the states' parts of dq and dk | halfway | the pairs' parts | done
-//           helpers   q, k of the next step in, and its others to L2    | dO, A, U, S in; dv out    | T, v in; dq, dk
-//           out
+//           helpers   the next q, k in, and its others to L2            | dO, A, U, S in; dv out    | T, v in; keys out
 #pragma once
 
-#include "recurrence/backends/sm90/backward_tiles.cuh"
-#include "recurrence/backends/sm90/scan.cuh"
+#include "recurrence/backends/fused/backward_tiles.cuh"
+#include "recurrence/backends/fused/scan.cuh"
 #include "recurrence/math/key_gradients.cuh"
 #include "recurrence/math/pairs.cuh"
 
-namespace warpvet::recurrence::sm90 {
+namespace warpvet::recurrence::fused {
 
 class BackwardStep {
  public:
-  WARPVET_DEVICE BackwardStep(const Job& job, const BackwardTiles& tiles, int warp, Writer& writer)
-      : job_(job), tiles_(tiles), warp_(warp), writer_(writer) {}
+  WARPVET_DEVICE BackwardStep(const Job& job, const BackwardTiles& tiles, Cores& cores, int warp, Writer& writer)
+      : job_(job), tiles_(tiles), cores_(cores), warp_(warp), writer_(writer) {}
 
   WARPVET_DEVICE void keep_d_state(int key_slab, const Strip<Packed>& d_state) const {
-    store(view(tiles_.all().d_state[slab()]).slab(key_slab), band(), d_state);
+    const u32 values = cores_.band;
+    store(view(tiles_.all().d_state[values / kBlocks]).slab(key_slab), values % kBlocks, d_state);
   }
 
   WARPVET_DEVICE void take_d_y(const Strip<Fragment>& d_y) const {
+    const u32 values = cores_.band;
     const auto v = view(tiles_.all().v);
     if constexpr (!kErases) tiles_.wait(tiles_.all().inverse_filled);
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
       Packed d_v = pack(d_y[block]);
       if constexpr (kErases) {
-        store_transposed(view(tiles_.all().d_y), block, warp_, d_v);
+        store_transposed(view(tiles_.all().d_y), block, values, d_v);
         // Rounded as in k . de, which cancels much of it.
-        store_column_sums(tiles_.sums().beta_by_value[warp_] + kBand * block,
-                          unpack(d_v) * unpack(load_transposed(v, block, warp_)));
+        store_column_sums(tiles_.sums().beta_by_value[values] + kBand * block,
+                          unpack(d_v) * unpack(load_transposed(v, block, values)));
         d_v = pack(d_y[block] * columns(tiles_.factors().beta, block));
         __syncwarp();
       }
-      store_transposed(v, block, warp_, writer_.checked(d_v));
+      store_transposed(v, block, values, writer_.checked(d_v));
     }
   }
 
@@ -54,22 +55,22 @@ class BackwardStep {
     const Factors& factors = tiles_.factors();
     const auto left = is_erasing ? view(tiles_.all().d_y) : view(tiles_.all().d_o);
     const Swizzled rows = is_erasing ? tiles_.k() : tiles_.q();
-    Strip<Fragment> pairs{}, dots{};
-    over_slabs(
-        job_.value_slabs, [&](int at) { product(pairs, true, left.slab(at).columns(), tiles_.update_terms(at)); },
-        pairs);
+    Strip<Fragment> products[1] = {}, dots[1] = {};
+    cores_.multiply(job_.value_slabs, products,
+                    [&](int at, auto add) { add(0, left.slab(at).columns(), tiles_.update_terms(at)); });
     const Fragment norm = by_token(is_erasing ? factors.key_norm : factors.query_norm);
     const Fragment sign = Fragment::filled(is_erasing ? -1.0F : job_.problem.scale);
-    pairs = weigh_pairs(pairs, band(), norm * sign, factors, is_erasing ? Diagonal::dropped : Diagonal::kept);
+    const Strip<Fragment> pairs =
+        weigh_pairs(products[0], band(), norm * sign, factors, is_erasing ? Diagonal::dropped : Diagonal::kept);
     const Fragment beta = kErases && is_erasing ? by_token(factors.beta) : Fragment::filled(1);
     store(is_erasing ? tiles_.n() : tiles_.m(), band(), strip_of([&](int block) { return pack(pairs[block] * beta); }));
     if (!needs_sums()) return;
-    over_slabs(
-        kKeySlabs, [&](int at) { product(dots, true, rows.slab(at).columns(), tiles_.k().slab(at).columns()); }, dots);
+    cores_.multiply(kKeySlabs, dots,
+                    [&](int at, auto add) { add(0, rows.slab(at).columns(), tiles_.k().slab(at).columns()); });
     PairedSums& sums = tiles_.sums();
     float2 row{}, diagonal{};
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      Fragment terms = pairs[block] * dots[block];
+      Fragment terms = pairs[block] * dots[0][block];
       WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
         const bool may_be_own = at < 2 || at >= 6;
         if (may_be_own && block == band() && Fragment::row(at) == Fragment::column(at)) {
@@ -85,7 +86,7 @@ class BackwardStep {
   }
 
   /// The states' parts of dq and dk.
-  WARPVET_DEVICE void start_keys(Strip<Fragment>& d_q, Strip<Fragment>& d_k) const {
+  WARPVET_DEVICE void start_keys(Strip<Fragment> (&gradients)[2]) const {
     const Factors& factors = tiles_.factors();
     if constexpr (kDecays) {
       Fragment product{};
@@ -96,15 +97,14 @@ class BackwardStep {
       const float sum = sum_of_lanes<32>(overlap.x + overlap.y);
       if (lane() == 0) tiles_.sums().overlap[warp_] = sum;
     }
-    Strip<Fragment> d_e{};
-    const auto add = [&](int at) {
+    Strip<Fragment> sums[kErases ? 3 : 2] = {};
+    const Strip<Fragment>&d_q = sums[0], &d_k = sums[1], &d_e = sums[kErases ? 2 : 0];
+    cores_.multiply(job_.value_slabs, sums, [&](int at, auto add) {
       const auto state = view(tiles_.all().state[at]).slab(slab()).rows();
-      product(d_q, true, view(tiles_.all().d_o).slab(at).columns(), state);
-      if constexpr (kErases) product(d_e, true, view(tiles_.all().d_y).slab(at).columns(), state);
-      product(d_k, true, tiles_.update_terms(at), view(tiles_.all().d_state[at]).slab(slab()).rows());
-    };
-    if constexpr (kErases) over_slabs(job_.value_slabs, add, d_q, d_e, d_k);
-    if constexpr (!kErases) over_slabs(job_.value_slabs, add, d_q, d_k);
+      add(0, view(tiles_.all().d_o).slab(at).columns(), state);
+      if constexpr (kErases) add(2, view(tiles_.all().d_y).slab(at).columns(), state);
+      add(1, tiles_.update_terms(at), view(tiles_.all().d_state[at]).slab(slab()).rows());
+    });
     const Fragment reading = by_token(factors.reading), erasing = -by_token(factors.erasing);
     const Fragment writing = by_token(factors.writing);
     if (needs_sums()) {
@@ -124,23 +124,23 @@ class BackwardStep {
     }
     const Fragment erased = erasing * by_token(factors.beta);
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      d_q[block] *= reading;
-      d_k[block] *= writing;
-      if constexpr (kErases) d_k[block] += d_e[block] * erased;
+      gradients[0][block] = d_q[block] * reading;
+      gradients[1][block] = d_k[block] * writing;
+      if constexpr (kErases) gradients[1][block] += d_e[block] * erased;
     }
   }
 
-  WARPVET_DEVICE void finish_keys(Strip<Fragment>& d_q, Strip<Fragment>& d_k) const {
+  WARPVET_DEVICE void finish_keys(Strip<Fragment> (&gradients)[2]) const {
+    Strip<Fragment>&d_q = gradients[0], &d_k = gradients[1];
     const auto keys = tiles_.k().slab(slab()).rows();
-    begin(d_q, d_k);
-    product(d_q, true, tiles_.m().columns(), keys);
-    product(d_k, true, tiles_.m().rows(), tiles_.q().slab(slab()).rows());
-    if constexpr (kErases) {
-      product(d_k, true, tiles_.n().columns(), keys);
-      product(d_k, true, tiles_.n().rows(), keys);
-    }
-    commit();
-    await(d_q, d_k);
+    cores_.multiply(1, gradients, [&](int, auto add) {
+      add(0, tiles_.m().columns(), keys);
+      add(1, tiles_.m().rows(), tiles_.q().slab(slab()).rows());
+      if constexpr (kErases) {
+        add(1, tiles_.n().columns(), keys);
+        add(1, tiles_.n().rows(), keys);
+      }
+    });
     if (job_.problem.normalises) remove_radial_parts(d_q, d_k);
     sync_warpgroup(slab());
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
@@ -173,6 +173,7 @@ class BackwardStep {
 
   const Job& job_;
   const BackwardTiles& tiles_;
+  Cores& cores_;
   u32 warp_;
   Writer& writer_;
 };
@@ -180,31 +181,32 @@ class BackwardStep {
 WARPVET_DEVICE void differentiate(const Job& job, const WorkItem<Direction::reverse>& item, int warp) {
   auto& all = BackwardTiles::all();
   const bool has_keys = kKeySlabs == kMostSlabs || warp < kBlocks;
-  ValueBand band(job, item, warp);
-  State state;
-  state.read(band);
+  Cores cores(all.cores, warp, job.slabs);
+  ValueBand band(job, item, cores.band);
+  cores.read_state(band);
   for (BackwardTiles tiles{0}; tiles.step < item.chunks(); ++tiles.step) {
-    const BackwardStep step(job, tiles, warp, band.writer);
+    const BackwardStep step(job, tiles, cores, warp, band.writer);
     tiles.wait_for_keys();
-    reverse_step<Pass::results>(
-        band, tiles, state, [&](int slab, const Strip<Packed>& kept) { step.keep_d_state(slab, kept); },
+    cores.reverse<Pass::results>(
+        band, tiles, [&](int slab, const Strip<Packed>& kept) { step.keep_d_state(slab, kept); },
         [&](const Strip<Fragment>& d_y) { step.take_d_y(d_y); });
     fence_for_async();
-    sync(Barrier::workers, kWarpgroup * job.slabs);
+    cores.leave_scan(job.slabs);
     tiles.wait(all.kept_filled);
 #pragma unroll 1
     for (int matrix = warp / kBlocks; matrix < (kErases ? 2 : 1); matrix += job.slabs)
       step.weigh(kErases && matrix == 1);
-    Strip<Fragment> d_q{}, d_k{};
-    if (has_keys) step.start_keys(d_q, d_k);
+    Strip<Fragment> gradients[2] = {};
+    if (has_keys) step.start_keys(gradients);
     fence_for_async();
     Mbarrier(all.halfway).arrive_as_warp();
     tiles.wait(all.halfway);
-    if (has_keys) step.finish_keys(d_q, d_k);
+    if (has_keys) step.finish_keys(gradients);
     fence_for_async();
     Mbarrier(all.done).arrive_as_warp();
+    cores.resume_scan(job.slabs);
   }
-  state.write(band);
+  cores.write_state(band);
   band.report();
 }
 
@@ -213,9 +215,10 @@ WARPVET_DEVICE void scan_and_differentiate(const Job& job) {
   if (!item.exists()) return;
   const int warps = kBlocks * job.slabs;
   if (threadIdx.x == 0) BackwardTiles::init(warps, kBlocks);
+  Cores::start(BackwardTiles::all().cores, warps);
   take_roles(
       warps, [&](int warp) { differentiate(job, item, warp); },
       [&](Team team) { BackwardHelper(job, item, team).run(); });
 }
 
-}  // namespace warpvet::recurrence::sm90
+}  // namespace warpvet::recurrence::fused

@@ -1,0 +1,148 @@
+// The forward and reverse scans, with results or for their states alone: a block for each work item.
+//
+//   forward   U = T (w*v - (e*E) S)              O = (q*E) S + A U        S' = E_last*S + (k*R)^T U
+//   reverse   dY = T^T (A^T dO + (k*R) dS')      dS = E_last*dS' + (q*E)^T dO - (e*E)^T dY
+//
+// All of it is transposed, so that each result is the next product's left operand. The products are those of an
+// architecture's cores.cuh, which comes before any file of this folder.
+//
+// Warps:  a warpgroup for each slab of V, which holds its part of the state in fp32; then one that loads. Where the
+//         Config's scans prepare, that one also makes the forward's records, which so never pass through global memory:
+//
+//           TMA        chunk 0 | chunk 1        | chunk 2                         | chunk 3
+//           helpers            | k k^T, T: 0    | k k^T, T: 1                     | 2
+//           workers                             | A, k S, q S, T Y, A U, k^T U: 0 | 1
+//
+//         Where nothing is erased there is no T, and the helpers make A.
+//
+// Global: writes O, and for a backward S^T and U^T of each chunk; in reverse, dY and dS'^T. A summary writes Z and P.
+#pragma once
+
+#include "recurrence/backends/chunked/record_steps.cuh"
+#include "recurrence/backends/chunked/scan_ring.cuh"
+#include "recurrence/backends/chunked/scan_steps.cuh"
+
+namespace warpvet::recurrence::fused {
+
+using namespace chunked;
+
+/// Of a forward scan's blocks, one keeps the records that all of them make.
+WARPVET_DEVICE bool keeps_records(const Job& job, const WorkItem<Direction::forward>& item) {
+  return job.records != nullptr && item.first_slab == 0;
+}
+
+/// Loads the stages and makes their records. While the scan works on one, this prepares the next, and the rest load.
+template <Pass kPass, bool kMayRead = true>
+WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::forward>& item, Team team) {
+  using Place = Stage<Direction::forward>;
+  constexpr bool kMakesPairs = kMayRead && !Place::Storage::kScanMakesPairs;
+  constexpr int kLoading = Place::Storage::kStages - 2;
+  const int band = warp_index() % kBlocks;
+  const bool reads = kMayRead && (kPass == Pass::results || keeps_records(job, item));
+  // The first warps have the most of the inverse to do.
+  const Team from_last{team.threads - 1 - team.thread, team.threads};
+  Place loading, stage;
+  TokenScalars scalars{};
+#pragma unroll 1
+  for (int step = -kLoading; step < item.chunks(); ++step) {
+    if (step + kLoading < item.chunks()) loading.fill(job, item, step + kLoading, reads, from_last);
+    loading.advance();
+    Record& record = stage.tiles().record;
+    if (band == kBlocks - 1) {
+      if (step >= 0) publish_scalars(record.factors, scrubbed(job, scalars));
+      if (step >= -1 && step + 1 < item.chunks()) scalars = read_scalars(job, item.chunk(step + 1));
+    }
+    if (step < 0) continue;
+
+    const Swizzled k = view(stage.tiles().k);
+    const Swizzled q = reads ? view(stage.tiles().q) : k;
+    UndecayedPairs<kMakesPairs, kErases> pairs;
+    stage.wait_until_filled();
+    pairs.start(q, k, band);
+    measure_norms(record.factors, q, k, job.problem.normalises);
+    sync(Barrier::helpers, kWarpgroup);
+    if (const int token = team.thread - kChunk; token >= 0)
+      derive_factors(record.factors, record.factors, token, item.chunk(step).rows, job.problem.scale);
+    pairs.await();
+    if (kMakesPairs && reads) record_pairs(record, record.factors, band, pairs.sums.reading, job.problem.scale);
+    if constexpr (kErases) record_inverse(record, record.factors, band, pairs.sums.erasing, *Place::storage().erasures);
+    stage.signal_prepared();
+    stage.advance();
+  }
+}
+
+/// A, by a warpgroup of the scan. They take the chunks in turn.
+WARPVET_DEVICE void make_pairs(const Job& job, const Stage<Direction::forward>& stage, int band) {
+  UndecayedPairs<true, false> pairs;
+  pairs.start(view(stage.tiles().q), view(stage.tiles().k), band);
+  pairs.await();
+  record_pairs(stage.tiles().record, stage.factors(), band, pairs.sums.reading, job.problem.scale);
+  stage.signal_paired();
+}
+
+template <Pass kPass, Direction kDirection>
+WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, int warp) {
+  using Storage = ScanStorage<kConfig, kDirection>;
+  constexpr bool kPrepares = Storage::kPrepares;
+  constexpr bool kMultipliesDecays = kPass == Pass::states && !kErases;
+  Cores cores(Stage<kDirection>::storage().cores, warp, job.slabs);
+  ValueBand band(job, item, cores.band);
+  cores.read_state(band);
+  Stage<kDirection> stage;
+  for (int step = 0; step < item.chunks(); ++step, stage.advance()) {
+    const Chunk chunk = item.chunk(step);
+    const auto give = [&](const Strip<Fragment>& result) { band.write(result, stage, chunk); };
+    bool stores_record = false;
+    stage.wait_until_filled();
+    if constexpr (kPrepares) stage.wait_until_prepared();
+    if constexpr (kMultipliesDecays) band.add_decay(stage.factors());
+    if constexpr (kDirection == Direction::forward) {
+      const bool makes_pairs = Storage::kScanMakesPairs && (kPass == Pass::results || keeps_records(job, item));
+      if (makes_pairs && warp / kBlocks == (step & (job.slabs - 1))) make_pairs(job, stage, warp % kBlocks);
+      stores_record = kPrepares && threadIdx.x == 0 && keeps_records(job, item);
+      const auto keep_record = [&] {
+        if (stores_record) store_record(record_of(job, chunk), stage.tiles().record);
+        __syncwarp();
+      };
+      if constexpr (kPrepares && !Storage::kScanMakesPairs) keep_record();
+      const auto before_pairs = [&] {
+        if (!makes_pairs) return;
+        stage.wait_until_paired();
+        keep_record();
+      };
+      cores.forward<kPass>(job, band, chunk, stage, before_pairs, give);
+    } else {
+      const auto keep = [&](int slab, const Strip<Packed>& kept) {
+        if constexpr (kPass == Pass::results) band.keep_state(job.d_states, chunk, slab, kept);
+      };
+      cores.reverse<kPass>(band, stage, keep, give);
+    }
+    if (stores_record) wait_for_bulk_stores();
+    stage.release();
+  }
+  cores.write_state(band);
+  if constexpr (kMultipliesDecays) band.write_decay();
+  band.report();
+}
+
+template <Direction kDirection, Pass kPass>
+WARPVET_DEVICE void scan(const Job& job) {
+  constexpr bool kPrepares = ScanStorage<kConfig, kDirection>::kPrepares;
+  // Each role finds it afresh. Held across the exchange of registers, some of it would be spilled.
+  const auto find_item = [&] { return WorkItem<kDirection>(job, kPass); };
+  if (!find_item().exists()) return;
+  const int bands = kBlocks * job.slabs;
+  if (threadIdx.x == 0) Stage<kDirection>::init_ring(kBlocks, bands);
+  Cores::start(Stage<kDirection>::storage().cores, bands);
+  const auto help = [&](Team team) {
+    if constexpr (kPrepares) {
+      prepare_stages<kPass>(job, find_item(), team);
+    } else {
+      fill_stages<kPass>(job, find_item(), team);
+    }
+  };
+  constexpr int kHelpersRegisters = kPrepares ? 120 : !kIsWide ? 56 : kArchitecture == Architecture::sm90 ? 40 : 88;
+  take_roles<kHelpersRegisters>(bands, [&](int warp) { scan_band<kPass>(job, find_item(), warp); }, help);
+}
+
+}  // namespace warpvet::recurrence::fused
