@@ -38,6 +38,7 @@ nav:
   - The recurrences:
       - Reference: recurrence.md
       - Training: training.md
+      - Serving: serving.md
       - Kernels: kernels.md
   - Measurements:
       - benchmarks.md
