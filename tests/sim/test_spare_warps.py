@@ -201,3 +201,18 @@ def test_with_no_race_found_the_schedule_does_not_matter():
             clean += 1
             assert all(torch.equal(output, runs[0][1]) for _, output in runs), use
     assert 30 < clean < 140
+
+
+@triton.jit
+def capped_in_a_loop(x, count):
+    for start in range(0, count, 256):
+        at = start + tl.arange(0, 256)
+        tl.store(x + at, libdevice.tanh(tl.load(x + at, at < count) / 2), at < count)
+
+
+def test_a_branch_on_a_spare_value_may_be_laid_out_round_the_store():
+    x = torch.randn(200)
+    expected = (x / 2).tanh()
+    with sim.triton_target():
+        capped_in_a_loop[(1,)](x, 200, num_warps=32)
+    torch.testing.assert_close(x, expected)

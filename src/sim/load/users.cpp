@@ -52,24 +52,52 @@ Usage full_usage(const Routine& routine, const Instruction& instruction) {
   return usage;
 }
 
-/// The registers set in the code that a branch skips or repeats, if nothing else happens there.
-std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::size_t branch) {
-  std::vector<u32> chosen;
-  std::size_t start = branch;
-  for (std::size_t at = branch, meeting = branch + 1; at < meeting;) {
-    const Instruction& instruction = routine.body[at++];
-    if (instruction.opcode == "bra") {
-      const std::size_t target = instruction.operands[0].index;
-      meeting = std::max(meeting, target);
-      if (target < start) at = start = target;
-      if (meeting - start > kLongestDetour || meeting > routine.body.size()) return std::nullopt;
-    } else if (only_sets_registers(instruction) || is_local(instruction) || is_plain_load(instruction)) {
-      std::ranges::copy(full_usage(routine, instruction).writes, std::back_inserter(chosen));
+struct Detour {
+  std::vector<std::size_t> instructions;  ///< The nearest first.
+  bool only_sets_registers = true;
+};
+
+/// What can run after a branch, before the paths come to `meeting` or to something that does more than set registers.
+Detour follow(const Routine& routine, std::size_t branch, std::size_t meeting) {
+  Detour detour{{branch}};
+  std::set<std::size_t> seen = {branch, meeting};
+  const auto reach = [&](std::size_t at) {
+    if (seen.insert(at).second) detour.instructions.push_back(at);
+  };
+  for (std::size_t next = 0; next < detour.instructions.size(); ++next) {
+    const std::size_t at = detour.instructions[next];
+    const Instruction* one = at < routine.body.size() && next < kLongestDetour ? &routine.body[at] : nullptr;
+    if (one != nullptr && one->opcode == "bra") {
+      reach(one->operands[0].index);
+      if (one->guard) reach(at + 1);
+    } else if (one != nullptr && (only_sets_registers(*one) || is_local(*one) || is_plain_load(*one))) {
+      reach(at + 1);
     } else {
-      return std::nullopt;
+      detour.only_sets_registers = false;
     }
   }
-  return chosen;
+  return detour;
+}
+
+/// The registers set in the code that a branch skips or repeats, if nothing else happens there.
+std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::size_t branch) {
+  const std::vector<std::size_t> ahead = follow(routine, branch, branch).instructions;
+  // Paths can meet only at a branch's target, or just after one.
+  std::set<std::size_t> joins;
+  for (const std::size_t at : ahead) {
+    if (at < routine.body.size() && routine.body[at].opcode == "bra")
+      joins.insert({routine.body[at].operands[0].index, at + 1});
+  }
+  for (const std::size_t meeting : ahead) {
+    if (meeting == branch || !joins.contains(meeting)) continue;
+    const Detour detour = follow(routine, branch, meeting);
+    if (!detour.only_sets_registers) continue;
+    std::vector<u32> chosen;
+    for (const std::size_t at : detour.instructions)
+      std::ranges::copy(full_usage(routine, routine.body[at]).writes, std::back_inserter(chosen));
+    return chosen;
+  }
+  return std::nullopt;
 }
 
 /// The registers that an instruction decides, if that is all that it does.
