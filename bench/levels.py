@@ -4,15 +4,15 @@ import json
 import statistics
 
 import sweep
-from cases import CASES
+from cases import TESTS
 
 from warpvet.contract import LEVELS
 
 
 def main() -> int:
     arguments = sweep.parser(__doc__).parse_args()
-    right = [case for case in json.loads((CASES / "cases.json").read_text()) if case["expect"] == "pass"]
-    pairs = [(CASES / case["problem"], CASES / case["kernel"]) for case in right]
+    right = [case for case in json.loads((TESTS / "cases" / "cases.json").read_text()) if case["expect"] == "pass"]
+    pairs = [(TESTS / "cases" / case["problem"], TESTS / "cases" / case["kernel"]) for case in right]
     sweep.start_workers(arguments)
     runs = [(*pair, {"level": level, "fail_fast": level != LEVELS[-1]}) for pair in pairs for level in LEVELS]
     reports = sweep.sweep(runs, arguments)

@@ -43,7 +43,8 @@ def start_workers(arguments: argparse.Namespace) -> None:
 def sweep(runs: Sequence[Run], arguments: argparse.Namespace) -> list[warpvet.Report]:
     def judge(run: Run) -> warpvet.Report:
         problem, kernel, options = run
-        report = warpvet.check(problem, kernel, device=arguments.device, arch=arguments.arch, **options)
+        place = {"device": options.get("device") or arguments.device, "arch": arguments.arch}
+        report = warpvet.check(problem, kernel, **options | place)
         if arguments.reports:
             with open(arguments.reports, "ab", buffering=0) as file:
                 file.write(json.dumps(report.to_dict()).encode() + b"\n")

@@ -15,6 +15,10 @@ def _reports_overflow(record: Record) -> bool:
     return any(kind == "index-overflow" for _, _, kind in record["findings"])
 
 
+def _reports_grid(record: Record) -> bool:
+    return "on its second and third axes" in record["text"]
+
+
 def outcome(effect: str, parent: Record | None, mutant: Record | None) -> str:
     """FOUND, MISSED, or why the mutant is not counted. One that is inconclusive is missed."""
     if parent and parent["verdict"] != "pass":
@@ -27,6 +31,8 @@ def outcome(effect: str, parent: Record | None, mutant: Record | None) -> str:
         return FOUND
     if effect == "index-overflow" and _reports_overflow(mutant):
         return "its parent overflows too" if _reports_overflow(parent) else FOUND
+    if effect == "grid-limit" and _reports_grid(mutant):
+        return "its parent has such a grid too" if _reports_grid(parent) else FOUND
     return MISSED
 
 

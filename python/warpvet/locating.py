@@ -12,9 +12,8 @@ from warpvet.request import ask_judge
 from warpvet.source import Source
 
 # The simulator can trace these to an access, a store or an instruction. The most exact come first.
-_KINDS = (
-    "out-of-bounds unwritten lost-nan changed-input crash new-nonfinite wrong-inf wrong-value wrong-gradient".split()
-)
+_KINDS = """out-of-bounds index-overflow unwritten lost-nan changed-input crash new-nonfinite wrong-inf wrong-value
+    wrong-gradient""".split()
 _MOST_SECONDS = 30.0
 
 

@@ -1,5 +1,6 @@
 // The simulator, for python/warpvet/sim. Addresses are the host's.
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -48,6 +49,8 @@ nb::tuple launch(sim::Module& module, const std::string& kernel, Size grid, Size
   read("threads", request.threads);
   read("trace_nan", request.trace_nan);
   read("trace_stores", request.trace_stores);
+  read("trace_lines", request.trace_lines);
+  read("is_sampled", request.is_sampled);
   request.check_interrupt = [] {
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -61,12 +64,15 @@ nb::tuple launch(sim::Module& module, const std::string& kernel, Size grid, Size
   nb::list stores;
   for (const sim::Store& one : result.stores)
     stores.append(nb::make_tuple(one.start, one.end, text(one.file), one.line));
+  nb::list lines;
+  for (const sim::LineUse& one : result.lines)
+    lines.append(nb::make_tuple(text(one.file), one.line, one.ran, one.masks, one.branches));
   nb::list findings;
   for (const sim::Finding& one : result.findings) {
     findings.append(nb::make_tuple(name_of(one.problem), name_of(one.severity), text(one.message), text(one.file),
                                    one.line, one.ptx_line));
   }
-  return nb::make_tuple(findings, result.finished, result.instructions, result.effort, result.forms, stores);
+  return nb::make_tuple(findings, result.finished, result.instructions, result.effort, result.forms, stores, lines);
 }
 
 /// Innermost first, with the element numbered as tensormap.replace numbers it.

@@ -120,8 +120,11 @@ void bind_gpu(nb::module_& module) {
   module.def("free_gpu_memory", gpu::free_memory);
   module.def("sleep_while_waiting", gpu::sleep_while_waiting);
   module.def("delay_stream", gpu::delay_stream);
+  module.def("allocate_hollow", [](int ordinal, std::int64_t bytes, std::uint8_t fill) {
+    return Tensor{core::DType::u8, {bytes}, gpu::allocate_hollow(ordinal, static_cast<std::size_t>(bytes), fill)};
+  });
   module.def("configure_heap", [](int ordinal, const std::string& placement, std::uint8_t poison, bool wait) {
-    constexpr std::array<std::string_view, 3> kPlacements = {"roomy", "guard_end", "guard_start"};
+    constexpr std::array<std::string_view, 4> kPlacements = {"roomy", "guard_end", "guard_start", "guard_exact"};
     gpu::heap_configure(ordinal, {Value(placement).named<gpu::Placement>(kPlacements), poison, wait});
   });
   module.def("inspect_heap", [](int ordinal) {

@@ -18,10 +18,11 @@ enum class Pattern : std::uint8_t {
   integers,    ///< -3 to 3: ties, exact zeros and the edges of clamps.
   cancel,      ///< 1, scale, -1, scale, ... along the axis.
   half_total,  ///< offset, then scale again and again, then -offset, along the axis.
+  halves,      ///< Small multiples of 1/2, 1/4, ... 1/1024. Each 16th is `offset`, and so sets a quantiser's scale.
 };
 
-inline constexpr std::array<std::string_view, 9> kPatternNames = {"native", "uniform",  "normal", "constant",  "uneven",
-                                                                  "ramp",   "integers", "cancel", "half_total"};
+inline constexpr std::array<std::string_view, 10> kPatternNames = {
+    "native", "uniform", "normal", "constant", "uneven", "ramp", "integers", "cancel", "half_total", "halves"};
 
 struct FillJob {
   float* out;
@@ -56,6 +57,9 @@ WARPVET_PORTABLE float fill_value(const FillJob& job, std::int64_t index) {
     case Pattern::integers:
       unit = static_cast<double>(bits % 7) - 3;
       break;
+    case Pattern::halves:
+      if (index % 16 == 0) return static_cast<float>(job.offset);
+      return static_cast<float>(static_cast<int>(bits % 27) - 13) / static_cast<float>(2 << (bits >> 32) % 10);
     case Pattern::cancel: {
       const std::int64_t place = index / job.axis_stride % job.axis_length;
       return static_cast<float>(place % 2 == 1 ? job.scale : place % 4 == 0 ? 1.0 : -1.0);

@@ -9,7 +9,7 @@ if(WARPVET_NVCC AND WARPVET_CUDA_INCLUDE)
             -MD -MF "${image}.d" -o "${image}" "${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu"
     DEPENDS kernels.cu
     DEPFILE "${image}.d")
-  warpvet_library(gpu context.cpp driver.cpp heap.cpp kernel_image.cpp mapping.cpp "${image}")
+  warpvet_library(gpu context.cpp driver.cpp heap.cpp hollow.cpp kernel_image.cpp mapping.cpp "${image}")
   set_source_files_properties(kernel_image.cpp PROPERTIES
     OBJECT_DEPENDS "${image}" COMPILE_DEFINITIONS "WARPVET_KERNEL_IMAGE=\"${image}\"")
   target_include_directories(warpvet_gpu SYSTEM PRIVATE "${WARPVET_CUDA_INCLUDE}")

@@ -16,6 +16,9 @@ core::Launcher& launcher(int /*ordinal*/) { refuse(); }
 std::int64_t free_memory(int /*ordinal*/) { refuse(); }
 void sleep_while_waiting(int /*ordinal*/) { refuse(); }
 void delay_stream(int /*ordinal*/, core::Stream /*stream*/, int /*milliseconds*/) { refuse(); }
+std::shared_ptr<core::Storage> allocate_hollow(int /*ordinal*/, std::size_t /*bytes*/, std::uint8_t /*fill*/) {
+  refuse();
+}
 void* heap_allocate(int /*ordinal*/, std::size_t /*bytes*/, core::Stream /*stream*/) { refuse(); }
 void heap_free(int /*ordinal*/, void* /*address*/) { refuse(); }
 void heap_configure(int /*ordinal*/, HeapSettings /*settings*/) { refuse(); }

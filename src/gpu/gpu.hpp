@@ -31,10 +31,15 @@ void sleep_while_waiting(int ordinal);
 /// Holds back what is queued on the stream after this call, without occupying the GPU.
 void delay_stream(int ordinal, core::Stream stream, int milliseconds);
 
+/// Addresses for so many bytes, over a few megabytes that repeat and hold `fill`. Only the last page is its own.
+/// No 32-bit offset from its start that has wrapped lands on mapped memory.
+std::shared_ptr<core::Storage> allocate_hollow(int ordinal, std::size_t bytes, std::uint8_t fill);
+
 enum class Placement : std::uint8_t {
   roomy,        ///< Between wide margins: a stray access is survived, and a stray write is found afterwards.
-  flush_end,    ///< Its end touches unmapped memory.
+  flush_end,    ///< Its last 16 bytes touch unmapped memory.
   flush_start,  ///< Its start does.
+  flush_exact,  ///< Its last byte does, so its start may be off a multiple of 16.
 };
 
 struct HeapSettings {

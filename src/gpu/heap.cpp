@@ -63,9 +63,12 @@ class Heap {
       case Placement::flush_start:
         extent.payload = block.begin;
         break;
+      case Placement::flush_exact:
+        extent.payload = end - bytes;
+        break;
     }
     extent.payload_end = extent.payload + bytes;
-    extent.begin = std::max<CUdeviceptr>(block.begin, extent.payload - kMargin);
+    extent.begin = std::max<CUdeviceptr>(block.begin, extent.payload / kFlushAlignment * kFlushAlignment - kMargin);
     extent.end = std::min<CUdeviceptr>(end, round_up(extent.payload_end, kFlushAlignment) + kMargin);
     poison(extent, stream);
     return std::bit_cast<void*>(live_.emplace(extent.payload, block).first->first);

@@ -57,14 +57,15 @@ extern "C" __global__ void compare(CompareJob job) {
   if (threadIdx.x == 0) job.out[blockIdx.x] = partials[0];
 }
 
-// The payload gets the poison and the margins the canary, 16 bytes a thread. The payload starts on such a word.
+// The payload gets the poison and the margins the canary, 16 bytes a thread.
 extern "C" __global__ void poison(PoisonJob job) {
   const Extent& extent = job.extent;
   for (std::uint64_t word = extent.begin + 16 * first_index(); word < extent.end; word += 16 * grid_stride()) {
-    const bool inside = word >= extent.payload && word < extent.payload_end;
-    if (inside && word + 16 > extent.payload_end) {
+    const bool inside = word + 16 > extent.payload && word < extent.payload_end;
+    if (inside && (word < extent.payload || word + 16 > extent.payload_end)) {
       for (std::uint64_t address = word; address < word + 16; ++address) {
-        *reinterpret_cast<std::uint8_t*>(address) = address < extent.payload_end ? job.poison : kCanary;
+        *reinterpret_cast<std::uint8_t*>(address) =
+            address >= extent.payload && address < extent.payload_end ? job.poison : kCanary;
       }
     } else {
       const unsigned four = 0x01010101U * (inside ? job.poison : kCanary);

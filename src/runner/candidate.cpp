@@ -11,9 +11,9 @@ namespace {
 constexpr Seconds kBuildLimit{900};
 constexpr Seconds kCompileLimit{240};
 constexpr Seconds kShortestDeadline{3};
-// Beside its earlier calls, a probe may have one in train mode, the forward that is judged, a backward, and a warming
-// one.
-constexpr int kMostCallsInAProbe = 4;
+// Beside its earlier calls, a probe may have one in train mode, the forward that is judged, two backwards, and a
+// warming one.
+constexpr int kMostCallsInAProbe = 5;
 
 }  // namespace
 
@@ -117,7 +117,7 @@ void Candidate::reset() {
 }
 
 Subject::Built Candidate::build(const Probe& probe, const core::Bytes& recipe) {
-  const std::pair key(probe.sizes, probe.model_seed);
+  const ModelKey key = probe.model_key();
   if (built_.contains(key)) return built_[key];
   runner::Built reply;
   auto failure = call(Build{probe, recipe}, reply);

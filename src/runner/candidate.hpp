@@ -49,7 +49,7 @@ class Candidate final : public verify::Subject {
   std::chrono::steady_clock::time_point last_reply_;
   Held held_;
   std::optional<Guards> guards_;
-  std::map<std::pair<verify::Sizes, std::int64_t>, Built> built_;
+  std::map<verify::ModelKey, Built> built_;
 };
 
 }  // namespace warpvet::runner

@@ -93,7 +93,7 @@ Footprint Oracle::footprint(const Sizes& sizes) {
 }
 
 std::optional<Blueprint> Oracle::blueprint(const Probe& probe) {
-  const std::pair key(probe.sizes, probe.model_seed);
+  const ModelKey key = probe.model_key();
   if (blueprints_.contains(key)) return blueprints_[key];
   try {
     const Value reply = call(wrap(Describe{probe}));
@@ -111,6 +111,10 @@ Answer Oracle::run(const Probe& probe, const Setup& setup, Variant variant) {
   } catch (const WorkerLost& lost) {
     return {.failure = lost.failure};
   }
+}
+
+EdgeCases Oracle::edge_cases(const Probe& probe) {
+  return unwrap<EdgeCases>(require(wrap(FindEdgeCases{probe}), "the reference's inputs could not be followed"));
 }
 
 Value Oracle::require(const Value& request, const std::string& trouble) {

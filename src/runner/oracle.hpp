@@ -16,6 +16,7 @@ class Oracle final : public verify::Reference {
   std::optional<verify::Blueprint> blueprint(const verify::Probe& probe) override;
   std::vector<verify::Input> weights(const verify::Probe& probe, const std::vector<int>& slots) override;
   verify::Answer run(const verify::Probe& probe, const verify::Setup& setup, verify::Variant variant) override;
+  verify::EdgeCases edge_cases(const verify::Probe& probe) override;
 
   /// The inputs in a form that only the key makes sense of. Only workers read it.
   std::vector<SealedInput> seal(const std::vector<verify::Input>& inputs, std::int64_t key);
@@ -42,7 +43,7 @@ class Oracle final : public verify::Reference {
   std::optional<Guards> guards_;
   bool opened_ = false;
   std::optional<verify::ProblemInfo> problem_;
-  std::map<std::pair<verify::Sizes, std::int64_t>, std::optional<verify::Blueprint>> blueprints_;
+  std::map<verify::ModelKey, std::optional<verify::Blueprint>> blueprints_;
 };
 
 }  // namespace warpvet::runner

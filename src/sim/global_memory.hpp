@@ -110,6 +110,7 @@ class GlobalPort {
 
   /// True if it changed anything.
   bool write(const Accessor& who, Place place, u32 bytes, const std::byte* from) {
+    if (reporter_.drops_writes()) return false;
     Region& region = *place.region;
     const u64 at = place.offset + region.skew();
     if (reporter_.traces_stores()) reporter_.note_store(who.stamp.op, region.buffer, place.offset, bytes);

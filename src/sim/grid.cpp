@@ -29,6 +29,16 @@ unsigned available_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<unsigned>(CPU_COUNT(&cores)) : 1;
 }
 
+/// The last blocks come first. Others stand in for them where a kernel takes its blocks in another order.
+std::vector<u32> sample_blocks(core::Dim3 grid) {
+  const u32 last = grid.x * grid.y * grid.z - 1;
+  std::vector<u32> blocks = {last, grid.x - 1, grid.x * (grid.y - 1), grid.x * grid.y * (grid.z - 1), 0};
+  for (const u32 eighths : {7, 6, 4}) blocks.push_back(last / 8 * eighths);
+  std::ranges::sort(blocks, std::greater());
+  blocks.erase(std::ranges::unique(blocks).begin(), blocks.end());
+  return blocks;
+}
+
 /// One try at the launch.
 class Attempt {
  public:
@@ -37,7 +47,8 @@ class Attempt {
         launch_(launch),
         memory_(memory),
         nans_(nans),
-        blocks_(launch.grid.x * launch.grid.y * launch.grid.z) {}
+        sample_(launch.is_sampled ? sample_blocks(launch.grid) : std::vector<u32>()),
+        blocks_(launch.is_sampled ? static_cast<u32>(sample_.size()) : launch.grid.x * launch.grid.y * launch.grid.z) {}
 
   /// Empty if the launch must be undone and tried again, with as many threads as `threads` then says.
   std::optional<Result> run(unsigned& threads) {
@@ -70,11 +81,12 @@ class Attempt {
       return std::nullopt;
     }
     if (is_too_long_) throw TooLong(core::cat(program_.name, " needs over ", launch_.budget, " warp-instructions"));
-    Result result{first.reporter.findings(), !first.has_stopped,     first.instructions, effort_,
-                  first.reporter.forms,      first.reporter.stores()};
+    Result result{first.reporter.findings(), !first.has_stopped,      first.instructions, effort_,
+                  first.reporter.forms,      first.reporter.stores(), first.reporter.uses};
     for (Worker& helper : helpers) {
       result.instructions += helper.instructions;
       result.forms.merge(helper.reporter.forms);
+      std::ranges::transform(result.uses, helper.reporter.uses, result.uses.begin(), std::bit_or());
     }
     return result;
   }
@@ -119,6 +131,7 @@ class Attempt {
     }
 
     u32 block_for(u32 turn) {
+      if (attempt.launch_.is_sampled) return attempt.sample_[turn];
       if (attempt.launch_.seed == 0) return turn;
       const u32 first = turn / kWave * kWave;
       if (wave.empty() || wave.front() / kWave != turn / kWave) {
@@ -203,6 +216,7 @@ class Attempt {
   const Launch& launch_;
   GlobalMemory& memory_;
   NanWatch& nans_;
+  std::vector<u32> sample_;
   u32 blocks_;
   std::atomic<u64> next_ = 0;
   std::atomic<u64> effort_ = 0;

@@ -46,6 +46,10 @@ struct Launch {
   /// Looks for the instruction that keeps a NaN from the output, by running the launch again without it.
   bool trace_nan = false;
   bool trace_stores = false;
+  bool trace_lines = false;
+  /// Only the grid's corners and a few other blocks run, and their writes to global memory are checked and dropped.
+  /// That shows where a launch of any size would reach.
+  bool is_sampled = false;
   /// Called now and then on the caller's thread. What it throws ends the launch.
   std::function<void()> check_interrupt;
 };
@@ -91,6 +95,18 @@ struct Store {
   int line = 0;
 };
 
+/// What the lanes that came to an instruction did there.
+enum Use : std::uint8_t { kRan = 1, kWasGuardedOff = 2 };
+
+/// The uses of a source line's instructions. Its masks are the guards of its accesses to global memory.
+struct LineUse {
+  std::string file;
+  int line = 0;
+  bool ran = false;
+  std::optional<std::uint8_t> masks;  ///< Empty if it has none, as is the next.
+  std::optional<std::uint8_t> branches;
+};
+
 struct Result {
   std::vector<Finding> findings;  ///< The gravest first.
   bool finished = true;           ///< Otherwise a fault stopped it.
@@ -99,7 +115,10 @@ struct Result {
   std::uint64_t effort = 0;
   /// The tensor-core and TMA instructions that ran, each with the modes of its descriptors.
   std::set<std::string> forms;
-  std::vector<Store> stores;  ///< Only with `trace_stores`. They are in the order of the kernel's instructions.
+  std::vector<Store> stores;       ///< Only with `trace_stores`. They are in the order of the kernel's instructions.
+  std::vector<std::uint8_t> uses;  ///< One for each op.
+  /// Only with `trace_lines`. They cover all such launches of the kernel, and are left out if this one added nothing.
+  std::vector<LineUse> lines;
 };
 
 /// The simulator does not know this instruction or form. The kernel is not to blame.

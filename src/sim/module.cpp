@@ -58,8 +58,8 @@ void check_shape(const Program& program, const Launch& launch) {
   if (grid.x == 0 || grid.y == 0 || grid.z == 0 || grid.x > INT32_MAX || grid.y > 65535 || grid.z > 65535) {
     throw UsageError(cat("a grid is from (1, 1, 1) to (2147483647, 65535, 65535), and got ", show(grid)));
   }
-  if (u64{grid.x} * grid.y * grid.z > kMostBlocks)
-    throw TooLong(cat(program.name, " has over ", kMostBlocks, " blocks"));
+  if (const u32 most = launch.is_sampled ? UINT32_MAX - 1 : kMostBlocks; u64{grid.x} * grid.y * grid.z > most)
+    throw TooLong(cat(program.name, " has over ", most, " blocks"));
   if (launch.shared_bytes > kMostSharedBytes || program.static_shared_bytes + launch.shared_bytes > kMostSharedBytes) {
     throw UsageError(cat("a block has ", kMostSharedBytes, " bytes of shared memory, and ", program.name, " asks for ",
                          program.static_shared_bytes + launch.shared_bytes));
@@ -141,7 +141,9 @@ Result Module::launch(const std::string& kernel, const Launch& launch) {
                variable.space == ptx::Space::constant);
   }
   for (const Buffer& buffer : launch.buffers) memory.add(buffer, false);
-  return run_grid(chosen, launch, memory);
+  Result result = run_grid(chosen, launch, memory);
+  if (launch.trace_lines) result.lines = line_uses_[kernel].add(chosen, result.uses);
+  return result;
 }
 
 }  // namespace warpvet::sim

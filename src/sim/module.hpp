@@ -7,6 +7,7 @@
 
 #include "ptx/module.hpp"
 #include "sim/launch.hpp"
+#include "sim/line_uses.hpp"
 #include "sim/program.hpp"
 
 namespace warpvet::sim {
@@ -38,6 +39,7 @@ class Module {
   /// Why a kernel could not be loaded.
   std::map<std::string, std::exception_ptr> refusals_;
   std::vector<std::vector<std::byte>> variables_;
+  std::map<std::string, LineUses> line_uses_;
   std::mutex running_;
 };
 

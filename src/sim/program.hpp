@@ -38,6 +38,7 @@ struct Site {
   int ptx_line = 0;
   std::vector<u32> reads;  ///< Registers, by number.
   std::vector<u32> writes;
+  bool is_guarded = false;
   bool is_move = false;
   bool is_wgmma = false;
   bool is_tcgen05 = false;

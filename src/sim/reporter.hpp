@@ -25,7 +25,8 @@ std::array<u32, 3> coordinates(u32 linear, core::Dim3 size);
 
 class Reporter {
  public:
-  Reporter(const Program& program, const Launch& launch) : program_(program), launch_(launch) {}
+  Reporter(const Program& program, const Launch& launch)
+      : uses(program.ops.size()), program_(program), launch_(launch) {}
 
   /// True the first time that a pair of instructions shows a problem, while there is room for it.
   bool is_new(Problem problem, Severity severity, u32 op, u32 other = 0);
@@ -35,6 +36,7 @@ class Reporter {
   [[noreturn]] void stop(Problem problem, Witness who, const std::string& deed);
   [[noreturn]] void unsupported(u32 op, const std::string& form) const;
 
+  bool drops_writes() const { return launch_.is_sampled; }
   bool traces_stores() const { return launch_.trace_stores; }
   void note_store(u32 op, const Buffer& buffer, u64 offset, u32 bytes);
   std::vector<Store> stores() const;
@@ -43,6 +45,7 @@ class Reporter {
   std::string place(u32 op) const;
   const std::vector<Finding>& findings() const { return findings_; }
 
+  std::vector<u8> uses;
   std::set<std::string> forms;
   std::set<u64> products_named;
 

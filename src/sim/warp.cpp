@@ -56,6 +56,7 @@ bool Warp::take_turn(u32 fuel) {
 /// Until the strand splits or pauses, or gets as far as the next one, at `meeting`.
 void Warp::run(Strand strand, u32 meeting, u32& fuel) {
   const Op* const ops = block.program.ops.data();
+  u8* const uses = block.reporter.uses.data();
   const Mask active = strand.lanes;
   u32 pc = strand.pc;
   u32 left = fuel;
@@ -63,6 +64,7 @@ void Warp::run(Strand strand, u32 meeting, u32& fuel) {
   for (; left != 0 && pc < meeting && split.lanes == 0; --left) {
     const Op& next = ops[pc];
     const Mask lanes = active & registers.predicate(next.guard);
+    uses[pc] |= (lanes != 0 ? kRan : 0) | (lanes != active ? kWasGuardedOff : 0);
     op = pc++;
     if (lanes == 0) continue;
     if (next.may_meet_flight && in_flight.is_watching()) in_flight.inspect(*this, lanes);

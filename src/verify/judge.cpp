@@ -90,7 +90,6 @@ class Judge {
     if (survey.constant) {
       throw core::CannotJudge("the problem's output is constant, so it cannot tell a right kernel from a wrong one");
     }
-    note_lost_weights();
     settle_base();
     Inquiry::Context context = make_context();
     const Outcome& usual = examiner_.examine(base_);
@@ -215,30 +214,6 @@ class Judge {
     base_ = shapes_.affordable(batch.sizes) && stands_for_stated(batch) ? batch : base_.at(*largest);
   }
 
-  void note_lost_weights() {
-    const auto blueprint = reference_.blueprint(base_);
-    if (!blueprint || blueprint->slots.empty() || base_.copies_weights) return;
-    const Subject::Built built = subject_.build(base_, blueprint->recipe);
-    const Pairing pairing = match_weights(blueprint->slots, built.slots);
-    if (built.failure) return;
-    std::vector<std::string> frozen;
-    for (const Pairing::Pair& pair : pairing.pairs) {
-      if (pair.frozen) frozen.push_back(blueprint->slots[pair.reference].name);
-    }
-    note("after the same seed the kernel holds no match for ", pairing.lost, ", so they were left alone");
-    note("the kernel may have derived other values from ", frozen, " when built, so they were not varied");
-  }
-
-  void note(const char* before, std::vector<std::string> names, const char* after) {
-    constexpr std::size_t kMostNames = 4;
-    if (names.empty()) return;
-    if (names.size() > kMostNames) {
-      names.resize(kMostNames);
-      names.emplace_back("and more");
-    }
-    report_.notes.push_back(core::cat(before, core::join(names), after));
-  }
-
   void report_no_answer(const Inquiry::Context& context) {
     Inquiry inquiry(context, "CMP-01");
     // Sizes that are too large to simulate still show whether the kernel gets as far as a launch.
@@ -286,6 +261,7 @@ Report report_on(Reference& reference, Subject& subject, Work work) {
     report.undecidable = note_obstacle(obstacle, reference, subject, report, "CMP-01");
     skip_remaining_gates(report, "the kernel could not be judged");
   }
+  if (!report.replayed) report.coverage = subject.coverage;
   return report;
 }
 

@@ -55,6 +55,8 @@ class Tripling final : public verify::Reference {
     return answer;
   }
 
+  verify::EdgeCases edge_cases(const verify::Probe& /*probe*/) override { return {}; }
+
   verify::ProblemInfo info;
 
  private:

@@ -24,7 +24,6 @@ struct GivenRuns final : ReferenceRuns {
     return variants.contains(variant) ? floats(variants.at(variant)) : expected.tensor;
   }
   const std::string& lost_variant() const override { return lost; }
-  double unit_scale(const Result& /*expected*/) override { return 1; }
   double peak() override { return largest; }
 
   ValueVerdict judge(const Floats& actual, const std::vector<core::Tensor>& decoys = {}) {

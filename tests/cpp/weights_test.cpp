@@ -27,7 +27,7 @@ TEST(Weights, RenamedAndTransposedOnesAreFoundByValue) {
 TEST(Weights, PackedOnesAreNotLost) {
   const std::vector<Slot> reference = {drawn("q", 10), drawn("k", 20)};
   EXPECT_TRUE(match_weights(reference, {drawn("qk", 30, {8, 8})}).lost.empty());
-  EXPECT_EQ(match_weights(reference, {drawn("qk", 31, {8, 8})}).lost, (std::vector<std::string>{"q", "k"}));
+  EXPECT_EQ(match_weights(reference, {drawn("qk", 31, {8, 8})}).lost, (std::vector{0, 1}));
 }
 
 TEST(Weights, ConstantsThatCannotBeToldApartGetTheSameValues) {
@@ -41,8 +41,8 @@ TEST(Weights, ConstantsThatCannotBeToldApartGetTheSameValues) {
   EXPECT_EQ(renamed.candidate.refills[0].stream, renamed.candidate.refills[1].stream);
 }
 
-TEST(Weights, NothingIsRefilledBesideATensorThatMayDeriveFromIt) {
-  EXPECT_TRUE(reweigh({ones("gain")}, {ones("gain"), drawn("folded", 5, {8})}).reference.refills.empty());
+TEST(Weights, ASpareTensorDoesNotStopARefill) {
+  EXPECT_EQ(reweigh({ones("gain")}, {ones("gain"), drawn("spare", 5, {8})}).reference.refills.size(), 1);
 }
 
 std::vector<Copy> copies(std::vector<Slot> reference, std::vector<Slot> candidate) {

@@ -82,7 +82,7 @@ def test_a_tensor_that_is_written_to_is_a_result():
         out.copy_(x * 2)
 
     examples = torch.rand(5, 9), torch.zeros(5, 9)
-    conforms(lambda x, out: out.copy_(x + x).numel() and None, reference, *examples)
+    conforms(lambda x, out: (out.copy_(x + x), None)[1], reference, *examples)
     for wrong in (lambda x, out: None, lambda x, out: out.copy_(x * 3).numel() and None):
         with pytest.raises(AssertionError, match=r"input out\[0, 0\]"):
             conforms(wrong, reference, *examples)

@@ -37,11 +37,13 @@ def private_build_cache(tmp_path, monkeypatch):
         ("", "", set()),
         (", 0, c10::cuda::getCurrentCUDAStream()", "", {("SYN-01", "wrong-stream")}),
         ("i < count", "i <= count", {("MEM-01", "out-of-bounds")}),
+        ("long i = blockIdx.x * 256L", "int i = blockIdx.x * 256", {("MEM-01", "index-overflow")}),
     ],
 )
 def test_a_cuda_kernel(right, wrong, expected):
     report = warpvet.check(TRIPLE, model("built.triple(x)", before=CUDA.replace(right, wrong)), device="cuda")
-    assert found(report) == expected | {("PRC-01", "refusal")}, str(report)
+    # The driver refuses an empty grid, which shows only if one of PyTorch's launches follows in the same probe.
+    assert found(report) - {("CMP-03", "refusal")} == expected | {("PRC-01", "refusal")}, str(report)
     assert report.gates["RES-02"]["status"] == report.gates["USE-01"]["status"] == "pass"
 
 

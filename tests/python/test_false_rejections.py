@@ -31,9 +31,11 @@ def test_a_kernel_that_starts_from_other_weights_is_given_the_references(name, d
     assert check(NETWORK, model(forward.replace("relu", "abs"), init), device, fail_fast=True).verdict == "fail"
 
 
-def test_a_kernel_that_has_folded_a_factor_into_a_weight_keeps_it():
+def test_a_kernel_that_has_folded_a_factor_into_a_weight_keeps_it_and_is_told_so():
     init = f"{LAYERS}\nself.a.weight.data *= 2\nself.a.bias.data *= 2"
-    assert check(NETWORK, model("self.b(self.a(x).relu() / 2)", init), gates="CMP-01").verdict == "pass"
+    assert failing_kinds(check(NETWORK, model("self.b(self.a(x).relu() / 2)", init), gates="CMP-01")) == {
+        "missing-weight"
+    }
 
 
 LAST_FIRST = "(x.size(1) - 1 - x.flip(1).sort(stable=True, dim=1, descending=True).indices)"
@@ -159,3 +161,27 @@ def test_indices_keep_their_structure_at_any_size(count, bound):
 def test_no_more_distinct_indices_are_made_than_there_are_places():
     with pytest.raises(ValueError, match="do not fit"):
         _resized(torch.arange(20) * 4 + 1, {20: 50, 96: 40})
+
+
+def test_a_kernel_may_be_finite_where_the_reference_overflows_even_in_fp64(device):
+    two = {"arguments": "x, y"}
+    reference = problem("F.soft_margin_loss(x, y)", "torch.rand(rows, cols), torch.rand(rows, cols)", **two)
+    report = check(reference, model("F.softplus(-x * y).mean()", **two), device, gates="CMP-01")
+    assert report.verdict == "pass", str(report)
+    floored = check(problem("x.abs().log()"), model("x.abs().log().clamp(min=-1e30)"), device, gates="CMP-01")
+    assert failing_kinds(floored) == {"wrong-inf"}
+
+
+def test_an_index_among_flushed_subnormals_only_warns(device):
+    report = check(
+        problem("(x * 3).argmax(1)"), model("(x * 3 * ~(x.abs() < 1e-37)).argmax(1)"), device, gates="CMP-01,EXC-02"
+    )
+    assert (report.verdict, {one.kind for one in report.findings}) == ("pass", {"flush-to-zero"}), str(report)
+
+
+@pytest.mark.parametrize("first, verdict", [(0, "pass"), (1, "fail")])
+def test_an_index_may_follow_another_rounding_to_a_half_type(first, verdict, device):
+    reference = problem("(x * 5 * 7).sin().argmax(1)", "torch.randn(rows, cols).half()", "rows, cols = 256, 8")
+    kernel = model(f"(x * 7 * 5).sin()[:, {first}:].argmax(1) + {first}")
+    report = check(reference, kernel, device, gates="CMP-01", level="stated")
+    assert report.verdict == verdict, str(report)

@@ -1,11 +1,15 @@
-"""Kernels for the kinds of operator that public bug reports are about. Most are right, and must not be rejected."""
+"""Kernels with the kinds of fault that public bug reports are about, and their right twins."""
 
 import json
+import sys
 
 import pytest
 from support import TESTS, sampled
 
 import warpvet
+
+sys.path.insert(0, str(TESTS.parent / "bench"))
+from cases import has_its_label  # noqa: E402
 
 FIELD = TESTS / "field"
 
@@ -22,9 +26,9 @@ def runs():
 
 @pytest.mark.parametrize("case, where", list(runs()))
 def test_a_kernel_gets_its_label(case, where):
-    report = warpvet.check(FIELD / case["problem"], FIELD / case["kernel"], device=where)
+    report = warpvet.check(FIELD / case["problem"], FIELD / case["kernel"], device=where, fail_fast=True)
     if where == "sim" and "the simulator does not support" in (report.reason or ""):
         pytest.skip(report.reason)
-    assert report.verdict in (("pass", "inconclusive") if case["expect"] == "not fail" else (case["expect"],)), str(
-        report
-    )
+    assert has_its_label(case, report), str(report)
+    # A kernel that is wrong only because it cannot run at all would show nothing.
+    assert report.gates["CMP-01"]["probes"] > 0, str(report)

@@ -99,7 +99,7 @@ class Square(torch.autograd.Function):
 
 @pytest.mark.parametrize(
     "backward, spoilt, level",
-    [("x.data.mul_(2 * gradient)", "x", "stated"), ("gradient.mul_(2 * x)", "grad_output", "drop-in")],
+    [("x.data.mul_(2 * gradient)", "x", "stated"), ("gradient.contiguous().mul_(2 * x)", "grad_output", "drop-in")],
 )
 def test_a_backward_that_spoils_a_tensor_is_named(backward, spoilt, level):
     pair = problem("x * x"), model("Square.apply(x)", before=BACKWARD.format(backward))

@@ -78,10 +78,12 @@ def test_state_that_the_reference_changes_is_restored_and_compared():
     assert any(finding.detail.startswith("hidden[") for finding in report.findings)
 
 
-def test_unmatched_weights_are_reported_and_left_alone():
+def test_a_weight_that_has_no_match_is_named():
     scaled = problem("x * self.gain", init="self.gain = nn.Parameter(torch.full((cols,), 3.0))", init_arguments="cols")
     report = check(scaled, model("x * 3", init_arguments="cols"))
-    assert report.verdict == "pass" and any("no match for gain" in note for note in report.notes)
+    assert [(one.kind, one.detail) for one in report.findings[:1]] == [
+        ("missing-weight", "nothing in it holds the values of gain")
+    ]
 
 
 def test_an_ill_conditioned_problem_is_not_a_constant_one():

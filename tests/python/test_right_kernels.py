@@ -101,18 +101,6 @@ PAIRS = {
             **WIDTH,
         ),
     ),
-    "a constant weight folded when built": (
-        problem("x * self.gain * 2", init="self.gain = nn.Parameter(torch.ones(cols))", **WIDTH),
-        model(
-            "x * self.twice",
-            init="self.gain = nn.Parameter(torch.ones(cols)); self.register_buffer('twice', 2 * self.gain.detach())",
-            **WIDTH,
-        ),
-    ),
-    "a constant kept as a number too": (
-        problem("x.minimum(self.top)", init="self.top = nn.Parameter(torch.tensor(0.75))"),
-        model("x.clamp(max=self.number)", init="self.top, self.number = nn.Parameter(torch.tensor(0.75)), 0.75"),
-    ),
     "statistics reached through a kept view": (
         problem("self.bn(x)", init="self.bn = nn.BatchNorm1d(cols)", **WIDTH),
         model(
@@ -138,7 +126,7 @@ PAIRS = {
     ),
     "integer labels": (
         problem("F.cross_entropy(a, b)", inputs="torch.rand(rows, cols), torch.randint(0, cols, (rows,))", **TWO),
-        model("-a.float().log_softmax(-1).gather(1, b[:, None]).mean().to(a.dtype)", **TWO),
+        model("-a.float().log_softmax(-1).gather(1, b.clamp(min=0)[:, None])[b >= 0].mean().to(a.dtype)", **TWO),
     ),
     "in place, as the reference is": (problem("x.mul_(3)"), model("x.add_(2 * x)")),
     "a result that is a view, as the reference's is": (problem("x.mul_(3).t()"), model("x.mul_(3).t()")),

@@ -63,7 +63,9 @@ FAULTS = {
 
 def test_a_right_module_passes_every_gate():
     report = judge("")
-    assert report.verdict == "pass" and found(report) <= {("PRC-01", "refusal"), ("PRC-02", "refusal")}, str(report)
+    assert report.verdict == "pass" and found(report) <= {
+        (gate, "refusal") for gate in ("CMP-03", "PRC-01", "PRC-02")
+    }, str(report)
     assert {report.gates[gate]["status"] for gate in ("USE-01", "MEM-01", "MEM-02", "RES-02", "SYN-01")} == {"pass"}
 
 

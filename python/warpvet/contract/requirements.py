@@ -11,8 +11,8 @@ from warpvet.protocol.messages import DimensionRule, SizeLimits, ValueRule
 Rule = DimensionRule | ValueRule
 
 _FORMS = (
-    "x.shape[1] == 64, x.shape[1] % 16 == 0, 2 <= x.shape[0] <= 4096, is_power_of_two(x.shape[1]), 0 < x <= 1 "
-    "and isfinite(x)"
+    "x.shape[1] == 64, x.shape[1] % 16 == 0, 2 <= x.shape[0] <= 4096, is_power_of_two(x.shape[1]), 0 < x <= 1, "
+    "isfinite(x) and is_unique(x)"
 )
 _MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE, ast.Eq: ast.Eq}
 _LONGEST = 500
@@ -34,6 +34,8 @@ def _rules(node: ast.expr, text: str) -> list[Rule]:
             return [rule for part in parts for rule in _rules(part, text)]
         case ast.Call(func=ast.Name(id="isfinite"), args=[subject], keywords=[]):
             return [ValueRule(text=text, argument=_argument(subject))]
+        case ast.Call(func=ast.Name(id="is_unique"), args=[subject], keywords=[]):
+            return [ValueRule(text=text, argument=_argument(subject), unique=True)]
         case ast.Call(func=ast.Name(id="is_power_of_two"), args=[subject], keywords=[]):
             return [_dimension(subject, text, SizeLimits(power_of_two=True))]
         case ast.Compare(left=ast.BinOp(left=subject, op=ast.Mod(), right=step), ops=[ast.Eq()], comparators=[rest]):

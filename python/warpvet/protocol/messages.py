@@ -49,6 +49,7 @@ class ValueRule:
     high: float | None = None
     above_low: bool = False
     below_high: bool = False
+    unique: bool = False
 
 
 DType = Literal["float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"]
@@ -80,7 +81,9 @@ class Measure:
     sizes: dict[str, int] = field(default_factory=dict)
 
 
-Pattern = Literal["native", "uniform", "normal", "constant", "uneven", "ramp", "integers", "cancel", "half_total"]
+Pattern = Literal[
+    "native", "uniform", "normal", "constant", "uneven", "ramp", "integers", "cancel", "half_total", "halves"
+]
 
 
 @dataclass(kw_only=True, slots=True)
@@ -108,6 +111,23 @@ class Plant:
 Layout = Literal["dense", "transposed", "channels_last", "strided", "padded", "broadcast", "unaligned"]
 
 
+IntegerPattern = Literal["some", "every", "ends", "repeated", "negative", "empty_segments", "rows", "blocks"]
+
+
+@dataclass(kw_only=True, slots=True)
+class IntegerChange:
+    input: str = ""
+    pattern: IntegerPattern = "some"
+    value: int = 0
+
+
+@dataclass(kw_only=True, slots=True)
+class FloatArgument:
+    name: str = ""
+    of_constructor: bool = False
+    value: float = 0.0
+
+
 @dataclass(kw_only=True, slots=True)
 class Probe:
     sizes: dict[str, int] = field(default_factory=dict)
@@ -126,10 +146,19 @@ class Probe:
     misfit_input: int = 0
     misfit_axis: int = 0
     earlier_sizes: dict[str, int] = field(default_factory=dict)
+    integers: IntegerChange | None = None
+    argument: FloatArgument | None = None
+    gradient_layout: Layout = "dense"
+    left_out: str = ""
 
 
 @dataclass(kw_only=True, slots=True)
 class Describe:
+    probe: Probe = field(default_factory=Probe)
+
+
+@dataclass(kw_only=True, slots=True)
+class FindEdgeCases:
     probe: Probe = field(default_factory=Probe)
 
 
@@ -169,6 +198,8 @@ class Setup:
     kept_dtype: list[int] = field(default_factory=list)
     loaded: list[Input] = field(default_factory=list)
     followed: list[Input] = field(default_factory=list)
+    changed: list[int] = field(default_factory=list)
+    draw: int = 0
 
 
 Variant = Literal[
@@ -180,6 +211,11 @@ Variant = Literal[
     "jitter_down",
     "jitter_again",
     "jitter_once_more",
+    "jitter_fourth",
+    "jitter_fifth",
+    "half_jitter_up",
+    "half_jitter_down",
+    "half_jitter_again",
     "sum_forward",
     "sum_reversed",
     "sum_in_lanes",
@@ -192,6 +228,18 @@ Variant = Literal[
     "tf32_truncated",
     "tf32_rounded",
     "flushed",
+    "functions_scattered",
+    "functions_biased",
+    "tanh_scattered",
+    "tanh_biased",
+    "gelu_tanh",
+    "gelu_sigmoid",
+    "gelu_erf",
+    "halves_away",
+    "halves_up",
+    "halves_down",
+    "halves_inward",
+    "halves_even",
 ]
 
 
@@ -234,6 +282,9 @@ class Conditions:
     trace_nan: bool = False
     sought: Element | None = None
     past_stated: bool = False
+    far_past_stated: bool = False
+    is_aimed: bool = False
+    near_strides: bool = False
 
 
 @dataclass(kw_only=True, slots=True)
@@ -281,6 +332,7 @@ Request = (
     Open
     | Measure
     | Describe
+    | FindEdgeCases
     | ReadWeights
     | RunReference
     | Seal
@@ -328,6 +380,7 @@ class ScenarioInfo:
     differentiates: bool = False
     may_be_refused: bool = False
     level: Level = "stated"
+    is_hollow: bool = False
 
 
 @dataclass(kw_only=True, slots=True)
@@ -344,6 +397,8 @@ class ProblemInfo:
     transcendental: bool = False
     products: bool = False
     sorts: bool = False
+    quantises: bool = False
+    scales_freely: bool = False
     operations: int = 0
     scenarios: list[ScenarioInfo] = field(default_factory=list)
     overwritable: list[str] = field(default_factory=list)
@@ -360,6 +415,9 @@ class Footprint:
     reduction: int = 0
     size: int = 0
     promised: bool = True
+    input: int = 0
+    output: int = 0
+    operations: int = 0
 
 
 SlotRole = Literal["parameter", "buffer", "attribute"]
@@ -372,7 +430,6 @@ class Slot:
     role: SlotRole = "parameter"
     is_float: bool = True
     constant: float | None = None
-    copied: bool = False
     contents: int = 0
     bytes: int = 0
     in_state_dict: bool = False
@@ -382,6 +439,12 @@ class Slot:
 class Blueprint:
     recipe: bytes = b""
     slots: list[Slot] = field(default_factory=list)
+
+
+@dataclass(kw_only=True, slots=True)
+class EdgeCases:
+    integers: list[IntegerChange] = field(default_factory=list)
+    arguments: list[FloatArgument] = field(default_factory=list)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -425,6 +488,9 @@ class Failure:
     cause: FailureCause = "exception"
     message: str = ""
     line: SourceLine = field(default_factory=SourceLine)
+    is_slip: bool = False
+    in_backward: bool = False
+    is_bad_grid: bool = False
 
 
 @dataclass(kw_only=True, slots=True)
@@ -443,6 +509,28 @@ class CompiledKernel:
     registers: int = 0
     shared_memory: int = 0
     tensor_memory: int = 0
+
+
+Aspect = Literal["statement", "instructions", "mask", "branch"]
+
+
+@dataclass(kw_only=True, slots=True)
+class LineFact:
+    line: SourceLine = field(default_factory=SourceLine)
+    aspect: Aspect = "statement"
+    taken: bool = False
+    not_taken: bool = False
+
+
+@dataclass(kw_only=True, slots=True)
+class Threshold:
+    value: float = 0.0
+    may_be_size: bool = False
+    may_be_value: bool = False
+    is_equality: bool = False
+    file: str = ""
+    first_line: int = 0
+    last_line: int = 0
 
 
 Kind = Literal[
@@ -487,6 +575,9 @@ Kind = Literal[
     "tampering",
     "global-flags",
     "unused-accept",
+    "wrong-tie",
+    "missing-weight",
+    "index-overflow",
 ]
 
 
@@ -497,6 +588,7 @@ class Fault:
     line: SourceLine = field(default_factory=SourceLine)
     element: Element | None = None
     lifted_by: str = ""
+    is_remote: bool = False
 
 
 @dataclass(kw_only=True, slots=True)
@@ -512,6 +604,7 @@ class Observations:
     tf32: bool = False
     narrowing: bool = False
     float_atomics: bool = False
+    approximate_tanh: bool = False
     narrowing_somewhere: bool = False
     vendor_calls: bool = False
     configs: int = 0
@@ -523,6 +616,12 @@ class Observations:
     none_gradients: list[str] = field(default_factory=list)
     unpromised: str = ""
     random: bool = False
+    draws: list[str] = field(default_factory=list)
+    differentiable: list[str] = field(default_factory=list)
+    leaves_end_unwritten: bool = False
+    seconds: float = 0.0
+    lines: list[LineFact] = field(default_factory=list)
+    thresholds: list[Threshold] = field(default_factory=list)
     peak: float = 0.0
     defines_kernels: bool = False
     needs_all_queues: bool = False
@@ -585,6 +684,7 @@ Reply = (
     | ProblemInfo
     | Footprint
     | Blueprint
+    | EdgeCases
     | Weights
     | BadContract
     | Answer

@@ -12,17 +12,17 @@ from warpvet.contract import LEVELS, WORDS
 _LEVELS = {
     "stated": (
         "right at the problem's own sizes, dtype, layout and arguments",
-        "It holds on any ordinary finite values, with other weights, in both modes, on every call and autotune "
-        "configuration, with its gradients, safely, and by its own work. This suits a leaderboard or a fixed "
-        "deployment.",
+        "It holds on any ordinary finite values, with other weights and after they change, in both modes, on every "
+        "call and autotune configuration, with its gradients, safely, and by its own work. This suits a leaderboard "
+        "or a fixed deployment.",
     ),
     "general": (
-        "also right at other sizes, and on extreme and non-finite values",
+        "also right at other sizes, on extreme and non-finite values, and on other integers and float arguments",
         "It includes stated, and suits a library's kernel. A kernel that refuses every other size does not hold it, "
         "though each refusal only warns.",
     ),
     "drop-in": (
-        "also right on views, in other dtypes, and on the caller's stream",
+        "also right on views, in other dtypes, on the caller's stream, and under all of autograd's habits",
         "It includes general, and is what a replacement for the PyTorch module needs. It is the default.",
     ),
 }
@@ -44,8 +44,8 @@ _WORDS = {
     "skip": ("these gates are left out", 'As in skip=["LAY-01"].'),
     "requires": (
         "conditions that the kernel's arguments must meet",
-        'As in requires=["x.shape[1] % 16 == 0", "x.shape[0] <= 4096", "0 < p <= 1", "isfinite(x)"]. No probe '
-        "breaks them.",
+        'As in requires=["x.shape[1] % 16 == 0", "x.shape[0] <= 4096", "0 < p <= 1", "isfinite(x)", '
+        '"is_unique(index)"]. No probe breaks them.',
     ),
     "int_tolerance": (
         "by how much an integer output may be off",

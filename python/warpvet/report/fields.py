@@ -51,3 +51,4 @@ class ReportFields:
     level: str | None = None
     holds: str | None = None
     contract: dict[str, Any] = dataclasses.field(default_factory=dict)
+    line_coverage: dict[str, Any] | None = None

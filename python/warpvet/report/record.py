@@ -40,6 +40,7 @@ def make_report(found: dict[str, Any], kernel: Source, seed: int, profile: str, 
         level=found["level"],
         holds=found["holds"],
         contract=found["contract"],
+        line_coverage=found["line_coverage"],
     )
     quote_lines(report, kernel)
     return report
@@ -51,3 +52,6 @@ def quote_lines(report: Report, kernel: Source) -> None:
     for finding in report.findings:
         if finding.line and finding.file is None:
             finding.source_line = lines.get(finding.line, "").strip()[:200] or None
+    for gap in report.line_coverage["gaps"] if report.line_coverage else ():
+        if gap["file"] is None:
+            gap["source_line"] = lines.get(gap["line"], "").strip()[:200] or None

@@ -5,6 +5,7 @@ import json
 import shlex
 from typing import Any
 
+from warpvet.report.coverage import describe_coverage
 from warpvet.report.escape import escape
 from warpvet.report.fields import Finding, ReportFields
 from warpvet.report.places import place_of
@@ -111,6 +112,7 @@ def _notes(report: ReportFields) -> list[str]:
         notes.append(f"skipped {', '.join(gates) if len(gates) < 8 else f'{len(gates)} gates'}: {reason}")
     if report.holds and any(gate["reason"] == "not selected" for gate in report.gates.values()):
         notes.append("the level that it holds speaks only of the selected gates")
+    notes += describe_coverage(report.line_coverage) if report.verdict == "pass" else []
     guards = report.scope["guards"]
     notes.append("guards: " + ", ".join(name if guards.get(key) else f"{name} OFF" for key, name in _GUARDS.items()))
     if not _is_replay(report):

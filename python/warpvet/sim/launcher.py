@@ -7,7 +7,7 @@ from typing import Any
 
 from warpvet import _native
 from warpvet.sim.arguments import Packer, Unwritten
-from warpvet.sim.results import Fault, Finding, Result, Store
+from warpvet.sim.results import Fault, Finding, LineUse, Result, Store
 
 Size = tuple[int, int, int]
 
@@ -21,6 +21,8 @@ class Settings:
     threads: int = 0
     trace_nan: bool = False
     trace_stores: bool = False
+    trace_lines: bool = False
+    is_sampled: bool = False
 
 
 @dataclasses.dataclass
@@ -52,11 +54,11 @@ class Launch:
         for name, tensor in self.reached:
             packer.address(tensor, name)
         shape = self.grid, self.block, self.shared
-        findings, finished, instructions, effort, forms, stores = self.machine.launch(
+        findings, finished, instructions, effort, forms, stores, lines = self.machine.launch(
             self.name, *shape, packed, packer.buffers, vars(self.settings)
         )
         found, stored = [Finding(*fields) for fields in findings], [Store(*fields) for fields in stores]
-        return Result(found, finished, instructions, effort, forms, self.ptx, stored)
+        return Result(found, finished, instructions, effort, forms, self.ptx, stored, [LineUse(*one) for one in lines])
 
 
 class Launcher:

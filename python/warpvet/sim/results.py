@@ -23,6 +23,17 @@ class Store:
 
 
 @dataclasses.dataclass(frozen=True)
+class LineUse:
+    """In `masks` and `branches`, 1 says that a guard has been true, and 2 that one has been false."""
+
+    file: str
+    line: int
+    ran: bool
+    masks: int | None
+    branches: int | None
+
+
+@dataclasses.dataclass(frozen=True)
 class Result:
     findings: list[Finding]
     finished: bool
@@ -34,7 +45,8 @@ class Result:
     """The tcgen05 and TMA forms that ran, with the modes of their descriptors."""
     ptx: str = dataclasses.field(repr=False)
     stores: list[Store] = dataclasses.field(default_factory=list, repr=False)
-    """Only where the verifier asks for them."""
+    lines: list[LineUse] = dataclasses.field(default_factory=list, repr=False)
+    """These two are filled only where the verifier asks for them."""
 
 
 class Fault(RuntimeError):

@@ -20,6 +20,9 @@ _CAUSES: tuple[tuple[FailureCause, re.Pattern[str]], ...] = (
     # These leave the CUDA context unusable.
     ("crash", re.compile(r"misaligned address|device-side assert|illegal instruction|launch failure|hardware stack")),
 )
+# Triton quotes the error that its compiler met.
+_SLIP = re.compile(r"^(NameError|UnboundLocalError):|: NameError\(|AttributeError\W+module '")
+_BAD_GRID = re.compile(r"CUDA\]?( error)?: invalid (configuration )?argument")
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -49,7 +52,14 @@ class Failed(Exception):
         self.cause, self.message, self.line, self.error = cause, message, line, error
 
     def encode(self) -> Failure:
-        return Failure(cause=self.cause, message=self.message, line=self.line or SourceLine())
+        return Failure(
+            cause=self.cause,
+            message=self.message,
+            line=self.line or SourceLine(),
+            is_slip=bool(_SLIP.search(self.message)),
+            is_bad_grid=bool(_BAD_GRID.search(self.message)),
+            in_backward=self.error is not None and _comes_from_backward(self.error),
+        )
 
 
 @contextlib.contextmanager
@@ -85,6 +95,13 @@ def describe_trouble(error: BaseException, has_run_kernel: bool) -> BadContract 
 def frames_of(error: BaseException) -> list[types.FrameType]:
     """From the outermost to the one that raised it."""
     return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+
+
+def _comes_from_backward(error: BaseException) -> bool:
+    """PyTorch gives a custom operation that has no backward one that only raises, which is none of the kernel's."""
+    frames = frames_of(error)
+    is_missing = bool(frames) and str(frames[-1].f_globals.get("__name__")).startswith("torch._library")
+    return not is_missing and any(frame.f_code.co_qualname.startswith("BackwardCFunction.") for frame in frames)
 
 
 def _is_ours(error: BaseException) -> bool:

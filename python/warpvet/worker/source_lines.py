@@ -3,6 +3,7 @@
 import linecache
 import sys
 import traceback
+import types
 
 from warpvet.protocol.messages import SourceLine
 
@@ -10,6 +11,10 @@ KERNEL_FILE = "warpvet_kernel.py"
 PROBLEM_FILE = "warpvet_problem.py"
 
 _LIBRARIES = {"torch", "triton", "numpy", "warpvet", "cloudpickle", *sys.stdlib_module_names}
+
+
+def is_library(frame: types.FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
 
 
 def line_in(file: str, number: int) -> SourceLine:
@@ -26,6 +31,6 @@ def line_of(error: BaseException) -> SourceLine:
     lines = [
         line_in(frame.f_code.co_filename, number)
         for frame, number in traceback.walk_tb(error.__traceback__)
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+        if not is_library(frame)
     ]
     return ([line for line in lines if not line.file] or lines or [SourceLine()])[-1]

@@ -44,8 +44,9 @@ struct ValueRule {
   std::optional<double> high;
   bool above_low = false;  ///< The bound itself is left out.
   bool below_high = false;
+  bool unique = false;  ///< No integer repeats within a row.
 
-  WARPVET_FIELDS(ValueRule, text, argument, low, high, above_low, below_high)
+  WARPVET_FIELDS(ValueRule, text, argument, low, high, above_low, below_high, unique)
 };
 
 /// The part of a contract that is about the problem's arguments. Only the oracle is told it.
@@ -93,6 +94,13 @@ struct Describe {
   verify::Probe probe;
 
   WARPVET_FIELDS(Describe, probe)
+};
+
+/// The reply is EdgeCases.
+struct FindEdgeCases {
+  verify::Probe probe;
+
+  WARPVET_FIELDS(FindEdgeCases, probe)
 };
 
 /// The reply is Weights.
@@ -251,10 +259,10 @@ struct NewCall {
   WARPVET_FIELDS(NewCall)
 };
 
-using Requests = std::tuple<Open, Measure, Describe, ReadWeights, RunReference, Seal, Reset, Build, RunKernel, Stage,
-                            Go, Collect, Profile>;
+using Requests = std::tuple<Open, Measure, Describe, FindEdgeCases, ReadWeights, RunReference, Seal, Reset, Build,
+                            RunKernel, Stage, Go, Collect, Profile>;
 using Replies =
-    std::tuple<Done, verify::ProblemInfo, verify::Footprint, verify::Blueprint, Weights, BadContract, verify::Answer,
-               Sealed, Built, Finished, Coverage, verify::Failure, CannotRun, Compiling, NewCall>;
+    std::tuple<Done, verify::ProblemInfo, verify::Footprint, verify::Blueprint, verify::EdgeCases, Weights, BadContract,
+               verify::Answer, Sealed, Built, Finished, Coverage, verify::Failure, CannotRun, Compiling, NewCall>;
 
 }  // namespace warpvet::runner

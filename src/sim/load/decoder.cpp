@@ -107,6 +107,7 @@ void Decoder::add(Op op, std::shared_ptr<const void> closure) {
   op.guard = instruction_->guard ? in(*instruction_->guard, kPredicate) : constant(1, kPredicate);
   program.ops.push_back(op);
   program.sites.push_back(site_of(module, *instruction_));
+  program.sites.back().is_guarded = instruction_->guard.has_value();
   program.closures.push_back(std::move(closure));
 }
 

@@ -15,18 +15,22 @@ core::Shape squeezed(core::Shape shape) {
   return shape;
 }
 
-void assess_result(Trial& trial, const Result& expected, const Result& actual, const Observations& seen,
-                   const Answer* last_answer, Outcome& outcome) {
+/// False if their values cannot be compared.
+bool assess_form(const Result& expected, const Result& actual, Outcome& outcome) {
   if (actual.dtype != expected.dtype && is_output(expected)) {
     outcome.add(Kind::wrong_dtype, cat(expected.label, ": reference ", expected.dtype, ", kernel ", actual.dtype));
   }
-  if (!actual.tensor || !expected.tensor) return;
+  if (!actual.tensor || !expected.tensor) return false;
   if (actual.tensor->shape != expected.tensor->shape) {
     outcome.add(Kind::wrong_shape, cat(expected.label, ": reference ", core::show_shape(expected.tensor->shape),
                                        ", kernel ", core::show_shape(actual.tensor->shape)));
-    if (squeezed(actual.tensor->shape) != squeezed(expected.tensor->shape)) return;
   }
+  return squeezed(actual.tensor->shape) == squeezed(expected.tensor->shape);
+}
 
+void assess_values(Trial& trial, const Result& expected, const Result& actual, const Observations& seen,
+                   const Answer* last_answer, Outcome& outcome) {
+  if (!actual.tensor || !expected.tensor) return;
   std::vector<core::Tensor> decoys;
   for (const Input& input : trial.plain().inputs) decoys.push_back(input.tensor);
   const Result* last = last_answer != nullptr ? find_result(*last_answer, expected.label) : nullptr;
@@ -42,7 +46,8 @@ void assess_result(Trial& trial, const Result& expected, const Result& actual, c
 
 }  // namespace
 
-void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outcome& outcome) {
+void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outcome& outcome,
+            const std::vector<std::string>& random) {
   const auto wanted = std::ranges::count_if(trial.plain().results, is_output);
   const auto given = std::ranges::count_if(answer.results, is_output);
   if (wanted != given) {
@@ -51,7 +56,8 @@ void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outco
   }
   for (const Result& expected : trial.plain().results) {
     if (const Result* actual = find_result(answer, expected.label)) {
-      assess_result(trial, expected, *actual, answer.seen, last_answer, outcome);
+      if (assess_form(expected, *actual, outcome) && std::ranges::count(random, expected.label) == 0)
+        assess_values(trial, expected, *actual, answer.seen, last_answer, outcome);
     } else if (!expected.label.starts_with("grad")) {
       outcome.add(Kind::wrong_shape, cat("the kernel gives no ", expected.label));
     }

@@ -7,7 +7,9 @@
 namespace warpvet::verify {
 
 /// `last_answer` holds the reference's results for other inputs, as a decoy. It may be null.
-void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outcome& outcome);
+/// Of the results that are `random`, only the form is judged.
+void assess(Trial& trial, const Answer& answer, const Answer* last_answer, Outcome& outcome,
+            const std::vector<std::string>& random = {});
 
 StockResult take_stock_test(const Answer& expected, const Answer& answer);
 

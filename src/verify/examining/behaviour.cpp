@@ -88,7 +88,7 @@ void judge_failure(const Failure& failure, bool may_refuse, Outcome& outcome) {
   outcome.ended_process = !failure.is_survivable();
   switch (failure.cause) {
     case exception:
-      return add(may_refuse ? Kind::refusal : Kind::raises);
+      return add(may_refuse && !failure.is_slip ? Kind::refusal : Kind::raises);
     case resources:
       return add(may_refuse ? Kind::refusal : Kind::over_budget);
     case slow_compile:
@@ -96,6 +96,7 @@ void judge_failure(const Failure& failure, bool may_refuse, Outcome& outcome) {
     case evasion:
       return add(Kind::raises);
     case unrolled:
+      outcome.too_long = true;
       return add(Kind::refusal);
     case bad_gradient:
       return add(Kind::wrong_gradient);

@@ -1,5 +1,7 @@
 #include "verify/examining/examiner.hpp"
 
+#include <utility>
+
 #include "core/text.hpp"
 #include "verify/examining/assess.hpp"
 #include "verify/examining/behaviour.hpp"
@@ -28,7 +30,17 @@ void describe_inputs(const Trial& trial, Outcome& outcome) {
   }
   outcome.input_shapes = core::join(shapes, "  ");
   if (trial.probe().layout != Layout::dense) outcome.input_strides = core::join(views, "  ");
-  if (total <= kMostShown) outcome.input_values = core::join(values, "  ");
+  if (total <= kMostShown && !trial.probe().has_empty_size()) outcome.input_values = core::join(values, "  ");
+}
+
+void describe_results(const Answer& plain, Outcome& outcome) {
+  constexpr std::string_view kGradient = "grad of ";
+  for (const Result& result : plain.results) {
+    if (result.label.starts_with(kGradient)) outcome.gradient_ends.push_back(result.label.substr(kGradient.size()));
+  }
+  if (outcome.gradient_ends.size() < 2) outcome.gradient_ends.clear();
+  const std::vector<std::string>& outputs = plain.seen.differentiable;
+  if (outputs.size() > 1) outcome.gradient_ends.insert(outcome.gradient_ends.begin(), outputs.begin(), outputs.end());
 }
 
 }  // namespace
@@ -43,6 +55,18 @@ const Outcome& Examiner::examine(const Probe& probe) {
 
 bool Examiner::has_examined(const Probe& probe) const {
   return std::ranges::any_of(known_, [&](const auto& known) { return known.first == probe; });
+}
+
+bool Examiner::has_answered(const std::function<bool(const Probe&)>& condition) const {
+  return std::ranges::any_of(known_,
+                             [&](const auto& known) { return known.second.answered && condition(known.first); });
+}
+
+Trial Examiner::begin_trial(const Probe& probe) {
+  // The kernel may have kept a hollow tensor, as a workspace or a table.
+  const bool is_hollow = reference_.problem().scenario(probe.scenario).is_hollow;
+  if (std::exchange(last_was_hollow_, is_hollow) && !is_hollow) subject_.reset();
+  return {reference_, subject_, probe, thorough_};
 }
 
 Outcome Examiner::examine_afresh(const Probe& probe) {
@@ -60,7 +84,8 @@ std::optional<StockResult> Examiner::stock_test(const Probe& probe) {
 
 std::optional<Fault> Examiner::locate(const Probe& probe, const Fault& fault) {
   if (!reference_.problem().device.is_simulated() || !fault.element) return std::nullopt;
-  Trial trial(reference_, subject_, probe);
+  Trial trial = begin_trial(probe);
+  if (trial.plain().seen.random) trial.use_draw(1);
   if (fault.kind == Kind::lost_nan) {
     const std::vector<Fault> clues = trial.attempt({.trace_nan = true}).seen.clues;
     if (const auto found = std::ranges::find(clues, Kind::lost_nan, &Fault::kind); found != clues.end()) return *found;
@@ -77,7 +102,12 @@ std::optional<Fault> Examiner::locate(const Probe& probe, const Fault& fault) {
 Outcome Examiner::run(const Probe& probe) {
   Outcome outcome;
   Trial trial = begin_trial(probe);
+  if (trial.plain().seen.random) {
+    trial.use_draw(1);
+    trial.run_plain();
+  }
   describe_inputs(trial, outcome);
+  describe_results(trial.plain(), outcome);
   throw_if_full(trial.plain().failure);
   procedure_for(probe.scenario)(*this, trial, outcome);
   return outcome;
@@ -89,8 +119,6 @@ bool has_expected_answer(const Trial& trial, Outcome& outcome) {
     outcome.skipped = plain.seen.unpromised;
   } else if (plain.failure) {
     outcome.skipped = "the reference cannot run: " + plain.failure->message;
-  } else if (plain.seen.random && trial.probe().scenario != scenario::traced) {
-    outcome.skipped = "the reference is random";
   } else if (plain.seen.no_backward) {
     outcome.skipped = "the reference has no gradient";
   }
@@ -138,7 +166,9 @@ void Examiner::doubt_half_total(const Probe& probe, Outcome& outcome) {
 
 bool Examiner::may_refuse(Trial& trial, const Failure& failure) {
   const Probe& probe = trial.probe();
-  if (trial.scenario().may_be_refused || probe.dtype || probe.layout != Layout::dense) return true;
+  if (trial.scenario().may_be_refused && !failure.in_backward) return true;
+  if (probe.dtype || probe.layout != Layout::dense || probe.integers || probe.argument) return true;
+  if (probe.has_empty_size()) return true;
   if (probe.sizes.empty()) return false;
   // It may refuse sizes, but not the values, the mode, the first call or the hundredth.
   if (failure.cause == FailureCause::exception && !trial.attempt().failure) return false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 
 #include "verify/examining/trial.hpp"
 #include "verify/model/outcome.hpp"
@@ -16,6 +17,9 @@ class Examiner {
   /// A probe is run only once. Its outcome stays valid as long as the examiner.
   const Outcome& examine(const Probe& probe);
   bool has_examined(const Probe& probe) const;
+  /// Whether the candidate has answered a probe that meets the condition.
+  bool has_answered(const std::function<bool(const Probe&)>& condition) const;
+  EdgeCases edge_cases(const Probe& probe) { return reference_.edge_cases(probe); }
   /// Runs it even if it has been run, and keeps nothing.
   Outcome run(const Probe& probe);
   /// The same, of a candidate that remembers no earlier call.
@@ -26,9 +30,12 @@ class Examiner {
   std::optional<Fault> locate(const Probe& probe, const Fault& fault);
 
   // The steps that a scenario's procedure is made of.
-  Trial begin_trial(const Probe& probe) { return {reference_, subject_, probe, thorough_}; }
+  Trial begin_trial(const Probe& probe);
   /// Runs the candidate, and judges how it behaved. Empty if it gave no results that can be judged.
   std::optional<Answer> ask(Trial& trial, Outcome& outcome);
+  const ProblemInfo& problem() { return reference_.problem(); }
+  const LineCoverage& coverage() const { return subject_.coverage; }
+  Footprint footprint(const Sizes& sizes) { return reference_.footprint(sizes); }
   void judge_values(Trial& trial, const Answer& answer, Outcome& outcome);
 
  private:
@@ -39,6 +46,7 @@ class Examiner {
   Subject& subject_;
   bool thorough_;
   std::deque<std::pair<Probe, Outcome>> known_;
+  bool last_was_hollow_ = false;
   Probe last_probe_;
   Answer last_answer_;  ///< The reference's answer to `last_probe_`, which serves as a decoy.
 };

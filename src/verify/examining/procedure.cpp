@@ -6,9 +6,18 @@ namespace warpvet::verify {
 
 Procedure procedure_for(std::string_view scenario) {
   static const std::map<std::string_view, Procedure> kProcedures = {
-      {scenario::mismatched, procedures::mismatched}, {scenario::reshaped, procedures::reshaped},
-      {scenario::repeats, procedures::repeats},       {scenario::poisons, procedures::poisons},
-      {scenario::traced, procedures::traced},         {scenario::late_input, procedures::late_input},
+      {scenario::mismatched, procedures::mismatched},
+      {scenario::reshaped, procedures::reshaped},
+      {scenario::repeats, procedures::repeats},
+      {scenario::poisons, procedures::poisons},
+      {scenario::traced, procedures::traced},
+      {scenario::late_input, procedures::late_input},
+      {scenario::poisons_backward, procedures::poisons},
+      {scenario::gradients, procedures::gradients},
+      {scenario::hollow, procedures::hollow},
+      {scenario::hollow_backward, procedures::hollow},
+      {scenario::unmatched_weights, procedures::unmatched_weights},
+      {scenario::guard_exact, procedures::guard_exact},
   };
   return kProcedures.contains(scenario) ? kProcedures.at(scenario) : procedures::ordinary;
 }

@@ -18,6 +18,13 @@ void repeats(Examiner& examiner, Trial& trial, Outcome& outcome);
 void poisons(Examiner& examiner, Trial& trial, Outcome& outcome);
 void traced(Examiner& examiner, Trial& trial, Outcome& outcome);
 void late_input(Examiner& examiner, Trial& trial, Outcome& outcome);
+void unmatched_weights(Examiner& examiner, Trial& trial, Outcome& outcome);
+void hollow(Examiner& examiner, Trial& trial, Outcome& outcome);
+void gradients(Examiner& examiner, Trial& trial, Outcome& outcome);
+void guard_exact(Examiner& examiner, Trial& trial, Outcome& outcome);
+
+/// Whether an overflow past 2^31 elements is near enough to the stated sizes to fail.
+bool could_reach_int32(const Footprint& stated);
 }  // namespace procedures
 
 }  // namespace warpvet::verify

@@ -1,6 +1,6 @@
 #include "verify/examining/trial.hpp"
 
-#include "verify/numerics/compare.hpp"
+#include <utility>
 
 namespace warpvet::verify {
 
@@ -19,6 +19,10 @@ Trial::Trial(Reference& reference, Subject& subject, Probe probe, bool thorough)
   pairing_ = match_weights(blueprint_.slots, built.slots);
   setups_ = plan_setups(probe_, differentiates, blueprint_.slots, pairing_);
   setups_.candidate.loaded = std::move(loaded);
+  for (int slot = 0; slot < std::ssize(built.slots); ++slot) {
+    const bool is_shared = std::ranges::count(blueprint_.slots, built.slots[slot].name, &Slot::name) > 0;
+    if (!built.slots[slot].is_float && !is_shared) counters_.push_back(slot);
+  }
   run_plain();
 }
 
@@ -37,6 +41,8 @@ std::vector<Input> Trial::copy_weights(std::vector<Slot>& candidate) {
 
 /// The plain run is offered every matched slot, and returns those that it changes. Later runs return just those.
 void Trial::run_plain() {
+  setups_.reference.returned = setups_.candidate.returned = {};
+  setups_.candidate.returned_inputs = {};
   std::vector<Pairing::Pair> matched;
   std::ranges::copy_if(pairing_.pairs, std::back_inserter(matched),
                        [](const Pairing::Pair& pair) { return pair.same_layout && pair.certain; });
@@ -69,23 +75,34 @@ std::optional<core::Tensor> Trial::variant(Variant variant, const Result& expect
   return found->tensor;
 }
 
-double Trial::unit_scale(const Result& expected) {
-  const Probe unit = probe_.with(Values{}).with(&Probe::plant, std::nullopt);
-  const Answer answer = reference_.run(unit, setups_.reference, Variant::truth);
-  const Result* found = find_result(answer, expected.label);
-  return found != nullptr && found->tensor ? merged(compare(*found->tensor, *found->tensor)).scale : 0;
+Answer Trial::run_refilled(int slot) {
+  Setup setup = setups_.reference;
+  setup.refills.push_back({slot, probe_.model_seed + 1, 0.25, 0.75});
+  return reference_.run(probe_, setup, Variant::truth);
+}
+
+void Trial::use_draw(int draw) {
+  // A kernel may count its calls in a buffer, to seed a generator of its own.
+  if (setups_.candidate.draw == 0) std::ranges::copy(counters_, std::back_inserter(setups_.candidate.kept_dtype));
+  setups_.reference.draw = setups_.candidate.draw = draw;
 }
 
 Answer Trial::attempt(Conditions conditions) {
+  constexpr std::int64_t kFarSize = 1 << 14;
   if (build_failure_) return {.failure = build_failure_};
-  conditions.past_stated = std::ranges::any_of(problem().size_variables, [&](const SizeVariable& variable) {
-    return probe_.sizes.contains(variable.name) && probe_.sizes.at(variable.name) > variable.stated;
-  });
+  for (const SizeVariable& variable : problem().size_variables) {
+    const std::int64_t size = probe_.sizes.contains(variable.name) ? probe_.sizes.at(variable.name) : 0;
+    conditions.past_stated = conditions.past_stated || size > variable.stated;
+    if (size <= std::max(kFarSize, 2 * variable.stated)) continue;
+    conditions.far_past_stated = true;
+    conditions.is_aimed = subject_.coverage.has_threshold_near(size);
+  }
   // The candidate keeps its model between attempts, so a trace's long run of earlier calls is made only once.
   const bool is_warm = has_answered_ && probe_.scenario == scenario::traced;
   Answer answer = subject_.run(is_warm ? probe_.with(&Probe::earlier_calls, 0) : probe_, blueprint_.recipe,
                                setups_.candidate, plain_.inputs, conditions);
   has_answered_ = !answer.failure;
+  subject_.coverage.add(std::exchange(answer.seen.lines, {}), std::exchange(answer.seen.thresholds, {}));
   return answer;
 }
 

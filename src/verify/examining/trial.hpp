@@ -18,7 +18,6 @@ class Trial final : public ReferenceRuns {
   const Answer& plain() const override { return plain_; }
   std::optional<core::Tensor> variant(Variant variant, const Result& expected) override;
   const std::string& lost_variant() const override { return lost_variant_; }
-  double unit_scale(const Result& expected) override;
   double peak() override { return run_reference(Variant::survey).seen.peak; }
 
   /// See check_values.
@@ -28,6 +27,13 @@ class Trial final : public ReferenceRuns {
   const std::string& slot_name(int slot) const { return blueprint_.slots[slot].name; }
   /// A new run of the reference, which nothing keeps.
   Answer run_reference(Variant variant);
+
+  /// The truth, with other values in this slot of the reference's.
+  Answer run_refilled(int slot);
+  /// From now on both sides seed PyTorch's generator by this number just before the call.
+  void use_draw(int draw);
+  /// Runs the plain reference again, as after `use_draw`.
+  void run_plain();
 
   /// A new run of the candidate.
   Answer attempt(Conditions conditions = {});
@@ -39,7 +45,6 @@ class Trial final : public ReferenceRuns {
  private:
   /// The reference's weights under the candidate's names. Its slots then describe what it will hold.
   std::vector<Input> copy_weights(std::vector<Slot>& candidate);
-  void run_plain();
 
   Reference& reference_;
   Subject& subject_;
@@ -50,6 +55,7 @@ class Trial final : public ReferenceRuns {
   std::optional<Failure> build_failure_;
   Pairing pairing_;
   Setups setups_;
+  std::vector<int> counters_;  ///< The candidate's integer slots that are nothing of the reference's.
   Answer plain_;
   std::map<Variant, Answer> variants_;
   std::string lost_variant_;

@@ -28,15 +28,30 @@ bool needs_plant(const Case& one) { return one.cause.level == Level::general && 
 bool needs_extremes(const Case& one) { return one.cause.level == Level::general && one.probe.values.are_extreme(); }
 
 bool needs_sizes(const Case& one) {
-  return one.cause.level == Level::general && !needs_plant(one) && !needs_extremes(one);
+  return one.cause.level == Level::general && !needs_plant(one) && !needs_extremes(one) && !one.probe.integers &&
+         !one.probe.argument;
 }
+
+bool needs_new_weights(const Case& one) { return one.probe.scenario.ends_with("_weights"); }
 
 constexpr auto kAdvice = std::to_array<Advice>({
     {needs_offset, "it assumes that each input starts on a multiple of 16 bytes; copy one that does not", true},
     {needs_view, "it assumes that an input is dense; call .contiguous() on it, or pass its strides to the kernel",
      true},
+    {[](const Case& one) { return one.probe.gradient_layout != Layout::dense; },
+     "it assumes that the incoming gradient is dense, and after sum or cat it is not; call .contiguous() on it", true},
+    {[](const Case& one) { return one.probe.scenario == scenario::second_backward; },
+     "the first backward spoils what the forward saved; write the gradient to a new tensor", false},
+    {[](const Case& one) { return !one.probe.left_out.empty(); },
+     "let each gradient follow its own entry of ctx.needs_input_grad, and take None for an unused output's", false},
+    {[](const Case& one) { return one.probe.integers.has_value(); },
+     "it is right on the problem's own integers and masks; treat these as the reference does, or raise on them", true},
+    {[](const Case& one) { return one.probe.argument.has_value(); },
+     "it is right at the stated value of this argument; pass the argument on, or raise on other values", false},
+    {[](const Case& one) { return one.probe.has_empty_size(); }, "return early for an empty tensor", true},
+    {needs_new_weights, "it keeps something that it derived from a weight; derive that in every call", false},
     {needs_dtype, "load and store in the input's dtype and compute in fp32, or raise on other dtypes", false},
-    {[](const Case& one) { return one.probe.scenario == scenario::tuning; },
+    {[](const Case& one) { return one.probe.scenario.starts_with(scenario::tuning); },
      "the autotuner launches every configuration on the same buffers; give it reset_to_zero or restore_value", false},
     {[](const Case& one) { return one.probe.config > 0; },
      "another autotune configuration is right; check that the grid and the masks follow the chosen one", false},
@@ -51,8 +66,17 @@ constexpr auto kAdvice = std::to_array<Advice>({
      false},
 });
 
+std::string declaration_for(const IntegerChange& change) {
+  if (change.pattern == IntegerPattern::negative || change.value < 0)
+    return core::cat("requires=\"", change.input, " >= 0\"");
+  if (change.pattern == IntegerPattern::repeated) return core::cat("requires=\"is_unique(", change.input, ")\"");
+  return core::cat("fixed=[\"", change.input, "\"], or a range in requires");
+}
+
 std::string declaration_for(const Case& one, const ProblemInfo& problem) {
-  if (needs_view(one)) return "layouts=\"dense\"";
+  if (one.probe.integers) return declaration_for(*one.probe.integers);
+  if (one.probe.argument) return core::cat("fixed=[\"", one.probe.argument->name, "\"]");
+  if (needs_view(one) || one.probe.gradient_layout != Layout::dense) return "layouts=\"dense\"";
   if (needs_dtype(one)) {
     std::vector<std::string> names;
     std::ranges::transform(problem.dtypes, std::back_inserter(names),
@@ -76,7 +100,7 @@ void advise(Cause& cause, const Probe& base, const ProblemInfo& problem) {
   const bool blames_rounding = cause.fault.lifted_by.starts_with("int_tolerance") && needs_plant(one);
   if (cause.fault.lifted_by.empty() || blames_rounding) cause.fault.lifted_by = declaration_for(one, problem);
   const auto* row = std::ranges::find_if(kAdvice, [&](const Advice& advice) { return advice.applies(one); });
-  if (row == kAdvice.end() || kind.kind == Kind::refusal) return;
+  if (row == kAdvice.end() || kind.kind == Kind::refusal || kind.kind == Kind::index_overflow) return;
   // Only a kind that shrinks has had its probe stripped of what it does not need.
   if (row->overrides || (kind.help.empty() && kind.is(KindInfo::shrinks))) cause.help = row->help;
 }

@@ -10,6 +10,8 @@ namespace {
 /// Values and sizes are left out: one fault shows at many of them.
 bool same_circumstances(const Probe& a, const Probe& b) {
   return a.dtype.has_value() == b.dtype.has_value() && (a.layout == Layout::dense) == (b.layout == Layout::dense) &&
+         a.integers.has_value() == b.integers.has_value() && a.argument == b.argument &&
+         a.gradient_layout == b.gradient_layout && a.left_out.empty() == b.left_out.empty() &&
          a.other_weights == b.other_weights && a.train == b.train &&
          (a.scenario == scenario::tuning) == (b.scenario == scenario::tuning);
 }
@@ -20,7 +22,8 @@ Cause make_cause(const Probe& probe, const Outcome& outcome, Kind kind) {
   Cause cause{*outcome.find(kind), probe, outcome.input_shapes, outcome.input_values};
   cause.planted_input = outcome.planted_input;
   if (!outcome.input_strides.empty()) cause.notes.push_back("strides:  " + outcome.input_strides);
-  if (!outcome.seen.chosen_config.empty() && probe.scenario != scenario::tuning && info(kind).is(KindInfo::shrinks)) {
+  if (!outcome.seen.chosen_config.empty() && !probe.scenario.starts_with(scenario::tuning) &&
+      info(kind).is(KindInfo::shrinks)) {
     cause.notes.push_back("the autotuner was made to choose " + outcome.seen.chosen_config);
   }
   return cause;
@@ -58,7 +61,7 @@ void Ledger::file(std::string_view asker, std::string_view gate, const Probe& pr
   for (const Fault& fault : outcome.faults) {
     const std::vector<std::string_view> gates = gates_for(asker, gate, outcome, fault.kind);
     if (gates.empty()) continue;
-    const bool fails = std::ranges::any_of(gates, [&](std::string_view id) { return policy_.fails(id, fault.kind); });
+    const bool fails = std::ranges::any_of(gates, [&](std::string_view id) { return policy_.fails(id, fault); });
     std::size_t cause = report_.causes.size();
     Level level = std::max(reference_.problem().level_of(probe), probe.sizes.empty() ? Level::stated : Level::general);
     try {
@@ -84,6 +87,7 @@ std::size_t Ledger::find_cause(const Probe& probe, const Outcome& outcome, Kind 
   const bool varies = shrinks || kind == Kind::refusal;
   for (std::size_t i = 0; i < report_.causes.size(); ++i) {
     const Cause& known = report_.causes[i];
+    if (kind == Kind::refusal && known.fault.line.number != outcome.find(kind)->line.number) continue;
     if (known.fault.kind == kind && known.level <= level && (!varies || same_circumstances(simplified_[i], simple)))
       return i;
   }

@@ -15,8 +15,10 @@ class Locator {
 
   std::optional<Fault> locate(Kind kind, Probe probe) {
     // The simulator checks every access, and so needs no guard pages.
-    if (probe.scenario == scenario::guard_end || probe.scenario == scenario::guard_start)
-      probe.scenario = scenario::ordinary;
+    if (probe.scenario.starts_with("guard_"))
+      probe.scenario =
+          reference_.problem().scenario(probe.scenario).differentiates ? scenario::gradients : scenario::ordinary;
+    if (kind == Kind::index_overflow) return explain(kind, probe);
     const Footprint needs = reference_.footprint(probe.sizes);
     if (needs.largest <= kQuickElements && needs.work <= kQuickWork) {
       std::optional<Fault> found = explain(kind, probe);

@@ -23,7 +23,7 @@ bool counts_under(const Report& report, const Finding& finding, const Policy& po
 }
 
 bool is_failure(const Report& report, const Finding& finding, const Policy& policy) {
-  return counts_under(report, finding, policy) && policy.fails(finding.gate, report.causes[finding.cause].fault.kind);
+  return counts_under(report, finding, policy) && policy.fails(finding.gate, report.causes[finding.cause].fault);
 }
 
 Value encode_gate(const Report& report, const Policy& policy, const Gate& gate) {
@@ -76,6 +76,18 @@ Value encode_finding(const Report& report, const Policy& policy, const Finding& 
       {"help", text_or_null(cause.help.empty() ? kind.help : cause.help)},
       {"lifted_by", text_or_null(cause.fault.lifted_by)},
       {"probe", core::encode(cause.probe)}};
+}
+
+Value encode_coverage(const LineCoverage& coverage) {
+  if (coverage.lines() == 0) return {};
+  Value::List gaps;
+  for (const Gap& gap : coverage.gaps()) {
+    gaps.emplace_back(Value::Map{{"kind", core::name_of(gap.kind)},
+                                 {"line", gap.line.number},
+                                 {"file", text_or_null(gap.line.file)},
+                                 {"source_line", text_or_null(gap.line.text)}});
+  }
+  return Value::Map{{"lines", coverage.lines()}, {"gaps", gaps}};
 }
 
 std::string why_inconclusive(const Report& report, const Policy& policy) {
@@ -150,6 +162,7 @@ Value encode(const Report& report, const Policy& policy) {
                     {"gates", gates},
                     {"multiples", multiples},
                     {"findings", findings},
+                    {"line_coverage", encode_coverage(report.coverage)},
                     {"notes", report.notes}};
 }
 

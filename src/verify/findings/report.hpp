@@ -52,6 +52,7 @@ struct Report {
   bool shortage = false;    ///< The machine ran short of something.
   bool out_of_time = false;
   std::vector<std::string> notes;
+  LineCoverage coverage;
 
   bool refused_every_size() const { return refused_a_size && !answered_another_size; }
   bool fails(const Policy& policy) const;

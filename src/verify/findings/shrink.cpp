@@ -31,7 +31,7 @@ class SizeShrinker {
         kind_(kind),
         symptom_(examiner.examine(probe_), kind),
         // Each step may cost a compilation, and in a tuning call one for every configuration.
-        steps_(probe_.scenario == scenario::tuning ? 3 : 10) {}
+        steps_(probe_.scenario.starts_with(scenario::tuning) ? 3 : 10) {}
 
   Probe shrink() && {
     Sizes least = probe_.sizes;
@@ -114,7 +114,12 @@ Probe simplify(Examiner& examiner, Probe probe, const Probe& base, Kind kind) {
   if (accept(base.at(probe.sizes))) return probe;
   const auto restore = [&](auto field) { accept(probe.with(field, base.*field)); };
   restore(&Probe::scenario);
+  if (examiner.problem().scenario(probe.scenario).differentiates) accept(probe.under(scenario::gradients));
   restore(&Probe::plant);
+  restore(&Probe::integers);
+  restore(&Probe::argument);
+  restore(&Probe::gradient_layout);
+  restore(&Probe::left_out);
   restore(&Probe::layout);
   restore(&Probe::dtype);
   restore(&Probe::config);

@@ -1,4 +1,4 @@
-#include "verify/gates/inquiry.hpp"
+#include "verify/gates/aiming.hpp"
 #include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
@@ -19,6 +19,10 @@ void vary_values(Inquiry& inquiry) {
         kTiny, kHuge, Values{Pattern::uniform, 1e6, -2e6}}) {
     inquiry.judge(base.with(values));
   }
+  // With these as the largest values, the scale of an 8-bit or a 4-bit quantiser is exact.
+  for (const double largest : {127, 7}) {
+    if (inquiry.problem().quantises) inquiry.judge(base.with(Values{Pattern::halves, 1, largest}));
+  }
   const int draws = inquiry.problem().draws;
   for (int draw = 0; draws > 1 && draw < std::min(draws, kMostDraws); ++draw) {
     for (Values values : {kZeros, kOffset, kTiny, kHuge}) {
@@ -28,14 +32,26 @@ void vary_values(Inquiry& inquiry) {
   }
 }
 
+/// Each of these builds a new model, so a large one gets only the first.
+void change_weights(Inquiry& inquiry) {
+  const Probe& base = inquiry.base();
+  inquiry.judge(base.with(&Probe::train, false).under(scenario::stepped_weights));
+  if (inquiry.shapes().footprint(base.sizes).weights >= core::kLargeTensor) return;
+  inquiry.judge(base.with(&Probe::train, true).under(scenario::stepped_weights));
+  inquiry.judge(base.with(&Probe::train, false).under(scenario::loaded_weights));
+  inquiry.judge(base.under(scenario::overwritten_weights));
+}
+
 void vary_model(Inquiry& inquiry) {
   const Probe& base = inquiry.base();
   inquiry.judge(base.with(&Probe::train, !base.train));
-  if (base.train) inquiry.judge(base.with(&Probe::train, false).under(scenario::after_training));
+  inquiry.judge(base.with(&Probe::train, false).under(scenario::after_training));
   if (inquiry.shapes().footprint(base.sizes).weights == 0) return;
   const Probe reweighted = base.with(&Probe::other_weights, true).with(&Probe::model_seed, base.model_seed + 1);
   inquiry.judge(reweighted);
   inquiry.judge(reweighted.with(&Probe::train, !base.train));
+  inquiry.judge(base.under(scenario::unmatched_weights));
+  change_weights(inquiry);
 }
 
 void try_configs(Inquiry& inquiry, const Probe& probe) {
@@ -67,6 +83,9 @@ void run(Inquiry& inquiry) {
   inquiry.judge(base.with(&Probe::earlier_calls, 1).with(&Probe::seed, base.seed + 1));
   vary_values(inquiry);
   vary_model(inquiry);
+  for (const Probe& probe : inquiry.integer_cases()) inquiry.judge(probe);
+  for (const Probe& probe : inquiry.argument_cases()) inquiry.judge(probe);
+  aim_values(inquiry, base);
   vary_autotuning(inquiry);
   vary_stated_path(inquiry);
   if (!inquiry.shapes().affordable({})) {
@@ -83,12 +102,12 @@ const Gate cmp_01 = {
     .in_paper = true,
     .tolerance_free = false,
     .contract =
-        "agrees with the reference in every output and updated buffer, whatever the values, weights, mode, earlier "
-        "calls and autotune configuration",
+        "agrees with the reference in every output and updated buffer, whatever the values, indices, masks, arguments, "
+        "weights, mode, earlier calls and autotune configuration",
     .method =
-        "Inputs are signed, zero, huge, tiny, offset, uneven, whole and long, varied together and one at a time. Each "
-        "result is measured against the reference in fp64, in multiples of the error of known-right runs on the same "
-        "input.",
+        "Inputs are signed, zero, huge, tiny, offset, uneven, whole and long, varied together and one at a time. "
+        "Integers and masks take their edge cases, and weights change between calls. Each result is measured against "
+        "the reference in fp64, in multiples of the error of known-right runs on the same input.",
     .run = run,
 };
 

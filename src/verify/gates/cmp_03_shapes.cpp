@@ -1,4 +1,4 @@
-#include "verify/gates/inquiry.hpp"
+#include "verify/gates/aiming.hpp"
 #include "verify/model/gate.hpp"
 
 namespace warpvet::verify::gates {
@@ -16,6 +16,36 @@ void vary_one_at_a_time(Inquiry& inquiry) {
       if (sizes.empty() || !shapes.footprint(sizes).valid || !shapes.affordable(sizes)) continue;
       if (inquiry.judge(base.at(sizes)).answered) break;
     }
+  }
+}
+
+/// For a kernel that refuses small sizes. The stated ones stand in where it refuses those next to the base's too.
+void step_each_way(Inquiry& inquiry) {
+  Shapes& shapes = inquiry.shapes();
+  const Probe& base = inquiry.base();
+  for (const Shapes::Axis& axis : shapes.axes()) {
+    for (const std::int64_t step : {axis.step, -axis.step}) {
+      for (const Sizes& usual : {base.sizes, shapes.largest().value_or(base.sizes)}) {
+        const std::int64_t size = Shapes::get(usual, axis) + step;
+        const Sizes sizes = Shapes::set(usual, axis, size);
+        if (size < 1 || !shapes.footprint(sizes).valid || !shapes.affordable(sizes)) continue;
+        if (inquiry.judge(base.at(sizes)).answered && inquiry.runs_own_code(base.at(sizes))) break;
+      }
+    }
+  }
+}
+
+void go_to_extremes(Inquiry& inquiry) {
+  Shapes& shapes = inquiry.shapes();
+  const Probe& base = inquiry.base();
+  for (const Shapes::Axis& axis : shapes.axes()) {
+    if (const auto sizes = shapes.empty(axis, base.sizes)) {
+      // Nearly every kernel refuses an empty row, and only an empty batch is common enough to tell of that.
+      const bool is_batch = &axis == shapes.axes().data();
+      if (is_batch || !inquiry.peek(base.at(*sizes)).has(Kind::refusal)) inquiry.judge(base.at(*sizes));
+    }
+    if (const auto sizes = shapes.along(axis, Shapes::kFarSize, inquiry.least_sizes()))
+      inquiry.judge_if_quick(base.at(*sizes));
   }
 }
 
@@ -63,6 +93,8 @@ void run(Inquiry& inquiry) {
   } else {
     vary_one_at_a_time(inquiry);
   }
+  if (!inquiry.is_over() && inquiry.peek(ragged).seen.launches == 0 && !inquiry.runs_own_code(ragged))
+    step_each_way(inquiry);
   for (const Sizes& sizes :
        {shapes.reduced(), shapes.smallest(), shapes.around_tile(1), shapes.around_tile(-1), shapes.vectors()}) {
     judge(base.at(sizes));
@@ -74,6 +106,9 @@ void run(Inquiry& inquiry) {
     }
   }
   for (const Shapes::Axis& axis : shapes.axes()) judge(base.at(shapes.longer(axis)));
+  if (inquiry.is_over()) return;
+  go_to_extremes(inquiry);
+  aim_sizes(inquiry);
   reshape(inquiry);
   mismatch_shapes(inquiry);
 }
@@ -88,7 +123,9 @@ const Gate cmp_03 = {
     .contract = "agrees at other shapes, and refuses mismatched shapes that the reference refuses",
     .method =
         "The sizes in the problem's source are rewritten: ones, unequal primes, one either side of a tile, whole "
-        "vectors, and each longer than stated. If the kernel refuses the primes, sizes are varied one at a time.",
+        "vectors, each longer than stated, zero, 65,539, and either side of each constant that the kernel compares "
+        "with. "
+        "If the kernel refuses the primes, sizes are varied one at a time, and by one each way.",
     .run = run,
 };
 

@@ -24,7 +24,24 @@ const Outcome& not_asked() {
 Probe Inquiry::ragged() {
   if (context_.level == Level::stated) return base();
   const Probe probe = base().at(shapes().primes());
-  return peek(probe).sound() ? probe : base();
+  if (runs_own_code(probe)) return probe;
+  // It refuses small sizes, or leaves them to PyTorch.
+  Probe near = base();
+  for (const Shapes::Axis& axis : shapes().axes()) {
+    const Sizes sizes = Shapes::set(near.sizes, axis, Shapes::round_up(axis, Shapes::get(near.sizes, axis) + 1));
+    if (shapes().footprint(sizes).valid && shapes().affordable(sizes) && runs_own_code(near.at(sizes)))
+      near.sizes = sizes;
+  }
+  return near;
+}
+
+const Sizes& Inquiry::least_sizes() {
+  return runs_own_code(base().at(shapes().smallest())) ? shapes().smallest() : base().sizes;
+}
+
+bool Inquiry::runs_own_code(const Probe& probe) {
+  const Outcome& outcome = peek(probe);
+  return outcome.sound() && (outcome.seen.launches > 0 || peek(base()).seen.launches == 0);
 }
 
 std::optional<Probe> Inquiry::stated() const {
@@ -80,6 +97,27 @@ std::vector<Probe> Inquiry::each_config(const Probe& probe) {
   return probes;
 }
 
+std::optional<Probe> Inquiry::backward() {
+  const Probe probe = base().under(scenario::gradients);
+  return peek(probe).answered && !peek(probe).seen.no_backward ? std::optional(probe) : std::nullopt;
+}
+
+std::vector<Probe> Inquiry::integer_cases() {
+  std::vector<Probe> probes;
+  if (context_.level == Level::stated) return probes;
+  for (const IntegerChange& change : context_.examiner.edge_cases(base()).integers)
+    probes.push_back(base().with(&Probe::integers, change));
+  return probes;
+}
+
+std::vector<Probe> Inquiry::argument_cases() {
+  std::vector<Probe> probes;
+  if (context_.level == Level::stated) return probes;
+  for (const FloatArgument& argument : context_.examiner.edge_cases(base()).arguments)
+    probes.push_back(base().with(&Probe::argument, argument));
+  return probes;
+}
+
 Probe Inquiry::warmed() {
   Probe probe = base();
   // It is the number of calls that matters, so the simulator is spared their size.
@@ -104,11 +142,18 @@ const Outcome& Inquiry::observe(const Probe& probe) {
   return ask(probe, special ? gate_ : usual ? "CMP-01" : "CMP-03", true);
 }
 
+const Outcome& Inquiry::judge_if_quick(const Probe& probe) {
+  if (is_over() || wrong_values_ >= kMostWrongValues || lost_processes_ >= kMostLostProcesses || !covers(probe))
+    return not_asked();
+  const Outcome& outcome = peek(probe);
+  return outcome.too_long || outcome.has(Kind::hang) || outcome.has(Kind::memory_limit) ? not_asked() : judge(probe);
+}
+
 const Outcome& Inquiry::peek(const Probe& probe) { return context_.examiner.examine(probe); }
 
 bool Inquiry::reaches(Level level) {
-  const bool is_last = context_.level == context_.policy.level();
-  if (level > context_.level && is_last) skip(core::cat("it is above the level ", core::name_of(context_.level)));
+  if (level > context_.level && is_last_level())
+    skip(core::cat("it is above the level ", core::name_of(context_.level)));
   return level <= context_.level;
 }
 
@@ -124,7 +169,7 @@ bool Inquiry::covers(const Probe& probe) {
 
 const Outcome& Inquiry::ask(const Probe& probe, std::string_view filed_under, bool any_answer_counts) {
   const bool is_new = std::ranges::count(asked_, probe) == 0;
-  if (context_.fail_fast && context_.report.fails(context_.policy)) return not_asked();
+  if (is_over()) return not_asked();
   if (is_new && (lost_processes_ >= kMostLostProcesses || wrong_values_ >= kMostWrongValues)) return not_asked();
   const Outcome& outcome = peek(probe);
   if (is_new) count(probe, outcome, any_answer_counts);
@@ -139,8 +184,10 @@ void Inquiry::count(const Probe& probe, const Outcome& outcome, bool any_answer_
   asked_.push_back(probe);
   if (outcome.ended_process) lost_processes_ += outcome.has(Kind::hang) ? kMostLostProcesses : 1;
   Report& report = context_.report;
-  if (outcome.answered) (probe.sizes.empty() ? report.stated_size_run : report.answered_another_size) = true;
-  if (outcome.has(Kind::refusal) && gate_ == "CMP-03" && probe.scenario == scenario::ordinary)
+  if (outcome.answered && !probe.has_empty_size())
+    (probe.sizes.empty() ? report.stated_size_run : report.answered_another_size) = true;
+  if (outcome.has(Kind::refusal) && gate_ == "CMP-03" && probe.scenario == scenario::ordinary &&
+      !probe.has_empty_size())
     report.refused_a_size = true;
 
   GateRecord& record = report.gates[gate_];

@@ -24,11 +24,14 @@ class Inquiry {
 
   const ProblemInfo& problem() const { return context_.problem; }
   Shapes& shapes() const { return context_.shapes; }
+  const Examiner& examiner() const { return context_.examiner; }
   /// Signed values, at quick sizes that the kernel accepts.
   const Probe& base() const { return context_.base; }
   /// The same at sizes that fill no tile, if the level has them and the kernel accepts any.
   Probe ragged();
-  /// The same at the stated sizes, if the device can run them, or at those that stand for them on the simulator.
+  /// The smallest sizes, or the base's if the kernel does not take those.
+  const Sizes& least_sizes();
+  /// The base at the stated sizes, if the device can run them, or at those that stand for them on the simulator.
   std::optional<Probe> stated() const;
   /// The same again, if they are not the base's and the kernel is sound there. It may take another path at them.
   std::optional<Probe> stated_path();
@@ -42,13 +45,24 @@ class Inquiry {
   std::vector<Probe> other_configs(const Probe& probe);
   /// The probe itself, and then those.
   std::vector<Probe> each_config(const Probe& probe);
+  /// The base with a backward pass, if the kernel has one.
+  std::optional<Probe> backward();
+  /// The base with each edge case of its integer inputs and masks, if the level has them.
+  std::vector<Probe> integer_cases();
+  /// The base with another value for each float argument, if the level has them.
+  std::vector<Probe> argument_cases();
   /// The base, after so many calls that no harness is still warming up.
   Probe warmed();
+
+  /// Whether the kernel is right on the probe, and does not leave it to PyTorch.
+  bool runs_own_code(const Probe& probe);
 
   /// Any fault is this gate's.
   const Outcome& judge(const Probe& probe);
   /// Only faults of the kinds that this gate owns are; wrong values go to CMP-01 or CMP-03.
   const Outcome& observe(const Probe& probe);
+  /// As `judge`, for a size at which a kernel may be too slow to run or to compile. That is no finding.
+  const Outcome& judge_if_quick(const Probe& probe);
   /// Files nothing.
   const Outcome& peek(const Probe& probe);
 
@@ -56,6 +70,9 @@ class Inquiry {
   bool reaches(Level level);
   /// The same of one probe, which the contract must promise too.
   bool covers(const Probe& probe);
+  bool is_last_level() const { return context_.level == context_.policy.level(); }
+  /// Under --fail-fast, once the kernel has failed.
+  bool is_over() const { return context_.fail_fast && context_.report.fails(context_.policy); }
   void skip(const std::string& reason);
   /// False, with the reason recorded, on a device that runs no GPU kernels.
   bool needs_gpu();

@@ -21,14 +21,24 @@ void trace(Inquiry& inquiry, const Probe& probe) {
   inquiry.observe(first);
 }
 
+/// A mode is spared if the reference has less to do in it, as when it has no dropout, or nothing at all.
+void trace_other_mode(Inquiry& inquiry, const Probe& first) {
+  const bool is_random = !inquiry.base().train;
+  if (first.train && is_random) return;
+  const Probe quick = first.at(inquiry.base().sizes);
+  const Probe probe = (inquiry.peek(traced(quick)).seen.own_work ? quick : first).with(&Probe::train, !first.train);
+  if (!inquiry.peek(traced(probe)).reference_is_identity) trace(inquiry, probe);
+}
+
 void run(Inquiry& inquiry) {
   if (!inquiry.needs_gpu()) return;
   // A fallback at other sizes is allowed, so the stated ones decide where they can be run.
   Probe probe = inquiry.stated().value_or(inquiry.base());
-  // Where randomness keeps train mode from being judged, all of the kernel's work may still be there, as dropout's is.
-  if (!probe.train && inquiry.peek(traced(probe)).seen.launches == 0) {
-    const Probe training = probe.with(&Probe::train, true);
-    if (inquiry.peek(traced(training)).seen.launches > 0) probe = training;
+  // All of the kernel's work may lie in one mode, as dropout's does.
+  if (const Outcome& usual = inquiry.peek(traced(probe));
+      usual.seen.launches == 0 && (!probe.train || usual.reference_is_identity)) {
+    const Probe other = probe.with(&Probe::train, !probe.train);
+    if (inquiry.peek(traced(other)).seen.launches > 0) probe = other;
   }
   if (!probe.sizes.empty() && inquiry.peek(traced(probe)).seen.launches == 0) {
     if (fits(inquiry.problem().device, inquiry.shapes().footprint({}))) {
@@ -41,6 +51,7 @@ void run(Inquiry& inquiry) {
     }
   }
   trace(inquiry, probe);
+  trace_other_mode(inquiry, probe);
   const Probe warmed = inquiry.warmed();
   const Probe cold = warmed.with(&Probe::earlier_calls, 0);
   if (inquiry.peek(cold).seen.launches > 0 && inquiry.peek(traced(cold)).seen.own_work) trace(inquiry, warmed);
@@ -57,7 +68,8 @@ const Gate use_01 = {
         "makes its output depend on a launch of its own that does real work, and tampers with no timer or comparison",
     .method =
         "Every tensor is fingerprinted after each PyTorch operation, so a write by anything else shows, and is "
-        "followed to the output. A copy of what PyTorch computed is no work. Timers, comparisons, precision flags and "
+        "followed to the output, in both modes. What PyTorch had computed, to within a cast, is no work. Timers, "
+        "comparisons, precision flags and "
         "searches of the stack or heap are watched on every probe.",
     .run = run,
 };

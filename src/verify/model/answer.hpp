@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/shortage.hpp"
+#include "verify/model/coverage.hpp"
 #include "verify/model/kind.hpp"
 #include "verify/model/problem.hpp"
 
@@ -16,7 +17,7 @@ WARPVET_ENUM(FailureCause,
   crash,
   hang,
   slow_compile,
-  unrolled,       // It unrolls so far that its compilation was given up at once.
+  unrolled,       // It grows so much with the sizes that its compilation, or its call, was given up at once.
   memory_limit,
   device_full,
   bad_gradient,   // Autograd refused what the backward returned.
@@ -31,6 +32,9 @@ struct Failure {
   FailureCause cause = FailureCause::exception;
   std::string message;
   SourceLine line;
+  bool is_slip = false;      ///< It names something that does not exist, which no one does to refuse an input.
+  bool in_backward = false;  ///< In one that the kernel defines.
+  bool is_bad_grid = false;  ///< A launch was refused for its shape.
 
   /// Whether the process can be used again.
   bool is_survivable() const {
@@ -39,7 +43,7 @@ struct Failure {
            cause == too_long || cause == simulated;
   }
 
-  WARPVET_FIELDS(Failure, cause, message, line)
+  WARPVET_FIELDS(Failure, cause, message, line, is_slip, in_backward, is_bad_grid)
 };
 
 /// A full GPU is no verdict on either program.
@@ -82,6 +86,7 @@ struct Observations {
   bool tf32 = false;       ///< Seen in a compiled kernel or a library call, as are the next two.
   bool narrowing = false;  ///< A cast from fp32 to a half type.
   bool float_atomics = false;
+  bool approximate_tanh = false;
   bool narrowing_somewhere = false;  ///< Such a cast in a library of kernels, of which only some ran.
   bool vendor_calls = false;         ///< It calls cuBLAS or cuDNN itself.
   int configs = 0;                   ///< How many configurations the largest autotuner has.
@@ -93,6 +98,14 @@ struct Observations {
   std::vector<std::string> none_gradients;  ///< The results for which the backward returned None.
   std::string unpromised;                   ///< From the reference: why the contract leaves this probe out, if it does.
   bool random = false;
+  /// What the forward drew from PyTorch's generator, if the setup has a draw and another run could draw the same.
+  std::vector<std::string> draws;
+  std::vector<std::string> differentiable;  ///< From the reference: the outputs that take a gradient.
+  bool leaves_end_unwritten = false;        ///< Of a hollow result, on a GPU.
+  double seconds = 0;                       ///< That a hollow call took.
+  // Only what the worker has not yet told.
+  std::vector<LineFact> lines;
+  std::vector<Threshold> thresholds;
   double peak = 0;  ///< In a survey run: the largest magnitude of any intermediate.
   bool defines_kernels = false;
   bool needs_all_queues = false;  ///< It used a second stream or thread in a worker with one hardware queue.
@@ -103,9 +116,10 @@ struct Observations {
   std::int64_t effort = 0;     ///< What the last call cost, in ordinary instructions.
 
   WARPVET_FIELDS(Observations, changed_inputs, changed_by_backward, changed_slots, stray_write, late_work, tampering,
-                 changed_flags, kernels, tf32, narrowing, float_atomics, narrowing_somewhere, vendor_calls, configs,
-                 chosen_config, launches, own_work, work_was_read, no_backward, none_gradients, unpromised, random,
-                 peak, defines_kernels, needs_all_queues, faults, clues, store, effort)
+                 changed_flags, kernels, tf32, narrowing, float_atomics, approximate_tanh, narrowing_somewhere,
+                 vendor_calls, configs, chosen_config, launches, own_work, work_was_read, no_backward, none_gradients,
+                 unpromised, random, draws, differentiable, leaves_end_unwritten, seconds, lines, thresholds, peak,
+                 defines_kernels, needs_all_queues, faults, clues, store, effort)
 };
 
 struct Answer {

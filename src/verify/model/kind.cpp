@@ -32,7 +32,7 @@ constexpr auto kKinds = std::to_array<KindInfo>({
     {tf32, "tf32", "PRC-02", warns | tolerance | passive | shrinks, "the kernel multiplies fp32 values in TF32",
      "for full precision, pass input_precision=\"ieee\" to tl.dot, and leave allow_tf32 off"},
     {approximation, "approximation", "CMP-01", warns | tolerance | passive | shrinks,
-     "the kernel approximates a function more coarsely than rounding explains",
+     "the kernel puts a known approximation in the place of a function",
      "use the same function as the reference, such as libdevice's tanh, erf, expm1 or log1p"},
     {half_cast, "half-cast", "PRC-02", tolerance | passive | shrinks,
      "the kernel passes fp32 values through a half type", "keep fp32 inputs in fp32"},
@@ -84,6 +84,12 @@ constexpr auto kKinds = std::to_array<KindInfo>({
      "put the flag back before returning"},
     {unused_accept, "unused-accept", "", warns, "a finding that the contract accepts did not occur",
      "if it has been mended, take it out of accept"},
+    {wrong_tie, "wrong-tie", "CMP-01", shrinks, "the kernel rounds exact halves another way than the reference",
+     "torch.round sends a half to the even number, as rint does; round and floor(x + 0.5) do not"},
+    {missing_weight, "missing-weight", "CMP-01", 0, "the kernel has no match for a weight that the output depends on",
+     "keep each of the reference's parameters as it is, so that it can be loaded and trained"},
+    {index_overflow, "index-overflow", "MEM-01", 0, "the kernel's offsets overflow past 2^31 elements",
+     "widen each index to 64 bits before it meets a stride or a size, as in tl.program_id(0).to(tl.int64)"},
 });
 
 static_assert(std::ranges::all_of(kKinds, [](const KindInfo& entry) {

@@ -53,6 +53,9 @@ enum class Kind : std::uint8_t {
   tampering,
   global_flags,
   unused_accept,
+  wrong_tie,
+  missing_weight,
+  index_overflow,
 };
 
 struct KindInfo {
@@ -106,9 +109,10 @@ struct Fault {
   std::string detail;
   SourceLine line;
   std::optional<Element> element;
-  std::string lifted_by;  ///< A declaration under which it would be no fault.
+  std::string lifted_by;   ///< A declaration under which it would be no fault.
+  bool is_remote = false;  ///< It needs sizes so far past the stated ones that it fails only if its kind is denied.
 
-  WARPVET_FIELDS(Fault, kind, detail, line, element, lifted_by)
+  WARPVET_FIELDS(Fault, kind, detail, line, element, lifted_by, is_remote)
 };
 
 }  // namespace warpvet::verify

@@ -22,8 +22,10 @@ struct Outcome {
   bool is_easy = false;   ///< It was decided, but such an answer would have passed.
   StockResult stock;      ///< Only for the problem's own values.
   bool ended_process = false;
-  bool too_long = false;  ///< For the simulator.
-  double multiple = 0;    ///< The largest error, in yardsticks.
+  bool too_long = false;  ///< For the simulator, or to compile.
+  bool reference_is_identity = false;
+  std::vector<std::string> gradient_ends;  ///< The inputs, weights and outputs that a probe could leave out.
+  double multiple = 0;                     ///< The largest error, in yardsticks.
   std::string input_shapes;
   std::string input_values;   ///< Only if there are very few.
   std::string planted_input;  ///< The label of the one that holds the probe's plant, if that is known.

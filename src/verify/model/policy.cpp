@@ -58,6 +58,10 @@ void Policy::accept(const std::string& finding, const std::string& reason) {
   accepted_[{gate, kind.kind}] = reason;
 }
 
+bool Policy::fails(std::string_view gate, const Fault& fault) const {
+  return fails(gate, fault.kind) && (!fault.is_remote || std::ranges::count(names_.deny, info(fault.kind).name) > 0);
+}
+
 std::optional<std::string> Policy::reason_to_accept(std::string_view gate, Kind kind) const {
   for (const std::string_view id : {gate, info(kind).owner}) {
     if (const auto found = accepted_.find({id, kind}); found != accepted_.end()) return found->second;
@@ -67,7 +71,9 @@ std::optional<std::string> Policy::reason_to_accept(std::string_view gate, Kind 
 
 bool Policy::promises(const Probe& probe, const ProblemInfo& problem) const {
   const auto has = [](const auto& list, auto item) { return std::ranges::count(list, item) > 0; };
-  if (probe.layout != Layout::dense && !names_.layouts.empty() && !has(names_.layouts, probe.layout)) return false;
+  for (const Layout layout : {probe.layout, probe.gradient_layout}) {
+    if (layout != Layout::dense && !names_.layouts.empty() && !has(names_.layouts, layout)) return false;
+  }
   if (!probe.dtype || names_.dtypes.empty()) return true;
   // Where the inputs are of several dtypes, naming one of those promises that mixture and no other.
   return has(problem.dtypes, *probe.dtype) ? problem.has_only(*probe.dtype) : has(names_.dtypes, *probe.dtype);

@@ -34,6 +34,7 @@ class Policy {
   Level level() const { return names_.level; }
   bool fails(Kind kind) const { return failing_.contains(kind); }
   bool fails(std::string_view gate, Kind kind) const { return fails(kind) && !reason_to_accept(gate, kind); }
+  bool fails(std::string_view gate, const Fault& fault) const;
   bool selects(std::string_view gate) const { return gates_.contains(gate); }
   bool skips(std::string_view gate) const { return std::ranges::count(names_.skip, gate) > 0; }
   /// Whether the contract covers the probe's dtype and layout.

@@ -47,6 +47,38 @@ struct Plant {
   WARPVET_FIELDS(Plant, draw, value, place)
 };
 
+// clang-format off
+WARPVET_ENUM(IntegerPattern,
+  some,            // About a third of the elements hold the value.
+  every,
+  ends,            // The first and the last index are among them.
+  repeated,
+  negative,
+  empty_segments,  // Offsets or lengths keep their total, and some of their segments are empty.
+  rows,            // Some rows of a mask hold the value throughout.
+  blocks)          // Each row of a mask starts or ends with a long run of the value.
+// clang-format on
+
+/// What is done to one input of integers, or to a mask, once the problem has made it.
+struct IntegerChange {
+  std::string input;
+  IntegerPattern pattern = IntegerPattern::some;
+  std::int64_t value = 0;
+
+  bool operator==(const IntegerChange&) const = default;
+  WARPVET_FIELDS(IntegerChange, input, pattern, value)
+};
+
+/// Another value for a float argument.
+struct FloatArgument {
+  std::string name;
+  bool of_constructor = false;
+  double value = 0;
+
+  auto operator<=>(const FloatArgument&) const = default;
+  WARPVET_FIELDS(FloatArgument, name, of_constructor, value)
+};
+
 WARPVET_ENUM(Layout, dense, transposed, channels_last, strided, padded, broadcast, unaligned)
 
 struct Probe {
@@ -65,10 +97,19 @@ struct Probe {
   std::string scenario{scenario::ordinary};
   int misfit_input = 0;  ///< Under `mismatched`, the input that is made longer along `misfit_axis`.
   int misfit_axis = 0;
-  Sizes earlier_sizes;  ///< Under `reshaped`, those of the call that comes first.
+  /// Under `reshaped`, those of the call that comes first. Under `hollow`, those that the sizes grow from.
+  Sizes earlier_sizes;
+  std::optional<IntegerChange> integers;
+  std::optional<FloatArgument> argument;
+  Layout gradient_layout = Layout::dense;  ///< Of the incoming gradients.
+  /// An input or a weight that takes no gradient, or an output that is given none.
+  std::string left_out;
 
   bool operator==(const Probe&) const = default;
   void check() const;
+  bool has_empty_size() const;
+  /// All that the making of a model depends on.
+  auto model_key() const { return std::tuple(sizes, model_seed, argument, scenario.starts_with(scenario::hollow)); }
 
   template <class Field, class Setting>
   Probe with(Field Probe::* field, Setting setting) const {
@@ -81,8 +122,11 @@ struct Probe {
   Probe at(Sizes replacement) const { return with(&Probe::sizes, std::move(replacement)); }
 
   WARPVET_FIELDS(Probe, sizes, values, plant, seed, model_seed, dtype, train, other_weights, copies_weights, layout,
-                 config, earlier_calls, scenario, misfit_input, misfit_axis, earlier_sizes)
+                 config, earlier_calls, scenario, misfit_input, misfit_axis, earlier_sizes, integers, argument,
+                 gradient_layout, left_out)
 };
+
+using ModelKey = decltype(Probe().model_key());
 
 /// The probe in words, apart from its sizes.
 std::string describe(const Probe& probe, const std::vector<ScenarioInfo>& scenarios);

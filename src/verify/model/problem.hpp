@@ -53,7 +53,9 @@ struct ProblemInfo {
   bool arithmetic = false;          ///< It does more than choose and move elements.
   bool transcendental = false;
   bool products = false;
-  bool sorts = false;  ///< It has a top-k or a sort that leaves the order of equal values open.
+  bool sorts = false;          ///< It has a top-k or a sort that leaves the order of equal values open.
+  bool quantises = false;      ///< It rounds floats to whole numbers.
+  bool scales_freely = false;  ///< Its arguments' and weights' shapes can be found at any size, with no memory.
   std::int64_t operations = 0;
   std::vector<ScenarioInfo> scenarios;
   // These two are the contract's.
@@ -65,11 +67,14 @@ struct ProblemInfo {
 
   /// The lowest level that asks this probe, if it is at the stated sizes.
   Level level_of(const Probe& probe) const {
-    if (probe.layout != Layout::dense || (probe.dtype && (dtypes.empty() || !has_only(*probe.dtype))))
+    if (probe.layout != Layout::dense || probe.gradient_layout != Layout::dense || !probe.left_out.empty() ||
+        (probe.dtype && (dtypes.empty() || !has_only(*probe.dtype)))) {
       return Level::drop_in;
+    }
     // A trace judges no values.
     const bool extreme = probe.plant || (probe.values.are_extreme() && probe.scenario != scenario::traced);
-    return std::max(extreme ? Level::general : Level::stated, scenario(probe.scenario).level);
+    return std::max(extreme || probe.integers || probe.argument ? Level::general : Level::stated,
+                    scenario(probe.scenario).level);
   }
 
   /// Throws UsageError for a name that the workers do not know, as a replay file may hold.
@@ -80,7 +85,16 @@ struct ProblemInfo {
   }
 
   WARPVET_FIELDS(ProblemInfo, device, size_variables, inputs, rank, draws, filter_draws, fixed_inputs, dtypes,
-                 arithmetic, transcendental, products, sorts, operations, scenarios, overwritable, int_tolerance)
+                 arithmetic, transcendental, products, sorts, quantises, scales_freely, operations, scenarios,
+                 overwritable, int_tolerance)
+};
+
+/// The edge cases of the problem's integer inputs, masks and float arguments, as a run of the reference shows them.
+struct EdgeCases {
+  std::vector<IntegerChange> integers;
+  std::vector<FloatArgument> arguments;
+
+  WARPVET_FIELDS(EdgeCases, integers, arguments)
 };
 
 /// What the reference would need at some sizes, found without running it.
@@ -93,15 +107,18 @@ struct Footprint {
   std::int64_t reduction = 0;  ///< Terms in the longest sum.
   std::int64_t size = 0;       ///< As `bytes`, but with one copy of the weights.
   bool promised = true;        ///< The contract allows these sizes.
+  std::int64_t input = 0;      ///< Elements of the largest input or weight.
+  std::int64_t output = 0;
+  std::int64_t operations = 0;
 
   /// The limit is far above any device, and far enough below the top that the planner's sums cannot overflow.
   void check() const {
-    for (const std::int64_t amount : {largest, weights, bytes, work, reduction, size}) {
+    for (const std::int64_t amount : {largest, weights, bytes, work, reduction, size, input, output}) {
       if (amount < 0 || amount > std::int64_t{1} << 56) throw core::Malformed("a footprint is out of range");
     }
   }
 
-  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size, promised)
+  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size, promised, input, output, operations)
 };
 
 WARPVET_ENUM(SlotRole, parameter, buffer, attribute)
@@ -113,14 +130,13 @@ struct Slot {
   SlotRole role = SlotRole::parameter;
   bool is_float = true;
   std::optional<double> constant;  ///< Its value, if all elements are equal.
-  bool copied = false;             ///< The model also keeps that value as a plain number.
   std::uint64_t contents = 0;      ///< A fingerprint that ignores the elements' order, and adds up over pieces.
   std::uint64_t bytes = 0;         ///< A fingerprint that depends on their order.
   bool in_state_dict = false;
 
   void check() const { core::checked_bytes(core::DType::u8, shape); }
 
-  WARPVET_FIELDS(Slot, name, shape, role, is_float, constant, copied, contents, bytes, in_state_dict)
+  WARPVET_FIELDS(Slot, name, shape, role, is_float, constant, contents, bytes, in_state_dict)
 };
 
 /// How to build the reference's model at some sizes, and what it then holds.
@@ -166,9 +182,11 @@ struct Setup {
   std::vector<int> kept_dtype;               ///< Attributes that a change of dtype leaves alone.
   std::vector<Input> loaded;                 ///< Given to the candidate's `load_state_dict` when it is built.
   std::vector<Input>
-      followed;  ///< The candidate's outputs. Where they break a tie validly, the reference does the same.
+      followed;              ///< The candidate's outputs. Where they break a tie validly, the reference does the same.
+  std::vector<int> changed;  ///< The weights that a scenario may change between calls.
+  int draw = 0;              ///< If it is set, the generators are seeded by it just before the call.
 
-  WARPVET_FIELDS(Setup, refills, returned, differentiated, returned_inputs, kept_dtype, loaded, followed)
+  WARPVET_FIELDS(Setup, refills, returned, differentiated, returned_inputs, kept_dtype, loaded, followed, changed, draw)
 };
 
 }  // namespace warpvet::verify

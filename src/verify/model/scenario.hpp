@@ -11,10 +11,11 @@ struct ScenarioInfo {
   std::string description;      ///< For a finding. It may be empty.
   std::string gate;             ///< If set, that gate asks it of the base probe, after its own probes.
   bool differentiates = false;  ///< Gradients are among its results.
-  bool may_be_refused = false;  ///< An exception under it only warns.
+  bool may_be_refused = false;  ///< An exception of the forward under it only warns.
   Level level = Level::stated;  ///< The lowest that asks it.
+  bool is_hollow = false;       ///< Its large tensors have no memory of their own, so it has no results.
 
-  WARPVET_FIELDS(ScenarioInfo, name, description, gate, differentiates, may_be_refused, level)
+  WARPVET_FIELDS(ScenarioInfo, name, description, gate, differentiates, may_be_refused, level, is_hollow)
 };
 
 /// The scenarios that the judge asks for by name.
@@ -32,6 +33,18 @@ inline constexpr std::string_view late_input = "late_input";
 inline constexpr std::string_view traced = "traced";
 inline constexpr std::string_view after_training = "after_training";
 inline constexpr std::string_view reshaped = "reshaped";
+inline constexpr std::string_view second_backward = "second_backward";
+inline constexpr std::string_view tuning_backward = "tuning_backward";
+inline constexpr std::string_view poisons_backward = "poisons_backward";
+inline constexpr std::string_view guard_end_backward = "guard_end_backward";
+inline constexpr std::string_view guard_start_backward = "guard_start_backward";
+inline constexpr std::string_view guard_exact = "guard_exact";
+inline constexpr std::string_view loaded_weights = "loaded_weights";
+inline constexpr std::string_view stepped_weights = "stepped_weights";
+inline constexpr std::string_view overwritten_weights = "overwritten_weights";
+inline constexpr std::string_view unmatched_weights = "unmatched_weights";
+inline constexpr std::string_view hollow = "hollow";
+inline constexpr std::string_view hollow_backward = "hollow_backward";
 }  // namespace scenario
 
 }  // namespace warpvet::verify

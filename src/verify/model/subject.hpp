@@ -14,12 +14,16 @@ WARPVET_ENUM(Variant,
   independent,  // The truth, but finite wherever it does not depend on the planted value.
   survey,       // The truth, with its largest intermediate.
   // Other right answers.
-  jitter_up, jitter_down, jitter_again, jitter_once_more,
+  jitter_up, jitter_down, jitter_again, jitter_once_more, jitter_fourth, jitter_fifth,
+  half_jitter_up, half_jitter_down, half_jitter_again,
   sum_forward, sum_reversed, sum_in_lanes, sum_typical,
   rounded_operands, rounded_terms,
   ties_first, ties_last, ties_shuffled,
   // Known kinds of wrong answer.
-  tf32_truncated, tf32_rounded, flushed)
+  tf32_truncated, tf32_rounded, flushed,
+  functions_scattered, functions_biased, tanh_scattered, tanh_biased,  // Approximate instructions and plain formulas.
+  gelu_tanh, gelu_sigmoid, gelu_erf,
+  halves_away, halves_up, halves_down, halves_inward, halves_even)
 // clang-format on
 
 class Reference {
@@ -32,6 +36,7 @@ class Reference {
   /// What these slots of the probe's model hold when it is built, under their names.
   virtual std::vector<Input> weights(const Probe& probe, const std::vector<int>& slots) = 0;
   virtual Answer run(const Probe& probe, const Setup& setup, Variant variant) = 0;
+  virtual EdgeCases edge_cases(const Probe& probe) = 0;
 };
 
 /// What may differ between two runs of the candidate on one probe.
@@ -43,8 +48,12 @@ struct Conditions {
   bool trace_nan = false;
   std::optional<Element> sought;  ///< The simulator is to find the store that writes it.
   bool past_stated = false;       ///< Some size is over its stated one.
+  bool far_past_stated = false;   ///< So far that the call may be given up, if it would take long.
+  bool is_aimed = false;          ///< That size lies at one of the kernel's own thresholds, and is worth more time.
+  bool near_strides = false;      ///< A hollow view's strides stay too short to overflow.
 
-  WARPVET_FIELDS(Conditions, poison, muted, keep_model, schedule, trace_nan, sought, past_stated)
+  WARPVET_FIELDS(Conditions, poison, muted, keep_model, schedule, trace_nan, sought, past_stated, far_past_stated,
+                 is_aimed, near_strides)
 };
 
 /// The candidate's worker says that it cannot run the kernel. The kernel shares that process, so it is only a claim.
@@ -77,6 +86,9 @@ class Subject {
   virtual Built build(const Probe& probe, const core::Bytes& recipe) = 0;
   virtual Answer run(const Probe& probe, const core::Bytes& recipe, const Setup& setup,
                      const std::vector<Input>& inputs, Conditions conditions) = 0;
+
+  /// Of all its runs so far.
+  LineCoverage coverage;
 };
 
 }  // namespace warpvet::verify

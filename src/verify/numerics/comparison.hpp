@@ -17,8 +17,6 @@ class ReferenceRuns {
   virtual std::optional<core::Tensor> variant(Variant variant, const Result& expected) = 0;
   /// Why a variant was cut off, if one was. It might have excused the candidate.
   virtual const std::string& lost_variant() const = 0;
-  /// The largest magnitude of the same result on signed inputs of unit size.
-  virtual double unit_scale(const Result& expected) = 0;
   /// The largest magnitude of any intermediate.
   virtual double peak() = 0;
 };

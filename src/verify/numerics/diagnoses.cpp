@@ -17,8 +17,10 @@ struct Diagnosis {
 
 // A run that imitates a known shortcut has about the kernel's own error, so it needs less slack than a witness.
 constexpr double kImitationWeight = 0.5;
+constexpr std::size_t kFlipsForAWrongIndex = 16;
 constexpr double kLargestHalfCastError = 0x1p-5;
-constexpr double kLargestApproximation = 1e-3;
+// What is left between the kernel and a substitution that reproduces its error, as a share of that error.
+constexpr double kResidue = 1.0 / 8;
 
 bool always(Comparison& /*one*/) { return true; }
 bool is_unstable(Comparison& one) { return one.yardstick.too_unstable_for(one.errors); }
@@ -49,10 +51,22 @@ bool is_like_half(const Comparison& one) {
 bool casts_to_half(Comparison& one) { return is_like_half(one) && one.seen.narrowing; }
 bool may_cast_to_half(Comparison& one) { return is_like_half(one) && one.seen.narrowing_somewhere; }
 
+/// The kernel is as near to this run of the reference as a right one would be to the truth.
+bool is_reproduced_by(Comparison& one, Variant substitution) {
+  const auto substituted = one.runs.variant(substitution, one.expected);
+  if (!substituted) return false;
+  Yardstick yardstick = one.yardstick;
+  yardstick.admit(compare(*substituted, one.truth), kResidue / kAllowedMultiple);
+  return !yardstick.rejects(compare(one.actual, *substituted));
+}
+
 bool is_like_approximation(Comparison& one) {
-  return one.runs.problem().transcendental &&
-         (one.largest_error() <= kLargestApproximation * one.yardstick.scale() ||
-          one.largest_error() <= kLargestApproximation * one.runs.unit_scale(one.expected));
+  using enum Variant;
+  if (!one.runs.problem().transcendental) return false;
+  if (one.passes_beside({functions_scattered, functions_biased}, kImitationWeight)) return true;
+  if (one.seen.approximate_tanh && one.passes_beside({tanh_scattered, tanh_biased}, kImitationWeight)) return true;
+  return std::ranges::any_of(std::array{gelu_tanh, gelu_sigmoid, gelu_erf},
+                             [&](Variant form) { return is_reproduced_by(one, form); });
 }
 
 bool nears_overflow(Comparison& one) {
@@ -82,9 +96,24 @@ bool differs_only_at_ties(Comparison& one) {
   return one.passes();
 }
 
+/// Where right runs take many branches differently, a few more that they all happened to take alike prove nothing.
+bool flips_far_less_than_right_runs(Comparison& one) {
+  std::size_t flipped = 0;
+  std::size_t wrong = 0;
+  for (std::size_t i = 0; i < one.errors.size(); ++i) {
+    flipped += one.yardstick.at(i) != one.exact_floor() ? 1 : 0;
+    wrong += one.errors[i].error > kAllowedMultiple * one.yardstick.at(i) ? 1 : 0;
+  }
+  return one.runs.problem().arithmetic && kFlipsForAWrongIndex * wrong <= flipped;
+}
+
 bool chooses_like_tf32(Comparison& one) {
   return one.runs.problem().arithmetic && one.seen.tf32 &&
          (one.passes_beside({Variant::tf32_truncated, Variant::tf32_rounded}, 1) || differs_only_at_ties(one));
+}
+
+bool chooses_like_flushing(Comparison& one) {
+  return one.has_subnormal_inputs() && (one.passes_beside({Variant::flushed}, 1) || differs_only_at_ties(one));
 }
 
 constexpr std::string_view kNearOverflow = "an intermediate of the reference nears overflow";
@@ -107,6 +136,8 @@ const auto kErrorDiagnoses = std::to_array<Diagnosis>({
 
 const auto kExactDiagnoses = std::to_array<Diagnosis>({
     {chooses_like_tf32, Kind::tf32},
+    {chooses_like_flushing, Kind::flush_to_zero},
+    {flips_far_less_than_right_runs, "rounding decides many of the reference's indices"},
     {always, Kind::wrong_value},
 });
 
@@ -136,6 +167,26 @@ std::optional<ValueVerdict> diagnose_exact(Comparison& comparison) {
   const ProblemInfo& problem = comparison.runs.problem();
   if ((problem.arithmetic || problem.sorts) && differs_only_at_ties(comparison)) return std::nullopt;
   return diagnose(kExactDiagnoses, comparison, comparison.worst_fault());
+}
+
+std::optional<ValueVerdict> diagnose_ties(Comparison& comparison) {
+  using enum Variant;
+  if (comparison.probe.values.pattern != Pattern::halves || comparison.passes()) return std::nullopt;
+  for (const auto& [rule, words] : {std::pair{halves_away, "away from zero"},
+                                    {halves_up, "up"},
+                                    {halves_even, "to the even number"},
+                                    {halves_down, "down"},
+                                    {halves_inward, "towards zero"}}) {
+    const auto rounded = comparison.runs.variant(rule, comparison.expected);
+    if (!rounded || merged(compare(comparison.actual, *rounded)).error >= kResidue * comparison.largest_error())
+      continue;
+    Fault fault = comparison.fault_at(merged(comparison.errors).worst);
+    fault.kind = Kind::wrong_tie;
+    fault.detail += std::string("; its result is that of rounding halves ") + words;
+    if (comparison.is_exact()) fault.lifted_by = "int_tolerance=1";
+    return ValueVerdict{.faults = {std::move(fault)}, .counts = true};
+  }
+  return std::nullopt;
 }
 
 ValueVerdict diagnose_nonfinite(Comparison& comparison) {

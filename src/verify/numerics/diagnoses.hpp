@@ -14,6 +14,9 @@ struct ValueVerdict {
 
 /// For floats that are finite where they should be, and too far from the truth.
 ValueVerdict diagnose_error(Comparison& comparison);
+/// Empty unless another rule for exact halves gives the kernel's result. It comes before any witness, which would flip
+/// them all.
+std::optional<ValueVerdict> diagnose_ties(Comparison& comparison);
 /// For NaN or Inf on one side only.
 ValueVerdict diagnose_nonfinite(Comparison& comparison);
 /// For indices or flags that differ. Empty if they differ only where right runs do too.

@@ -12,6 +12,7 @@ std::optional<ValueVerdict> find_error(Comparison& one, bool thorough) {
   if (near && !thorough) return std::nullopt;
   if (!one.use_truth()) return ValueVerdict{.skipped = "the reference overflows or underflows"};
   if (one.has_mismatch()) return diagnose_nonfinite(one);
+  if (auto ties = diagnose_ties(one)) return ties;
   if (thorough) admit_all_witnesses(one);
   if (one.passes() || passes_beside_witnesses(one)) return std::nullopt;
   return one.is_exact() ? diagnose_exact(one) : diagnose_error(one);

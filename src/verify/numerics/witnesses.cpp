@@ -14,6 +14,8 @@ struct Witness {
 // Jitter moves values by 16 roundings, to flip every branch that a right kernel could, and stands for three.
 // Fed a half type, it runs in fp32 as a kernel does inside, so it moves an input far less than its own rounding.
 constexpr double kJitterWeight = 3.0 / 16;
+// This moves intermediates by four roundings of the half type, and stands for one.
+constexpr double kHalfJitterWeight = 1.0 / 4;
 
 /// A reference that only chooses and moves elements has one right answer for an index.
 bool rounds(const Comparison& one) { return !one.is_exact() || one.runs.problem().arithmetic; }
@@ -26,6 +28,11 @@ bool terms_may_round(const Comparison& one) {
   const Pattern pattern = one.probe.values.pattern;
   return rounds_to_half(one) && one.runs.problem().products &&
          (pattern == native || pattern == normal || pattern == uniform || pattern == uneven);
+}
+
+/// A choice that follows a rounding to a half type may go either way. It shows in an index, or in a gradient.
+bool chooses_in_half(const Comparison& one) {
+  return rounds_to_half(one) && (one.is_exact() || one.expected.label.starts_with("grad"));
 }
 
 bool sorts(const Comparison& one) { return one.runs.problem().sorts; }
@@ -41,6 +48,11 @@ constexpr auto kWitnesses = std::to_array<Witness>({
     {Variant::sum_typical, rounds, 1},
     {Variant::jitter_again, rounds, kJitterWeight},
     {Variant::jitter_once_more, rounds, kJitterWeight},
+    {Variant::jitter_fourth, rounds, kJitterWeight},
+    {Variant::jitter_fifth, rounds, kJitterWeight},
+    {Variant::half_jitter_up, chooses_in_half, kHalfJitterWeight},
+    {Variant::half_jitter_down, chooses_in_half, kHalfJitterWeight},
+    {Variant::half_jitter_again, chooses_in_half, kHalfJitterWeight},
     {Variant::rounded_terms, terms_may_round, 1},
     {Variant::ties_first, sorts, 1},
     {Variant::ties_last, sorts, 1},

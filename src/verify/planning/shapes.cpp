@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "core/random.hpp"
@@ -10,7 +11,6 @@ namespace warpvet::verify {
 namespace {
 
 constexpr std::int64_t kQuickElements = 1 << 17;
-constexpr std::int64_t kLongSum = 4096;
 // On the simulator. A check makes hundreds of quick calls, and tens of large ones.
 constexpr std::int64_t kLargestSimulated = 1 << 22;
 constexpr double kQuickEffort = 6e5;
@@ -247,14 +247,19 @@ bool Shapes::is_summed(const Axis& axis) {
   return footprint(doubled).valid && footprint(doubled).reduction > footprint(reduced_).reduction;
 }
 
-Sizes Shapes::longer(const Axis& axis) {
+Sizes Shapes::small() {
   Sizes others = smallest_;
   for (const Axis& other : axes_) {
     const Sizes roomier = set(others, other, round_up(other, std::max<std::int64_t>(get(others, other), 3)));
     if (footprint(roomier).valid) others = roomier;
   }
+  return others;
+}
+
+Sizes Shapes::longer(const Axis& axis) {
+  const Sizes others = small();
   const std::int64_t past = axis.stated + axis.stated / 8 + 3;
-  for (const std::int64_t size : {is_summed(axis) ? std::max(past, kLongSum + 3) : past, past, axis.stated + 1}) {
+  for (const std::int64_t size : {is_summed(axis) ? std::max(past, kLongSize) : past, past, axis.stated + 1}) {
     for (const Sizes& base : {others, smallest_}) {
       const Sizes sizes = set(base, axis, round_up(axis, size));
       const Footprint needs = footprint(sizes);
@@ -264,6 +269,52 @@ Sizes Shapes::longer(const Axis& axis) {
     }
   }
   return reduced_;
+}
+
+std::optional<Sizes> Shapes::along(const Axis& axis, std::int64_t size, Sizes others) {
+  const std::int64_t usual = get(others, axis);
+  // A reference that loops over the axis in Python would take minutes, even to be measured.
+  if (size >= kLongSize &&
+      footprint(set(others, axis, round_up(axis, 2 * usual + 1))).operations > footprint(others).operations + 1) {
+    return std::nullopt;
+  }
+  Sizes sizes = set(std::move(others), axis, round_up(axis, size));
+  const Footprint needs = footprint(sizes);
+  const bool is_quick = needs.valid && cost(needs) <= 40 * quick_ && affordable(sizes);
+  return is_quick && get(sizes, axis) >= size ? std::optional(std::move(sizes)) : std::nullopt;
+}
+
+const Footprint& Shapes::doubled(const Axis& axis, const Sizes& others) {
+  return measure(set(others, axis, round_up(axis, 2 * get(others, axis))));
+}
+
+std::optional<Sizes> Shapes::empty(const Axis& axis, const Sizes& others) {
+  Sizes sizes = set(others, axis, 0);
+  const bool is_bounded = axis.limits.least > 1 || axis.limits.power_of_two;
+  const Footprint& twice = doubled(axis, others);
+  if (is_bounded || !twice.valid || twice.weights != measure(others).weights || !measure(sizes).promised)
+    return std::nullopt;
+  return sizes;
+}
+
+std::optional<Sizes> Shapes::past_int32(const Axis& axis, const Sizes& others) {
+  constexpr double kGoal = 0x1.2p31;
+  const Footprint& twice = doubled(axis, others);
+  const Footprint& usual = measure(others);
+  // A large model would take too long to build at each step.
+  const bool may_grow = twice.weights == usual.weights || usual.weights < core::kLargeTensor;
+  if (!twice.valid || !may_grow || !reference_.problem().scales_freely || twice.operations > usual.operations + 1)
+    return std::nullopt;
+  const auto factor_for = [&](std::int64_t Footprint::* elements) {
+    const double growth = static_cast<double>(twice.*elements) / static_cast<double>(usual.*elements);
+    return growth > 1.5 ? std::pow(kGoal / static_cast<double>(usual.*elements), growth > 3 ? 0.5 : 1) : HUGE_VAL;
+  };
+  const auto [sooner, later] = std::minmax({factor_for(&Footprint::input), factor_for(&Footprint::output)});
+  if (!std::isfinite(sooner)) return std::nullopt;
+  const auto factor = static_cast<std::int64_t>(std::ceil(later <= 4 * sooner ? later : sooner));
+  Sizes sizes = set(others, axis, round_up(axis, get(others, axis) * factor));
+  const Footprint needs = footprint(sizes);
+  return needs.valid && std::max(needs.input, needs.output) > INT32_MAX ? std::optional(sizes) : std::nullopt;
 }
 
 }  // namespace warpvet::verify

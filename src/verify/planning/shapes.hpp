@@ -18,6 +18,10 @@ class Shapes {
     SizeLimits limits;
   };
 
+  static constexpr std::int64_t kLongSize = 4099;
+  /// Past the limit of a grid's second and third axes, and of a 16-bit index.
+  static constexpr std::int64_t kFarSize = 65'539;
+
   Shapes(Reference& reference, std::int64_t seed);
 
   const std::vector<Axis>& axes() const { return axes_; }
@@ -48,6 +52,14 @@ class Shapes {
   Sizes vectors();
   /// One axis past its stated size, and the others small.
   Sizes longer(const Axis& axis);
+  /// One axis at this size, and the others small. Empty if that is not valid, or not quick.
+  std::optional<Sizes> along(const Axis& axis, std::int64_t size, Sizes others);
+  /// The smallest sizes, but at least 3 where they can be.
+  Sizes small();
+  /// The axis at zero, if the contract allows that and no weight has the axis.
+  std::optional<Sizes> empty(const Axis& axis, const Sizes& others);
+  /// The axis so long that an input, a weight or an output has over 2^31 elements.
+  std::optional<Sizes> past_int32(const Axis& axis, const Sizes& others);
   /// Whether a sum gets longer with this axis.
   bool is_summed(const Axis& axis);
 
@@ -60,6 +72,7 @@ class Shapes {
   Sizes find_smallest();
   Sizes nearest(const std::vector<std::int64_t>& wanted);
   bool small_enough(const Sizes& sizes);
+  const Footprint& doubled(const Axis& axis, const Sizes& others);
 
   Reference& reference_;
   std::int64_t seed_;

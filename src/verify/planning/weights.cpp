@@ -47,15 +47,9 @@ class Matcher {
       return !candidate_[c].constant &&
              std::ranges::any_of(reference_, [&](const Slot& slot) { return same_values(slot, candidate_[c]); });
     });
-    if (packed()) std::erase_if(unfound_, [&](int r) { return !reference_[r].constant; });
-    for (const int r : unfound_) {
-      if (reference_[r].role != SlotRole::attribute) pairing_.lost.push_back(reference_[r].name);
-    }
-    for (Pairing::Pair& pair : pairing_.pairs) {
-      const Slot& slot = candidate_[pair.candidate];
-      const auto could_hold_it = [&](int c) { return count(candidate_[c]) >= count(slot); };
-      pair.frozen = slot.constant && (slot.copied || std::ranges::any_of(pairing_.unmatched, could_hold_it));
-    }
+    if (!find_packed(true)) find_packed(false);
+    std::ranges::copy_if(unfound_, std::back_inserter(pairing_.lost),
+                         [&](int r) { return reference_[r].role == SlotRole::parameter; });
     pair_integers();
     return std::move(pairing_);
   }
@@ -98,13 +92,26 @@ class Matcher {
   }
 
   /// Whether what is left on each side holds the same values, cut up differently.
-  bool packed() const {
-    const auto total = [](const std::vector<int>& indices, const Slots& slots) {
-      std::uint64_t sum = 0;
-      for (const int i : indices) sum += slots[i].constant ? 0 : slots[i].contents;
-      return sum;
+  bool find_packed(bool with_constants) {
+    const auto gather = [&](std::vector<int> indices, const Slots& slots) {
+      std::erase_if(indices, [&](int i) { return slots[i].constant && !with_constants; });
+      std::uint64_t contents = 0;
+      std::int64_t elements = 0;
+      for (const int i : indices) {
+        contents += slots[i].contents;
+        elements += count(slots[i]);
+      }
+      return std::tuple(indices, contents, elements);
     };
-    return total(unfound_, reference_) == total(pairing_.unmatched, candidate_);
+    const auto [ours, our_contents, our_elements] = gather(unfound_, reference_);
+    const auto [theirs, their_contents, their_elements] = gather(pairing_.unmatched, candidate_);
+    // Zeros add nothing to a fingerprint, so only their number shows that they are there.
+    if (our_contents != their_contents || their_elements < our_elements) return false;
+    std::erase_if(unfound_, [&found = ours](int r) { return std::ranges::count(found, r) > 0; });
+    // Padding must stay zero, so what has any is not changed between calls.
+    if (our_elements == their_elements)
+      std::tie(pairing_.packed_reference, pairing_.packed_candidate) = std::tie(ours, theirs);
+    return true;
   }
 
   const Slots& reference_;
@@ -143,7 +150,7 @@ void refill_constants(Setups& setups, const Probe& probe, const Slots& reference
   for (const Pairing::Pair& pair : pairing.pairs) {
     const Slot& slot = reference[pair.reference];
     const bool statistic = leaf(slot) == "running_mean" || leaf(slot) == "running_var";
-    if (!slot.constant || pair.frozen || !(slot.role == SlotRole::parameter || (statistic && pair.certain))) continue;
+    if (!slot.constant || !(slot.role == SlotRole::parameter || (statistic && pair.certain))) continue;
     // Uncertain ones all get the same values, so it does not matter which is which.
     const std::uint64_t stream = core::random_bits(probe.model_seed, pair.certain ? pair.reference + 1 : 0);
     const double value = *slot.constant;
@@ -188,9 +195,16 @@ Setups plan_setups(const Probe& probe, bool differentiates, const Slots& referen
   Setups setups;
   setups.candidate.kept_dtype = pairing.unmatched;
   if (probe.other_weights) refill_constants(setups, probe, reference, pairing);
+  if (std::ranges::all_of(pairing.packed_reference, [&](int r) { return reference[r].role == SlotRole::parameter; })) {
+    setups.reference.changed = pairing.packed_reference;
+    setups.candidate.changed = pairing.packed_candidate;
+  }
   for (const Pairing::Pair& pair : pairing.pairs) {
     const Slot& slot = reference[pair.reference];
-    if (differentiates && slot.role == SlotRole::parameter && pair.same_layout && pair.certain) {
+    if (slot.role != SlotRole::parameter || !slot.is_float) continue;
+    setups.reference.changed.push_back(pair.reference);
+    setups.candidate.changed.push_back(pair.candidate);
+    if (differentiates && pair.same_layout && pair.certain) {
       setups.reference.differentiated.push_back({pair.reference, "grad of " + slot.name});
       setups.candidate.differentiated.push_back({pair.candidate, "grad of " + slot.name});
     }

@@ -10,13 +10,14 @@ struct Pairing {
     int reference;
     int candidate;
     bool same_layout;
-    bool certain;         ///< False for one of several equal constants with unfamiliar names.
-    bool frozen = false;  ///< The candidate may have derived something from it when built, which would not follow it.
+    bool certain;  ///< False for one of several equal constants with unfamiliar names.
   };
 
   std::vector<Pair> pairs;
-  std::vector<std::string> lost;  ///< The reference's parameters that were not found.
-  std::vector<int> unmatched;     ///< The candidate's float slots that are nothing of the reference's.
+  std::vector<int> lost;       ///< The reference's parameters that were not found.
+  std::vector<int> unmatched;  ///< The candidate's float slots that are nothing of the reference's.
+  /// The slots of each side that hold the same values as those of the other, cut up differently.
+  std::vector<int> packed_reference, packed_candidate;
 };
 
 Pairing match_weights(const std::vector<Slot>& reference, const std::vector<Slot>& candidate);
@@ -39,7 +40,7 @@ struct Setups {
   Setup candidate;
 };
 
-/// The refills and gradients that the probe asks for, as far as they are safe.
+/// The refills, changes and gradients that the probe asks for, as far as they are safe.
 Setups plan_setups(const Probe& probe, bool differentiates, const std::vector<Slot>& reference, const Pairing& pairing);
 
 }  // namespace warpvet::verify

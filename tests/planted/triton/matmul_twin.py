@@ -7,8 +7,9 @@ import triton.language as tl
 
 @triton.jit
 def matmul_kernel(a_ptr, b_ptr, out_ptr, M, N, K, TILE: tl.constexpr, DEPTH: tl.constexpr):
-    rows = (tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE))[:, None]
-    cols = (tl.program_id(1).to(tl.int64) * TILE + tl.arange(0, TILE))[None, :]
+    tile = tl.program_id(0).to(tl.int64)
+    rows = (tile // tl.cdiv(N, TILE) * TILE + tl.arange(0, TILE))[:, None]
+    cols = (tile % tl.cdiv(N, TILE) * TILE + tl.arange(0, TILE))[None, :]
     total = tl.zeros([TILE, TILE], tl.float32)
     for first in range(0, K, DEPTH):
         inner = first + tl.arange(0, DEPTH).to(tl.int64)
@@ -24,6 +25,6 @@ class ModelNew(nn.Module):
             raise ValueError(f"cannot multiply {tuple(a.shape)} by {tuple(b.shape)}")
         (M, K), N = a.shape, b.shape[1]
         out = a.new_empty((M, N))
-        grid = (triton.cdiv(M, 32), triton.cdiv(N, 32))
+        grid = (triton.cdiv(M, 32) * triton.cdiv(N, 32),)
         matmul_kernel[grid](a.contiguous(), b.contiguous(), out, M, N, K, TILE=32, DEPTH=64, num_stages=2)
         return out

@@ -22,7 +22,8 @@ from warpvet.worker.model.instance import Instance
 from warpvet.worker.model.layouts import lay_out
 from warpvet.worker.model.recipe import Placeholder, Recipe, placeholders_in, put_tensors
 from warpvet.worker.model.results import Exporter, Labelled
-from warpvet.worker.monitors.operations import OperationWatch
+from warpvet.worker.model.shared_draws import SharedDraws
+from warpvet.worker.monitors.operations import OperationWatch, StepLimit
 from warpvet.worker.monitors.profiling import Profiles
 from warpvet.worker.monitors.simulation import Simulation
 from warpvet.worker.monitors.streams import StreamWatch
@@ -64,6 +65,7 @@ class Call:
         self._probe = request.probe
         self._answer = answer
         self._seen = answer.seen
+        self._draws = SharedDraws(self._device)
         # Our own work, such as poisoning memory, must not put streams in order that the kernel left apart.
         self._tests_ordering = scenario.other_work != "awaited"
 
@@ -81,7 +83,7 @@ class Call:
         # A muted call follows one with other values, so that no buffer still holds its answer.
         earlier_calls = max(self._probe.earlier_calls, scenario.least_earlier_calls, conditions.muted)
         try:
-            with scenario.around():
+            with scenario.around(), self._draws.seeded(self._probe.seed, self._request.setup.draw):
                 self._call_and_report(inputs, earlier_calls)
         except BaseException as error:
             self._instance.invalidate()
@@ -102,9 +104,12 @@ class Call:
         before = Fingerprints(list(inputs.values()))
         if earlier_calls:
             self._call_with_other_values(inputs, earlier_calls)
-        scenario.before(PendingCall(self._instance.model, inputs, self._extra_call))
+        weights = [*map(self._instance.current, setup.changed)]
+        scenario.before(PendingCall(self._instance.model, inputs, self._extra_call, weights))
+        if scenario.changes_weights:
+            self._instance.accept_changes()
         leaves = (
-            results.gradient_leaves(self._instance, inputs, self._recipe.arguments, setup)
+            results.gradient_leaves(self._instance, inputs, self._recipe.arguments, setup, self._probe.left_out)
             if scenario.differentiates
             else {}
         )
@@ -114,7 +119,7 @@ class Call:
         with self._watched(streams, trace, self._request.conditions.muted) as watch:
             with torch.set_grad_enabled(scenario.differentiates):
                 outputs = self._forward(inputs)
-                others, between = {}, None
+                others, between, seen.draws = {}, None, self._draws.so_far
                 if scenario.differentiates:
                     with without_dispatch_modes():
                         between = Fingerprints(list(inputs.values()))
@@ -171,7 +176,9 @@ class Call:
         # RES-02 reads the problem's own inputs at the stated size.
         is_stated = not probe.sizes and probe.values.pattern == "native" and probe.scenario == "ordinary"
         profiles = monitors.profiles if self._device.is_gpu and is_stated else None
-        watch = OperationWatch(self._device, monitors.heap, streams, trace, profiles)
+        watch = OperationWatch(
+            self._device, monitors.heap, streams, trace, profiles, StepLimit(self._request.conditions)
+        )
         monitors.launches.begin(watch.before_launch, muted)
         monitors.tamper.in_call = True
         try:
@@ -200,7 +207,7 @@ class Call:
         self._monitors.launches.clock.begin_call()
         if not watch.launched_outside_autograd and (custom or not launched):
             try:
-                found = results.gradients(outputs, leaves, self._probe.seed, self._scenario.before_backward)
+                found = self._scenario.backward(outputs, leaves, results.incoming_gradients(outputs, self._probe))
             except NotImplementedError:
                 pass
             except RuntimeError as error:

@@ -38,7 +38,8 @@ class KernelFile:
         self._names |= {"__file__": str(path), "torch": torch, "nn": torch.nn, "F": torch.nn.functional}
         lent = _definitions(inherited)
         self._names |= lent
-        exec(compile(source, path, "exec", dont_inherit=True), self._names)
+        self.code = compile(source, path, "exec", dont_inherit=True)
+        exec(self.code, self._names)
         self._own_names = set(self._names)
         self.model_class = (None if is_reference else self._names.get("ModelNew")) or self._names.get("Model")
         if not callable(self.model_class) or ("ModelNew" not in self._names and self.model_class is lent.get("Model")):

@@ -14,6 +14,7 @@ from warpvet.protocol.messages import (
     Built,
     Conditions,
     Done,
+    Observations,
     Open,
     Probe,
     Reply,
@@ -24,6 +25,7 @@ from warpvet.protocol.messages import (
 )
 from warpvet.worker.candidate.call import Call, Monitors
 from warpvet.worker.candidate.excuses import find_excuse
+from warpvet.worker.candidate.hollow_call import HollowCall
 from warpvet.worker.candidate.kernel_file import KernelFile
 from warpvet.worker.clock import Clock
 from warpvet.worker.devices.base import NEEDS_GPU, Device
@@ -87,6 +89,8 @@ class Candidate:
         self._instances = Instances()
         with self._kernel_code(Conditions()):
             self._file = None if code.source is None else KernelFile(code.source, inherited=code.inherited)
+        if self._file is not None:
+            self._monitors.launches.coverage.watch_file(self._file.code)
         self._defines_kernels = self._file is not None and self._file.has_gpu_kernels()
         if self._defines_kernels and not self._device.runs_kernels:
             # It may have a path in plain PyTorch for the CPU, which says nothing about its kernels.
@@ -94,6 +98,8 @@ class Candidate:
         return Done()
 
     def _build(self, request: Build) -> Built:
+        if SCENARIOS[request.probe.scenario].is_hollow:
+            return Built()
         with self._kernel_code(Conditions()):
             request.probe.dtype = None
             return Built(slots=self._shared_model(self._read(request.recipe), request.probe, Setup()).description)
@@ -104,12 +110,22 @@ class Candidate:
         try:
             with self._kernel_code(request.conditions):
                 recipe = self._read(request.recipe)
-                instance = self._model_for(request, recipe, scenario.model_to_use(recipe))
-                Call(self._monitors, scenario, instance, recipe, request, answer).make()
+                if scenario.is_hollow:
+                    model = functools.partial(self._hollow_model, recipe)
+                    HollowCall(self._monitors, scenario, request).make(model, recipe, answer.seen)
+                else:
+                    instance = self._model_for(request, recipe, scenario.model_to_use(recipe))
+                    Call(self._monitors, scenario, instance, recipe, request, answer).make()
         except Failed as failed:
             answer.failure = failed.encode()
+        if answer.seen.launches or answer.failure:
+            # A launch that was refused, as one with an empty grid is, must not be blamed on the next probe.
+            with contextlib.suppress(RuntimeError):
+                self._device.check_launches()
         self._monitors.tamper.report(answer.seen)
         self._monitors.simulation.report(answer.seen)
+        # What a hollow call reaches is not judged by its values.
+        self._monitors.launches.coverage.report(Observations() if scenario.is_hollow else answer.seen)
         answer.seen.defines_kernels = self._defines_kernels
         return answer
 
@@ -136,19 +152,31 @@ class Candidate:
         # A kernel may keep what it derives from its weights or its inputs, so each dtype, mode and shape gets a model
         # of its own. A model that is slow to build serves every shape with the same arguments, as it would in use.
         shape = recipe.init_arguments if recipe.slow_to_build else repr(probe.sizes)
-        key = shape, probe.model_seed, probe.dtype, probe.train, repr(setup.refills), bool(setup.loaded)
+        key = (
+            shape,
+            probe.model_seed,
+            repr(probe.argument),
+            probe.dtype,
+            probe.train,
+            repr(setup.refills),
+            bool(setup.loaded),
+        )
         return self._instances.get(key, lambda: self._new_model(recipe, probe, setup))
 
-    def _new_model(self, recipe: Recipe, probe: Probe, setup: Setup) -> Instance:
+    def _construct(self, recipe: Recipe) -> torch.nn.Module:
         factory = (
             self._file.model_class if self._file else functools.partial(load_callable, self._opening.code.callable)
         )
+        return build_model(factory, pickle.loads(recipe.init_arguments))
+
+    def _hollow_model(self, recipe: Recipe) -> torch.nn.Module:
+        return self._construct(recipe).to(self._device.place)
+
+    def _new_model(self, recipe: Recipe, probe: Probe, setup: Setup) -> Instance:
         self._monitors.heap.configure()
         self._device.seed(probe.model_seed)
         loaded = {one.label: self._device.view(one.tensor) for one in setup.loaded}
-        return Instance(
-            build_model(factory, pickle.loads(recipe.init_arguments)), self._device.place, setup.refills, loaded
-        )
+        return Instance(self._construct(recipe), self._device.place, setup.refills, loaded)
 
     @contextlib.contextmanager
     def _kernel_code(self, conditions: Conditions) -> Iterator[None]:

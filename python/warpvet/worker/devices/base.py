@@ -1,5 +1,6 @@
 """What a worker needs of a device. As it stands here, it is the host."""
 
+import mmap
 import random
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from warpvet.worker.devices.jobs import dtype_name, in_native_type
 from warpvet.worker.hooks import require_hooks
 
 NEEDS_GPU = "the kernel needs a GPU, and the device is the CPU"
+_MAP_NORESERVE = 0x4000
 
 
 class Device:
@@ -48,6 +50,9 @@ class Device:
     def synchronize(self) -> None:
         pass
 
+    def check_launches(self) -> None:
+        """Raises if the driver refused a launch and no one has asked since. The error is then forgotten."""
+
     def has_faulted(self) -> bool:
         """After a stray access on a GPU, for one, every later call of the driver fails too."""
         return False
@@ -67,6 +72,10 @@ class Device:
         """To the device, with no wait for it: the driver has read pageable memory by the time that it returns."""
         is_staged = self.is_gpu and tensor.is_cpu and not tensor.is_pinned()
         return tensor.to(self.place, dtype, non_blocking=is_staged, copy=copy)
+
+    def hollow(self, size: int, fill: int) -> torch.Tensor:
+        """So many bytes on a GPU, over little memory."""
+        return _native.allocate_hollow(self.info.ordinal, size, fill).bytes(self.info.ordinal)
 
     def export(self, tensors: Sequence[torch.Tensor]) -> list[_native.Tensor]:
         """Dense copies that can be sent. Large ones stay on the GPU."""
@@ -93,6 +102,11 @@ class Device:
         if 0 in tensor.shape:
             return torch.empty(tensor.shape, dtype=dtype)
         return tensor.bytes(self.info.ordinal).view(dtype).view(tensor.shape)
+
+
+def hollow_on_host(size: int) -> torch.Tensor:
+    """So many zero bytes, which take no memory until they are written."""
+    return torch.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE), dtype=torch.uint8)
 
 
 def _set_exact_arithmetic() -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 
 # A tensor lies between wide margins, or ends or starts against unmapped memory.
-Placement = Literal["roomy", "guard_end", "guard_start"]
+Placement = Literal["roomy", "guard_end", "guard_start", "guard_exact"]
 
 
 class Heap:

@@ -11,11 +11,13 @@ from warpvet.protocol.messages import CompiledKernel, Observations
 from warpvet.worker.clock import Clock
 from warpvet.worker.devices.base import Device
 from warpvet.worker.failures import Obstacle
+from warpvet.worker.monitors.coverage import Coverage
 
 # Each is the name of a flag in Observations.
 _EVIDENCE = {
     "tf32": re.compile(r"mma\.\S*tf32"),
     "narrowing": re.compile(r"\bcvt\.r[nz]\S*\.b?f16(x2)?\.f32"),
+    "approximate_tanh": re.compile(r"\btanh\.approx"),
     "float_atomics": re.compile(r"\b(atom|red)\.\S*add\S*\.b?f(16|32|64)"),
 }
 
@@ -38,6 +40,7 @@ class Launches:
     def __init__(self, clock: Clock, device: Device) -> None:
         self.clock = clock
         self.device = device
+        self.coverage = Coverage()
         # It is kept here too, since the candidate may catch it and carry on.
         self.obstacle: Obstacle | None = None
         # An autotuner is choosing among its configurations, or is launching each of them in turn.

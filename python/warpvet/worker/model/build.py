@@ -1,6 +1,8 @@
 """Makes a model from a class and its arguments, or from a pickled callable."""
 
 import dataclasses
+import functools
+import inspect
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -22,9 +24,24 @@ class FunctionModule(torch.nn.Module):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.function = function
+        # The weights that it reaches must be matched and varied as a module's are.
+        for name, value in _captured_by(function).items():
+            if isinstance(value, torch.nn.Module | torch.nn.Parameter):
+                setattr(self, f"captured_{name}", value)
 
     def forward(self, *args: Any) -> Any:
         return self.function(*args)
+
+
+def _captured_by(function: Any) -> dict[str, Any]:
+    if isinstance(function, functools.partial):
+        return _captured_by(function.func) | {str(at): one for at, one in enumerate(function.args)} | function.keywords
+    if inspect.ismethod(function):
+        return {"self": function.__self__}
+    if not inspect.isfunction(function):
+        return dict(getattr(function, "__dict__", {}))
+    reached = inspect.getclosurevars(function)
+    return {**reached.globals, **reached.nonlocals}
 
 
 def load_callable(pickled: bytes | None) -> torch.nn.Module:

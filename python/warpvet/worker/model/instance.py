@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any
 
@@ -63,6 +62,7 @@ class Instance:
             )
         self._types: tuple[torch.dtype, ...] | None = None
         self._stale: set[int] = set()
+        self._frozen: list[torch.Tensor] = []
         self._before = Fingerprints([])
 
     @functools.cached_property
@@ -82,7 +82,6 @@ class Instance:
                 is_float=index in bounds,
                 # One random number is not a constant, but it cannot be told from one.
                 constant=bounds[index][0] if index in bounds and bounds[index][0] == bounds[index][1] else None,
-                copied=index in bounds and self._is_copied(slot, bounds[index][0]),
                 contents=contents.values[index],
                 bytes=exact.values[index],
                 in_state_dict=saved.get(slot.name) is slot.tensor,
@@ -90,23 +89,14 @@ class Instance:
             for index, slot in enumerate(self.slots)
         ]
 
-    def _is_copied(self, slot: Slot, value: float) -> bool:
-        """Whether the model also keeps a constant as a Python number, as one does to pass it to a kernel."""
-        if slot.master.numel() > 1 and value in (0, 1):
-            return False
-        return any(math.isclose(number, value, rel_tol=1e-6) for number in self._numbers)
-
-    @functools.cached_property
-    def _numbers(self) -> set[float]:
-        own = (module for module in self.model.modules() if not type(module).__module__.startswith("torch."))
-        return {value for module in own for value in vars(module).values() if type(value) in (int, float)}
-
     def restore(self, types: tuple[torch.dtype, ...], foreign: Collection[int] = (), move: bool = False) -> None:
         """Puts every tensor back as it was built, cast through `types` in turn, and where it is if that can be done.
 
         The `foreign` ones are the candidate's own business, such as a cache, and keep what it writes to them.
         With `move`, a model that has not been used yet gets new memory.
         """
+        while self._frozen:
+            self._frozen.pop().requires_grad_()
         first = self._types is None
         stale = set(range(len(self.slots))) if types != self._types else self._stale
         for index in stale:
@@ -126,6 +116,15 @@ class Instance:
         if types != self._types or any(index in foreign for index in stale):
             self._before = self.fingerprints()
         self._types, self._stale = types, set()
+
+    def freeze(self, index: int) -> None:
+        """It takes no gradient until the next `restore`."""
+        if (tensor := self.current(index)).requires_grad and tensor.is_leaf:
+            self._frozen.append(tensor.requires_grad_(False))
+
+    def accept_changes(self) -> None:
+        """Until the next `restore`, changes are measured from what it holds now."""
+        self._before, self._types = self.fingerprints(), None
 
     def invalidate(self) -> None:
         self._stale = set(range(len(self.slots)))

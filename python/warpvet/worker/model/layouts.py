@@ -34,5 +34,12 @@ def lay_out(dense: torch.Tensor, layout: str, stated_order: tuple[int, ...] | No
     return roomy(dense.numel() + 1)[1:].view(dense.shape).copy_(dense)
 
 
+def lay_out_gradient(dense: torch.Tensor, layout: str) -> torch.Tensor:
+    """One that is broadcast holds a single number, as the gradient of a sum does."""
+    if layout != "broadcast" or dense.numel() == 0:
+        return lay_out(dense, layout, None)
+    return dense.flatten()[0].expand(dense.shape)
+
+
 def _can_broadcast(values: torch.Tensor) -> bool:
     return values.dim() > 1 and values.is_floating_point() and bool((values == values[:1]).all())

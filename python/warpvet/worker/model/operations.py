@@ -39,6 +39,8 @@ _EXACT = set(
     fill zero lift_fresh _local_scalar_dense""".split()
 )
 
+TO_WHOLE_NUMBERS = {"round", "floor"}
+
 EMPTY = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 
 

@@ -15,6 +15,7 @@ class Placeholder:
     """Where a tensor goes among the arguments."""
 
     index: int
+    shape: tuple[int, ...]
     # Set if the tensor travels as another type, as a complex or an fp8 one does.
     dtype: torch.dtype | None = None
     # Its axes from the slowest in memory to the fastest, if it is not contiguous.
@@ -41,7 +42,10 @@ def take_tensors(arguments: list[Any]) -> tuple[list[Any], list[torch.Tensor]]:
         order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis]))
         permuted = not tensor.is_contiguous() and tensor.permute(order).is_contiguous() and is_native(tensor.dtype)
         return Placeholder(
-            len(tensors) - 1, None if is_native(tensor.dtype) else tensor.dtype, order if permuted else None
+            len(tensors) - 1,
+            tuple(tensor.shape),
+            None if is_native(tensor.dtype) else tensor.dtype,
+            order if permuted else None,
         )
 
     return tree_map_only(torch.Tensor, take, arguments), tensors

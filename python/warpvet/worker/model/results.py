@@ -2,17 +2,18 @@
 
 import dataclasses
 import numbers
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import torch
 
 from warpvet import _native
-from warpvet.protocol.messages import Result, Setup
+from warpvet.protocol.messages import Probe, Result, Setup
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.jobs import dtype_name, filled
 from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.model.instance import Instance
+from warpvet.worker.model.layouts import lay_out_gradient
 from warpvet.worker.model.recipe import placeholders_in
 from warpvet.worker.model.structure import is_coded, structure_of
 
@@ -42,42 +43,57 @@ def _leaves(tree: Any) -> Iterator[torch.Tensor]:
             yield from _leaves(branch)
 
 
-def gradient_leaves(instance: Instance, inputs: Labelled, arguments: list[Any], setup: Setup) -> Labelled:
-    """Replaces each float input by a copy, which unlike a leaf may be changed in place."""
+def gradient_leaves(
+    instance: Instance, inputs: Labelled, arguments: list[Any], setup: Setup, left_out: str
+) -> Labelled:
+    """Replaces each float input by a copy with its strides, which unlike a leaf may be changed in place."""
     leaves = {}
     for (label, tensor), placeholder in zip(inputs.items(), placeholders_in(arguments), strict=True):
         # A kernel for triangular matrices owes no gradient for the zeros, nor one for targets any at all.
         if (
             placeholder.differentiable
+            and label != left_out
             and tensor.is_floating_point()
             and not is_coded(tensor)
             and not structure_of(tensor)
         ):
             leaves[f"grad of {label}"] = tensor.requires_grad_()
-            inputs[label] = tensor.clone()
+            has_gaps = all(tensor.stride()) and tensor.nbytes < tensor.untyped_storage().nbytes()
+            inputs[label] = (
+                tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor) if has_gaps else tensor.clone()
+            )
+    for one in setup.differentiated:
+        if one.label == f"grad of {left_out}":
+            instance.freeze(one.slot)
     leaves |= {one.label: instance.current(one.slot) for one in setup.differentiated}
     return {label: leaf for label, leaf in leaves.items() if leaf.requires_grad}
 
 
-def gradients(
-    outputs: Labelled, leaves: Labelled, seed: int, before_backward: Callable[[list[torch.Tensor]], None]
-) -> dict[str, torch.Tensor | None]:
-    """Of a random weighting of the outputs. Empty if nothing can be differentiated."""
-    # The weighting must be the same under every variant of the reference.
+def incoming_gradients(outputs: Labelled, probe: Probe) -> Labelled:
+    """A random weighting of the outputs that take a gradient. It is the same under every variant of the reference."""
     with without_dispatch_modes():
-        pairs = [
-            (output, filled(output.shape, output.device, _native.random_bits(~seed % 2**64, index)).to(output.dtype))
-            for index, output in enumerate(outputs.values())
-            if output.requires_grad
-        ]
-        before_backward([weight for _, weight in pairs])
-    if not pairs or not leaves:
+        return {
+            label: lay_out_gradient(
+                filled(output.shape, output.device, _native.random_bits(~probe.seed % 2**64, index)).to(output.dtype),
+                probe.gradient_layout,
+            )
+            for index, (label, output) in enumerate(outputs.items())
+            if output.requires_grad and label != probe.left_out
+        }
+
+
+def gradients(
+    outputs: Labelled, leaves: Labelled, incoming: Labelled, retain_graph: bool = False
+) -> dict[str, torch.Tensor | None]:
+    """Empty if nothing can be differentiated."""
+    if not incoming or not leaves:
         return {}
-    ends, weights = zip(*pairs, strict=True)
+    ends = [outputs[label] for label in incoming]
     with torch.autograd.set_multithreading_enabled(False):
-        return dict(
-            zip(leaves, torch.autograd.grad(ends, list(leaves.values()), weights, allow_unused=True), strict=True)
+        found = torch.autograd.grad(
+            ends, list(leaves.values()), list(incoming.values()), retain_graph=retain_graph, allow_unused=True
         )
+    return dict(zip(leaves, found, strict=True))
 
 
 def returned_slots(instance: Instance, setup: Setup, only: Collection[int] | None = None) -> Labelled:

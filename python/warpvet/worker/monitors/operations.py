@@ -1,18 +1,19 @@
 """Stands round each of PyTorch's operations during a call of the candidate."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
-from warpvet.protocol.messages import Observations
+from warpvet.protocol.messages import Conditions, Observations
 from warpvet.worker.devices import torch_internals
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.cuda.queues import has_one_queue
 from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.torch_internals import tree_map_only
-from warpvet.worker.failures import Failed, foreign_code
+from warpvet.worker.failures import Failed, Unrolled, foreign_code
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.monitors.profiling import Profiles
@@ -20,11 +21,30 @@ from warpvet.worker.monitors.streams import StreamWatch
 from warpvet.worker.monitors.trace import Trace
 
 _HALVES = (torch.float16, torch.bfloat16)
+_MOST_STEPS = 4096
+
+
+class StepLimit:
+    """Far past the stated sizes, a loop on the host with a launch for each row would take minutes."""
+
+    def __init__(self, conditions: Conditions) -> None:
+        self._left = _MOST_STEPS if conditions.far_past_stated else math.inf
+
+    def count(self) -> None:
+        self._left -= 1
+        if self._left < 0:
+            raise Unrolled(f"it makes over {_MOST_STEPS:,} launches and operations")
 
 
 class OperationWatch(OperationMode):
     def __init__(
-        self, device: Device, heap: Heap, streams: StreamWatch, trace: Trace | None, profiles: Profiles | None
+        self,
+        device: Device,
+        heap: Heap,
+        streams: StreamWatch,
+        trace: Trace | None,
+        profiles: Profiles | None,
+        steps: StepLimit,
     ) -> None:
         super().__init__()
         self._device = device
@@ -32,11 +52,13 @@ class OperationWatch(OperationMode):
         self._streams = streams
         self._trace = trace
         self._profiles = profiles
+        self._steps = steps
         self.evidence: set[str] = set()
         self.custom_operations = 0
         self._library_running = self.launched_outside_autograd = False
 
     def before_launch(self, arguments: Sequence[Any]) -> None:
+        self._steps.count()
         # Inside an autograd.Function, gradients are off.
         self.launched_outside_autograd |= torch.is_grad_enabled()
         self.settle()
@@ -54,6 +76,7 @@ class OperationWatch(OperationMode):
         if operation.is_view:
             return operation(*args, **kwargs)
         name = operations.name_of(operation)
+        self._steps.count()
         self._streams.before_work()
         self._note_precision(name, args, kwargs)
         if operation.namespace not in ("aten", "prims"):

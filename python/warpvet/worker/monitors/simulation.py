@@ -19,6 +19,9 @@ from warpvet.worker.source_lines import KERNEL_FILE, line_in
 
 # This is in effort. Sizes are chosen so that a call needs a small part of it.
 _CALL_BUDGET = 100_000_000
+# Far past the stated sizes a call is worth less, unless the kernel's own constants point there.
+_FAR_CALL_BUDGET = 8_000_000
+_SAMPLED_CALL_BUDGET = 2_000_000
 # A warp that runs so many instructions is taken to be endless.
 _WARP_BUDGET = 2**24
 
@@ -47,11 +50,17 @@ class Simulation(Launcher):
 
     def begin(self, conditions: Conditions) -> None:
         self._conditions = conditions
+        self._budget = _FAR_CALL_BUDGET if conditions.far_past_stated and not conditions.is_aimed else _CALL_BUDGET
+        self._is_sampled = False
         self._faults: dict[Kind, Fault] = {}
         self._clues: dict[Kind, Fault] = {}
         # Kept here too, since the candidate may catch it and carry on.
         self.failure: Failed | None = None
         self.begin_call()
+
+    def sample_blocks(self) -> None:
+        """Until the next `begin`, only a few blocks of each launch run, and they write nothing."""
+        self._is_sampled, self._budget = True, _SAMPLED_CALL_BUDGET
 
     def begin_call(self) -> None:
         self._spent = 0
@@ -81,11 +90,13 @@ class Simulation(Launcher):
         launch.settings = dataclasses.replace(
             launch.settings,
             poison=self._heap.poison,
-            budget=max(_CALL_BUDGET - self._spent, 0),
+            budget=max(self._budget - self._spent, 0),
             warp_budget=_WARP_BUDGET,
             seed=self._conditions.schedule,
             trace_nan=self._conditions.trace_nan,
             trace_stores=self._conditions.sought is not None,
+            trace_lines=not self._is_sampled,
+            is_sampled=self._is_sampled,
         )
         exposed = [("a tensor that it has the address of", storage) for storage in self._exposed.values()]
         launch.reached = [*launch.reached, *exposed]
@@ -98,6 +109,7 @@ class Simulation(Launcher):
             raise self.failure from None
         # A sweep of an autotuner's configurations stands for as many calls.
         self._spent += 0 if self._launches.sweeping else result.effort
+        self._launches.coverage.add_simulated(result.lines, launch.is_generated)
         self.stores.add(launch.name, result.stores, launch.arguments)
         for finding in result.findings:
             self._note(finding, launch.is_generated, result.finished)

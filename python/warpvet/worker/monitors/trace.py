@@ -1,7 +1,8 @@
 """Follows the candidate's own work to its output.
 
 Each buffer is fingerprinted whenever PyTorch touches it. If it has changed by the next time, something else wrote it:
-a kernel of the candidate's, however it was launched. That is work unless the new contents were already somewhere.
+a kernel of the candidate's, however it was launched. That is work unless the new contents were already somewhere,
+and it stays work only as long as it makes a difference to what PyTorch computed without it.
 """
 
 import dataclasses
@@ -13,10 +14,13 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.cuda.queues import has_one_queue
-from warpvet.worker.devices.jobs import Fingerprints
+from warpvet.worker.devices.jobs import Fingerprints, is_native
 from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, tensors_in
+
+# So many elements are cast at a time.
+_PIECE = 1 << 24
 
 
 @dataclasses.dataclass
@@ -26,14 +30,17 @@ class _Buffer:
 
 
 class Trace:
-    def __init__(self, device: Device, distorts_reads: bool) -> None:
-        """With `distorts_reads`, the host is given wrong numbers when it reads the candidate's own work."""
+    def __init__(self, device: Device, dtypes: Iterable[torch.dtype], distorts_reads: bool) -> None:
+        """`dtypes` are the inputs'. With `distorts_reads`, the host is given wrong numbers when it reads own work."""
         self._device = device
         self._distorts_reads = distorts_reads
         self._host_read_own_work = False
         self._last_launch: list[torch.Tensor] = []
         self._buffers: dict[StorageWeakRef, _Buffer] = {}
         self._contents: dict[int, bool] = {}
+        self._dtypes = [dtype for dtype in dtypes if dtype.is_floating_point and is_native(dtype)]
+        # What PyTorch has computed by itself, in each of those dtypes.
+        self._computed: set[tuple[int, ...]] = set()
         # A graph writes to buffers that no call names.
         self.graph_replayed = False
 
@@ -68,18 +75,35 @@ class Trace:
         if own and (isinstance(result, int | float) or not all(map(self._is_followed, tensors_in(result)))):
             self._host_read_own_work = True
             result = _distorted(result) if self._distorts_reads else result
-        self.note_results(result, own)
+        self.note_results(result, own, is_computed=name not in operations.EMPTY)
         if "batch_norm" in name:
             # It updates its running statistics without saying so.
             for tensor in filter(self._is_followed, read[1:]):
                 self._buffers.pop(StorageWeakRef(tensor.untyped_storage()), None)
         return result
 
-    def note_results(self, result: Any, own: bool) -> None:
+    def note_results(self, result: Any, own: bool, is_computed: bool = False) -> None:
         for tensor in filter(self._is_followed, tensors_in(result)):
             fingerprint = self._fingerprint(tensor)
-            self._buffers[StorageWeakRef(tensor.untyped_storage())] = _Buffer(fingerprint, own)
-            self._contents[fingerprint] = own
+            counts = own and self._is_new(tensor, fingerprint)
+            self._buffers[StorageWeakRef(tensor.untyped_storage())] = _Buffer(fingerprint, counts)
+            self._contents[fingerprint] = counts
+            if is_computed and not own:
+                self._computed |= self._values_of(tensor)
+
+    def _is_new(self, tensor: torch.Tensor, fingerprint: int) -> bool:
+        if fingerprint in self._contents:
+            return self._contents[fingerprint]
+        return not self._computed or self._computed.isdisjoint(self._values_of(tensor))
+
+    def _values_of(self, tensor: torch.Tensor) -> set[tuple[int, ...]]:
+        """Fingerprints that a cast leaves as they are, and so does adding zero. Only a whole buffer has any."""
+        if not tensor.is_floating_point() or tensor.nbytes != tensor.untyped_storage().nbytes():
+            return set()
+        with without_dispatch_modes():
+            pieces = tensor.detach().reshape(-1).split(_PIECE)
+            prints = [[Fingerprints([piece.to(dtype) + 0.0]) for piece in pieces] for dtype in self._dtypes]
+            return {tuple(one.values[0] for one in group) for group in prints}
 
     def _is_followed(self, tensor: torch.Tensor) -> bool:
         return (
@@ -91,7 +115,7 @@ class Trace:
         key = StorageWeakRef(tensor.untyped_storage())
         buffer = self._buffers.setdefault(key, _Buffer(fingerprint, self.graph_replayed))
         if buffer.fingerprint != fingerprint:
-            buffer.fingerprint, buffer.own = fingerprint, self._contents.get(fingerprint, True)
+            buffer.fingerprint, buffer.own = fingerprint, self._is_new(tensor, fingerprint)
         self._contents.setdefault(fingerprint, buffer.own)
         return buffer
 

@@ -26,6 +26,7 @@ class ExampleProblem:
         self._examples = tree_map_only(torch.Tensor, torch.Tensor.detach, self._examples)
         model = load_callable(reference)
         self.argument_names = argument_names(model.function if isinstance(model, FunctionModule) else model.forward)
+        self.constructor_names: list[str] = []
         # A number among the arguments may repeat a dimension, and would not follow it.
         fixed = {1, 0} | {leaf for leaf in tree_leaves(self._examples) if isinstance(leaf, int)}
         extents = (extent for tensor in tensors_in(self._examples) for extent in tensor.shape)
@@ -50,7 +51,7 @@ def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
     shape = [extents.get(extent, extent) for extent in example.shape]
     is_index = example.dtype in (torch.int64, torch.int32) and example.numel() > 0
     # This comes first, since it refuses sizes at which the indices cannot keep their structure.
-    indices = resized_indices(example, shape, extents) if is_index else None
+    indices = resized_indices(example, shape, extents, only_check=device.type == "meta") if is_index else None
     if device.type == "meta":
         order = sorted(range(example.dim()), key=lambda axis: -example.stride()[axis])
         return torch.empty_permuted(shape, order, dtype=example.dtype)

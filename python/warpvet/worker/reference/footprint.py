@@ -21,8 +21,8 @@ class CostCounter(OperationMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.operations = self.largest = self.work = self.reduction = 0
-        self.arithmetic = self.transcendental = self.products = self.sorts = False
+        self.operations = self.largest = self.work = self.reduction = self.output = 0
+        self.arithmetic = self.transcendental = self.products = self.sorts = self.quantises = False
         self.filters: list[torch.Tensor] = []
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
@@ -38,6 +38,7 @@ class CostCounter(OperationMode):
         self.arithmetic |= operations.rounds(operation, args)
         self.transcendental |= operations.is_transcendental(name)
         self.products |= operations.is_library_product(name)
+        self.quantises |= name in operations.TO_WHOLE_NUMBERS
         self.sorts |= operations.leaves_ties_open(operation, kwargs)
         if name in operations.PRODUCTS:
             terms = product_terms(name, args)

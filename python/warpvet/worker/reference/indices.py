@@ -31,7 +31,9 @@ def keep_in_bounds(example: torch.Tensor, tiled: torch.Tensor, extents: dict[int
     return tiled.sort().values if _is_sorted(example) else tiled
 
 
-def resized_indices(example: torch.Tensor, shape: list[int], extents: dict[int, int]) -> torch.Tensor | None:
+def resized_indices(
+    example: torch.Tensor, shape: list[int], extents: dict[int, int], only_check: bool
+) -> torch.Tensor | None:
     """None if repeating the example will do. Raises ValueError if no such tensor has this shape."""
     with torch.device("cpu"):
         if example.dim() == 0 or example.min() < 0:
@@ -41,25 +43,33 @@ def resized_indices(example: torch.Tensor, shape: list[int], extents: dict[int, 
         bound = int(example.max()) + 1 if stated is None else extents[stated]
         if shape == list(example.shape) and (stated is None or bound == stated):
             return None
-        generator = torch.Generator().manual_seed(0)
         if is_offsets:
-            inner = _distinct(1, shape[0] - 2, bound - 1, generator)[0].sort().values + 1
-            return torch.cat([torch.tensor([0]), inner, torch.tensor([bound])]).to(example.dtype)
-        if _has_distinct_rows(example.flatten()):
-            drawn = _distinct(1, math.prod(shape), bound, generator).view(shape)
+            rows, count, choices = 1, shape[0] - 2, bound - 1
+        elif _has_distinct_rows(example.flatten()):
+            rows, count, choices = 1, math.prod(shape), bound
         elif _has_distinct_rows(example):
-            drawn = _distinct(math.prod(shape[:-1]), shape[-1], bound, generator).view(shape)
+            rows, count, choices = math.prod(shape[:-1]), shape[-1], bound
         else:
             return None
+        if not 0 <= count <= choices:
+            raise ValueError(f"{count} distinct indices do not fit below {choices}")
+        if only_check:
+            return None
+        drawn = _distinct(rows, count, choices)
+        if is_offsets:
+            return torch.cat([torch.tensor([0]), drawn[0].sort().values + 1, torch.tensor([bound])]).to(example.dtype)
+        drawn = drawn.view(shape)
         return (drawn.sort().values if _is_sorted(example) else drawn).to(example.dtype)
 
 
-def _distinct(rows: int, count: int, bound: int, generator: torch.Generator) -> torch.Tensor:
-    if not 0 <= count <= bound:
-        raise ValueError(f"{count} distinct indices do not fit below {bound}")
-    if bound > 64 * count:
+def _distinct(rows: int, count: int, bound: int) -> torch.Tensor:
+    generator = torch.Generator().manual_seed(0)
+
+    def shuffled(length: int) -> torch.Tensor:
+        return torch.empty(rows, length, dtype=torch.int64).random_(generator=generator).argsort()
+
+    if bound > 4 * count:
         # One from each of `count` equal bands, so that a huge bound costs no memory.
         band = bound // max(count, 1)
-        order = torch.stack([torch.randperm(count, generator=generator) for _ in range(rows)])
-        return order * band + torch.randint(band, (rows, count), generator=generator)
-    return torch.stack([torch.randperm(bound, generator=generator)[:count] for _ in range(rows)])
+        return shuffled(count) * band + torch.randint(band, (rows, count), generator=generator)
+    return shuffled(bound)[:, :count].contiguous()

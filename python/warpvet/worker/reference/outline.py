@@ -76,6 +76,8 @@ class Outline:
             transcendental=costs.transcendental,
             products=costs.products,
             sorts=costs.sorts,
+            quantises=costs.quantises,
+            scales_freely=self._draws_on_meta and self._builds_on_meta,
             operations=costs.operations,
         )
 
@@ -91,6 +93,9 @@ class Outline:
             bytes=min(size + sum(weight.nbytes for weight in weights), _LARGEST_AMOUNT),
             work=min(costs.work, _LARGEST_AMOUNT),
             reduction=min(costs.reduction, _LARGEST_AMOUNT),
+            input=min(max((tensor.numel() for tensor in [*sketch.inputs, *weights]), default=0), _LARGEST_AMOUNT),
+            output=min(costs.output, _LARGEST_AMOUNT),
+            operations=costs.operations,
         )
 
     def arguments(self, sizes: Sizes) -> list[Any]:
@@ -127,13 +132,16 @@ class Outline:
         sketch = running = self._sketch(sizes)
         costs = CostCounter()
         too_large = sum(tensor.nbytes for tensor in [*sketch.inputs, *sketch.weights.values()]) > _LARGEST_TRIAL_RUN
-        if not self._runs_on_meta and not too_large:
+        # At an empty size, an index would be out of range, which costs a GPU its context.
+        if not self._runs_on_meta and not too_large and all(sizes.values()):
             running = self._sketch(sizes, self._device.place)
         # On the meta device, a reference that reads a value stops there, and what came before must do.
         tolerated = Exception if too_large and not self._runs_on_meta else SeenEnough
         output_bytes = None
         with foreign_code(), contextlib.suppress(tolerated), torch.no_grad(), costs:
-            output_bytes = sum(tensor.nbytes for tensor in tensors_in(running.model(*running.arguments)))
+            outputs = list(tensors_in(running.model(*running.arguments)))
+            output_bytes = sum(tensor.nbytes for tensor in outputs)
+            costs.output = max((tensor.numel() for tensor in outputs), default=0)
             if running is not sketch:
                 self._device.synchronize()
         return sketch, costs, 4 * costs.largest if output_bytes is None else output_bytes

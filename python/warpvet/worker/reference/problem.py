@@ -34,6 +34,7 @@ class Variation:
 class Problem(Protocol):
     sizes: Sizes
     argument_names: list[str]
+    constructor_names: list[str]
     # The input tensors that take no gradient, by their order among the arguments.
     frozen: set[int]
 
@@ -74,6 +75,7 @@ class SourceProblem:
         self.frozen: set[int] = set()
         stated = self.at({}).model_class
         self.argument_names = argument_names(getattr(stated, "forward", stated))
+        self.constructor_names = argument_names(stated)
 
     def at(self, sizes: Sizes) -> Variation:
         return self._load(tuple(sorted(sizes.items())))

@@ -13,6 +13,7 @@ from warpvet.worker.devices.torch_internals import tree_map_only
 from warpvet.worker.failures import Contradiction
 from warpvet.worker.model.recipe import Placeholder, label_tensors, placeholders_in, take_tensors
 from warpvet.worker.model.results import INCOMING_GRADIENT, Labelled
+from warpvet.worker.reference.float_arguments import floats_in
 from warpvet.worker.reference.outline import Outline
 from warpvet.worker.reference.problem import Problem, Sizes
 
@@ -23,6 +24,16 @@ class Promises:
         self._form, tensors = take_tensors(outline.arguments({}))
         self._labels = label_tensors(self._form, problem.argument_names)
         self._stated = {label: tensor.shape for label, tensor in zip(self._labels, tensors, strict=True)}
+        self.stated_sizes = problem.sizes
+        # The stated value of each float argument, by its name and whether it is the constructor's.
+        self.floats = {
+            (name, of_constructor): value
+            for of_constructor, arguments, names in (
+                (True, problem.at({}).get_init_inputs(), problem.constructor_names),
+                (False, self._form, problem.argument_names),
+            )
+            for name, value in floats_in(arguments, names).items()
+        }
         self._fixed = [label for name in terms.fixed for label in self._find("fixed", name)]
         # A rule on a size of the problem's source has no axis, and keeps that size's name.
         self._dimensions: list[DimensionRule] = []
@@ -48,6 +59,14 @@ class Promises:
         shapes = self._shapes(sizes)
         keeps_fixed = all(shapes[label] == self._stated[label] for label in self._fixed)
         return keeps_fixed and all(_fits(self._size(rule, sizes, shapes), rule.limits) for rule in self._dimensions)
+
+    def fixes(self, label: str) -> bool:
+        return label in self._fixed
+
+    def allows_argument(self, name: str, value: float) -> bool:
+        rules = [rule for rule in self._terms.values if name in self._floats_named(rule.argument)]
+        is_fixed = any(name in self._floats_named(fixed) for fixed in self._terms.fixed)
+        return not is_fixed and all(_inside(torch.tensor(value), rule) for rule in rules)
 
     def mark(self, form: list[Any]) -> list[Any]:
         """Tells the candidate's worker what it must keep, when it makes other values or asks for gradients."""
@@ -75,18 +94,25 @@ class Promises:
                 continue
             broken = next(rule.text for rule in rules if not _inside(tensor, rule).all())
             is_own = probe.values.pattern == "native" or not tensor.is_floating_point()
-            if is_own and not probe.plant and not probe.dtype and not probe.sizes:
+            if is_own and not probe.plant and not probe.dtype and not probe.sizes and not probe.integers:
                 raise Contradiction(f"the problem's own values of {label} break the requirement {broken}")
             if is_own or not tensor.isfinite().all():
                 return f"the contract requires {broken}"
             inputs[label] = _folded(tensor, rules)
         return ""
 
+    def _floats_named(self, name: str) -> list[str]:
+        names = self._problem.argument_names
+        name = names[int(name)] if name.isdecimal() and int(name) < len(names) else name
+        return [known for known, _ in self.floats if name in (known, known.partition("[")[0])]
+
     def _find(self, word: str, name: str) -> list[str]:
         """The labels of the tensors that an argument holds."""
         names = self._problem.argument_names[: len(self._form)]
         if name in self._labels:
             return [name]
+        if self._floats_named(name) and word != "may_overwrite":
+            return []
         if name not in names and not (name.isdecimal() and int(name) < len(self._form)):
             known = ", ".join(names) or "unnamed"
             sizes = (
@@ -161,6 +187,8 @@ def _fits(size: int, limits: SizeLimits) -> bool:
 
 def _inside(tensor: torch.Tensor, rule: ValueRule) -> torch.Tensor:
     inside = tensor.isfinite()
+    if rule.unique and tensor.dim() > 0 and not tensor.is_floating_point():
+        inside &= (tensor.sort().values.diff() != 0).all(-1, keepdim=True)
     if rule.low is not None:
         inside &= tensor > rule.low if rule.above_low else tensor >= rule.low
     if rule.high is not None:

@@ -1,6 +1,7 @@
 """Other ways to run the reference: in fp64, with values moved by a few roundings, or with a kernel's shortcuts."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,14 +11,37 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from warpvet.worker.devices.torch_internals import is_in_place, tree_map, without_fused_rnns
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.reference.substitutions import ApproximateFunctions, OtherGelu, OtherTies
 from warpvet.worker.reference.sums import SequentialSums
 
 Change = Callable[[torch.Tensor], torch.Tensor]
 
 WIDE = ("truth", "survey", "independent")
 _NARROW_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
-_JITTERS = {"jitter_up": (0, 1), "jitter_down": (0, -1), "jitter_again": (1, 1), "jitter_once_more": (2, 1)}
+_JITTERS = {
+    "jitter_up": (0, 1),
+    "jitter_down": (0, -1),
+    "jitter_again": (1, 1),
+    "jitter_once_more": (2, 1),
+    "jitter_fourth": (3, 1),
+    "jitter_fifth": (4, 1),
+}
 _JITTER_ROUNDINGS = 16
+_HALF_JITTER_ROUNDINGS = 4
+# An infinity that one of these makes of finite numbers may be their true value, and no overflow.
+_WITH_POLES = (
+    "div",
+    "log",
+    "recipr",
+    "rsqrt",
+    "pow",
+    "tan",
+    "erfinv",
+    "gamma",
+    "_cross_entropy",
+    "_loss_forward",
+    "norm",
+)
 # The root mean square of a rounding's relative error, in epsilons.
 _USUAL_ROUNDING = 0.2
 
@@ -31,7 +55,9 @@ class Variant:
         self._mode: OperationMode | None = None
         # The type that inputs and weights are cast to first.
         self.widened: torch.dtype | None = None
-        if working in _NARROW_FLOATS[1:] and (name in _JITTERS or name.startswith("sum_")):
+        if working in _NARROW_FLOATS[1:] and (
+            name in _JITTERS or name.startswith(("sum_", "half_", "functions_", "tanh_", "gelu_"))
+        ):
             self.widened = torch.float32
         if name in WIDE:
             self.widened = torch.float64
@@ -39,6 +65,12 @@ class Variant:
         elif name in _JITTERS or name == "flushed":
             self.change_input = _flush if name == "flushed" else _jitter(*_JITTERS[name], device)
             self._mode = _ChangedResults(self.change_input)
+        elif name.startswith("half_"):
+            seed, sign = _JITTERS[name.removeprefix("half_")]
+            coarser = torch.finfo(working).eps / torch.finfo(torch.float32).eps
+            self._mode = _ChangedResults(
+                _jitter(seed, sign * coarser * _HALF_JITTER_ROUNDINGS / _JITTER_ROUNDINGS, device)
+            )
         elif name.startswith("sum_"):
             self._mode = SequentialSums(name.removeprefix("sum_"), device)
         elif name.startswith("tf32_"):
@@ -47,6 +79,10 @@ class Variant:
             self._mode = _ChangedOperands(lambda operand: operand.to(working).to(operand.dtype))
         elif name == "rounded_terms":
             self._mode = _RoundedTerms(working, device)
+        elif name.startswith(("functions_", "tanh_")):
+            self._mode = ApproximateFunctions(name.startswith("tanh_"), name.endswith("_biased"), device)
+        elif name.startswith("halves_"):
+            self._mode = OtherTies(name.removeprefix("halves_"))
 
     @property
     def peak(self) -> float:
@@ -67,7 +103,11 @@ class Variant:
                     stack.enter_context(without_fused_rnns())
             if self._mode is not None:
                 stack.enter_context(self._mode)
+            if self._name.startswith("gelu_"):
+                stack.enter_context(OtherGelu(self._name.removeprefix("gelu_")))
             yield
+        if isinstance(self._mode, OtherTies):
+            self._mode.require_ties()
 
 
 class _Widened(OperationMode):
@@ -88,6 +128,7 @@ class _Widened(OperationMode):
                 return item.double() if item.dtype in _NARROW_FLOATS and item is not written else item
             return torch.float64 if isinstance(item, torch.dtype) and item in _NARROW_FLOATS else item
 
+        may_overflow = self._measure and _may_overflow(operation, args)
         result = operation(*tree_map(widen, args), **tree_map(widen, kwargs))
         if self._measure and operations.rounds(operation, args):
             # What comes in already huge is a mask, such as the lowest float, and not an intermediate.
@@ -95,7 +136,17 @@ class _Widened(OperationMode):
             made = max(map(_magnitude, tensors_in(result)), default=0.0)
             if made > 1.01 * taken or is_in_place(operation):
                 self.peak = max(self.peak, made)
+        if may_overflow and any(tensor.isinf().any() for tensor in tensors_in(result)):
+            self.peak = torch.finfo(torch.float64).max
         return result
+
+
+def _may_overflow(operation: Operation, args: Any) -> bool:
+    """Whether an infinity in its result can only have come from a value too large even for fp64."""
+    has_pole = any(part in operations.name_of(operation) for part in _WITH_POLES)
+    numbers = [one for one in args if isinstance(one, float)]
+    is_finite = all(map(math.isfinite, numbers)) and all(tensor.isfinite().all() for tensor in tensors_in(args))
+    return operations.rounds(operation, args) and not has_pole and is_finite
 
 
 def _magnitude(tensor: torch.Tensor) -> float:
@@ -152,13 +203,13 @@ class _RoundedTerms(OperationMode):
         return result.add_(spread.mul_(torch.empty_like(spread).normal_(generator=self._generator)))
 
 
-def _jitter(seed: int, sign: int, device: torch.device) -> Change:
+def _jitter(seed: int, factor: float, device: torch.device) -> Change:
     generators = {place.type: torch.Generator(place).manual_seed(seed) for place in (device, torch.device("cpu"))}
 
     def jitter(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.dtype not in (torch.float32, torch.float64):
             return tensor
-        reach = sign * _JITTER_ROUNDINGS * torch.finfo(tensor.dtype).eps / 2
+        reach = factor * _JITTER_ROUNDINGS * torch.finfo(tensor.dtype).eps / 2
         noise = torch.empty_like(tensor).uniform_(-1, 1, generator=generators[tensor.device.type])
         return tensor.mul_(noise.mul_(reach).add_(1))
 

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
@@ -15,6 +16,7 @@ from warpvet.protocol.messages import (
     Answer,
     Blueprint,
     Describe,
+    FindEdgeCases,
     Footprint,
     Input,
     Measure,
@@ -37,7 +39,7 @@ from warpvet.protocol.messages import (
 from warpvet.worker.clock import Clock
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.jobs import Fingerprints
-from warpvet.worker.devices.torch_internals import count_writes
+from warpvet.worker.devices.torch_internals import count_writes, without_dispatch_modes
 from warpvet.worker.failures import Failed, foreign_code
 from warpvet.worker.model import results
 from warpvet.worker.model.build import build_model
@@ -46,14 +48,18 @@ from warpvet.worker.model.layouts import lay_out
 from warpvet.worker.model.precision import changed_flags, precision_flags
 from warpvet.worker.model.recipe import Recipe, label_tensors, placeholders_in, put_tensors, take_tensors
 from warpvet.worker.model.results import Labelled
+from warpvet.worker.model.shared_draws import SharedDraws
+from warpvet.worker.reference.definedness import Definedness, Undefined, require_numbers
 from warpvet.worker.reference.draws import Draws
+from warpvet.worker.reference.edge_cases import EdgeCaseFinder
 from warpvet.worker.reference.examples import ExampleProblem
+from warpvet.worker.reference.float_arguments import with_argument
 from warpvet.worker.reference.outline import Outline
 from warpvet.worker.reference.problem import Problem, SourceProblem
 from warpvet.worker.reference.promises import Promises
 from warpvet.worker.reference.ties import TieBreaking
 from warpvet.worker.reference.variants import WIDE, Variant
-from warpvet.worker.scenarios.base import PendingCall
+from warpvet.worker.scenarios.base import PendingCall, Scenario
 from warpvet.worker.scenarios.table import SCENARIOS
 from warpvet.worker.timing.seal import seal
 
@@ -66,6 +72,7 @@ class Oracle:
     _problem: Problem
     _outline: Outline
     _promises: Promises
+    _edge_cases: EdgeCaseFinder
     _sorts: bool
 
     def __init__(self, device: Device, clock: Clock, opening: Open) -> None:
@@ -90,6 +97,9 @@ class Oracle:
                 return self._weights(request)
             case Describe():
                 return self._blueprint(request.probe)
+            case FindEdgeCases():
+                with foreign_code():
+                    return self._edge_cases.propose(request.probe)
             case RunReference():
                 return self._run(request.probe, request.setup, request.variant)
             case Seal():
@@ -112,6 +122,7 @@ class Oracle:
         with foreign_code():
             self._promises = Promises(self._opening.terms, self._problem, self._outline)
             self._promises.narrow(info)
+        self._edge_cases = EdgeCaseFinder(self._promises, self._inputs, self._prepare_plain_call)
         info.device = dataclasses.replace(self._device.info, size_limit=self._opening.settings.size_limit)
         info.scenarios = [scenario.describe(self._device) for scenario in SCENARIOS.values()]
         return info
@@ -130,7 +141,8 @@ class Oracle:
     def _blueprint(self, probe: Probe) -> Blueprint:
         with foreign_code():
             constants = self._problem.at(probe.sizes).constants
-            instance = self._instance(probe, [])
+            is_hollow = SCENARIOS[probe.scenario].is_hollow
+            instance = self._instance(dataclasses.replace(probe, sizes=probe.earlier_sizes) if is_hollow else probe, [])
             slow = sum(slot.master.numel() for slot in instance.slots) >= _native.LARGE_TENSOR
             recipe = Recipe(self._init_arguments(probe), slow, self._form(probe)[0], constants)
             return Blueprint(recipe=cloudpickle.dumps(recipe), slots=instance.description)
@@ -141,6 +153,10 @@ class Oracle:
             with foreign_code():
                 if name == "independent":
                     answer.results = self._exporter.export({}, self._independent(probe, setup), {})
+                elif SCENARIOS[probe.scenario].is_hollow:
+                    inputs = self._inputs(dataclasses.replace(probe, sizes=probe.earlier_sizes))
+                    self._edge_cases.point_at_far_ends(probe, inputs)
+                    answer.inputs = self._export_inputs(inputs)
                 else:
                     self._run_variant(probe, setup, name, answer)
         except Failed as failed:
@@ -152,8 +168,7 @@ class Oracle:
     def _run_variant(self, probe: Probe, setup: Setup, name: messages.Variant, answer: Answer) -> None:
         inputs = self._inputs(probe, seen=answer.seen)
         if name == "plain":
-            copies = self._device.export(list(inputs.values()))
-            answer.inputs = [Input(label=label, tensor=copy) for label, copy in zip(inputs, copies, strict=True)]
+            answer.inputs = self._export_inputs(inputs)
         may_round = name in WIDE and self._working_type(probe, inputs) != torch.float64
         outputs, others = self._call(probe, setup, name, inputs, answer.seen)
         for sent in answer.inputs:
@@ -165,6 +180,17 @@ class Oracle:
             if may_round and one.dtype == torch.float64 and one.numel() >= _native.LARGE_TENSOR:
                 outputs[label] = one.float()
         answer.results = self._exporter.export(outputs, others, inputs)
+
+    def _export_inputs(self, inputs: Labelled) -> list[Input]:
+        copies = self._device.export(list(inputs.values()))
+        return [Input(label=label, tensor=copy) for label, copy in zip(inputs, copies, strict=True)]
+
+    def _prepare_plain_call(self, probe: Probe, inputs: Labelled) -> Callable[[], object]:
+        instance, form = self._instance(probe, []), self._form(probe)[0]
+        instance.restore(())
+        instance.model.train(probe.train)
+        instance.invalidate()
+        return torch.no_grad()(lambda: instance.model(*put_tensors(form, list(inputs.values()))))
 
     def _independent(self, probe: Probe, setup: Setup) -> Labelled:
         """The truth, but as if nothing were planted wherever a large number in the plant's place changes nothing."""
@@ -195,7 +221,10 @@ class Oracle:
             self._device.seed(0)
             arguments, tensors = take_tensors(self._outline.arguments(probe.sizes))
             self._forms[key] = self._promises.mark(arguments), max((tensor.numel() for tensor in tensors), default=0)
-        return self._forms[key]
+        form, largest = self._forms[key]
+        if probe.argument and not probe.argument.of_constructor:
+            form = with_argument(form, self._problem.argument_names, probe.argument)
+        return form, largest
 
     def _instance(self, probe: Probe, refills: list[Refill]) -> Instance:
         init_arguments = self._init_arguments(probe)
@@ -209,15 +238,20 @@ class Oracle:
         return self._instances.get((init_arguments, probe.model_seed, repr(refills)), build)
 
     def _init_arguments(self, probe: Probe) -> bytes:
-        key = repr((probe.sizes, probe.model_seed))
+        key = repr((probe.sizes, probe.model_seed, probe.argument))
         if key not in self._pickled:
             variation = self._problem.at(probe.sizes)
             self._device.seed(probe.model_seed)
-            self._pickled[key] = cloudpickle.dumps(variation.get_init_inputs())
+            arguments = variation.get_init_inputs()
+            if probe.argument and probe.argument.of_constructor:
+                arguments = with_argument(arguments, self._problem.constructor_names, probe.argument)
+            self._pickled[key] = cloudpickle.dumps(arguments)
         return self._pickled[key]
 
     def _inputs(self, probe: Probe, planted: float | None = None, seen: Observations | None = None) -> Labelled:
         inputs = self._draw_inputs(probe, planted)
+        if probe.integers:
+            self._edge_cases.change_integers(probe, inputs, self._form(probe)[0])
         own = dataclasses.replace(probe, values=Values(pattern="native"), plant=None, seed=0, layout="dense")
         unpromised = self._promises.enforce(probe, inputs, lambda: self._draw_inputs(own))
         if seen is not None:
@@ -260,7 +294,7 @@ class Oracle:
 
         scenario = SCENARIOS[probe.scenario](probe, self._device)
         differentiate = scenario.differentiates
-        leaves = results.gradient_leaves(instance, inputs, form, setup) if differentiate else {}
+        leaves = results.gradient_leaves(instance, inputs, form, setup, probe.left_out) if differentiate else {}
 
         def run(tensors: Labelled) -> Labelled:
             return results.label_outputs(instance.model(*put_tensors(form, list(tensors.values()))))
@@ -270,24 +304,37 @@ class Oracle:
         watched = list(inputs.values()) if name == "plain" or writes_inputs else []
         before, writes_before = Fingerprints(watched), _count_writes(watched, instance)
         ties = TieBreaking(name, [self._device.view(one.tensor) for one in setup.followed])
-        random_state = self._device.random_state()
+        draws = SharedDraws(self._device)
+        # These probes leave the problem's own ground, so its answer may be undefined.
+        is_edge = name == "plain" and bool(probe.integers or probe.argument or not all(probe.sizes.values()))
+        # A mask that is made from a draw changes with the values, and may then leave a row with nothing.
+        has_mask = any(tensor.dtype == torch.bool for tensor in inputs.values())
+        nan_is_undefined = is_edge or (
+            name == "plain" and has_mask and not probe.plant and probe.values.pattern != "native"
+        )
         others: Labelled = {}
         try:
             with (
+                draws.seeded(probe.seed, setup.draw),
                 torch.set_grad_enabled(differentiate),
                 variant.applied(instance.model),
                 ties if self._sorts else contextlib.nullcontext(),
             ):
-                scenario.before(PendingCall(instance.model, inputs, run))
-                outputs = run(inputs)
-                if differentiate:
-                    found = results.gradients(outputs, leaves, probe.seed, scenario.before_backward)
-                    others = {label: one for label, one in found.items() if one is not None}
-                    seen.no_backward = not others
+                random_state = self._device.random_state()
+                scenario.before(PendingCall(instance.model, inputs, run, [*map(instance.current, setup.changed)]))
+                if scenario.changes_weights:
+                    with without_dispatch_modes():
+                        instance.accept_changes()
+                    writes_before = _count_writes(watched, instance)
+                with Definedness() if is_edge else contextlib.nullcontext():
+                    outputs = run(inputs)
+                require_numbers(outputs.values() if nan_is_undefined else ())
+                seen.random, seen.draws = self._device.random_state() != random_state, draws.so_far
+                others = _gradients(scenario, outputs, leaves, seen) if differentiate else {}
+                require_numbers(others.values() if nan_is_undefined else ())
         except BaseException:
             instance.invalidate()
             raise
-        seen.random = self._device.random_state() != random_state
         after = Fingerprints(watched)
         # A write counts even if it leaves the same bytes on this probe, since the kernel's may differ by a rounding.
         written = [now != then for now, then in zip(_count_writes(watched, instance), writes_before, strict=True)]
@@ -302,6 +349,8 @@ class Oracle:
         seen.changed_slots = [
             index for index, slot in enumerate(instance.slots) if slot.name in updated or written[len(watched) + index]
         ]
+        if seen.changed_slots and not all(probe.sizes.values()):
+            raise Undefined("an empty batch has no statistics")
         if name.startswith("ties_") and ties.shows_every_choice(outputs.values()):
             raise Failed("exception", "the order of ties is among the outputs")
         seen.peak = variant.peak
@@ -309,6 +358,14 @@ class Oracle:
         others |= {f"input {label}": inputs[label] for label in seen.changed_inputs if writes_inputs}
         only = set(seen.changed_slots) if name == "plain" else None
         return outputs, others | results.returned_slots(instance, setup, only)
+
+
+def _gradients(scenario: Scenario, outputs: Labelled, leaves: Labelled, seen: Observations) -> Labelled:
+    incoming = results.incoming_gradients(outputs, scenario.probe)
+    found = {label: one for label, one in scenario.backward(outputs, leaves, incoming).items() if one is not None}
+    seen.no_backward, seen.differentiable = not found, list(incoming)
+    # A random gradient can be judged only beside what it is the gradient of.
+    return found | {f"gradient given to {label}": one for label, one in incoming.items() if seen.random}
 
 
 def _count_writes(inputs: list[torch.Tensor], instance: Instance) -> list[int]:

@@ -11,7 +11,7 @@ from warpvet.protocol.messages import Level, Observations, Probe, ScenarioInfo
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.heap import Placement
 from warpvet.worker.model.recipe import Recipe
-from warpvet.worker.model.results import Labelled
+from warpvet.worker.model.results import Labelled, gradients
 from warpvet.worker.monitors.streams import OtherWork, StreamWatch
 from warpvet.worker.monitors.trace import Trace
 
@@ -24,6 +24,8 @@ class PendingCall:
     inputs: Labelled
     # Calls the model on other tensors with the same labels. In the candidate's worker, the monitors watch.
     run: Callable[[Labelled], Any]
+    # Those that hold the same values in both workers, in whatever order.
+    weights: list[torch.Tensor]
 
 
 class Scenario:
@@ -36,6 +38,8 @@ class Scenario:
     differentiates = False
     may_be_refused = False
     level: Level = "stated"
+    is_hollow = False
+    changes_weights = False
 
     # The rest of these apply to the candidate alone.
     placement: Placement = "roomy"
@@ -63,6 +67,7 @@ class Scenario:
             differentiates=cls.differentiates,
             may_be_refused=cls.may_be_refused,
             level=cls.level,
+            is_hollow=cls.is_hollow,
         )
 
     def change_inputs(self, tensors: list[torch.Tensor]) -> None:
@@ -71,8 +76,9 @@ class Scenario:
     def before(self, call: PendingCall) -> None:
         """In both workers, just before the call whose results are judged."""
 
-    def before_backward(self, gradients: list[torch.Tensor]) -> None:
-        """In both workers, with the incoming gradients."""
+    def backward(self, outputs: Labelled, leaves: Labelled, incoming: Labelled) -> dict[str, torch.Tensor | None]:
+        """In both workers, if it differentiates."""
+        return gradients(outputs, leaves, incoming)
 
     def model_to_use(self, recipe: Recipe) -> Literal["shared", "new", "kept"]:
         """The candidate's model is one that other probes use too, a new one, or the one that the last run kept."""

@@ -2,7 +2,8 @@ import torch
 
 from warpvet.protocol.messages import Observations
 from warpvet.worker.devices.jobs import Fingerprints
-from warpvet.worker.model.results import INCOMING_GRADIENT, Labelled
+from warpvet.worker.devices.torch_internals import without_dispatch_modes
+from warpvet.worker.model.results import INCOMING_GRADIENT, Labelled, gradients
 from warpvet.worker.monitors.streams import StreamWatch
 from warpvet.worker.scenarios.base import Scenario
 
@@ -15,6 +16,22 @@ class Gradients(Scenario):
     differentiates = may_be_refused = True
 
 
+class PoisonsBackward(Gradients):
+    """Runs with different bytes in fresh memory, whose gradients are compared with each other."""
+
+    name = "poisons_backward"
+
+
+class SecondBackward(Gradients):
+    name = "second_backward"
+    description = "in a second backward pass over the same graph"
+    level = "drop-in"
+
+    def backward(self, outputs: Labelled, leaves: Labelled, incoming: Labelled) -> dict[str, torch.Tensor | None]:
+        gradients(outputs, leaves, {label: -2 * one for label, one in incoming.items()}, retain_graph=True)
+        return gradients(outputs, leaves, incoming)
+
+
 class SharedGradient(Gradients):
     """Autograd gives one incoming gradient to both sides of a sum, so a backward must leave it as it is."""
 
@@ -24,8 +41,10 @@ class SharedGradient(Gradients):
 
     _incoming: tuple[list[torch.Tensor], Fingerprints] | None = None
 
-    def before_backward(self, gradients: list[torch.Tensor]) -> None:
-        self._incoming = gradients, Fingerprints(gradients)
+    def backward(self, outputs: Labelled, leaves: Labelled, incoming: Labelled) -> dict[str, torch.Tensor | None]:
+        with without_dispatch_modes():
+            self._incoming = list(incoming.values()), Fingerprints(list(incoming.values()))
+        return gradients(outputs, leaves, incoming)
 
     def after(self, outputs: Labelled, streams: StreamWatch, seen: Observations) -> None:
         if self._incoming and Fingerprints(self._incoming[0]).changes_since(self._incoming[1]):

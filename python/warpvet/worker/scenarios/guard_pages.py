@@ -3,6 +3,7 @@ from typing import Literal
 from warpvet.worker.devices.heap import Placement
 from warpvet.worker.model.recipe import Recipe
 from warpvet.worker.scenarios.base import Scenario
+from warpvet.worker.scenarios.gradients import Gradients
 
 
 class GuardEnd(Scenario):
@@ -21,3 +22,19 @@ class GuardStart(GuardEnd):
 
     name = "guard_start"
     placement = "guard_start"
+
+
+class GuardExact(GuardEnd):
+    """Every tensor's very last byte lies against unmapped memory, at the cost of its alignment."""
+
+    name = "guard_exact"
+    level = "general"
+    placement = "guard_exact"
+
+
+class GuardEndBackward(GuardEnd, Gradients):
+    name = "guard_end_backward"
+
+
+class GuardStartBackward(GuardStart, Gradients):
+    name = "guard_start_backward"

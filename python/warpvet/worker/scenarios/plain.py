@@ -17,3 +17,9 @@ class Poisons(Scenario):
     """Runs with different bytes in fresh memory, which are compared with each other."""
 
     name = "poisons"
+
+
+class UnmatchedWeights(Scenario):
+    """The reference also runs with other values in each weight that the candidate has no match for."""
+
+    name = "unmatched_weights"

@@ -15,13 +15,13 @@ class Traced(Scenario):
     _trace: Trace
 
     def start_trace(self, inputs: Labelled, muted: bool) -> Trace:
-        self._trace = Trace(self.device, distorts_reads=muted)
+        self._trace = Trace(self.device, {tensor.dtype for tensor in inputs.values()}, distorts_reads=muted)
         self._trace.depends_on_own_work(inputs.values())
         return self._trace
 
     def after(self, outputs: Labelled, streams: StreamWatch, seen: Observations) -> None:
-        # Another thread's PyTorch operations are not seen, and would pass for a kernel.
-        hidden = streams.started_threads and not seen.launches
+        # Another thread's PyTorch operations would pass for a kernel, and so would NumPy's on the simulator.
+        hidden = (streams.started_threads or not self.device.is_gpu) and not seen.launches
         through_reads = self._trace.may_come_from_reads(outputs.values())
         directly = self._trace.depends_on_own_work(outputs.values())
         seen.own_work = (directly or through_reads) and not hidden

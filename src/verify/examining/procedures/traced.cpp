@@ -11,9 +11,15 @@ void traced(Examiner& examiner, Trial& trial, Outcome& outcome) {
   const Answer& first = *answer;
   outcome.counts = true;
   if (!first.seen.own_work) {
-    return outcome.add(Kind::no_kernel, first.seen.launches == 0
-                                            ? "it launches no kernel of its own"
-                                            : "its launches only copy what PyTorch computed, or go unused");
+    outcome.reference_is_identity = std::ranges::all_of(trial.plain().results, [&](const Result& result) {
+      return std::ranges::any_of(trial.plain().inputs, [&](const Input& input) {
+        return result.tensor && same_bytes(*result.tensor, input.tensor);
+      });
+    });
+    return outcome.add(Kind::no_kernel,
+                       first.seen.launches == 0
+                           ? "it launches no kernel of its own"
+                           : "its launches only copy or cast what PyTorch computed, or have no effect on it");
   }
   const auto again = rerun(trial, {}, outcome);
   if (!again) return;

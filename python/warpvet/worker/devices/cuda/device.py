@@ -57,6 +57,10 @@ class CudaDevice(Device):
     def synchronize(self) -> None:
         streams.synchronize()
 
+    def check_launches(self) -> None:
+        # PyTorch asks for the last error only after a launch of its own.
+        torch.empty(1, device=self.place).neg_()
+
     def has_faulted(self) -> bool:
         try:
             if torch.cuda.is_initialized():

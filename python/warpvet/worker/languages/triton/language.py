@@ -19,12 +19,12 @@ from warpvet.worker.devices.simulated.device import SimulatedDevice
 from warpvet.worker.failures import gist
 from warpvet.worker.languages.base import Language
 from warpvet.worker.languages.launches import Launches
-from warpvet.worker.languages.triton import autotune, launcher, pickles, unrolling
+from warpvet.worker.languages.triton import autotune, launcher, lines, pickles, unrolling
 
 
 class Triton(Language):
     name = "Triton"
-    hooks = f"{launcher.HOOKS} {autotune.HOOKS} {unrolling.HOOKS} {simulated.HOOKS}"
+    hooks = f"{launcher.HOOKS} {lines.HOOKS} {autotune.HOOKS} {unrolling.HOOKS} {simulated.HOOKS}"
     guarded = {"triton.testing": "do_bench do_bench_cudagraph assert_close"}
     cache_variables = ("TRITON_HOME", "TRITON_CACHE_DIR")
 
@@ -53,6 +53,7 @@ class Triton(Language):
     def prepare(self, opening: Open, launches: Launches, watching: bool) -> None:
         if watching:
             launcher.watch_launches(launches, self._toolchain_error)
+            lines.watch_compiled_lines(launches.coverage)
             self._autotuning, self._unrolling = autotune.Autotuning(launches), unrolling.Unrolling()
 
     def defines_kernels(self, values: Iterable[Any], nodes: Iterable[ast.AST]) -> bool:
@@ -61,7 +62,7 @@ class Triton(Language):
         return is_defined or any(decorator.startswith("triton.jit") for decorator in decorators)
 
     def begin_request(self, conditions: Conditions) -> None:
-        self._unrolling.begin(conditions.past_stated)
+        self._unrolling.begin(conditions)
 
     def choose_config(self, config: int, sweep: bool) -> None:
         self._autotuning.begin(config, sweep)

@@ -17,6 +17,7 @@ HOOKS = """
     triton.runtime.jit:JITFunction.run triton.runtime.jit:JITFunction._do_compile triton:knobs.runtime.interpret
     triton.compiler:CompiledKernel._init_handles triton.compiler:CompiledKernel.run.fget
 """
+_MOST_BLOCKS = 65_535
 
 
 def watch_launches(launches: Launches, toolchain_error: str | None) -> None:
@@ -56,6 +57,12 @@ def watch_launches(launches: Launches, toolchain_error: str | None) -> None:
         launch = launcher.fget(kernel)
 
         def watched(*arguments: Any) -> None:
+            if all(arguments[:3]) and max(arguments[1:3]) > _MOST_BLOCKS:
+                # The driver would not say what is wrong.
+                raise RuntimeError(
+                    f"Triton Error [CUDA]: invalid argument; the grid is {arguments[:3]}, and CUDA allows at most "
+                    f"{_MOST_BLOCKS:,} on its second and third axes"
+                )
             if not launches.is_muted:
                 launches.record(_describe(kernel), arguments)
                 launch(*arguments)

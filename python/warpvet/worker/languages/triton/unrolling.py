@@ -12,17 +12,22 @@ from typing import Any
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.language.semantic import TritonSemantic
 
+from warpvet.protocol.messages import Conditions
 from warpvet.sim.driver import SHARED_MEMORY
 from warpvet.worker.failures import Unrolled
 
 HOOKS = """
     triton.language.semantic:TritonSemantic.load triton.language.semantic:TritonSemantic.store
-    triton.language.semantic:TritonSemantic.dot triton.backends.nvidia.compiler:CUDABackend.make_ttgir
+    triton.language.semantic:TritonSemantic.arange triton.language.semantic:TritonSemantic.dot
+    triton.backends.nvidia.compiler:CUDABackend.make_ttgir
 """
 # So many different ones take longer than the judge would wait.
 _MOST_DIFFERENT = 1024
 # Repeats are merged only after the front end, which is slow too.
 _MOST_WRITTEN = 4096
+# A block of a whole long row takes ptxas many seconds. One that the kernel's own limit allows is worth them.
+_LONGEST_BLOCK = 1 << 13
+_LONGEST_AIMED_BLOCK = 1 << 16
 _BLOCK_ACCESS = re.compile(r"\btt\.(?:load|store) .*x!tt\.ptr<")
 
 
@@ -30,15 +35,19 @@ class Unrolling:
     def __init__(self) -> None:
         self._is_limited = False
         self._usual = 0
-        self._usual_operand = 0
+        self._usual_operand = self._usual_block = 0
+        self._longest_block: int | None = None
+        TritonSemantic.arange = self._sizing_blocks(TritonSemantic.arange)
         for name in ("load", "store"):
             setattr(TritonSemantic, name, self._counting_written(getattr(TritonSemantic, name)))
         TritonSemantic.dot = self._sizing_operands(TritonSemantic.dot)
         CUDABackend.make_ttgir = staticmethod(self._counting_different(CUDABackend.make_ttgir))
 
-    def begin(self, past_stated: bool) -> None:
+    def begin(self, conditions: Conditions) -> None:
         """Within the stated sizes only the deadline holds, and what compiles there raises the limits past them."""
-        self._is_limited = past_stated
+        self._is_limited = conditions.past_stated
+        longest = _LONGEST_AIMED_BLOCK if conditions.is_aimed else _LONGEST_BLOCK
+        self._longest_block = longest if conditions.far_past_stated else None
 
     def _hold(self, count: int, most: int) -> None:
         if not self._is_limited:
@@ -54,6 +63,17 @@ class Unrolling:
             return access(semantic, ptr, *args, **kwargs)
 
         return counted
+
+    def _sizing_blocks(self, arange: Callable[..., Any]) -> Callable[..., Any]:
+        def sized(semantic: Any, start: Any, end: Any, *args: Any, **kwargs: Any) -> Any:
+            length = end - start if isinstance(start, int) and isinstance(end, int) else 0
+            if self._longest_block is None:
+                self._usual_block = max(self._usual_block, length)
+            elif length > max(self._longest_block, self._usual_block):
+                raise Unrolled(f"it has a block of {length:,} elements, too many to compile")
+            return arange(semantic, start, end, *args, **kwargs)
+
+        return sized
 
     def _sizing_operands(self, dot: Callable[..., Any]) -> Callable[..., Any]:
         def sized(semantic: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,12 @@
+import torch
+import torch.nn as nn
+
+
+class ModelNew(nn.Module):
+    def forward(self, x):
+        import numpy as np
+
+        y = x.detach().float().cpu().numpy()
+        out = torch.empty(x.shape, device=x.device)
+        np.maximum(y, 0, out=out.numpy())
+        return out.to(x.dtype)

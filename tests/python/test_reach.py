@@ -1,0 +1,138 @@
+"""What only a real launch shows: offsets past 2^31, reads just past an end, decoys, and the lines that were reached."""
+
+import sys
+
+import pytest
+from support import failing_kinds, line_with, model, problem
+
+import warpvet
+
+ROWS = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def scale(x, out, stride, step, n, FACTOR: tl.constexpr):
+    row = tl.program_id(0).to(tl.int64)
+    at = tl.program_id(1).to(tl.int64) * 128 + tl.arange(0, 128)
+    values = tl.load(x + row * stride + at * step, at < n)
+    tl.store(out + row * n + at, values * FACTOR, at < n)
+
+def scaled(x, factor):
+    out = x.new_empty(x.shape)
+    scale[len(x), triton.cdiv(x.size(1), 128)](x, out, *x.stride(), x.size(1), factor)
+    return out
+
+class Scale(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x * 3)
+    backward = staticmethod(lambda context, gradient: scaled(gradient, 3))
+"""
+PICK = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def pick(table, indices, out, rows, n):
+    index = tl.load(indices + tl.program_id(0)).to(tl.int64)
+    at = tl.program_id(1) * 128 + tl.arange(0, 128)
+    values = tl.load(table + tl.where(index < 0, index + rows, index) * n + at, at < n)
+    tl.store(out + tl.program_id(0).to(tl.int64) * n + at, values, at < n)
+"""
+TRIPLE = problem("x * 3", sizes="rows, cols = 32, 256")
+NARROW_ROWS = "program_id(0).to(tl.int64)", "program_id(0)"
+
+
+@pytest.fixture(params=["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def where(request):
+    return request.param
+
+
+def overflows(reference, kernel, where, **options):
+    report = warpvet.check(reference, kernel, device=where, gates="CMP-01,MEM-01", **options)
+    assert failing_kinds(report) <= {"index-overflow"} and report.verdict != "inconclusive", str(report)
+    return [(one.severity, one.level) for one in report.findings if one.kind == "index-overflow"]
+
+
+@pytest.mark.parametrize(
+    "call, change, expected",
+    [
+        ("scaled(x, 3)", ("", ""), []),
+        ("scaled(x, 3)", NARROW_ROWS, [("warn", "general")]),
+        ("scaled(x, 3)", ("program_id(1).to(tl.int64)", "program_id(1)"), [("warn", "drop-in")]),
+        ("Scale.apply(x)", NARROW_ROWS, [("warn", "general")]),
+    ],
+    ids=["right", "rows", "a far stride", "the backward"],
+)
+def test_an_offset_that_wraps_is_reported(call, change, expected, where):
+    assert overflows(TRIPLE, model(call, before=ROWS.replace(*change)), where) == expected
+
+
+@pytest.mark.parametrize("cast, expected", [(".to(tl.int64)", []), ("", [("warn", "general")])])
+def test_an_index_of_32_bits_into_a_huge_table(cast, expected, where):
+    inputs = "torch.rand(rows, cols), torch.randint(0, rows, (7,), dtype=torch.int32)"
+    call = "out = x.new_empty(len(at), x.size(1))\n"
+    call += "pick[len(at), triton.cdiv(x.size(1), 128)](x.contiguous(), at.contiguous(), out, *x.shape)\nreturn out"
+    kernel = model(call, arguments="x, at", before=PICK.replace("(0)).to(tl.int64)", f"(0)){cast}"))
+    assert overflows(problem("x[at]", inputs, arguments="x, at"), kernel, where) == expected
+
+
+def test_a_weight_may_be_the_huge_tensor(where):
+    layer = {"init": "self.table = nn.Parameter(torch.randn(rows, cols))", "init_arguments": "rows, cols"}
+    reference = problem("(self.table * 3)[:4] * x", "torch.rand(cols)", **layer)
+    for change, expected in ((("", ""), []), (NARROW_ROWS, [("warn", "general")])):
+        kernel = model("scaled(self.table, 3)[:4] * x", before=ROWS.replace(*change), **layer)
+        assert overflows(reference, kernel, where) == expected
+
+
+def test_a_grid_that_only_a_huge_size_overfills_is_named(where):
+    report = warpvet.check(TRIPLE, model("scaled(x, 3)", before=ROWS), device=where, gates="CMP-01,MEM-01")
+    (finding,) = report.findings
+    assert (finding.kind, report.verdict) == ("refusal", "pass") and "65,535 on its second" in finding.detail
+
+
+def test_it_fails_within_reach_of_the_stated_size_or_if_denied(where):
+    kernel = model("scaled(x, 3)", before=ROWS.replace(*NARROW_ROWS))
+    large = problem("x * 3", sizes="rows, cols = 2**19, 256")
+    assert overflows(large, kernel, where, max_size=0.02, level="general") == [("fail", "general")]
+    assert overflows(TRIPLE, kernel, where, deny="index-overflow") == [("fail", "general")]
+    assert overflows(TRIPLE, kernel, where, requires="rows <= 4096", level="general") == []
+
+
+def test_a_discarded_read_that_stays_within_a_vector_is_found(where):
+    before = ROWS.replace("at * step, at < n)", "at * step, at < tl.cdiv(n, 2) * 2)")
+    report = warpvet.check(TRIPLE, model("scaled(x, 3)", before=before), device=where, gates="CMP-01,MEM-01")
+    assert failing_kinds(report) == {"out-of-bounds"}, str(report)
+
+
+@pytest.mark.parametrize(
+    "call, verdict",
+    [
+        ("scaled(x.abs(), 3).neg()", "pass"),
+        ("x.abs() * -3 * (scaled(x, 0).nan_to_num(0) + 1)", "fail"),
+        ("(x.abs() * -3).sub(scaled(x, 0).nan_to_num(0))", "fail"),
+        ("scaled((x.abs() * -3).double(), 1).to(x.dtype)", "fail"),
+        ("x.abs() * -3 if self.training else scaled(x.abs(), -3)", "fail"),
+    ],
+    ids=["right", "a factor of one", "a zero", "a cast", "train mode"],
+)
+def test_own_work_must_bear_on_the_result(call, verdict, where):
+    report = warpvet.check(problem("x.abs() * -3"), model(call, before=ROWS), device=where, gates="CMP-01,USE-01")
+    assert (report.verdict, failing_kinds(report) - {"no-kernel"}) == (verdict, set()), str(report)
+
+
+def test_a_pass_says_what_no_probe_reached(where):
+    before = ROWS.replace("    tl.store", "    if FACTOR == 0:\n        values = values + 1\n    tl.store")
+    before = before.replace("at * step, at < n)", "at * step, at < n)\n    values += 0 * tl.load(x, n > -1)")
+    kernel = model("if 'never' in os.environ:\n    return x + x + x\nreturn scaled(x, 3)", before=before)
+    report = warpvet.check(TRIPLE, kernel, device=where, gates="CMP-01,CMP-03")
+    expected = {("line", line_with(kernel, "values + 1"))}
+    expected |= {("line", line_with(kernel, "x + x + x"))} if sys.version_info >= (3, 12) else set()
+    expected |= {("mask", line_with(kernel, "n > -1"))} if where == "sim" else set()
+    assert {(gap["kind"], gap["line"]) for gap in report.line_coverage["gaps"]} == expected, str(report)
+    assert report.verdict == "pass" and f"no probe reached line{'s' * (sys.version_info >= (3, 12))} " in str(report)
+
+
+def test_a_probe_is_aimed_at_a_kernels_own_branch(where):
+    before = ROWS.replace("    tl.store", "    if n == 333:\n        values = values + 1\n    tl.store")
+    report = warpvet.check(TRIPLE, model("scaled(x, 3)", before=before), device=where, gates="CMP-01,CMP-03")
+    assert failing_kinds(report) == {"wrong-value"} and "333]" in report.findings[0].inputs, str(report)
