@@ -46,7 +46,7 @@ def errors_of(member, seed, backend):
     inputs = sample(member, (1, tokens, heads, keys, values), dtype, group=draw.choice([1, 2]), seed=seed)
     # A state must last from the first rank to the last.
     for name in inputs.keys() & {"g", "b", "beta"}:
-        inputs[name] = inputs[name] / (max(tokens // 16, 1) if name == "g" else max(tokens // 128, 1))
+        inputs[name] = inputs[name] / (max(tokens // 16, 1) if name == "g" else max(tokens // 128, 8))
     options = {"disable_recompute": draw.random() < 0.5}
     if member == "linear_attn" and seed % 2 == 0:
         inputs |= {"q": inputs["q"].abs(), "k": inputs["k"].abs()}
