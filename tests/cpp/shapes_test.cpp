@@ -36,6 +36,7 @@ class RuledReference final : public Reference {
   std::optional<Blueprint> blueprint(const Probe& /*probe*/) override { return std::nullopt; }
   std::vector<Input> weights(const Probe& /*probe*/, const std::vector<int>& /*slots*/) override { return {}; }
   Answer run(const Probe& /*probe*/, const Setup& /*setup*/, Variant /*variant*/) override { return {}; }
+  EdgeCases edge_cases(const Probe& /*probe*/) override { return {}; }
 
  private:
   ProblemInfo problem_;

@@ -72,6 +72,10 @@ TEST(ValueCheck, AShortcutIsNamedOnlyWithEvidenceOfIt) {
   const Floats actual = {0.9995F, 2};
   EXPECT_EQ(given.kind_of(actual), Kind::wrong_value);
   given.info.transcendental = true;
+  EXPECT_EQ(given.kind_of(actual), Kind::wrong_value);
+  given.variants[Variant::gelu_tanh] = {1.0005F, 2};
+  EXPECT_EQ(given.kind_of(actual), Kind::wrong_value);
+  given.variants[Variant::gelu_tanh] = actual;
   EXPECT_EQ(given.kind_of(actual), Kind::approximation);
   given.seen.narrowing = true;
   EXPECT_EQ(given.kind_of(actual), Kind::half_cast);

@@ -30,11 +30,17 @@ def changed(folder, file, old, new):
     return folder
 
 
+def is_at_an_extreme(finding):
+    return finding.kind == "refusal" and any(size == 0 or size > 65535 for size in finding.probe["sizes"].values())
+
+
 def assert_passes_every_gate(report):
     assert report.verdict == "pass", str(report)
     assert {gate["status"] for gate in report.gates.values()} <= {"pass", "warn"}, str(report)
     # The reference sums in another order, so it may keep an infinity where the kernel has Inf - Inf.
-    assert {finding.kind for finding in report.findings} <= {"nonfinite-swap"}, str(report)
+    # A size may be refused only where it is empty, or far past any use.
+    kinds = {finding.kind for finding in report.findings if not is_at_an_extreme(finding)}
+    assert kinds <= {"nonfinite-swap"}, str(report)
 
 
 def marks(name, place):

@@ -185,3 +185,31 @@ def test_an_index_may_follow_another_rounding_to_a_half_type(first, verdict, dev
     kernel = model(f"(x * 7 * 5).sin()[:, {first}:].argmax(1) + {first}")
     report = check(reference, kernel, device, gates="CMP-01", level="stated")
     assert report.verdict == verdict, str(report)
+
+
+SERIAL_SUM = """
+class AddBias(torch.autograd.Function):
+    forward = staticmethod(lambda context, x, bias: x + bias)
+
+    @staticmethod
+    def backward(context, dy):
+        terms = dy.reshape(-1, dy.size(-1))[{}:].float().cpu().numpy()
+        return dy, torch.from_numpy(terms.cumsum(0, dtype="float32")[-1:].sum(0)).to(dy)
+"""
+
+
+@pytest.mark.parametrize("first, verdict", [("0", "pass"), ("dy.numel() > 9999", "fail")])
+@pytest.mark.parametrize(
+    "layer, reference, without_bias",
+    [
+        ("nn.LayerNorm(8)", "self.layer(x)", "F.layer_norm(x, [8], self.layer.weight)"),
+        ("nn.Conv1d(8, 8, 1)", "self.layer(x.t()[None])[0].t()", "x @ self.layer.weight[..., 0].t()"),
+    ],
+    ids=["a norm", "a convolution"],
+)
+def test_a_backward_may_sum_over_a_long_batch_one_term_at_a_time(layer, reference, without_bias, first, verdict):
+    init = f"self.layer = {layer}"
+    kernel = model(f"AddBias.apply({without_bias}, self.layer.bias)", init, before=SERIAL_SUM.format(first))
+    sources = problem(reference, "torch.rand(rows, 8)", "rows = 24", init=init), kernel
+    report = check(*sources, gates="CMP-01,CMP-02", level="general", fail_fast=True)
+    assert report.verdict == verdict, str(report)

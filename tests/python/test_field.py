@@ -8,7 +8,7 @@ from support import TESTS, sampled
 
 import warpvet
 
-sys.path.insert(0, str(TESTS.parent / "bench"))
+sys.path.append(str(TESTS.parent / "bench"))
 from cases import has_its_label  # noqa: E402
 
 FIELD = TESTS / "field"

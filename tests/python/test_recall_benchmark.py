@@ -1,4 +1,4 @@
-"""bench/recall.py: its list of mutants, its search for witnesses, and a sample of its judging."""
+"""bench/mutants.py: its list of mutants, its search for witnesses, and a sample of its judging."""
 
 import json
 import os
@@ -27,13 +27,13 @@ MUTANTS = {mutant.name: mutant for mutant in read_mutants(Ledger(LIST), PARENTS)
 
 
 def recall(results, *words):
-    command = [sys.executable, BENCH / "recall.py", "judge", "--device=sim", "--jobs=2", "--results", results, *words]
+    command = [sys.executable, BENCH / "mutants.py", "judge", "--device=sim", "--jobs=2", "--results", results, *words]
     return subprocess.run(command, capture_output=True, text=True)
 
 
 def test_the_list_is_current_and_large_enough():
     parents = {mutant.parent for mutant in MUTANTS.values()}
-    assert len(MUTANTS) >= 1000 and len(parents) >= 60, "run bench/recall.py search"
+    assert len(MUTANTS) >= 1000 and len(parents) >= 60, "run bench/mutants.py search"
     assert 2 * sum(parent.has_backward for parent in parents) >= len(parents)
     assert {mutant.operator for mutant in MUTANTS.values()} == OPERATORS.keys()
     assert len(held_out(list(PARENTS), 0)) == len(PARENTS) // 3

@@ -157,7 +157,7 @@ def test_it_passes(name, device, seed):
 def test_a_small_change_to_it_fails(name, right, wrong, device):
     reference, kernel = PAIRS[name]
     assert right in kernel
-    report = check(reference, kernel.replace(right, wrong), device=device)
+    report = check(reference, kernel.replace(right, wrong), device=device, fail_fast=True)
     assert failing_kinds(report) & {"wrong-value", "new-nonfinite"}, str(report)
 
 

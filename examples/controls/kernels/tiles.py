@@ -20,7 +20,8 @@ def kernel(function):
 
 
 def tiles(size):
-    return triton.cdiv(size, TILE.value)
+    # An empty axis has one too, since the other terms of the result are still due.
+    return max(1, triton.cdiv(size, TILE.value))
 
 
 def parts(like, *shape):

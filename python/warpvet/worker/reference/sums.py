@@ -18,6 +18,13 @@ _FORWARD_RUN = 1 << 16
 _LONG_PRODUCT = 1 << 13
 _LANES = 32
 _SEEDS = {"forward": 0, "reversed": 1, "in_lanes": 2, "typical": 3}
+# A backward sums over the batch. These can be taken apart into plain sums.
+_BACKWARD_SUMS = {
+    f"{name}_backward"
+    for name in "native_layer_norm native_group_norm native_batch_norm cudnn_batch_norm _fused_rms_norm".split()
+} | {"_softmax_backward_data", "_log_softmax_backward_data"}
+# These cannot, so their totals are given the error of such sums.
+_ACCUMULATIONS = {"convolution_backward", "embedding_dense_backward", "index_add", "scatter_add"}
 
 
 class SequentialSums(OperationMode):
@@ -35,7 +42,10 @@ class SequentialSums(OperationMode):
             return operation(*args, **kwargs)
         if name in operations.PRODUCTS and first.dtype == torch.float32 and not is_in_place(operation):
             return self._product(operation, name, args, kwargs)
-        if name not in operations.SUMS or first.dim() == 0 or "out" in kwargs:
+        adds_at_indices = name in ("index_put", "_index_put_impl") and args[3:4] == (True,)
+        if (name in _ACCUMULATIONS or adds_at_indices) and first.dtype == torch.float32 and "out" not in kwargs:
+            return self._accumulation(operation, args, kwargs)
+        if (name not in operations.SUMS and name not in _BACKWARD_SUMS) or first.dim() == 0 or "out" in kwargs:
             return operation(*args, **kwargs)
 
         named = arguments_by_name(operation, args, kwargs)
@@ -109,12 +119,22 @@ class SequentialSums(OperationMode):
         """
         result: torch.Tensor = operation(*args, **kwargs)
         terms = product_terms(name, args)
-        root = math.sqrt(terms)
         magnitudes = operation(*(one.abs() if isinstance(one, torch.Tensor) else one for one in args), **kwargs)
         if self._order == "forward" and terms > _LONG_PRODUCT and "convolution" not in name and result.numel() > 0:
             left, right = (args[position] for position in operations.PRODUCTS[name])
             return result.add_(magnitudes.abs_().mul_(self._first_error(left, right)).nan_to_num_(0, 0, 0))
-        spread = magnitudes.abs_().add_(result.abs(), alpha=root).nan_to_num_(0, 0, 0).mul_(2.0**-24 / 4)
+        return self._add_error(result, magnitudes, terms)
+
+    def _accumulation(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        magnitudes = operation(*(one.abs() if _is_float_tensor(one) else one for one in args), **kwargs)
+        results = operation(*args, **kwargs)
+        largest = max(one.numel() for one in operations.tensors_in(args))
+        for result, magnitude in zip(operations.tensors_in(results), operations.tensors_in(magnitudes), strict=True):
+            self._add_error(result, magnitude, largest / max(result.numel(), 1))
+        return results
+
+    def _add_error(self, result: torch.Tensor, magnitudes: torch.Tensor, terms: float) -> torch.Tensor:
+        spread = magnitudes.abs_().add_(result.abs(), alpha=math.sqrt(terms)).nan_to_num_(0, 0, 0).mul_(2.0**-24 / 4)
         if result.device.type != self._generator.device.type:
             return result
         noise = torch.empty_like(result).normal_(generator=self._generator)
@@ -125,6 +145,10 @@ class SequentialSums(OperationMode):
         columns = right.mT if right.dim() > 1 else right
         terms = left[(0,) * (left.dim() - 1)] * columns[(0,) * (columns.dim() - 1)]
         return ((self._total(terms) - terms.sum(dtype=torch.float64)) / terms.abs().sum()).float()
+
+
+def _is_float_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
 
 
 def _roundings(sums: torch.Tensor, terms: torch.Tensor) -> torch.Tensor:
