@@ -23,7 +23,7 @@ const Outcome& not_asked() {
 
 Probe Inquiry::ragged() {
   if (context_.level == Level::stated) return base();
-  const Probe probe = base().at(shapes().primes());
+  Probe probe = base().at(shapes().primes());
   if (runs_own_code(probe)) return probe;
   // It refuses small sizes, or leaves them to PyTorch.
   Probe near = base();

@@ -72,7 +72,7 @@ Survey survey_problem(Reference& reference, Shapes& shapes, std::int64_t seed, s
     if (reference.run(own, {}, Variant::plain).seen.random) {
       throw core::CannotJudge("the problem draws random numbers even in eval mode");
     }
-    notes.emplace_back("the reference is random in train mode, so eval mode was judged");
+    notes.emplace_back("the reference is random in train mode, so most probes used eval mode");
   }
   if (!repeats_itself(reference, own)) {
     throw core::CannotJudge("the problem answers the same input differently, through state that cannot be put back");
