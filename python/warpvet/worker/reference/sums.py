@@ -58,8 +58,13 @@ class SequentialSums(OperationMode):
             with self:
                 result = decomposition_table[operation](*args, **kwargs)
             if result is not NotImplemented:
-                return result
+                return self._through_the_maximum(result, *args[1:3]) if name.endswith("_backward_data") else result
         return operation(*args, **kwargs)
+
+    def _through_the_maximum(self, gradient: torch.Tensor, output: torch.Tensor, axis: int) -> torch.Tensor:
+        """A softmax's shift may be differentiated too. The largest element then takes a row's total, which is zero."""
+        total = self._total(gradient.movedim(axis, -1).float()).unsqueeze(axis).to(gradient.dtype)
+        return gradient.scatter_add(axis, output.argmax(axis, keepdim=True), -total)
 
     def _reduce(self, name: str, tensor: torch.Tensor, named: dict[str, Any], dtype: torch.dtype) -> Any:
         axes = sorted(axis % tensor.dim() for axis in named.get("dim") or named.get("dims") or range(tensor.dim()))
