@@ -12,6 +12,7 @@
 
 #include "bindings/convert.hpp"
 #include "core/float_format.hpp"
+#include "core/text.hpp"
 #include "sim/module.hpp"
 #include "sim/tensor_map.hpp"
 
@@ -75,6 +76,20 @@ nb::tuple launch(sim::Module& module, const std::string& kernel, Size grid, Size
   return nb::make_tuple(findings, result.finished, result.instructions, result.effort, result.forms, stores, lines);
 }
 
+nb::bytes read_variable(sim::Module& module, const std::string& name) {
+  const std::span<std::byte> bytes = module.variable(name);
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+void write_variable(sim::Module& module, const std::string& name, std::size_t offset, const nb::bytes& data) {
+  const std::span<std::byte> bytes = module.variable(name);
+  if (offset > bytes.size() || data.size() > bytes.size() - offset) {
+    throw core::UsageError(
+        core::cat(name, " has ", bytes.size(), " bytes, and ", data.size(), " cannot be written at byte ", offset));
+  }
+  std::copy_n(static_cast<const std::byte*>(data.data()), data.size(), bytes.subspan(offset).begin());
+}
+
 /// Innermost first, with the element numbered as tensormap.replace numbers it.
 nb::bytes tensor_map(u64 address, const std::vector<u32>& sizes, const std::vector<u64>& strides,
                      const std::vector<u32>& box, u32 element, u32 swizzle, bool fills_nan) {
@@ -115,6 +130,12 @@ void bind_sim(nb::module_& module) {
       .def("address",
            [](const sim::Module& self, std::size_t index, std::uintptr_t buffer, std::uintptr_t pointer) {
              return self.address(index, {std::bit_cast<void*>(buffer)}, std::bit_cast<void*>(pointer));
+           })
+      .def("read_variable", read_variable)
+      .def("write_variable", write_variable)
+      .def("variable_address",
+           [](sim::Module& self, const std::string& name) {
+             return std::bit_cast<std::uintptr_t>(self.variable(name).data());
            })
       .def("launch", launch);
   module.def("tensor_map", tensor_map);

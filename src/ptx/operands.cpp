@@ -64,6 +64,12 @@ Operand parse_group(Tokens& tokens, Kind kind, std::string_view closing, int dep
 Operand parse_name(Tokens& tokens) {
   const bool negated = tokens.accept("!");
   const std::string name(tokens.expect(Token::Kind::word, "a name").text);
+  // Every address of a variable in global or constant memory is generic already.
+  if (name == "generic" && tokens.accept("(")) {
+    const std::string variable(tokens.expect(Token::Kind::word, "a name").text);
+    tokens.expect(")");
+    return {.kind = Kind::special, .bits = parse_offset(tokens), .name = variable};
+  }
   if (name == "_") return {.kind = Kind::sink};
   return {.kind = Kind::special, .negated = negated, .bits = parse_offset(tokens), .name = name};
 }

@@ -145,6 +145,8 @@ class Parser {
         } else if (kTypeBytes.contains(part)) {
           variable.type = part;
           variable.element_bytes = kTypeBytes.at(part);
+        } else if (part == "attribute") {
+          for (const char* text : {"(", ".managed", ")"}) tokens_.expect(text);
         } else if (part == "ptr") {
           pointee = true;
         } else if (!kSpaces.contains("." + part)) {
@@ -273,6 +275,7 @@ class Parser {
     if (tokens_.peek().is_directive()) tokens_.fail("an instruction or a supported directive");
     const Token first = tokens_.expect(word, "an instruction");
     if (!instruction.guard && tokens_.accept(":")) {
+      if (tokens_.accept(".callprototype") || tokens_.accept(".calltargets")) return call_targets(first);
       if (tokens_.accept(".branchtargets")) return branch_list(first.text);
       return names_.declare(std::string(first.text), Kind::label, function.body.size(), first.line);
     }
@@ -295,6 +298,15 @@ class Parser {
     }
     if (added.opcode == "brx") return indexed_branch(function, added);
     for (Operand& operand : added.operands) names_.resolve(operand, function, added.line);
+  }
+
+  /// What an indirect call may reach. Only the name is kept, so that the call can mention it.
+  void call_targets(const Token& name) {
+    names_.declare(std::string(name.text), Kind::label, 0, name.line);
+    while (!tokens_.accept(";")) {
+      if (tokens_.peek().kind == end) tokens_.fail("';'");
+      tokens_.take();
+    }
   }
 
   void branch_list(std::string_view name) {

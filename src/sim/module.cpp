@@ -121,6 +121,13 @@ const Program& Module::program(const std::string& kernel) const {
   return found->second;
 }
 
+std::span<std::byte> Module::variable(const std::string& name) {
+  const auto found = std::ranges::find(source_.variables, name, &ptx::Variable::name);
+  if (found == source_.variables.end() || !is_stored(*found))
+    throw UsageError(cat("the module has no variable ", name, " in global or constant memory"));
+  return {aligned(variables_[static_cast<std::size_t>(found - source_.variables.begin())]), found->bytes()};
+}
+
 u64 Module::address(std::size_t index, const Buffer& buffer, const void* pointer) const {
   return buffer_base(1 + variables_.size() + index, buffer.data) +
          (reinterpret_cast<u64>(pointer) - reinterpret_cast<u64>(buffer.data));

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "ptx/module.hpp"
 #include "sim/launch.hpp"
@@ -22,6 +23,10 @@ class Module {
   const std::vector<Parameter>& parameters(const std::string& kernel) const { return program(kernel).parameters; }
   /// The block that the kernel demands; empty if any will do.
   const std::vector<u64>& required_block(const std::string& kernel) const { return program(kernel).required_block; }
+
+  /// The bytes of a `.global` or `.const` variable, which last from launch to launch. A kernel may be given their
+  /// address.
+  std::span<std::byte> variable(const std::string& name);
 
   /// What to pass for a pointer into the launch's buffer `index`. Unlike the host's address, it is the same in every
   /// run, and far from any other buffer.

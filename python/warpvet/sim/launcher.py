@@ -39,9 +39,14 @@ class Launch:
     is_generated: bool = False
     reached: Sequence[tuple[str, Any]] = ()
     """Tensors that it may touch besides its arguments, each after its name."""
+    cluster: Size = (1, 1, 1)
+    """In blocks. A kernel that states its own needs none here."""
+    is_cooperative: bool = False
 
     def run(self, poisoned: set[int] | None = None) -> Result:
         """`poisoned` are the addresses of storages that hold the poison."""
+        if self.cluster != (1, 1, 1) or self.is_cooperative:
+            raise _native.Unsupported("the simulator does not support clusters of blocks, or a cooperative launch")
         parameters = self.machine.parameters(self.name)
         if len(parameters) != len(self.arguments):
             raise _native.UsageError(f"{self.name} takes {len(parameters)} arguments, and got {len(self.arguments)}")
