@@ -1,7 +1,5 @@
 """What only a real launch shows: offsets past 2^31, reads just past an end, decoys, and the lines that were reached."""
 
-import sys
-
 import pytest
 from support import failing_kinds, line_with, model, problem
 
@@ -126,10 +124,10 @@ def test_a_pass_says_what_no_probe_reached(where):
     kernel = model("if 'never' in os.environ:\n    return x + x + x\nreturn scaled(x, 3)", before=before)
     report = warpvet.check(TRIPLE, kernel, device=where, gates="CMP-01,CMP-03")
     expected = {("line", line_with(kernel, "values + 1"))}
-    expected |= {("line", line_with(kernel, "x + x + x"))} if sys.version_info >= (3, 12) else set()
+    expected |= {("line", line_with(kernel, "x + x + x"))}
     expected |= {("mask", line_with(kernel, "n > -1"))} if where == "sim" else set()
     assert {(gap["kind"], gap["line"]) for gap in report.line_coverage["gaps"]} == expected, str(report)
-    assert report.verdict == "pass" and f"no probe reached line{'s' * (sys.version_info >= (3, 12))} " in str(report)
+    assert report.verdict == "pass" and "no probe reached lines " in str(report)
 
 
 def test_a_probe_is_aimed_at_a_kernels_own_branch(where):

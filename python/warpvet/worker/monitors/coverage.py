@@ -1,24 +1,21 @@
 """Keeps which lines of the kernel and of its host code have been reached, and tells the judge what is new."""
 
 import ast
-import contextlib
 import dataclasses
 import functools
 import inspect
 import linecache
-import sys
 import types
 from collections.abc import Iterator
 
 from warpvet.protocol.messages import Aspect, LineFact, Observations, Threshold
 from warpvet.sim.results import LineUse
+from warpvet.worker.monitors.host_lines import watch_lines
 from warpvet.worker.monitors.thresholds import Thresholds
 from warpvet.worker.source_lines import is_library, line_in
 
 # These do nothing that a probe could judge.
 _IDLE = ast.Raise, ast.Pass, ast.Global, ast.Nonlocal, ast.Import, ast.ImportFrom, ast.Assert, ast.FunctionDef
-# One of the identities that Python leaves to other tools than debuggers and profilers.
-_TOOL = 4
 
 
 @dataclasses.dataclass
@@ -47,12 +44,7 @@ class Coverage:
         for function in set(file.functions.values()):
             if file.thresholds.is_kernel(function):
                 self._list_statements(code.co_filename, function)
-        if sys.version_info >= (3, 12):
-            with contextlib.suppress(ValueError):
-                sys.monitoring.use_tool_id(_TOOL, "warpvet")
-            sys.monitoring.register_callback(_TOOL, sys.monitoring.events.LINE, self._on_line)
-            for inner in _code_within(code):
-                sys.monitoring.set_local_events(_TOOL, inner, sys.monitoring.events.LINE)
+        watch_lines(code, self.reach)
 
     def reach(self, path: str, line: int) -> None:
         file = _parse(path)
@@ -83,10 +75,6 @@ class Coverage:
             # A compiler adds branches of its own, round loops and inside library functions.
             if use.branches is not None and (not is_generated or isinstance(statement, ast.If)):
                 self._note(use.file, line, "branch", bool(use.branches & 1), bool(use.branches & 2))
-
-    def _on_line(self, code: types.CodeType, line: int) -> object:
-        self.reach(code.co_filename, line)
-        return vars(sys)["monitoring"].DISABLE
 
     def _list_statements(self, path: str, function: ast.FunctionDef) -> None:
         if function not in self._entered:
@@ -141,10 +129,3 @@ def _statements_of(node: ast.AST) -> Iterator[ast.stmt]:
             if not isinstance(statement, _IDLE) and not is_text:
                 yield from [] if isinstance(statement, ast.Try) else [statement]
                 yield from _statements_of(statement)
-
-
-def _code_within(code: types.CodeType) -> Iterator[types.CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield constant
-            yield from _code_within(constant)
