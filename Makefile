@@ -3,7 +3,8 @@ PYTHON ?= $(shell command -v python3.12 >/dev/null && python3.12 -c '' 2>/dev/nu
 BIN := .venv/bin
 TOOLS := torch==2.11.* triton==3.6.* scikit-build-core nanobind cmake ninja pytest pytest-xdist hypothesis \
          aiohttp charset-normalizer markdown-it-py matplotlib ray playwright transformers==5.17.* types-tqdm ruff mypy \
-         mcp==2.* mkdocs==1.6.* pre-commit clang-format==19.* clang-tidy==22.*
+         mcp==2.* mkdocs==1.6.* pre-commit clang-format==19.* clang-tidy==22.* types-PyYAML \
+         helion==1.5.0
 # The calibration compiles against CuTe, and needs none of this package's Python.
 HEADERS := nvidia-cutlass==4.2.0.0
 INSTALLED := .venv/installed

@@ -10,7 +10,11 @@ from warpvet.protocol.messages import SourceLine
 KERNEL_FILE = "warpvet_kernel.py"
 PROBLEM_FILE = "warpvet_problem.py"
 
-_LIBRARIES = {"torch", "triton", "numpy", "warpvet", "cloudpickle", *sys.stdlib_module_names}
+# Inductor and Helion load what they write as modules of this package: on a GPU, and on the simulator.
+GENERATED = ("torch._inductor.runtime.compile_tasks", "warpvet_generated")
+
+_LANGUAGES = ("triton", "helion", "tilelang", "tvm", "tvm_ffi", "cutlass", GENERATED[1])
+_LIBRARIES = {"torch", "numpy", "warpvet", "cloudpickle", *_LANGUAGES, *sys.stdlib_module_names}
 
 
 def is_library(frame: types.FrameType) -> bool:

@@ -6,13 +6,12 @@ import errno
 import importlib.util
 import linecache
 import re
-import sys
 import traceback
-import types
 
 from warpvet.worker.devices.base import NEEDS_GPU, Device
 from warpvet.worker.devices.simulated.fake_cuda import STAND_INS
 from warpvet.worker.failures import frames_of
+from warpvet.worker.languages.base import is_within, module_of
 from warpvet.worker.languages.table import LANGUAGES
 
 _NEEDS_DRIVER = ("torch.cuda", "triton.runtime.driver")
@@ -43,18 +42,6 @@ def _chain(error: BaseException | None) -> list[BaseException]:
     return found
 
 
-def _module_of(frame: types.FrameType) -> str:
-    """Empty unless the frame's code comes from the file of an imported module."""
-    name = str(frame.f_globals.get("__name__"))
-    return (
-        name if getattr(sys.modules.get(name), "__file__", frame.f_code.co_filename) == frame.f_code.co_filename else ""
-    )
-
-
-def _is_within(module: str, package: str) -> bool:
-    return f"{module}.".startswith(f"{package}.")
-
-
 def _missing_language(error: BaseException) -> str | None:
     name = error.name if isinstance(error, ModuleNotFoundError) else None
     for language in (one for one in LANGUAGES if name in one.packages):
@@ -66,11 +53,9 @@ def _missing_language(error: BaseException) -> str | None:
 
 
 def _unsupported_language(error: BaseException, device: Device) -> str | None:
-    for module in map(_module_of, frames_of(error)):
-        for language in LANGUAGES:
-            packages = language.unsupported_modules + (() if device.is_gpu else language.modules_needing_gpu)
-            if any(_is_within(module, package) for package in packages):
-                return f"the kernel uses {language.name}, which cannot be judged on the {device.info.name}"
+    for language in LANGUAGES:
+        if language.is_obstacle(error, device):
+            return f"the kernel uses {language.name}, which cannot be judged on the {device.info.name}"
     return None
 
 
@@ -89,11 +74,11 @@ def _denied_library(error: BaseException) -> str | None:
 
 def _reached_for_driver(error: BaseException) -> bool:
     innermost = frames_of(error)[-1]
-    if _module_of(innermost) == "ctypes":
+    if module_of(innermost) == "ctypes":
         return isinstance(error, OSError) and bool(
             re.match(r"lib(cuda|cudart|nvrtc)\.", str(innermost.f_locals.get("name")))
         )
-    return any(_is_within(_module_of(innermost), package) for package in _NEEDS_DRIVER)
+    return is_within(module_of(innermost), *_NEEDS_DRIVER)
 
 
 def _lacks_attribute(error: BaseException) -> bool:

@@ -1,11 +1,16 @@
 """What warpvet needs to know of a kernel language. Each method has a default that does nothing."""
 
 import ast
+import sys
+import types
 from collections.abc import Iterable
 from typing import Any
 
 from warpvet.protocol.messages import Conditions, Observations, Open
+from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.simulated.device import SimulatedDevice
+from warpvet.worker.failures import frames_of
+from warpvet.worker.hooks import Hooks
 from warpvet.worker.languages.launches import Launches
 
 
@@ -19,9 +24,8 @@ class Language:
     cache_variables: tuple[str, ...] = ()
     # The packages that a user installs to have it. If one is missing, the kernel is not to blame.
     packages: tuple[str, ...] = ()
-    # Nor is it for an exception from inside one of these modules: with no GPU, or on any device.
+    # Nor is it, with no GPU, for an exception from inside one of these modules.
     modules_needing_gpu: tuple[str, ...] = ()
-    unsupported_modules: tuple[str, ...] = ()
 
     def warm_up(self, folder: str) -> None:
         """In the fork server. It must make no CUDA context and no thread."""
@@ -49,6 +53,41 @@ class Language:
     def report(self, seen: Observations) -> None:
         """After a call."""
 
+    def is_obstacle(self, error: BaseException, device: Device) -> bool:
+        """Whether an exception shows that the language cannot run here. Its words are no evidence."""
+        return not device.is_gpu and raised_within(error, *self.modules_needing_gpu)
+
     def reduce(self, value: Any, files: set[str]) -> Any:
         """How assert_conforms pickles one of its objects, or None. It adds any file that the worker must then read."""
         return None
+
+
+def hooks_for(device: Device) -> Hooks:
+    """The simulator needs each hook. A GPU runs the kernel without it, and only sees less."""
+    if isinstance(device, SimulatedDevice):
+        return Hooks(lambda reason: device.fake_cuda.refuse(reason))
+    return Hooks()
+
+
+def module_of(frame: types.FrameType) -> str:
+    """Empty unless the frame's code comes from the file of an imported module."""
+    name, file = str(frame.f_globals.get("__name__")), frame.f_code.co_filename
+    return name if getattr(sys.modules.get(name), "__file__", file) == file else ""
+
+
+def is_within(module: str, *packages: str) -> bool:
+    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+
+
+def raised_within(error: BaseException, *packages: str) -> bool:
+    return any(is_within(module_of(frame), *packages) for frame in frames_of(error))
+
+
+def is_instance(value: Any, kind: str) -> bool:
+    """`kind` is `module:class`, which this does not import."""
+    module, _, name = kind.partition(":")
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def has_decorator(nodes: Iterable[ast.AST], *names: str) -> bool:
+    return any(ast.unparse(one).startswith(names) for node in nodes for one in getattr(node, "decorator_list", ()))

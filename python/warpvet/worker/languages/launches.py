@@ -1,8 +1,9 @@
 """Counts the launches of the candidate's own kernels, and keeps what their compiled code holds."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from warpvet.worker.clock import Clock
 from warpvet.worker.devices.base import Device
 from warpvet.worker.failures import Obstacle
 from warpvet.worker.monitors.coverage import Coverage
+from warpvet.worker.monitors.trace import CompiledOperation
 
 # Each is the name of a flag in Observations.
 _EVIDENCE = {
@@ -46,6 +48,7 @@ class Launches:
         # An autotuner is choosing among its configurations, or is launching each of them in turn.
         self.tuning = self.sweeping = False
         self._captured = False
+        self._operation: CompiledOperation | None = None
         self.begin()
 
     def begin(
@@ -71,10 +74,20 @@ class Launches:
         self._compiled[id(compiled)] = compiled
 
     def record(self, compiled: Compiled, arguments: Sequence[Any]) -> None:
-        self._before_launch(arguments)
+        self._before_launch([self._operation] if self._operation else arguments)
         self.note(compiled)
-        self._captured |= self.device.is_capturing()
-        self.count += 1
+        if self._operation is None:
+            self._captured |= self.device.is_capturing()
+            self.count += 1
+
+    @contextlib.contextmanager
+    def standing_for(self, operation: CompiledOperation) -> Iterator[None]:
+        """The launch inside is checked as any other, but is PyTorch's work, so it is neither counted nor muted."""
+        was_muted, self.is_muted, self._operation = self.is_muted, False, operation
+        try:
+            yield
+        finally:
+            self.is_muted, self._operation = was_muted, None
 
     def watch_graphs(self) -> None:
         replay = torch.cuda.CUDAGraph.replay

@@ -8,6 +8,8 @@ LANGUAGES: list[Language] = [
     pkgutil.resolve_name(f"warpvet.worker.languages.{row}")()
     for row in (
         "triton.language:Triton",
+        "torch_compile:TorchCompile",
+        "helion:Helion",
         "cuda_cpp:CudaCpp",
         "unwatched:TileLang",
         "unwatched:CuteDsl",
@@ -15,7 +17,5 @@ LANGUAGES: list[Language] = [
         "unwatched:CuPy",
         "unwatched:Numba",
         "unwatched:PyCuda",
-        "unwatched:Helion",
-        "unwatched:TorchCompile",
     )
 ]

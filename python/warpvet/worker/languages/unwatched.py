@@ -34,17 +34,3 @@ class Numba(Language):
 class PyCuda(Language):
     name = "PyCUDA"
     packages = modules_needing_gpu = ("pycuda",)
-
-
-# These two inspect PyTorch's tensors and modes, which our monitors change on every device.
-
-
-class Helion(Language):
-    name = "Helion"
-    packages = unsupported_modules = ("helion",)
-
-
-class TorchCompile(Language):
-    name = "torch.compile"
-    cache_variables = ("TORCHINDUCTOR_CACHE_DIR",)
-    unsupported_modules = ("torch._inductor", "torch._dynamo.convert_frame")

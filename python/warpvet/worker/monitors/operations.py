@@ -18,7 +18,7 @@ from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.monitors.profiling import Profiles
 from warpvet.worker.monitors.streams import StreamWatch
-from warpvet.worker.monitors.trace import Trace
+from warpvet.worker.monitors.trace import CompiledOperation, Trace
 
 _HALVES = (torch.float16, torch.bfloat16)
 _MOST_STEPS = 4096
@@ -59,10 +59,14 @@ class OperationWatch(OperationMode):
 
     def before_launch(self, arguments: Sequence[Any]) -> None:
         self._steps.count()
-        # Inside an autograd.Function, gradients are off.
-        self.launched_outside_autograd |= torch.is_grad_enabled()
         self.settle()
         self._streams.before_work()
+        if arguments and isinstance(arguments[0], CompiledOperation):
+            if self._trace is not None:
+                self._trace.before_operation(arguments[0])
+            return
+        # Inside an autograd.Function, gradients are off.
+        self.launched_outside_autograd |= torch.is_grad_enabled()
         if self._trace is not None:
             self._trace.graph_replayed |= any(isinstance(one, torch.cuda.CUDAGraph) for one in arguments)
             self._trace.before_launch(list(tensors_in(list(arguments))))

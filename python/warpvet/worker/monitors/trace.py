@@ -27,6 +27,16 @@ _PIECE = 1 << 24
 class _Buffer:
     fingerprint: int
     own: bool
+    # Set while a compiled operation may have written it: whether that read own work.
+    operation_read_own: bool | None = None
+
+
+@dataclasses.dataclass
+class CompiledOperation:
+    """A launch that torch.compile has made of PyTorch's operations."""
+
+    read: list[torch.Tensor]
+    written: list[torch.Tensor]
 
 
 class Trace:
@@ -50,6 +60,11 @@ class Trace:
     def before_launch(self, tensors: list[torch.Tensor]) -> None:
         self.depends_on_own_work(tensors)
         self._last_launch = tensors
+
+    def before_operation(self, operation: CompiledOperation) -> None:
+        own = self.depends_on_own_work(operation.read)
+        for tensor in filter(self._is_followed, operation.written):
+            self._look(tensor).operation_read_own = own
 
     def may_come_from_reads(self, outputs: Iterable[torch.Tensor]) -> bool:
         """Whether own work may reach the outputs as numbers on the host, which cannot be followed."""
@@ -114,6 +129,9 @@ class Trace:
         fingerprint = self._fingerprint(tensor)
         key = StorageWeakRef(tensor.untyped_storage())
         buffer = self._buffers.setdefault(key, _Buffer(fingerprint, self.graph_replayed))
+        if buffer.operation_read_own is not None:
+            self.note_results(tensor, buffer.operation_read_own, is_computed=True)
+            return self._buffers[key]
         if buffer.fingerprint != fingerprint:
             buffer.fingerprint, buffer.own = fingerprint, self._is_new(tensor, fingerprint)
         self._contents.setdefault(fingerprint, buffer.own)

@@ -17,7 +17,7 @@ from warpvet.sim import driver as simulated
 from warpvet.worker.devices.simulated import fake_cuda
 from warpvet.worker.devices.simulated.device import SimulatedDevice
 from warpvet.worker.failures import gist
-from warpvet.worker.languages.base import Language
+from warpvet.worker.languages.base import Language, has_decorator
 from warpvet.worker.languages.launches import Launches
 from warpvet.worker.languages.triton import autotune, launcher, lines, pickles, unrolling
 
@@ -57,9 +57,8 @@ class Triton(Language):
             self._autotuning, self._unrolling = autotune.Autotuning(launches), unrolling.Unrolling()
 
     def defines_kernels(self, values: Iterable[Any], nodes: Iterable[ast.AST]) -> bool:
-        decorators = (ast.unparse(one) for node in nodes for one in getattr(node, "decorator_list", ()))
         is_defined = any(isinstance(value, KernelInterface) for value in values)
-        return is_defined or any(decorator.startswith("triton.jit") for decorator in decorators)
+        return is_defined or has_decorator(nodes, "triton.jit", "gluon.jit")
 
     def begin_request(self, conditions: Conditions) -> None:
         self._unrolling.begin(conditions)
@@ -77,6 +76,11 @@ class Triton(Language):
 def find_cuobjdump() -> str:
     """Triton ships one, so it is there even with no CUDA toolkit."""
     return str(triton.knobs.nvidia.cuobjdump.path)
+
+
+def is_compile_error(error: BaseException) -> bool:
+    """Whether Triton has refused a kernel's text, or what the kernel asks of the GPU."""
+    return isinstance(error, CompilationError | triton.OutOfResources)
 
 
 @gist.register(CompilationError)

@@ -1,0 +1,58 @@
+"""The private parts of Dynamo that the verifier uses on every device."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._dynamo import exc, trace_rules
+from torch._dynamo.eval_frame import OptimizedModule, innermost_backend
+from torch._dynamo.types import ConvertFrameReturn, FrameAction, FrameExecStrategy
+
+from warpvet.worker.hooks import Hooks
+
+_OURS = ("warpvet.worker", "warpvet.sim")
+# Probes bring far more shapes, dtypes and layouts than a model meets. Past its limit Dynamo would run eagerly.
+_MOST_COMPILATIONS = 10_000
+
+
+def prepare_dynamo(hooks: Hooks) -> None:
+    for name in ("recompile_limit", "accumulated_recompile_limit"):
+        hooks.set(f"torch._dynamo.config:{name}", _MOST_COMPILATIONS)
+    for package in _OURS:
+        trace_rules.add(package)
+    hooks.wrap("torch._dynamo.convert_frame:CatchErrorsWrapper.__call__", _pass_over_monitors)
+
+
+def _pass_over_monitors(convert: Callable[..., Any], converter: Any, frame: Any, *args: Any, **kwargs: Any) -> Any:
+    """They run inside compiled functions wherever the graph breaks. Neither they nor what they call is the kernel's."""
+    if str(frame.f_globals.get("__name__")).startswith(_OURS):
+        return ConvertFrameReturn(FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+    return convert(converter, frame, *args, **kwargs)
+
+
+def failed_to_compile(error: BaseException) -> bool:
+    """As against having met, while it traced, an exception that the code would raise by itself."""
+    if isinstance(error, exc.Unsupported) and str(getattr(error, "gb_type", "")).startswith("Observed exception"):
+        return False
+    return isinstance(error, exc.TorchDynamoException) and not isinstance(error, exc.TorchRuntimeError)
+
+
+def reduce_compiled(value: Any) -> Any:
+    """What torch.compile returns is compiled again from what it was given, with the same settings."""
+    if isinstance(value, OptimizedModule):
+        original, context = value._orig_mod, value.dynamo_ctx
+    elif inspect.isfunction(value) and getattr(value, "_torchdynamo_wrapper_id", None) == id(value):
+        original, context = (
+            vars(value)["_torchdynamo_orig_callable"],
+            inspect.getclosurevars(value).nonlocals.get("self"),
+        )
+    else:
+        return None
+    if not isinstance(context, torch._dynamo.eval_frame.OptimizeContext):
+        return None
+    return _compile_again, (original, innermost_backend(context.callback), context.fullgraph, context._dynamic)  # type: ignore[arg-type]
+
+
+def _compile_again(original: Any, backend: Any, fullgraph: bool, dynamic: bool | None) -> Any:
+    return torch._dynamo.optimize(backend, nopython=fullgraph, dynamic=dynamic)(original)
