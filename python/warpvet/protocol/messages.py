@@ -222,6 +222,13 @@ Variant = Literal[
     "sum_typical",
     "rounded_operands",
     "rounded_terms",
+    "fp8_totals",
+    "steps_up",
+    "steps_down",
+    "half_steps_up",
+    "half_steps_down",
+    "coarse_steps_up",
+    "coarse_steps_down",
     "ties_first",
     "ties_last",
     "ties_shuffled",
@@ -605,6 +612,7 @@ class Observations:
     narrowing: bool = False
     float_atomics: bool = False
     approximate_tanh: bool = False
+    fp8_products: bool = False
     narrowing_somewhere: bool = False
     vendor_calls: bool = False
     configs: int = 0

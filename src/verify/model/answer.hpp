@@ -87,6 +87,7 @@ struct Observations {
   bool narrowing = false;  ///< A cast from fp32 to a half type.
   bool float_atomics = false;
   bool approximate_tanh = false;
+  bool fp8_products = false;         ///< On tensor cores whose totals keep fewer bits than fp32.
   bool narrowing_somewhere = false;  ///< Such a cast in a library of kernels, of which only some ran.
   bool vendor_calls = false;         ///< It calls cuBLAS or cuDNN itself.
   int configs = 0;                   ///< How many configurations the largest autotuner has.
@@ -116,10 +117,10 @@ struct Observations {
   std::int64_t effort = 0;     ///< What the last call cost, in ordinary instructions.
 
   WARPVET_FIELDS(Observations, changed_inputs, changed_by_backward, changed_slots, stray_write, late_work, tampering,
-                 changed_flags, kernels, tf32, narrowing, float_atomics, approximate_tanh, narrowing_somewhere,
-                 vendor_calls, configs, chosen_config, launches, own_work, work_was_read, no_backward, none_gradients,
-                 unpromised, random, draws, differentiable, leaves_end_unwritten, seconds, lines, thresholds, peak,
-                 defines_kernels, needs_all_queues, faults, clues, store, effort)
+                 changed_flags, kernels, tf32, narrowing, float_atomics, approximate_tanh, fp8_products,
+                 narrowing_somewhere, vendor_calls, configs, chosen_config, launches, own_work, work_was_read,
+                 no_backward, none_gradients, unpromised, random, draws, differentiable, leaves_end_unwritten, seconds,
+                 lines, thresholds, peak, defines_kernels, needs_all_queues, faults, clues, store, effort)
 };
 
 struct Answer {

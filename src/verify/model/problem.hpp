@@ -54,7 +54,7 @@ struct ProblemInfo {
   bool transcendental = false;
   bool products = false;
   bool sorts = false;          ///< It has a top-k or a sort that leaves the order of equal values open.
-  bool quantises = false;      ///< It rounds floats to whole numbers.
+  bool quantises = false;      ///< It rounds floats to whole numbers, or to a type of 8 bits.
   bool scales_freely = false;  ///< Its arguments' and weights' shapes can be found at any size, with no memory.
   std::int64_t operations = 0;
   std::vector<ScenarioInfo> scenarios;

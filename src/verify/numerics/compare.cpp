@@ -8,10 +8,10 @@ namespace warpvet::verify {
 
 using core::Tensor;
 
-std::int64_t block_length(const Tensor& truth) {
+std::int64_t block_length(const Tensor& truth, bool exact) {
   constexpr std::int64_t kMostBlocks = 1 << 16;
   // An index is right or wrong by itself, so a flipped neighbour must not excuse it.
-  const std::int64_t shortest = core::is_float(truth.dtype) ? 256 : 1;
+  const std::int64_t shortest = core::is_float(truth.dtype) && !exact ? 256 : 1;
   return std::max(shortest, (truth.count() + kMostBlocks - 1) / kMostBlocks);
 }
 
@@ -40,7 +40,7 @@ Differences compare(const Tensor& actual, const Tensor& truth, CompareOptions op
                               place(&truth),
                               {place(options.alternates[0]), place(options.alternates[1])},
                               truth.count(),
-                              block_length(truth),
+                              block_length(truth, options.exact),
                               options.relative},
              device);
 }

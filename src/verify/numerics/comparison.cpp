@@ -11,6 +11,8 @@ using core::DType;
 using core::show_number;
 using core::Tensor;
 
+bool is_integer(DType type) { return !core::is_float(type) && type != DType::boolean; }
+
 DType working_type(const ReferenceRuns& runs, const Tensor& plain) {
   DType type = core::is_float(plain.dtype) ? plain.dtype : DType::f64;
   for (const Input& input : runs.plain().inputs) {
@@ -43,7 +45,7 @@ double expected_at(const Comparison& one, std::int64_t index) {
 /// Empty for a tensor on a GPU, which is read one element at a time.
 std::string count_wrong_elements(const Comparison& one) {
   if (one.actual.device() != nullptr || one.truth.device() != nullptr) return {};
-  const std::int64_t block = block_length(one.truth);
+  const std::int64_t block = block_length(one.truth, one.is_exact());
   std::int64_t wrong = 0;
   for (std::int64_t index = 0; index < one.truth.count(); ++index) {
     const double actual = one.actual.elements()[index];
@@ -65,27 +67,33 @@ Comparison::Comparison(ReferenceRuns& runs, const Result& expected, const Tensor
       plain(expected.tensor.value()),
       actual(actual),
       seen(seen),
+      steps(steps_of(expected.dtype, runs.problem().quantises)),
       working(working_type(runs, plain)),
       truth(plain),
-      errors(compare(actual, plain)),
+      errors(between(actual, plain)),
       yardstick(floor_of(*this)) {}
+
+Differences Comparison::between(const Tensor& given, const Tensor& wanted, CompareOptions options) const {
+  options.exact = is_exact();
+  return compare(given, wanted, options);
+}
 
 bool Comparison::use_truth() {
   truth = runs.variant(Variant::truth, expected).value_or(plain);
-  const Differences plain_errors = compare(plain, truth);
+  const Differences plain_errors = between(plain, truth);
   if (!probe.plant && verify::has_mismatch(merged(plain_errors))) return false;
-  errors = compare(actual, truth, {.alternates = {&plain}});
+  errors = between(actual, truth, {.alternates = {&plain}});
   if (probe.plant && has_mismatch()) {
     independent = runs.variant(Variant::independent, expected);
-    if (independent) errors = compare(actual, truth, {.alternates = {&plain, &*independent}});
+    if (independent) errors = between(actual, truth, {.alternates = {&plain, &*independent}});
   }
   yardstick = floor_of(*this);
-  yardstick.admit(plain_errors);
+  yardstick.admit(plain_errors, exact_weight());
   return true;
 }
 
 void Comparison::admit(Variant variant, double weight) {
-  if (const auto result = runs.variant(variant, expected)) yardstick.admit(compare(*result, truth), weight);
+  if (const auto result = runs.variant(variant, expected)) yardstick.admit(between(*result, truth), weight);
 }
 
 bool Comparison::passes_beside(std::initializer_list<Variant> variants, double weight) {
@@ -100,7 +108,7 @@ bool Comparison::has_subnormal_inputs() const {
 }
 
 double Comparison::exact_floor() const {
-  return plain.dtype == DType::boolean ? 0 : static_cast<double>(runs.problem().int_tolerance) / kAllowedMultiple;
+  return is_integer(plain.dtype) ? static_cast<double>(runs.problem().int_tolerance) / kAllowedMultiple : 0;
 }
 
 Fault Comparison::fault_at(std::int64_t index) const {
@@ -117,7 +125,8 @@ Fault Comparison::worst_fault() const {
   Fault fault = fault_at(errors[reading.block].worst);
   fault.detail += count_wrong_elements(*this);
   if (is_exact()) {
-    if (largest_error() == 1 && plain.dtype != DType::boolean) fault.lifted_by = "int_tolerance=1";
+    if (steps) fault.detail += "; no rounding boundary lies near enough to explain it";
+    if (largest_error() == 1 && is_integer(plain.dtype)) fault.lifted_by = "int_tolerance=1";
     return fault;
   }
   fault.detail += cat("; ", show_number(reading.multiple, 3), " times the error of a right run, where ",

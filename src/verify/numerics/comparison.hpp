@@ -2,6 +2,7 @@
 #pragma once
 
 #include "verify/model/subject.hpp"
+#include "verify/numerics/steps.hpp"
 #include "verify/numerics/yardstick.hpp"
 
 namespace warpvet::verify {
@@ -25,6 +26,11 @@ class ReferenceRuns {
 struct Comparison {
   Comparison(ReferenceRuns& runs, const Result& expected, const core::Tensor& actual, const Observations& seen);
 
+  /// `compare`, in the blocks of this result's yardstick.
+  Differences between(const core::Tensor& given, const core::Tensor& wanted, CompareOptions options = {}) const;
+  /// The weight of a right run of an exact result. A quantised one may stray as far as that run, and no further.
+  double exact_weight() const { return steps ? 1 / kAllowedMultiple : 1; }
+
   /// False if the plain reference overflows or underflows where the truth does not.
   bool use_truth();
   /// Widens the yardstick by the error of this run of the reference, times `weight`.
@@ -38,8 +44,8 @@ struct Comparison {
   double largest_error() const { return merged(errors).error; }
   /// No rounding or shortcut explains so large an error.
   bool is_gross() const { return largest_error() > yardstick.scale() / 4; }
-  /// Indices and flags are right or wrong, with no rounding.
-  bool is_exact() const { return !core::is_float(plain.dtype); }
+  /// Indices, flags and quantised values are right or wrong, with no floor of rounding.
+  bool is_exact() const { return !core::is_float(plain.dtype) || steps; }
   bool has_subnormal_inputs() const;
 
   /// The yardstick that the contract gives an exact result.
@@ -56,7 +62,8 @@ struct Comparison {
   const core::Tensor& plain;
   const core::Tensor& actual;
   const Observations& seen;
-  core::DType working;  ///< The coarsest float type that the reference takes or gives.
+  std::optional<Steps> steps;  ///< Set if the result is quantised. One in fp8 travels as fp32.
+  core::DType working;         ///< The coarsest float type that the reference takes or gives.
   core::Tensor truth;
   std::optional<core::Tensor> independent;
   Differences errors;

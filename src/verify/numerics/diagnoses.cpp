@@ -56,8 +56,8 @@ bool is_reproduced_by(Comparison& one, Variant substitution) {
   const auto substituted = one.runs.variant(substitution, one.expected);
   if (!substituted) return false;
   Yardstick yardstick = one.yardstick;
-  yardstick.admit(compare(*substituted, one.truth), kResidue / kAllowedMultiple);
-  return !yardstick.rejects(compare(one.actual, *substituted));
+  yardstick.admit(one.between(*substituted, one.truth), kResidue / kAllowedMultiple);
+  return !yardstick.rejects(one.between(one.actual, *substituted));
 }
 
 bool is_like_approximation(Comparison& one) {
@@ -116,6 +116,25 @@ bool chooses_like_flushing(Comparison& one) {
   return one.has_subnormal_inputs() && (one.passes_beside({Variant::flushed}, 1) || differs_only_at_ties(one));
 }
 
+/// A quantised result gets that benefit only where it is one step further off than the right runs.
+bool strays_by_few_single_steps(Comparison& one) {
+  for (std::size_t i = 0; i < one.errors.size(); ++i) {
+    const double allowed = kAllowedMultiple * one.yardstick.at(i);
+    if (one.errors[i].error > allowed + one.steps.value_or(Steps{}).at(one.errors[i].scale + allowed)) return false;
+  }
+  return flips_far_less_than_right_runs(one);
+}
+
+bool passes_with_coarse_values(Comparison& one) {
+  return one.passes_beside({Variant::coarse_steps_up, Variant::coarse_steps_down}, one.exact_weight());
+}
+
+bool quantises_like_tf32(Comparison& one) { return one.seen.tf32 && passes_with_coarse_values(one); }
+
+bool quantises_like_approximation(Comparison& one) {
+  return is_like_approximation(one) || (one.seen.approximate_tanh && passes_with_coarse_values(one));
+}
+
 constexpr std::string_view kNearOverflow = "an intermediate of the reference nears overflow";
 
 // Causes that were seen in the kernel's code come before those that are only guessed from the error's size.
@@ -138,6 +157,15 @@ const auto kExactDiagnoses = std::to_array<Diagnosis>({
     {chooses_like_tf32, Kind::tf32},
     {chooses_like_flushing, Kind::flush_to_zero},
     {flips_far_less_than_right_runs, "rounding decides many of the reference's indices"},
+    {always, Kind::wrong_value},
+});
+
+const auto kQuantisedDiagnoses = std::to_array<Diagnosis>({
+    {quantises_like_tf32, Kind::tf32},
+    {chooses_like_flushing, Kind::flush_to_zero},
+    {strays_by_few_single_steps, "rounding decides many of the reference's quantised values"},
+    {quantises_like_approximation, Kind::approximation},
+    {nears_overflow, kNearOverflow},
     {always, Kind::wrong_value},
 });
 
@@ -165,7 +193,9 @@ ValueVerdict diagnose_error(Comparison& comparison) {
 
 std::optional<ValueVerdict> diagnose_exact(Comparison& comparison) {
   const ProblemInfo& problem = comparison.runs.problem();
-  if ((problem.arithmetic || problem.sorts) && differs_only_at_ties(comparison)) return std::nullopt;
+  const bool branches = problem.sorts || (problem.arithmetic && !comparison.steps);
+  if (branches && differs_only_at_ties(comparison)) return std::nullopt;
+  if (comparison.steps) return diagnose(kQuantisedDiagnoses, comparison, comparison.worst_fault());
   return diagnose(kExactDiagnoses, comparison, comparison.worst_fault());
 }
 
@@ -183,7 +213,7 @@ std::optional<ValueVerdict> diagnose_ties(Comparison& comparison) {
     Fault fault = comparison.fault_at(merged(comparison.errors).worst);
     fault.kind = Kind::wrong_tie;
     fault.detail += std::string("; its result is that of rounding halves ") + words;
-    if (comparison.is_exact()) fault.lifted_by = "int_tolerance=1";
+    if (!core::is_float(comparison.plain.dtype)) fault.lifted_by = "int_tolerance=1";
     return ValueVerdict{.faults = {std::move(fault)}, .counts = true};
   }
   return std::nullopt;

@@ -19,7 +19,7 @@ std::optional<ValueVerdict> find_error(Comparison& one, bool thorough) {
 }
 
 bool rejects_lazy_answers(const Comparison& one, const std::vector<core::Tensor>& decoys) {
-  const auto rejected = [&](const core::Tensor& decoy) { return one.yardstick.rejects(compare(decoy, one.truth)); };
+  const auto rejected = [&](const core::Tensor& decoy) { return one.yardstick.rejects(one.between(decoy, one.truth)); };
   return one.yardstick.rejects_zeros() && std::ranges::all_of(decoys, rejected);
 }
 

@@ -32,13 +32,26 @@ bool terms_may_round(const Comparison& one) {
 
 /// A choice that follows a rounding to a half type may go either way. It shows in an index, or in a gradient.
 bool chooses_in_half(const Comparison& one) {
-  return rounds_to_half(one) && (one.is_exact() || one.expected.label.starts_with("grad"));
+  return rounds_to_half(one) && !one.steps && (one.is_exact() || one.expected.label.starts_with("grad"));
 }
+
+bool quantises(const Comparison& one) { return rounds(one) && one.runs.problem().quantises; }
+bool quantises_in_half(const Comparison& one) { return quantises(one) && one.is_exact() && rounds_to_half(one); }
+
+bool multiplies_in_fp8(const Comparison& one) { return one.seen.fp8_products && one.runs.problem().products; }
+bool quantises_fp8_products(const Comparison& one) { return quantises(one) && multiplies_in_fp8(one); }
 
 bool sorts(const Comparison& one) { return one.runs.problem().sorts; }
 
 // The order changes no verdict. Those that most often settle it come first, since each costs a run.
 constexpr auto kWitnesses = std::to_array<Witness>({
+    {Variant::steps_up, quantises, kJitterWeight},
+    {Variant::steps_down, quantises, kJitterWeight},
+    {Variant::half_steps_up, quantises_in_half, 1},
+    {Variant::half_steps_down, quantises_in_half, 1},
+    {Variant::fp8_totals, multiplies_in_fp8, 1},
+    {Variant::coarse_steps_up, quantises_fp8_products, kJitterWeight},
+    {Variant::coarse_steps_down, quantises_fp8_products, kJitterWeight},
     {Variant::rounded_operands, rounds_to_half, 1},
     {Variant::jitter_up, rounds, kJitterWeight},
     {Variant::jitter_down, rounds, kJitterWeight},
@@ -61,7 +74,7 @@ constexpr auto kWitnesses = std::to_array<Witness>({
 
 bool admit_if_it_applies(Comparison& comparison, const Witness& witness) {
   if (!witness.applies(comparison)) return false;
-  comparison.admit(witness.variant, comparison.is_exact() ? 1 : witness.weight);
+  comparison.admit(witness.variant, comparison.is_exact() ? comparison.exact_weight() : witness.weight);
   return true;
 }
 

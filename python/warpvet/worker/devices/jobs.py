@@ -8,6 +8,7 @@ import torch
 
 from warpvet import _native
 from warpvet.worker.devices.cuda.streams import current_stream
+from warpvet.worker.narrow_floats import PACKED
 
 _NATIVE_DTYPES = {"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"}
 
@@ -28,6 +29,8 @@ def in_native_type(tensor: torch.Tensor) -> torch.Tensor:
         return torch.view_as_real(tensor.resolve_conj())
     if is_native(tensor.dtype):
         return tensor
+    if tensor.dtype == PACKED:
+        return tensor.view(torch.uint8)
     return tensor.float() if tensor.is_floating_point() else tensor.long()
 
 

@@ -11,6 +11,7 @@ import torch
 from warpvet.protocol import messages
 from warpvet.protocol.messages import Refill, SlotRole
 from warpvet.worker.devices.jobs import Fingerprints, filled
+from warpvet.worker.narrow_floats import PACKED, is_ordinary_float, restored
 
 
 @dataclasses.dataclass
@@ -40,6 +41,10 @@ def kept_tensors(model: torch.nn.Module) -> Iterator[tuple[str, SlotRole, dict[s
                     yield f"{prefix}.{key}".removeprefix("."), role, owner, key
 
 
+def _has_floats(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.dtype != PACKED and tensor.numel() > 0 and not tensor.is_meta
+
+
 class Instance:
     def __init__(
         self,
@@ -50,7 +55,8 @@ class Instance:
     ) -> None:
         self.model = model.to(device)
         if loaded:
-            model.load_state_dict(loaded, strict=False)
+            types = {name: one.dtype for name, one in model.state_dict().items() if torch.is_tensor(one)}
+            model.load_state_dict({name: restored(one, types.get(name)) for name, one in loaded.items()}, strict=False)
         self.slots = [
             Slot(name, role, owner, key, owner[key], owner[key].detach().clone())
             for name, role, owner, key in kept_tensors(model)
@@ -69,7 +75,7 @@ class Instance:
     def description(self) -> list[messages.Slot]:
         masters = [slot.master for slot in self.slots]
         contents, exact = Fingerprints(masters, exact=False), Fingerprints(masters)
-        floats = [i for i, one in enumerate(masters) if one.is_floating_point() and one.numel() > 0 and not one.is_meta]
+        floats = [i for i, one in enumerate(masters) if _has_floats(one)]
         # All are queued before any is read.
         ranges = {index: torch.stack(masters[index].float().aminmax()) for index in floats}
         bounds = {index: pair.tolist() for index, pair in ranges.items()}
@@ -104,7 +110,7 @@ class Instance:
             if index in foreign and (slot.role == "attribute" or not first):
                 continue
             value, tensor = slot.master, slot.tensor
-            for dtype in types if value.is_floating_point() else ():
+            for dtype in types if is_ordinary_float(value) else ():
                 value = value.to(dtype)
             fits = (tensor.dtype, tensor.shape, tensor.stride()) == (value.dtype, value.shape, value.stride())
             if fits and not (move and first):

@@ -2,11 +2,15 @@
 
 import torch
 
+from warpvet.worker.narrow_floats import PACKED
+
 # What stands in the gaps: finite, so that reading it gives a wrong value and not a NaN.
 _FILLER = 113
 
 
 def lay_out(dense: torch.Tensor, layout: str, stated_order: tuple[int, ...] | None) -> torch.Tensor:
+    if dense.dtype == PACKED:
+        return lay_out(dense.view(torch.uint8), layout, stated_order).view(PACKED)
     if layout == "dense" and stated_order is not None:
         return dense.permute(stated_order).contiguous().movedim(list(range(dense.dim())), stated_order)
     if layout == "dense" or dense.dim() == 0 or dense.numel() == 0:

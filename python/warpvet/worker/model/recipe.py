@@ -1,13 +1,16 @@
 """What the candidate is told of a problem: how to build a model and how to call it. It holds no result."""
 
 import dataclasses
+import io
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import cloudpickle
 import torch
 
 from warpvet.worker.devices.jobs import is_native
 from warpvet.worker.devices.torch_internals import tree_map_only
+from warpvet.worker.narrow_floats import is_narrow, reduce_narrow, restored
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,13 +37,23 @@ class Recipe:
     constants: dict[str, Any]
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        return reduce_narrow(value) or super().reducer_override(value)
+
+
+def pickled(init_arguments: Any) -> bytes:
+    _Pickler(file := io.BytesIO()).dump(init_arguments)
+    return file.getvalue()
+
+
 def take_tensors(arguments: list[Any]) -> tuple[list[Any], list[torch.Tensor]]:
     tensors: list[torch.Tensor] = []
 
     def take(tensor: torch.Tensor) -> Placeholder:
         tensors.append(tensor)
         order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis]))
-        permuted = not tensor.is_contiguous() and tensor.permute(order).is_contiguous() and is_native(tensor.dtype)
+        permuted = not tensor.is_contiguous() and tensor.permute(order).is_contiguous() and not tensor.is_complex()
         return Placeholder(
             len(tensors) - 1,
             tuple(tensor.shape),
@@ -56,6 +69,8 @@ def put_tensors(arguments: list[Any], tensors: Sequence[torch.Tensor]) -> list[A
         tensor = tensors[placeholder.index]
         if placeholder.dtype is None or tensor.dtype == placeholder.dtype:
             return tensor
+        if is_narrow(placeholder.dtype):
+            return restored(tensor, placeholder.dtype)
         return (
             torch.view_as_complex(tensor.contiguous()) if placeholder.dtype.is_complex else tensor.to(placeholder.dtype)
         )

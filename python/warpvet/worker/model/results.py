@@ -16,6 +16,7 @@ from warpvet.worker.model.instance import Instance
 from warpvet.worker.model.layouts import lay_out_gradient
 from warpvet.worker.model.recipe import placeholders_in
 from warpvet.worker.model.structure import is_coded, structure_of
+from warpvet.worker.narrow_floats import is_narrow, is_ordinary_float
 
 Labelled = dict[str, torch.Tensor]
 
@@ -53,7 +54,7 @@ def gradient_leaves(
         if (
             placeholder.differentiable
             and label != left_out
-            and tensor.is_floating_point()
+            and is_ordinary_float(tensor)
             and not is_coded(tensor)
             and not structure_of(tensor)
         ):
@@ -66,7 +67,7 @@ def gradient_leaves(
         if one.label == f"grad of {left_out}":
             instance.freeze(one.slot)
     leaves |= {one.label: instance.current(one.slot) for one in setup.differentiated}
-    return {label: leaf for label, leaf in leaves.items() if leaf.requires_grad}
+    return {label: leaf for label, leaf in leaves.items() if leaf.requires_grad and not is_narrow(leaf.dtype)}
 
 
 def incoming_gradients(outputs: Labelled, probe: Probe) -> Labelled:
@@ -78,7 +79,7 @@ def incoming_gradients(outputs: Labelled, probe: Probe) -> Labelled:
                 probe.gradient_layout,
             )
             for index, (label, output) in enumerate(outputs.items())
-            if output.requires_grad and label != probe.left_out
+            if output.requires_grad and not is_narrow(output.dtype) and label != probe.left_out
         }
 
 

@@ -8,6 +8,7 @@ import torch
 from warpvet.worker.devices.torch_internals import arguments_by_name, tree_map_only
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.narrow_floats import is_ordinary_float
 
 _DIVISIONS = {"div", "floor_divide", "remainder", "fmod"}
 
@@ -24,7 +25,7 @@ class Definedness(OperationMode):
         if name in operations.EMPTY:
             # What the reference leaves unwritten then shows among its outputs.
             fresh = operation(*args, **kwargs)
-            return fresh.fill_(torch.nan) if fresh.is_floating_point() else fresh
+            return fresh.fill_(torch.nan) if is_ordinary_float(fresh) else fresh
         may_index = torch.Tag.pointwise not in operation.tags or name in _DIVISIONS
         if may_index and any(one.is_cuda and not one.is_floating_point() for one in tensors_in((args, kwargs))):
             # The CPU raises on a bad index, where a GPU would read anything or lose its context.

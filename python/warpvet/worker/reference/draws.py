@@ -12,6 +12,7 @@ from warpvet.protocol.messages import Probe, Values
 from warpvet.worker.devices.jobs import filled
 from warpvet.worker.devices.torch_internals import tree_map_only
 from warpvet.worker.model.structure import is_coded, structure_of
+from warpvet.worker.narrow_floats import PACKED, is_narrow, is_ordinary_float, saturated
 
 _NATIVE = {torch.rand: "uniform", torch.rand_like: "uniform", torch.randn: "normal", torch.randn_like: "normal"}
 _SHAPED = (torch.Tensor.uniform_, torch.Tensor.normal_, torch.normal)
@@ -42,6 +43,8 @@ class Draws(TorchFunctionMode):
         kwargs = kwargs or {}
         if func in _SHAPED and not any(map(torch.is_tensor, (*args[1:], *kwargs.values()))):
             return self._overwrite(func(*args, **kwargs))
+        if getattr(func, "__name__", "") == "to":
+            return _saturating(func, args, kwargs)
         if func not in _NATIVE:
             return func(*args, **kwargs)
         form = func(*args, **{key: kwargs[key] for key in ("size", "dtype") if key in kwargs}, device="meta")
@@ -49,7 +52,7 @@ class Draws(TorchFunctionMode):
             return func(*args, **kwargs)
         values = self._draw(form.shape, _NATIVE[func])
         self._plant(values)
-        return self._numbered(values.to(form.dtype))
+        return self._numbered(saturated(values, form.dtype))
 
     def _overwrite(self, drawn: torch.Tensor) -> torch.Tensor:
         """For a draw with a range of its own, which only PyTorch makes."""
@@ -63,6 +66,8 @@ class Draws(TorchFunctionMode):
     def _vary_fixed(self, given: torch.Tensor) -> torch.Tensor:
         if given.is_complex():
             return torch.view_as_complex(self._vary_fixed(torch.view_as_real(given)).contiguous())
+        if given.dtype in (torch.int8, PACKED):
+            return self._vary_quantised(given)
         if given.is_meta and given.is_floating_point():
             return self._numbered(given)
         if not given.is_floating_point() or given.numel() == 0 or is_coded(given):
@@ -74,7 +79,16 @@ class Draws(TorchFunctionMode):
         self._plant(values)
         for step in structure_of(given) if self._probe.values.pattern != "native" else ():
             values = step(values)
-        return self._numbered(values.to(given.dtype))
+        return self._numbered(saturated(values, given.dtype))
+
+    def _vary_quantised(self, given: torch.Tensor) -> torch.Tensor:
+        """Values of int8 on both sides of zero are neither indices nor flags. Each probe draws from among them."""
+        if self._probe.values.pattern == "native" or given.is_meta or given.numel() == 0:
+            return given
+        codes = given.view(torch.int8)
+        if given.dtype == torch.int8 and not (codes.min() < -1 and codes.max() > 1):
+            return given
+        return codes.flatten()[torch.randint(codes.numel(), codes.shape, device=codes.device)].view(given.dtype)
 
     def _numbered(self, tensor: torch.Tensor) -> torch.Tensor:
         self.numbers[id(tensor)] = self.count
@@ -112,3 +126,11 @@ class Draws(TorchFunctionMode):
             "random": chance % count,
         }
         values.view(-1)[places[plant.place]] = float(plant.value) if self._planted is None else self._planted
+
+
+def _saturating(cast: Any, args: Any, kwargs: Any) -> Any:
+    """A probe's large values must not turn into NaN where the problem casts its inputs to fp8."""
+    result = cast(*args, **kwargs)
+    if torch.is_tensor(result) and is_narrow(result.dtype) and is_ordinary_float(args[0]):
+        return result.copy_(saturated(args[0], result.dtype))
+    return result

@@ -8,6 +8,7 @@ from warpvet.worker.devices.torch_internals import tree_leaves, tree_map_only
 from warpvet.worker.model.build import FunctionModule, load_callable
 from warpvet.worker.model.operations import tensors_in
 from warpvet.worker.model.structure import inherit_structure, is_coded, structure_of
+from warpvet.worker.narrow_floats import PACKED
 from warpvet.worker.reference.indices import keep_in_bounds, resized_indices
 from warpvet.worker.reference.problem import Sizes, Variation, argument_names
 
@@ -47,6 +48,8 @@ def _is_structured(example: torch.Tensor) -> bool:
 
 
 def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
+    if example.dtype == PACKED:
+        return _resized(example.view(torch.uint8), extents).view(PACKED)
     device = torch.get_default_device()
     shape = [extents.get(extent, extent) for extent in example.shape]
     is_index = example.dtype in (torch.int64, torch.int32) and example.numel() > 0

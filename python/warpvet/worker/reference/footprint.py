@@ -6,6 +6,7 @@ import torch
 from warpvet.worker.devices.torch_internals import is_in_place
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.reference.quantisers import quantised_to
 
 # A recurrence written as a Python loop shows all that it has to show long before it ends.
 _MOST_OPERATIONS = 1500
@@ -38,7 +39,7 @@ class CostCounter(OperationMode):
         self.arithmetic |= operations.rounds(operation, args)
         self.transcendental |= operations.is_transcendental(name)
         self.products |= operations.is_library_product(name)
-        self.quantises |= name in operations.TO_WHOLE_NUMBERS
+        self.quantises |= name in operations.TO_WHOLE_NUMBERS or quantised_to(operation, args, kwargs) is not None
         self.sorts |= operations.leaves_ties_open(operation, kwargs)
         if name in operations.PRODUCTS:
             terms = product_terms(name, args)

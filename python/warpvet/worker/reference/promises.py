@@ -9,10 +9,12 @@ import torch
 
 from warpvet.contract.requirements import size_limits_of
 from warpvet.protocol.messages import DimensionRule, Probe, ProblemInfo, SizeLimits, SizeVariable, Terms, ValueRule
+from warpvet.worker.devices.jobs import in_native_type
 from warpvet.worker.devices.torch_internals import tree_map_only
 from warpvet.worker.failures import Contradiction
 from warpvet.worker.model.recipe import Placeholder, label_tensors, placeholders_in, take_tensors
 from warpvet.worker.model.results import INCOMING_GRADIENT, Labelled
+from warpvet.worker.narrow_floats import is_narrow, saturated
 from warpvet.worker.reference.float_arguments import floats_in
 from warpvet.worker.reference.outline import Outline
 from warpvet.worker.reference.problem import Problem, Sizes
@@ -85,11 +87,11 @@ class Promises:
         """Changes the inputs to fit. If the probe is about something that is not promised, says so instead."""
         own = draw_own() if self._fixed else {}
         for label in self._fixed:
-            if probe.plant and not torch.equal(inputs[label].isfinite(), own[label].isfinite()):
+            if probe.plant and not torch.equal(*(in_native_type(one[label]).isfinite() for one in (inputs, own))):
                 return f"the contract fixes {label}"
             inputs[label] = own[label]
         for label, rules in self._ranges.items():
-            tensor = inputs[label]
+            tensor = inputs[label].float() if is_narrow(inputs[label].dtype) else inputs[label]
             if all(_inside(tensor, rule).all() for rule in rules):
                 continue
             broken = next(rule.text for rule in rules if not _inside(tensor, rule).all())
@@ -98,7 +100,7 @@ class Promises:
                 raise Contradiction(f"the problem's own values of {label} break the requirement {broken}")
             if is_own or not tensor.isfinite().all():
                 return f"the contract requires {broken}"
-            inputs[label] = _folded(tensor, rules)
+            inputs[label] = saturated(_folded(tensor, rules), inputs[label].dtype)
         return ""
 
     def _floats_named(self, name: str) -> list[str]:

@@ -10,6 +10,7 @@ from warpvet.worker.devices.torch_internals import arguments_by_name, decomposit
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode
 from warpvet.worker.reference.footprint import product_terms
+from warpvet.worker.reference.quantisers import WholeNumbers
 
 # One total over a billion terms stops growing, and no kernel sums that way.
 _LONGEST_RUN = 1 << 20
@@ -34,8 +35,10 @@ class SequentialSums(OperationMode):
         super().__init__()
         self._order = order
         self._generator = torch.Generator(device).manual_seed(_SEEDS[order])
+        self._whole = WholeNumbers()
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        self._whole.note(operation, args)
         name = operations.name_of(operation)
         first = next(operations.tensors_in(args), None)
         if first is None or first.dtype not in (torch.float32, torch.float16, torch.bfloat16) or first.numel() == 0:
@@ -125,6 +128,8 @@ class SequentialSums(OperationMode):
         result: torch.Tensor = operation(*args, **kwargs)
         terms = product_terms(name, args)
         magnitudes = operation(*(one.abs() if isinstance(one, torch.Tensor) else one for one in args), **kwargs)
+        if self._whole.hold(magnitudes) and self._whole.hold(result):
+            return result
         if self._order == "forward" and terms > _LONG_PRODUCT and "convolution" not in name and result.numel() > 0:
             left, right = (args[position] for position in operations.PRODUCTS[name])
             return result.add_(magnitudes.abs_().mul_(self._first_error(left, right)).nan_to_num_(0, 0, 0))

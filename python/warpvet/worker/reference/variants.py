@@ -11,6 +11,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from warpvet.worker.devices.torch_internals import is_in_place, tree_map, without_fused_rnns
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.narrow_floats import is_narrow, is_ordinary_float
+from warpvet.worker.reference import quantisers
 from warpvet.worker.reference.substitutions import ApproximateFunctions, OtherGelu, OtherTies
 from warpvet.worker.reference.sums import SequentialSums
 
@@ -44,6 +46,8 @@ _WITH_POLES = (
 )
 # The root mean square of a rounding's relative error, in epsilons.
 _USUAL_ROUNDING = 0.2
+# An eighth of the most that 128 such cuts can lose. A longer sum must be carried on in fp32.
+_SHORT_TOTAL_ERROR = 2.0**-11
 
 
 class Variant:
@@ -56,7 +60,7 @@ class Variant:
         # The type that inputs and weights are cast to first.
         self.widened: torch.dtype | None = None
         if working in _NARROW_FLOATS[1:] and (
-            name in _JITTERS or name.startswith(("sum_", "half_", "functions_", "tanh_", "gelu_"))
+            name in _JITTERS or name.startswith(("sum_", "half_", "functions_", "tanh_", "gelu_", "fp8_"))
         ):
             self.widened = torch.float32
         if name in WIDE:
@@ -79,6 +83,8 @@ class Variant:
             self._mode = _ChangedOperands(lambda operand: operand.to(working).to(operand.dtype))
         elif name == "rounded_terms":
             self._mode = _RoundedTerms(working, device)
+        elif name == "fp8_totals":
+            self._mode = _ShortTotals(device)
         elif name.startswith(("functions_", "tanh_")):
             self._mode = ApproximateFunctions(name.startswith("tanh_"), name.endswith("_biased"), device)
         elif name.startswith("halves_"):
@@ -136,7 +142,8 @@ class _Widened(OperationMode):
             made = max(map(_magnitude, tensors_in(result)), default=0.0)
             if made > 1.01 * taken or is_in_place(operation):
                 self.peak = max(self.peak, made)
-        if may_overflow and any(tensor.isinf().any() for tensor in tensors_in(result)):
+        overflows_in_fp8 = self._measure and quantisers.overflows(operation, args, kwargs)
+        if overflows_in_fp8 or (may_overflow and any(tensor.isinf().any() for tensor in _floats_in(result))):
             self.peak = torch.finfo(torch.float64).max
         return result
 
@@ -145,12 +152,16 @@ def _may_overflow(operation: Operation, args: Any) -> bool:
     """Whether an infinity in its result can only have come from a value too large even for fp64."""
     has_pole = any(part in operations.name_of(operation) for part in _WITH_POLES)
     numbers = [one for one in args if isinstance(one, float)]
-    is_finite = all(map(math.isfinite, numbers)) and all(tensor.isfinite().all() for tensor in tensors_in(args))
+    is_finite = all(map(math.isfinite, numbers)) and all(tensor.isfinite().all() for tensor in _floats_in(args))
     return operations.rounds(operation, args) and not has_pole and is_finite
 
 
+def _floats_in(tree: Any) -> Iterator[torch.Tensor]:
+    return (tensor for tensor in tensors_in(tree) if not is_narrow(tensor.dtype))
+
+
 def _magnitude(tensor: torch.Tensor) -> float:
-    if not tensor.is_floating_point() or tensor.numel() == 0:
+    if not is_ordinary_float(tensor) or tensor.numel() == 0:
         return 0.0
     return float(tensor.nan_to_num(0, 0, 0).abs_().max())
 
@@ -159,12 +170,14 @@ class _ChangedResults(OperationMode):
     def __init__(self, change: Change) -> None:
         super().__init__()
         self._change = change
+        self._whole = quantisers.WholeNumbers()
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        self._whole.note(operation, args)
         result = operation(*args, **kwargs)
         if operations.rounds(operation, args):
             for tensor in tensors_in(result):
-                if tensor.is_floating_point():
+                if is_ordinary_float(tensor) and not self._whole.hold(tensor):
                     self._change(tensor)
         return result
 
@@ -197,10 +210,32 @@ class _RoundedTerms(OperationMode):
         is_plain = operations.name_of(operation) in operations.PRODUCTS and not is_in_place(operation)
         if not is_plain or result.dtype != self._half or result.device.type != self._generator.device.type:
             return result
-        squared = [one.float().square_() if isinstance(one, torch.Tensor) else one for one in args]
-        squares = operation(*squared, **kwargs | {key: kwargs[key] ** 2 for key in ("alpha", "beta") if key in kwargs})
-        spread = squares.abs_().sqrt_().nan_to_num_(0, 0, 0).mul_(_USUAL_ROUNDING * torch.finfo(self._half).eps)
+        spread = _root_of_squared_terms(operation, args, kwargs).mul_(_USUAL_ROUNDING * torch.finfo(self._half).eps)
         return result.add_(spread.mul_(torch.empty_like(spread).normal_(generator=self._generator)))
+
+
+class _ShortTotals(OperationMode):
+    """Adds to a product the error of Hopper's fp8 tensor cores, which cut each term to 14 bits of the total so far."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self._generator = torch.Generator(device).manual_seed(0)
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        result = operation(*args, **kwargs)
+        is_plain = operations.name_of(operation) in operations.PRODUCTS and not is_in_place(operation)
+        if not is_plain or not is_ordinary_float(result) or result.device.type != self._generator.device.type:
+            return result
+        spread = _root_of_squared_terms(operation, args, kwargs).add_(result.abs().nan_to_num_(0, 0, 0))
+        signs = torch.empty_like(spread).normal_(generator=self._generator).sign_()
+        return result.add_(spread.mul_(signs), alpha=_SHORT_TOTAL_ERROR)
+
+
+def _root_of_squared_terms(product: Operation, args: Any, kwargs: Any) -> torch.Tensor:
+    squared = [one.float().square() if isinstance(one, torch.Tensor) else one for one in args]
+    factors = {key: kwargs[key] ** 2 for key in ("alpha", "beta") if key in kwargs}
+    squares: torch.Tensor = product(*squared, **kwargs | factors)
+    return squares.abs_().sqrt_().nan_to_num_(0, 0, 0)
 
 
 def _jitter(seed: int, factor: float, device: torch.device) -> Change:

@@ -39,16 +39,20 @@ from warpvet.protocol.messages import (
 from warpvet.worker.clock import Clock
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.jobs import Fingerprints
+from warpvet.worker.devices.scaled_mm import replace_scaled_mm
 from warpvet.worker.devices.torch_internals import count_writes, without_dispatch_modes
 from warpvet.worker.failures import Failed, foreign_code
 from warpvet.worker.model import results
 from warpvet.worker.model.build import build_model
 from warpvet.worker.model.instance import Instance, Instances
 from warpvet.worker.model.layouts import lay_out
+from warpvet.worker.model.operations import OperationMode
 from warpvet.worker.model.precision import changed_flags, precision_flags
-from warpvet.worker.model.recipe import Recipe, label_tensors, placeholders_in, put_tensors, take_tensors
+from warpvet.worker.model.recipe import Recipe, label_tensors, pickled, placeholders_in, put_tensors, take_tensors
 from warpvet.worker.model.results import Labelled
 from warpvet.worker.model.shared_draws import SharedDraws
+from warpvet.worker.narrow_floats import is_ordinary_float
+from warpvet.worker.reference import quantisers
 from warpvet.worker.reference.definedness import Definedness, Undefined, require_numbers
 from warpvet.worker.reference.draws import Draws
 from warpvet.worker.reference.edge_cases import EdgeCaseFinder
@@ -57,6 +61,7 @@ from warpvet.worker.reference.float_arguments import with_argument
 from warpvet.worker.reference.outline import Outline
 from warpvet.worker.reference.problem import Problem, SourceProblem
 from warpvet.worker.reference.promises import Promises
+from warpvet.worker.reference.scaled_products import plain_scaled_mm
 from warpvet.worker.reference.ties import TieBreaking
 from warpvet.worker.reference.variants import WIDE, Variant
 from warpvet.worker.scenarios.base import PendingCall, Scenario
@@ -110,6 +115,7 @@ class Oracle:
         code = self._opening.code
         with self._clock.paused():
             self._device.start()
+        replace_scaled_mm(plain_scaled_mm)
         with foreign_code():
             if code.source is not None:
                 self._problem = SourceProblem(code.source)
@@ -153,6 +159,8 @@ class Oracle:
             with foreign_code():
                 if name == "independent":
                     answer.results = self._exporter.export({}, self._independent(probe, setup), {})
+                elif "steps_" in name:
+                    answer.results = self._exporter.export(*self._moved_steps(probe, setup, name), {})
                 elif SCENARIOS[probe.scenario].is_hollow:
                     inputs = self._inputs(dataclasses.replace(probe, sizes=probe.earlier_sizes))
                     self._edge_cases.point_at_far_ends(probe, inputs)
@@ -208,9 +216,15 @@ class Oracle:
             for label, usual in without.items()
         }
 
+    def _moved_steps(self, probe: Probe, setup: Setup, name: str) -> tuple[Labelled, Labelled]:
+        def run(variant: messages.Variant, beneath: OperationMode) -> tuple[Labelled, Labelled]:
+            return self._call(probe, setup, variant, self._inputs(probe), Observations(), beneath)
+
+        return quantisers.moved(name, self._working_type(probe, self._inputs(probe)), run)
+
     @staticmethod
     def _working_type(probe: Probe, inputs: Labelled) -> torch.dtype:
-        types = [tensor.dtype for tensor in inputs.values() if tensor.is_floating_point()]
+        types = [tensor.dtype for tensor in inputs.values() if is_ordinary_float(tensor)]
         types += [getattr(torch, probe.dtype)] if probe.dtype else []
         return max(types, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float32)
 
@@ -245,7 +259,7 @@ class Oracle:
             arguments = variation.get_init_inputs()
             if probe.argument and probe.argument.of_constructor:
                 arguments = with_argument(arguments, self._problem.constructor_names, probe.argument)
-            self._pickled[key] = cloudpickle.dumps(arguments)
+            self._pickled[key] = pickled(arguments)
         return self._pickled[key]
 
     def _inputs(self, probe: Probe, planted: float | None = None, seen: Observations | None = None) -> Labelled:
@@ -267,13 +281,19 @@ class Oracle:
         SCENARIOS[probe.scenario](probe, self._device).change_inputs(tensors)
         inputs = {}
         for label, tensor in zip(label_tensors(arguments, self._problem.argument_names), tensors, strict=True):
-            dtype = getattr(torch, probe.dtype) if probe.dtype and tensor.is_floating_point() else tensor.dtype
+            dtype = getattr(torch, probe.dtype) if probe.dtype and is_ordinary_float(tensor) else tensor.dtype
             # The candidate gets separate dense tensors, so the reference does too.
             inputs[label] = self._device.take(tensor.detach(), dtype, copy=not large).contiguous()
         return inputs
 
     def _call(
-        self, probe: Probe, setup: Setup, name: messages.Variant, inputs: Labelled, seen: Observations
+        self,
+        probe: Probe,
+        setup: Setup,
+        name: messages.Variant,
+        inputs: Labelled,
+        seen: Observations,
+        beneath: OperationMode | None = None,
     ) -> tuple[Labelled, Labelled]:
         """The outputs, and then the gradients and updated slots. It lays out and changes `inputs` in place."""
         instance = self._instance(probe, setup.refills)
@@ -286,7 +306,7 @@ class Oracle:
             tensor = inputs[label]
             changed = (
                 variant.change_input(tensor.to(variant.widened or tensor.dtype))
-                if tensor.is_floating_point()
+                if is_ordinary_float(tensor)
                 else tensor
             )
             inputs[label] = lay_out(changed, probe.layout if name == "plain" else "dense", placeholder.order)
@@ -317,6 +337,7 @@ class Oracle:
             with (
                 draws.seeded(probe.seed, setup.draw),
                 torch.set_grad_enabled(differentiate),
+                beneath or contextlib.nullcontext(),
                 variant.applied(instance.model),
                 ties if self._sorts else contextlib.nullcontext(),
             ):
