@@ -1,8 +1,10 @@
 """What a worker needs of a device. As it stands here, it is the host."""
 
+import contextlib
 import mmap
 import random
 from collections.abc import Sequence
+from typing import Any
 
 import numpy
 import torch
@@ -16,6 +18,7 @@ from warpvet.worker.hooks import require_hooks
 
 NEEDS_GPU = "the kernel needs a GPU, and the device is the CPU"
 _MAP_NORESERVE = 0x4000
+_DELAY_MILLISECONDS = 60
 
 
 class Device:
@@ -43,6 +46,14 @@ class Device:
 
     def current_stream(self) -> int:
         return 0
+
+    def in_call(self) -> contextlib.AbstractContextManager[Any]:
+        """Round a call of either model."""
+        return contextlib.nullcontext()
+
+    def delay_current_stream(self) -> None:
+        """Its work starts only after all that other streams are given meanwhile."""
+        _native.delay_stream(self.info.ordinal, self.current_stream(), _DELAY_MILLISECONDS)
 
     def is_capturing(self) -> bool:
         return False

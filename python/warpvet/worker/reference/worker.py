@@ -335,6 +335,7 @@ class Oracle:
         others: Labelled = {}
         try:
             with (
+                self._device.in_call() if name == "plain" and beneath is None else contextlib.nullcontext(),
                 draws.seeded(probe.seed, setup.draw),
                 torch.set_grad_enabled(differentiate),
                 beneath or contextlib.nullcontext(),
