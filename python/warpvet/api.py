@@ -11,7 +11,7 @@ from warpvet.options import Options
 from warpvet.replays.files import Replay, add_replays, read_replay
 from warpvet.report import Report
 from warpvet.sides import Side, judge_sides
-from warpvet.source import Source, read_source, read_text
+from warpvet.source import Source, read_text
 from warpvet.testing.default_device import with_default_device
 from warpvet.testing.definitions import name_and_definition
 from warpvet.testing.errors import ConformanceError
@@ -30,7 +30,7 @@ def check(problem: _Path, kernel: _Path, **options: Any) -> Report:
     A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
     """
     settings = Options.of(with_project(with_default_device(options)))
-    pair = formats.convert(read_text(problem, "problem"), read_text(kernel, "kernel"))
+    pair = formats.convert(formats.read_problem(problem), read_text(kernel, "kernel"))
     return judge_sources(pair.problem, pair.kernel, settings)
 
 
@@ -80,7 +80,7 @@ def replay_tensors(
 def _read_replay(file: _Path, kernel: _Path | Callable[..., Any] | None, options: dict[str, Any]) -> Replay:
     side = None
     if kernel is not None:
-        side = _side_of_callable(kernel) if callable(kernel) else Side.of(read_source(kernel, "kernel"))
+        side = _side_of_callable(kernel) if callable(kernel) else Side.of(read_text(kernel, "kernel"))
     return read_replay(file, with_default_device(options), side)
 
 

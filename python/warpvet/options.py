@@ -8,7 +8,7 @@ from typing import Any
 from warpvet import _native
 from warpvet._native import UsageError
 from warpvet.contract import WORDS, Contract, read_words
-from warpvet.contract.words import listed, names_in
+from warpvet.contract.words import STATED_DTYPES, listed, names_in
 from warpvet.machine import usable_memory
 from warpvet.protocol.messages import PolicyNames
 
@@ -101,4 +101,7 @@ class Options:
         words: dict[str, Any] = {
             word: contract[word] for word in ("level", "skip", "dtypes", "layouts", "accept") if word in contract
         }
+        if "dtypes" in words:
+            # The policy always covers the stated dtypes, and no probe casts to float64, so naming that adds none.
+            words["dtypes"] = ["float64" if name == STATED_DTYPES else name for name in words["dtypes"]]
         return PolicyNames(profile=self.profile, **lists | words)

@@ -11,7 +11,7 @@ import charset_normalizer
 from warpvet._native import UsageError
 from warpvet.extraction import extract_code
 
-__all__ = ["MOST_SOURCE_BYTES", "Source", "extract_code", "is_too_long", "read_source", "read_text", "text_of"]
+__all__ = ["MOST_SOURCE_BYTES", "Source", "extract_code", "is_too_long", "read_text", "text_of"]
 
 MOST_SOURCE_BYTES = 1 << 20
 # In order of preference. Source is nearly all ASCII, which is too little evidence to choose among more code pages.
@@ -24,12 +24,6 @@ class Source:
     text: str
     # Where its own imports are looked for. The code may read this folder, so only a file that the user named has one.
     folder: str | None = None
-
-
-def read_source(given: str | os.PathLike[str], role: str) -> Source:
-    """The Python code in a file or a text, without the Markdown and prose round it."""
-    source = read_text(given, role)
-    return dataclasses.replace(source, text=extract_code(source.text))
 
 
 def read_text(given: str | os.PathLike[str], role: str) -> Source:

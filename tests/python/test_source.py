@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support import TRIPLE, check, found, model
 
 import warpvet
-from warpvet.source import MOST_SOURCE_BYTES, extract_code, read_source, text_of
+from warpvet.source import MOST_SOURCE_BYTES, extract_code, read_text, text_of
 
 CLEAN = model('"""Triples."""\nreturn torch.where(x > 0, x * 3, 0)')
 IMPORTS, _, CLASS = CLEAN.partition("class ")
@@ -74,7 +74,7 @@ def test_code_is_found_and_keeps_its_line_numbers(form):
 @pytest.mark.parametrize("form", ENCODED)
 def test_encodings(form, tmp_path):
     (tmp_path / "kernel").write_bytes(ENCODED[form])
-    assert model_of(read_source(tmp_path / "kernel", "kernel").text) == model_of(CLEAN)
+    assert model_of(extract_code(read_text(tmp_path / "kernel", "kernel").text)) == model_of(CLEAN)
 
 
 @settings(derandomize=True, deadline=None)
@@ -160,4 +160,4 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
     (tmp_path / "big.py").write_bytes(b"#" * (MOST_SOURCE_BYTES + 1))
     for path in (tmp_path / "big.py", "/dev/zero"):
         with pytest.raises(warpvet.UsageError, match="1 MiB"):
-            read_source(path, "kernel")
+            read_text(path, "kernel")

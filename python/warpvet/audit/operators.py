@@ -4,7 +4,10 @@ import ast
 import re
 import warnings
 
-from warpvet.source import extract_code
+from warpvet._native import UsageError
+from warpvet.formats.tasks.recognising import is_written
+from warpvet.formats.tasks.writing import files_of
+from warpvet.source import Source, extract_code
 
 # The first that matches wins. Names are compared in lower case, without underscores.
 _CLASSES = {
@@ -18,22 +21,30 @@ _CLASSES = {
     r"|.*crossentropy.*|kldiv",
 }
 CLASSES = (*_CLASSES, "other")
+_MAKERS_OF_INPUTS = ("get_inputs", "get_init_inputs", "generate_input", "check_implementation")
 
 
 def operator_class(problem: str) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(extract_code(problem))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+            tree = ast.parse(_operator_source(problem))
+    except (UsageError, SyntaxError, ValueError, RecursionError, MemoryError):
         return "other"
     # What makes the inputs is no part of the operator.
     kept = [node for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
-    nodes = [node for top in kept if top.name not in ("get_inputs", "get_init_inputs") for node in ast.walk(top)]
+    nodes = [node for top in kept if top.name not in _MAKERS_OF_INPUTS for node in ast.walk(top)]
     names = {_called(node) for node in nodes}
     found = {name for name, pattern in _CLASSES.items() if any(re.fullmatch(pattern, called) for called in names)}
     if "softmax" in found and sum(_called(node) in ("matmul", "bmm", "einsum") for node in nodes) >= 2:
         return "attention"
     return next((name for name in _CLASSES if name in found), "other")
+
+
+def _operator_source(problem: str) -> str:
+    if not is_written(source := Source("", problem)):
+        return extract_code(problem)
+    files = files_of(source)
+    return files.get("reference.py") or "\n".join(files.values())
 
 
 def _called(node: ast.AST) -> str:

@@ -13,9 +13,11 @@ from warpvet.contract import with_project
 
 
 def _add_audit_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, help="a KernelBench run folder, JSON rows, or Dr. Kernel's parquet")
+    parser.add_argument("source", type=Path, help="a KernelBench run folder, a folder of tasks, JSON rows, or parquet")
     parser.add_argument("--db", type=Path, required=True, metavar="FILE", help="for the results; a rerun resumes")
-    parser.add_argument("--problems", type=Path, metavar="DIR", help="KernelBench's problems, for a run folder")
+    parser.add_argument(
+        "--problems", type=Path, metavar="DIR", help="the problems, if they are not in the source folder"
+    )
     parser.add_argument("--ray", metavar="ADDRESS", help="judge on this Ray cluster: HOST:PORT, or auto")
     parser.add_argument("--retry-inconclusive", action="store_true", help="judge the inconclusive kernels again")
     add_scheduler_flags(parser)

@@ -23,7 +23,7 @@ from warpvet.report.junit import render_junit
 from warpvet.report.sarif import render_sarif
 from warpvet.report.text import render_text
 from warpvet.sides import Side
-from warpvet.source import read_source, read_text
+from warpvet.source import read_text
 
 _EXIT_CODES = {"pass": PASSED, "fail": FAILED, "inconclusive": INCONCLUSIVE}
 _RENDERERS: dict[str, Callable[[Report], str]] = {
@@ -35,8 +35,8 @@ _RENDERERS: dict[str, Callable[[Report], str]] = {
 
 
 def _add_check_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("problem", help="a Python file with Model, get_inputs and get_init_inputs")
-    parser.add_argument("kernel", help="a file with ModelNew")
+    parser.add_argument("problem", help="a Python file with Model and get_inputs, or a benchmark's task")
+    parser.add_argument("kernel", help="a file with ModelNew, or a solution of that task")
     add_judging_flags(parser)
     add_time_flag(parser)
     parser.add_argument("--format", choices=_RENDERERS, default="text")
@@ -44,7 +44,7 @@ def _add_check_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _check(arguments: argparse.Namespace) -> tuple[str, int]:
     options = Options.of(with_project(given_options(arguments)))
-    pair = formats.convert(read_text(Path(arguments.problem), "problem"), read_text(Path(arguments.kernel), "kernel"))
+    pair = formats.convert(formats.read_problem(Path(arguments.problem)), read_text(Path(arguments.kernel), "kernel"))
     with _progress() as on_gate:
         report = judge_sources(pair.problem, pair.kernel, options, on_gate=on_gate)
     add_replays(report, Side.of(pair.problem), Side.of(pair.kernel), options)
@@ -60,7 +60,7 @@ def _add_replay_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _replay(arguments: argparse.Namespace) -> tuple[str, int]:
-    kernel = Side.of(read_source(Path(arguments.kernel), "kernel")) if arguments.kernel else None
+    kernel = Side.of(read_text(Path(arguments.kernel), "kernel")) if arguments.kernel else None
     stored = read_replay(arguments.file, given_options(arguments), kernel)
     with _progress():
         report = stored.judge()

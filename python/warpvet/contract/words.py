@@ -14,6 +14,8 @@ Contract = dict[str, Any]
 LEVELS: tuple[str, ...] = typing.get_args(Level)
 _DTYPES = {"float32": "fp32 float", "float16": "fp16 half", "bfloat16": "bf16", "float64": "fp64 double"}
 _MOST_TOLERANCE = 1000
+# Among the dtypes, it stands for those that the problem's inputs are in.
+STATED_DTYPES = "stated"
 
 
 def listed(given: Any) -> list[Any]:
@@ -47,7 +49,7 @@ def _arguments(given: Any) -> list[str]:
 def _dtypes(given: Any) -> list[str]:
     full_names = {short: name for name, shorts in _DTYPES.items() for short in shorts.split()}
     names = (name.removeprefix("torch.") for name in _some_names(given, "dtypes"))
-    return [_one_of(full_names.get(name, name), _DTYPES, "dtype") for name in names]
+    return [_one_of(full_names.get(name, name), [*_DTYPES, STATED_DTYPES], "dtype") for name in names]
 
 
 def _layouts(given: Any) -> list[str]:
@@ -104,6 +106,6 @@ def terms_of(contract: Contract) -> Terms:
         may_overwrite=contract.get("may_overwrite", []),
         dimensions=[rule for rule in rules if isinstance(rule, DimensionRule)],
         values=[rule for rule in rules if isinstance(rule, ValueRule)],
-        dtypes=contract.get("dtypes", []),
+        dtypes=[] if STATED_DTYPES in contract.get("dtypes", ()) else contract.get("dtypes", []),
         int_tolerance=contract.get("int_tolerance", 0),
     )

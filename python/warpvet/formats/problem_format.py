@@ -5,6 +5,11 @@ from collections.abc import Callable
 
 from warpvet.source import Source
 
+KNOWN_FORMATS = (
+    "The formats are KernelBench's Python with Model and get_inputs, GPU MODE's task.yml, a definition in JSON of "
+    "FlashInfer-Bench or SOL-ExecBench, and Sakana's func_forward.py or func_backward.py"
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Pair:

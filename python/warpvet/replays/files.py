@@ -12,6 +12,8 @@ from warpvet import _native
 from warpvet._native import UsageError
 from warpvet.contract import read_words
 from warpvet.folders import REPLAY_FOLDER
+from warpvet.formats.benchmarks import WRITTEN_TASK
+from warpvet.formats.kernelbench import KERNELBENCH
 from warpvet.options import Options
 from warpvet.protocol.channel import reader_for
 from warpvet.protocol.messages import Probe, Question
@@ -106,7 +108,8 @@ def _write(finding: Finding, shared: dict[str, Any], folder: Path) -> str:
 
 
 def read_replay(path: str | os.PathLike[str], overrides: dict[str, Any], kernel: Side | None = None) -> Replay:
-    """`kernel` takes the place of the stored one."""
+    """`kernel` takes the place of the stored one. Its text is as the user wrote it."""
+    is_replaced = kernel is not None
     allowed = [*Options.of({"allow_read": overrides.get("allow_read")}).allow_read]
     data, folder = _read(path), Path(path).absolute().parent
     written_from = folder.parent if folder.name == REPLAY_FOLDER.name else Path.cwd()
@@ -130,6 +133,9 @@ def read_replay(path: str | os.PathLike[str], overrides: dict[str, Any], kernel:
         raise UsageError(f"cannot replay {path}: {error}") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise UsageError(f"{path} is not a replay file: {error}") from None
+    if is_replaced and kernel.program.code.source is not None:
+        stored_format = WRITTEN_TASK if WRITTEN_TASK.recognises(problem.source) else KERNELBENCH
+        kernel = Side.of(stored_format.convert(problem.source, kernel.source).kernel)
     if overrides.get("device", "sim") != "sim":
         overrides = {"arch": None} | overrides
     if overrides.get("arch") is not None:

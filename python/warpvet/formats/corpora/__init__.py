@@ -10,9 +10,11 @@ from warpvet.formats.corpora.json_rows import JSON_ROWS
 from warpvet.formats.corpora.parquet import PARQUET
 from warpvet.formats.corpora.rows import Corpus, Row
 from warpvet.formats.corpora.run_folder import RUN_FOLDER
+from warpvet.formats.corpora.task_folders import TASK_FOLDERS
 
 # The first that recognises the path is used.
 CORPUS_FORMATS = [
+    TASK_FOLDERS,
     RUN_FOLDER,
     PARQUET,
     JSON_ROWS,

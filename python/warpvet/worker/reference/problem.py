@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 import torch
 
+from warpvet.formats.problem_format import KNOWN_FORMATS
 from warpvet.worker.failures import Failed
 from warpvet.worker.model.build import InitCall
 from warpvet.worker.reference.size_variables import SIZE_FUNCTION, expose_sizes
@@ -95,7 +96,7 @@ class SourceProblem:
         exec(self._code, names)
         for needed in ("Model", "get_inputs"):
             if needed not in names:
-                raise Failed("exception", f"it defines no {needed}")
+                raise Failed("exception", f"it defines no {needed}. {KNOWN_FORMATS}")
         constants = {name: value for name, value in names.items() if not name.startswith("__") and _is_plain(value)}
         built_in = {name: value for name, value in constants.items() if name in self._read_by_model}
         get_init_inputs = functools.partial(_init_arguments, names["Model"], names.get("get_init_inputs", list))

@@ -1,0 +1,34 @@
+"""Names and values from a task's files that are written into Python source."""
+
+import keyword
+import math
+from typing import Annotated, Any
+
+import pydantic
+
+# The written problem uses these itself.
+_TAKEN = {"self", "torch", "task", "drawing", "Model", "get_inputs", "get_init_inputs"}
+
+
+def is_free_name(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name) and name not in _TAKEN
+
+
+def _name(name: str) -> str:
+    if not is_free_name(name):
+        raise ValueError(f"{name!r:.60} cannot be the name of a Python variable here")
+    return name
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, list) and depth < 2 and len(value) <= 1024:
+        return [_plain(item, depth + 1) for item in value]
+    if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise ValueError("it must be a finite number, a word, or a list of those")
+
+
+Name = Annotated[str, pydantic.AfterValidator(_name)]
+Plain = Annotated[Any, pydantic.AfterValidator(_plain)]
+# The arguments of one test or benchmark.
+Case = dict[Name, Plain]

@@ -1,0 +1,166 @@
+"""Makes a ModelNew of a solution: a Python file, a CUDA file, or several files in JSON. Lines keep their numbers."""
+
+import ast
+import dataclasses
+import re
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal
+
+import pydantic
+
+from warpvet._native import UsageError
+from warpvet.formats.tasks.files import (
+    file_within,
+    functions_in,
+    malformed,
+    parse_json,
+    parse_python,
+    read_file,
+    validated,
+)
+from warpvet.formats.tasks.recognising import defines, is_json
+from warpvet.formats.tasks.writing import Interface, read_interface, unpacking
+from warpvet.source import Source, extract_code
+
+_COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
+_PACKAGE = "warpvet_solution"
+
+
+@dataclasses.dataclass
+class _Flags:
+    cflags: list[str] = dataclasses.field(default_factory=list)
+    cuda_cflags: list[str] | None = None
+    ld_flags: list[str] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass
+class _Specification:
+    entry_point: Annotated[str, pydantic.Field(pattern=r"^[^:]+::[A-Za-z_][A-Za-z0-9_]*$")]
+    destination_passing_style: bool = True
+    # FlashInfer-Bench names one language, and SOL-ExecBench a list of them.
+    language: str | None = None
+    binding: Literal["torch", "tvm-ffi"] | None = None
+    compile_options: _Flags | None = None
+
+
+@dataclasses.dataclass
+class _File:
+    path: str
+    content: str | None = None
+
+
+@dataclasses.dataclass
+class _Solution:
+    definition: str
+    spec: _Specification
+    sources: list[_File]
+
+
+def wrap_solution(problem: Source, kernel: Source) -> Source:
+    """`problem` is one that `write_problem` wrote."""
+    interface, modules = read_interface(problem)
+    if defines(kernel.text, "_solution") and defines(kernel.text, "ModelNew"):
+        # An audit holds it wrapped already.
+        return kernel
+    if is_json(kernel):
+        return _wrap_json(kernel, interface, modules)
+    if kernel.name.endswith(_COMPILED) or (
+        re.search(r"^PYBIND11_MODULE\b", kernel.text, re.M) and not _parse(kernel.text)
+    ):
+        fills = re.search(rf"\bvoid\s+{re.escape(interface.entry)}\s*\(", kernel.text) is not None
+        text = _built({"kernel.cu": kernel.text}, interface.entry, _Flags(), interface)
+        return Source(kernel.name, text + _model(interface, modules, fills))
+    text = extract_code(kernel.text)
+    if not text.strip() or (defines(text, "ModelNew") and not defines(text, interface.entry)):
+        return dataclasses.replace(kernel, text=text)
+    function = functions_in(tree).get(interface.entry) if (tree := _parse(text)) else None
+    fills = function is not None and len(function.args.args) - len(function.args.defaults) > interface.inputs
+    text = _with_modules(text, modules, unpacking("warpvet_task", modules))
+    return dataclasses.replace(
+        kernel, text=f"{text}\n_solution = {interface.entry}\n{_model(interface, modules, fills)}"
+    )
+
+
+def _wrap_json(kernel: Source, interface: Interface, modules: dict[str, str]) -> Source:
+    solution = validated(_Solution, parse_json(kernel.text, kernel.name), kernel.name)
+    if solution.definition != interface.name:
+        raise malformed(kernel.name, "definition", f"it solves {solution.definition}, and the problem is another")
+    spec, files = solution.spec, _read_sources(solution, kernel)
+    path, entry = spec.entry_point.split("::")
+    if (path := str(PurePosixPath(path))) not in files:
+        raise malformed(kernel.name, "spec.entry_point", f"{path} is not among the sources")
+    model = _model(interface, modules, spec.destination_passing_style)
+    if path.endswith(".py"):
+        # Its other files may be imported by their names, or as parts of one package.
+        folder = PurePosixPath(_PACKAGE, path).parent
+        setup = f"{unpacking(_PACKAGE, files)}; __package__ = {'.'.join(folder.parts)!r}"
+        text = _with_modules(files[path], files, setup) if len(files) > 1 else files[path]
+        return Source(f"{kernel.name}#{path}", f"{text}\n_solution = {entry}\n{model}")
+    if not path.endswith(_COMPILED):
+        raise malformed(kernel.name, "spec.entry_point", f"{path} is neither Python, CUDA nor C++")
+    if (spec.binding or ("tvm-ffi" if spec.language else "torch")) != "torch":
+        raise malformed(kernel.name, "spec.binding", "warpvet builds only the binding torch, and this is tvm-ffi")
+    return Source(f"{kernel.name}#{path}", _built(files, entry, spec.compile_options or _Flags(), interface) + model)
+
+
+def _read_sources(solution: _Solution, kernel: Source) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for index, file in enumerate(solution.sources):
+        path, field = PurePosixPath(file.path), f"sources.{index}"
+        if path.is_absolute() or ".." in path.parts or not path.name or str(path) in files:
+            raise malformed(kernel.name, f"{field}.path", "it must be relative, have no .., and differ from the others")
+        if file.content is None and kernel.folder is None:
+            raise malformed(kernel.name, f"{field}.content", "it is missing")
+        folder = Path(kernel.folder or "")
+        text = file.content
+        text = read_file(file_within(folder, file.path, folder, kernel.name, f"{field}.path")) if text is None else text
+        files[str(path)] = re.sub(r"\r\n?", "\n", text.encode("utf-8", "replace").decode("utf-8-sig"))
+    return files
+
+
+def _model(interface: Interface, modules: dict[str, str], fills: bool) -> str:
+    model = interface.filling_model if fills and interface.filling_model else interface.model
+    return _with_modules(f"import torch\n{model}", modules, unpacking("warpvet_task", modules))
+
+
+def _built(files: dict[str, str], entry: str, flags: _Flags, interface: Interface) -> str:
+    """Source that builds an extension with a binding of its own, and takes `_solution` from it."""
+    cuda_flags = interface.cuda_flags if flags.cuda_cflags is None else flags.cuda_cflags
+    options = f"extra_cflags={flags.cflags!r}, extra_cuda_cflags={cuda_flags!r}, extra_ldflags={flags.ld_flags!r}"
+    (name, text), *others = files.items()
+    if not others and name.endswith(".cu"):
+        # It starts on the first line, so that a line of the one is the same line of the other.
+        escaped = text.replace("\\", "\\\\").replace("'", "\\'")
+        first = f"_source = r'''{text}\n'''" if "'''" not in text else f"_source = '''{escaped}\n'''"
+        call = f"load_inline({_PACKAGE!r}, '', cuda_sources=_source, no_implicit_headers=True, {options})"
+    else:
+        first = f"_folder = {unpacking(_PACKAGE, files)}"
+        sources = f"[str(_folder / name) for name in {[name for name in files if name.endswith(_COMPILED)]!r}]"
+        call = f"load({_PACKAGE!r}, {sources}, extra_include_paths=[str(_folder)], with_cuda=True, {options})"
+    return f"{first}\nfrom torch.utils import cpp_extension\n_solution = cpp_extension.{call}.{entry}\n"
+
+
+def _with_modules(text: str, files: dict[str, str], setup: str) -> str:
+    """Puts `setup` before each import of one of these files, on the same line."""
+    tree, lines = _parse(text), [line.encode() for line in text.split("\n")]
+    provided = {PurePosixPath(name).parts[0].removesuffix(".py") for name in files}
+    imports = [node for node in ast.walk(tree) if _imports_any(node, provided)] if tree else []
+    for line, column in sorted(
+        ((node.lineno, node.col_offset) for node in imports if isinstance(node, ast.stmt)), reverse=True
+    ):
+        lines[line - 1] = lines[line - 1][:column] + f"{setup}; ".encode() + lines[line - 1][column:]
+    return b"\n".join(lines).decode()
+
+
+def _imports_any(node: ast.AST, modules: set[str]) -> bool:
+    if isinstance(node, ast.ImportFrom):
+        return node.level > 0 or (node.module or "").partition(".")[0] in modules
+    return isinstance(node, ast.Import) and any(alias.name.partition(".")[0] in modules for alias in node.names)
+
+
+def _parse(text: str) -> ast.Module | None:
+    """A kernel that is not Python is the worker's to report, with its line."""
+    try:
+        return parse_python(text, "")
+    except UsageError:
+        return None
