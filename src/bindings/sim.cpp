@@ -52,13 +52,16 @@ nb::tuple launch(sim::Module& module, const std::string& kernel, Size grid, Size
   read("trace_stores", request.trace_stores);
   read("trace_lines", request.trace_lines);
   read("is_sampled", request.is_sampled);
+  read("is_cooperative", request.is_cooperative);
+  const auto cluster = nb::cast<Size>(settings["cluster"]);
+  request.cluster = {cluster[0], cluster[1], cluster[2]};
   request.check_interrupt = [] {
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
   const sim::Result result = [&] {
     const nb::gil_scoped_release released;
-    return module.launch(kernel, request);
+    return module.launch(kernel, std::move(request));
   }();
   // A file's name in the PTX need not be UTF-8.
   const auto text = [](const std::string& raw) { return to_python(core::Value(raw)); };
@@ -105,7 +108,8 @@ nb::bytes tensor_map(u64 address, const std::vector<u32>& sizes, const std::vect
   std::ranges::copy(sizes, map.sizes.begin());
   std::ranges::copy(strides, map.strides.begin());
   std::ranges::copy(box, map.box.begin());
-  if (const std::string flaw = map.flaw(); !flaw.empty())
+  // The instruction that uses packed elements refuses them by name.
+  if (const std::string flaw = map.flaw(); !flaw.empty() && !map.has_packed_elements())
     throw core::UsageError("a tensor map cannot be made: " + flaw);
   return nb::bytes(&map, sizeof map);
 }

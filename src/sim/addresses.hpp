@@ -5,17 +5,25 @@
 
 namespace warpvet::sim {
 
-enum class Space : u8 { generic, global, shared, local };
+/// `shared` is a block's own shared memory, and `cluster` that of any block in its cluster.
+enum class Space : u8 { generic, global, shared, local, cluster };
 
 inline constexpr u64 kBufferWindow = u64{1} << 56;
 inline constexpr u64 kSharedWindow = u64{2} << 56;
 inline constexpr u64 kLocalWindow = u64{3} << 56;
+/// A host's address may have this bit set, so that host code which follows it crashes, as it would on a device's.
+inline constexpr u64 kDeviceTag = u64{1} << 55;
 inline constexpr int kBufferShift = 40;
 inline constexpr u64 kMostBuffers = 1 << 16;
 
 /// The hardware keeps the first kibibyte of shared memory, and generated code counts on that alignment.
 inline constexpr u32 kSharedBase = 1024;
 inline constexpr u32 kMostSharedBytes = 227 * 1024;
+
+/// The top byte of an address in shared memory is its block's rank in the cluster. Generated code counts on that too.
+inline constexpr int kRankShift = 24;
+inline constexpr u32 kWithinBlock = (1 << kRankShift) - 1;
+inline constexpr u32 kMostRanks = 16;
 
 /// Compilers keep only the low half of a parameter's or a constant's address, so that half names the buffer too.
 /// Neither can be longer than 64 KiB.
@@ -35,7 +43,7 @@ constexpr Space space_of(u64 generic) {
 }
 
 constexpr u64 window_of(Space space) {
-  return space == Space::shared ? kSharedWindow : space == Space::local ? kLocalWindow : 0;
+  return space == Space::shared || space == Space::cluster ? kSharedWindow : space == Space::local ? kLocalWindow : 0;
 }
 
 }  // namespace warpvet::sim

@@ -94,15 +94,20 @@ void Mbarriers::initialise(u64 address, u32 count, Witness who) {
 
 Mbarrier& Mbarriers::find(u64 address, Witness who) {
   Reporter& reporter = block_.reporter;
-  const auto deed = [&] { return cat("uses the mbarrier at byte ", address - kSharedBase, " of shared memory"); };
+  const auto deed = [&] {
+    return cat("uses the mbarrier at byte ", address - kSharedBase, " of ", block_.shared.name());
+  };
   const auto found = barriers_.find(address);
   if (found == barriers_.end()) {
     block_.shared.at(address, 8, who);
     reporter.stop(Problem::unwritten, who, deed() + ", which is not initialised");
   }
   const Stamp made = found->second.made();
-  if (made.agent != who.thread / kLanes && !block_.order.accessor(who).follows(made) &&
-      reporter.is_new(Problem::race, Severity::fault, who.op, made.op)) {
+  const bool is_known = who.block == block_.number()
+                            ? made.agent == who.thread / kLanes || block_.order.accessor(who).follows(made)
+                            : block_.shared.races().link(made, block_.cluster.member(who.block).order.accessor(who)) !=
+                                  Handovers::Link::none;
+  if (!is_known && reporter.is_new(Problem::race, Severity::fault, who.op, made.op)) {
     reporter.add(Problem::race, Severity::fault, who, cat(deed(), ", with no barrier after ", reporter.place(made.op)));
   }
   return found->second;
@@ -114,13 +119,18 @@ void Mbarriers::arrive(u64 address, u32 count, Witness who, bool drops) {
                          cat("arrives at the mbarrier at byte ", address - kSharedBase,
                              " of shared memory more often than its phase expects"));
   }
-  ++block_.changes;
+  note_change(who);
 }
 
 void Mbarriers::expect_bytes(u64 address, s64 bytes, Witness who) {
   if (!find(address, who).expect_bytes(bytes))
     block_.reporter.stop(Problem::illegal, who, "takes an mbarrier's count of bytes past 2^20");
-  ++block_.changes;
+  note_change(who);
+}
+
+/// It counts as progress of the block that is running.
+void Mbarriers::note_change(Witness who) {
+  ++(who.block == block_.number() ? block_ : block_.cluster.member(who.block)).changes;
 }
 
 }  // namespace warpvet::sim

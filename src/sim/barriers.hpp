@@ -91,6 +91,8 @@ class Mbarriers {
   void expect_bytes(u64 address, s64 bytes, Witness who);
 
  private:
+  void note_change(Witness who);
+
   Block& block_;
   std::map<u64, Mbarrier> barriers_;
 };

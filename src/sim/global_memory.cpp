@@ -18,6 +18,11 @@ void copy_page(const Region& region, u64 index, const std::byte* from, std::byte
 
 }  // namespace
 
+void GlobalMemory::add_grid_workspace() {
+  add({workspace_bytes_.data(), sizeof workspace_bytes_, "the grid's barrier"}, false);
+  grid_workspace_ = regions_.back().base;
+}
+
 void GlobalMemory::undo() {
   for (Region& region : regions_) {
     region.was_read = false;
@@ -44,7 +49,7 @@ GlobalPort::Place GlobalPort::find(u64 address, u32 bytes, u32 alignment, Witnes
   } else {
     // A host address, as a table of pointers or a structure holds.
     for (Region& region : memory_.regions_) {
-      const u64 offset = address - reinterpret_cast<u64>(region.bytes());
+      const u64 offset = (address & ~kDeviceTag) - reinterpret_cast<u64>(region.bytes());
       if (offset < region.buffer.size || (offset == region.buffer.size && place.region == nullptr))
         place = {&region, offset};
     }

@@ -56,6 +56,10 @@ class GlobalMemory {
   GlobalMemory(u32 grain, u8 poison) : grain_(grain), poison_(poison) {}
 
   void add(const Buffer& buffer, bool is_read_only) { regions_.emplace_back(buffer, regions_.size(), is_read_only); }
+  /// Where the blocks of a cooperative launch meet. The launch's buffers come before it.
+  void add_grid_workspace();
+  /// Zero if there is none.
+  u64 grid_workspace() const { return grid_workspace_; }
   const std::byte* parameters() const { return regions_.front().bytes(); }
   /// Puts back all that was written, and forgets every access.
   void undo();
@@ -68,6 +72,8 @@ class GlobalMemory {
   friend class GlobalPort;
 
   std::deque<Region> regions_;
+  std::array<u64, 1> workspace_bytes_{};
+  u64 grid_workspace_ = 0;
   u32 grain_;
   u8 poison_;
 };
@@ -81,7 +87,7 @@ class GlobalPort {
   };
 
   GlobalPort(GlobalMemory& memory, Reporter& reporter, u32 warps)
-      : memory_(memory), reporter_(reporter), races_(reporter, warps, &memory.handovers) {}
+      : memory_(memory), reporter_(reporter), races_(reporter, warps, memory.handovers, true) {}
 
   /// Stops the launch unless the bytes are in one buffer, and aligned.
   Place find(u64 address, u32 bytes, u32 alignment, Witness who, bool writes);

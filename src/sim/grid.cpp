@@ -47,8 +47,8 @@ class Attempt {
         launch_(launch),
         memory_(memory),
         nans_(nans),
-        sample_(launch.is_sampled ? sample_blocks(launch.grid) : std::vector<u32>()),
-        blocks_(launch.is_sampled ? static_cast<u32>(sample_.size()) : launch.grid.x * launch.grid.y * launch.grid.z) {}
+        sample_(launch.is_sampled ? sample_blocks(launch.clusters()) : std::vector<u32>()),
+        clusters_(static_cast<u32>(launch.is_sampled ? sample_.size() : volume(launch.clusters()))) {}
 
   /// Empty if the launch must be undone and tried again, with as many threads as `threads` then says.
   std::optional<Result> run(unsigned& threads) {
@@ -57,7 +57,7 @@ class Attempt {
     {
       std::vector<std::jthread> running;
       first.work([&] {
-        const u64 expected = effort_ / next_ * (blocks_ - std::min<u64>(next_, blocks_));
+        const u64 expected = effort_ / next_ * (clusters_ - std::min<u64>(next_, clusters_));
         while (expected > kWorthThreads * (running.size() + 1) && running.size() + 1 < threads) {
           running.emplace_back([&helper = helpers.emplace_back(*this, std::nullopt)] { helper.work([] {}); });
         }
@@ -100,6 +100,8 @@ class Attempt {
       const RoundingScope defaults(Rounding::nearest);
       try {
         if (!admit()) return;
+        while (attempt.launch_.is_cooperative && attempt.program_.blocks_interact && admit()) {
+        }
         run_residents();
         found_in_first_block = reporter.findings().size();
         after_first_block();
@@ -118,24 +120,27 @@ class Attempt {
       attempt.is_over_ = true;
     }
 
-    /// Starts the next block, if there is one.
+    /// Starts the next cluster, if there is one.
     bool admit() {
       const u64 turn = attempt.next_++;
-      if (turn >= attempt.blocks_ || attempt.is_over_) return false;
-      if (residents == blocks.size()) {
-        blocks.push_back(
-            std::make_unique<Block>(attempt.program_, attempt.launch_, attempt.memory_, reporter, nans, now));
-      }
-      blocks[residents++]->start(block_for(static_cast<u32>(turn)));
+      if (turn >= attempt.clusters_ || attempt.is_over_) return false;
+      if (idle.empty())
+        idle.push_back(&clusters.emplace_back(attempt.program_, attempt.launch_, attempt.memory_, reporter, nans, now));
+      Cluster& cluster = *idle.back();
+      idle.pop_back();
+      cluster.start(cluster_for(static_cast<u32>(turn)));
+      const u64 first = attempt.launch_.seed == 0 ? 0 : core::random_bits(attempt.launch_.seed, turn) % cluster.size();
+      for (u32 at = 0; at < cluster.size(); ++at) residents.push_back(&cluster.at((first + at) % cluster.size()));
       return true;
     }
 
-    u32 block_for(u32 turn) {
+    u32 cluster_for(u32 turn) {
       if (attempt.launch_.is_sampled) return attempt.sample_[turn];
       if (attempt.launch_.seed == 0) return turn;
-      const u32 first = turn / kWave * kWave;
-      if (wave.empty() || wave.front() / kWave != turn / kWave) {
-        wave.resize(std::min(kWave, attempt.blocks_ - first));
+      const auto length = static_cast<u32>(kWave / volume(attempt.launch_.cluster));
+      const u32 first = turn / length * length;
+      if (wave.empty() || wave.front() / length != turn / length) {
+        wave.resize(std::min(length, attempt.clusters_ - first));
         std::iota(wave.begin(), wave.end(), first);
         std::ranges::sort(wave, {}, [&](u32 block) { return core::random_bits(attempt.launch_.seed, block); });
       }
@@ -144,24 +149,29 @@ class Attempt {
 
     /// A block runs alone until it stalls. It may be waiting for another, which then joins it.
     void run_residents() {
-      while (residents != 0 && !attempt.is_over_) {
+      while (!residents.empty() && !attempt.is_over_) {
         bool has_changed = false;
-        for (std::size_t at = 0; at < residents;) {
-          Block& block = *blocks[at];
+        for (std::size_t at = 0; at < residents.size();) {
+          Block& block = *residents[at];
           const u64 changes = block.changes;
           const bool is_finished = run_until_stalled(block);
           has_changed = has_changed || block.changes != changes;
-          if (is_finished) std::swap(blocks[at], blocks[--residents]);
-          at += is_finished ? 0 : 1;
+          is_finished ? retire(at) : static_cast<void>(++at);
         }
-        const std::span waiting(blocks.data(), residents);
+        const bool has_room = residents.size() < most_residents(attempt.program_, attempt.launch_);
         if (has_changed) {
-          for (const auto& block : waiting) block->stalls.reset();
-        } else if (!(attempt.program_.blocks_interact && residents < attempt.most_residents() && admit()) &&
-                   std::ranges::all_of(waiting, [](const auto& block) { return block->stalls.is_stuck(); })) {
-          report_deadlock(*waiting.front());
+          for (Block* block : residents) block->stalls.reset();
+        } else if (!residents.empty() && !(attempt.program_.blocks_interact && has_room && admit()) &&
+                   std::ranges::all_of(residents, [](const Block* block) { return block->stalls.is_stuck(); })) {
+          report_deadlock(*residents.front());
         }
       }
+    }
+
+    void retire(std::size_t at) {
+      if (residents[at]->cluster.is_idle()) idle.push_back(&residents[at]->cluster);
+      residents[at] = residents.back();
+      residents.pop_back();
     }
 
     bool run_until_stalled(Block& block) {
@@ -187,8 +197,9 @@ class Attempt {
     Reporter reporter;
     NanWatch unread;
     NanWatch& nans;
-    std::vector<std::unique_ptr<Block>> blocks;
-    std::size_t residents = 0;
+    std::deque<Cluster> clusters;
+    std::vector<Cluster*> idle;
+    std::vector<Block*> residents;
     std::vector<u32> wave;
     u32 now = 1;
     u64 instructions = 0;
@@ -200,16 +211,10 @@ class Attempt {
   /// Gives up early on a launch whose first blocks show that it cannot end within the budget.
   void spend(u64 effort) {
     const u64 spent = effort_ += effort;
-    const double share = static_cast<double>(std::min<u64>(next_, blocks_)) / blocks_;
+    const double share = static_cast<double>(std::min<u64>(next_, clusters_)) / clusters_;
     const auto budget = static_cast<double>(launch_.budget);
     if (spent > launch_.budget || (spent > launch_.budget / 32 && static_cast<double>(spent) > 2 * budget * share))
       throw TooLong("");
-  }
-
-  std::size_t most_residents() const {
-    const u64 threads = u64{launch_.block.x} * launch_.block.y * launch_.block.z;
-    const u64 shared = kSharedBase + program_.static_shared_bytes + launch_.shared_bytes;
-    return kMultiprocessors * std::min({u64{32}, 2048 / threads, (kMostSharedBytes + kSharedBase) / shared});
   }
 
   const Program& program_;
@@ -217,7 +222,7 @@ class Attempt {
   GlobalMemory& memory_;
   NanWatch& nans_;
   std::vector<u32> sample_;
-  u32 blocks_;
+  u32 clusters_;
   std::atomic<u64> next_ = 0;
   std::atomic<u64> effort_ = 0;
   std::atomic<bool> is_over_ = false;
@@ -260,6 +265,11 @@ std::optional<Finding> find_lost_nan(const Program& program, const Launch& launc
 }
 
 }  // namespace
+
+u64 most_residents(const Program& program, const Launch& launch) {
+  const u64 shared = kSharedBase + program.static_shared_bytes + launch.shared_bytes;
+  return kMultiprocessors * std::min({u64{32}, 2048 / volume(launch.block), (kMostSharedBytes + kSharedBase) / shared});
+}
 
 Result run_grid(const Program& program, const Launch& launch, GlobalMemory& memory) {
   const unsigned threads = program.blocks_interact || launch.trace_nan || launch.trace_stores ? 1

@@ -27,6 +27,8 @@ struct Buffer {
   std::optional<core::DType> dtype;
 };
 
+inline std::uint64_t volume(core::Dim3 size) { return std::uint64_t{size.x} * size.y * size.z; }
+
 struct Launch {
   core::Dim3 grid;
   core::Dim3 block;
@@ -34,6 +36,10 @@ struct Launch {
   /// One for each parameter. A pointer is a host address in a buffer, or better Module::address of it.
   std::vector<std::vector<std::byte>> arguments;
   std::vector<Buffer> buffers;
+  /// In blocks. A kernel that states its own needs none here.
+  core::Dim3 cluster;
+  /// All blocks run at once, and may meet at a barrier of the whole grid.
+  bool is_cooperative = false;
   /// Chooses the schedule. Zero runs blocks and warps in order, and ends asynchronous work as late as is legal.
   std::uint64_t seed = 0;
   /// What unwritten memory holds.
@@ -52,6 +58,8 @@ struct Launch {
   bool is_sampled = false;
   /// Called now and then on the caller's thread. What it throws ends the launch.
   std::function<void()> check_interrupt;
+
+  core::Dim3 clusters() const { return {grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z}; }
 };
 
 enum class Problem : std::uint8_t {

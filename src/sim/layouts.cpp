@@ -28,7 +28,8 @@ SharedMatrix SharedMatrix::from_hopper(u64 descriptor) {
 std::optional<SharedMatrix> SharedMatrix::from_blackwell(u64 descriptor) {
   constexpr std::array<u32, 8> kWidths = {16, 128, 128, 0, 64, 0, 32, 0};
   const u64 mode = descriptor >> 61;
-  const bool has_offset_or_absolute = (descriptor >> 49 & 15) != 0;
+  // With no swizzle, a base offset has no pattern to move. Triton sets one all the same.
+  const bool has_offset_or_absolute = (descriptor >> 49 & (mode == 0 ? 8 : 15)) != 0;
   if (kWidths[mode] == 0 || (descriptor >> 46 & 7) != 1 || has_offset_or_absolute) return std::nullopt;
   SharedMatrix matrix = with_swizzle(descriptor, kWidths[mode]);
   matrix.has_wide_pieces = mode == 1;

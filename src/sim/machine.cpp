@@ -63,7 +63,7 @@ void Machine::launch(const std::string& kernel, core::Dim3 grid, core::Dim3 bloc
     if (const auto storage = known.lock())
       request.buffers.push_back({storage->data(), storage->size(), core::cat("allocation ", request.buffers.size())});
   }
-  last_result = module_.launch(kernel, request);
+  last_result = module_.launch(kernel, std::move(request));
   if (!last_result.findings.empty() && last_result.findings.front().severity == Severity::fault)
     throw Fault(last_result.findings.front());
 }

@@ -41,8 +41,25 @@ std::vector<std::byte> initial_bytes(const ptx::Variable& variable) {
   return storage;
 }
 
+std::string show(core::Dim3 size) { return cat("(", size.x, ", ", size.y, ", ", size.z, ")"); }
+
+core::Dim3 cluster_of(const Program& program, const Launch& launch) {
+  core::Dim3 cluster = launch.cluster;
+  if (std::vector<u64> sides = program.required_cluster; !sides.empty()) {
+    sides.resize(3, 1);
+    cluster = {static_cast<u32>(sides[0]), static_cast<u32>(sides[1]), static_cast<u32>(sides[2])};
+    if (volume(launch.cluster) != 1 && show(launch.cluster) != show(cluster))
+      throw UsageError(cat(program.name, " takes clusters of ", show(cluster), ", and got ", show(launch.cluster)));
+  }
+  const u64 most = std::min<u64>(program.most_ranks, kMostRanks);
+  if (std::max({cluster.x, cluster.y, cluster.z}) > most || volume(cluster) == 0 || volume(cluster) > most)
+    throw UsageError(cat(program.name, " takes clusters of 1 to ", most, " blocks, and got ", show(cluster)));
+  if (launch.grid.x % cluster.x != 0 || launch.grid.y % cluster.y != 0 || launch.grid.z % cluster.z != 0)
+    throw UsageError(cat("a grid of ", show(launch.grid), " does not divide into clusters of ", show(cluster)));
+  return cluster;
+}
+
 void check_shape(const Program& program, const Launch& launch) {
-  const auto show = [](core::Dim3 size) { return cat("(", size.x, ", ", size.y, ", ", size.z, ")"); };
   const auto [x, y, z] = launch.block;
   if (x > 1024 || y > 1024 || z > 64 || x * y * z == 0 || u64{x} * y * z > program.most_threads) {
     throw UsageError(
@@ -63,6 +80,10 @@ void check_shape(const Program& program, const Launch& launch) {
   if (launch.shared_bytes > kMostSharedBytes || program.static_shared_bytes + launch.shared_bytes > kMostSharedBytes) {
     throw UsageError(cat("a block has ", kMostSharedBytes, " bytes of shared memory, and ", program.name, " asks for ",
                          program.static_shared_bytes + launch.shared_bytes));
+  }
+  if (launch.is_cooperative && volume(grid) > most_residents(program, launch)) {
+    throw UsageError(cat("a cooperative launch of ", program.name, " takes at most ", most_residents(program, launch),
+                         " blocks, and got ", volume(grid)));
   }
 }
 
@@ -133,10 +154,11 @@ u64 Module::address(std::size_t index, const Buffer& buffer, const void* pointer
          (reinterpret_cast<u64>(pointer) - reinterpret_cast<u64>(buffer.data));
 }
 
-Result Module::launch(const std::string& kernel, const Launch& launch) {
+Result Module::launch(const std::string& kernel, Launch launch) {
   const Program& chosen = program(kernel);
   check_shape(chosen, launch);
-  if (1 + variables_.size() + launch.buffers.size() > kMostBuffers)
+  launch.cluster = cluster_of(chosen, launch);
+  if (2 + variables_.size() + launch.buffers.size() > kMostBuffers)
     throw UsageError(cat("a launch takes at most ", kMostBuffers, " buffers"));
   std::vector<std::byte> parameters = pack_arguments(chosen, launch);
   const std::scoped_lock lock(running_);
@@ -148,6 +170,7 @@ Result Module::launch(const std::string& kernel, const Launch& launch) {
                variable.space == ptx::Space::constant);
   }
   for (const Buffer& buffer : launch.buffers) memory.add(buffer, false);
+  if (launch.is_cooperative) memory.add_grid_workspace();
   Result result = run_grid(chosen, launch, memory);
   if (launch.trace_lines) result.lines = line_uses_[kernel].add(chosen, result.uses);
   return result;

@@ -34,7 +34,7 @@ class Module {
 
   /// A wrong kernel is a finding. Throws core::UsageError for a launch that a GPU would refuse, Unsupported and
   /// TooLong.
-  Result launch(const std::string& kernel, const Launch& launch);
+  Result launch(const std::string& kernel, Launch launch);
 
  private:
   const Program& program(const std::string& kernel) const;

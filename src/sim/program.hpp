@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -42,11 +43,16 @@ struct Site {
   bool is_move = false;
   bool is_wgmma = false;
   bool is_tcgen05 = false;
+  /// What a shuffle or a vote gives to the other lanes, which may be at another copy of it.
+  std::optional<Slot> offer;
+  bool offers_predicate = false;
 };
 
 struct Position {
   std::array<u32, 3> thread, block_size, block, grid_size;
-  u32 linear_thread, linear_block, dynamic_shared, total_shared;
+  std::array<u32, 3> block_in_cluster, cluster_size, cluster, cluster_count;
+  u32 linear_thread, linear_block, rank, dynamic_shared, total_shared;
+  u64 grid_workspace;
 };
 
 struct SpecialRegister {
@@ -72,13 +78,16 @@ struct Program {
   std::vector<SpecialRegister> specials;
   std::vector<Parameter> parameters;
   std::vector<u64> required_block;
+  std::vector<u64> required_cluster;
   u64 most_threads = 1024;
+  u64 most_ranks = UINT64_MAX;
   u32 register_count = 0;
   u32 register_bytes = 0;
   u32 ordinary_register_bytes = 0;  ///< The special ones lie after them.
   u32 parameter_bytes = 0;
   u32 local_bytes = 0;
   u32 static_shared_bytes = 0;
+  u32 reserved_shared_bytes = 0;  ///< The first of those, which belong to cooperative groups.
   /// The narrowest write to each space, which is as finely as races need tracking.
   u32 shared_grain = 16;
   u32 global_grain = 16;

@@ -80,8 +80,10 @@ std::vector<Store> Reporter::stores() const {
   return all;
 }
 
+std::string Reporter::block_name(u32 block) const { return "block " + show(block - 1, launch_.grid); }
+
 std::string Reporter::thread_name(Witness who) const {
-  return cat("thread ", show(who.thread, launch_.block), " of block ", show(who.block - 1, launch_.grid));
+  return cat("thread ", show(who.thread, launch_.block), " of ", block_name(who.block));
 }
 
 std::string Reporter::place(u32 op) const {

@@ -41,6 +41,7 @@ class Reporter {
   void note_store(u32 op, const Buffer& buffer, u64 offset, u32 bytes);
   std::vector<Store> stores() const;
 
+  std::string block_name(u32 block) const;
   std::string thread_name(Witness who) const;
   std::string place(u32 op) const;
   const std::vector<Finding>& findings() const { return findings_; }

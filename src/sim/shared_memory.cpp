@@ -4,7 +4,18 @@
 
 namespace warpvet::sim {
 
-const std::string SharedMemory::kName = "shared memory";  // NOLINT(cert-err58-cpp)
+void SharedMemory::start_cluster(u32 time, u32 block) {
+  races_.start_cluster(time);
+  name_ = "the shared memory of " + reporter_.block_name(block);
+}
+
+void SharedMemory::clear_reserved(u32 bytes, u32 block) {
+  std::fill_n(bytes_.begin(), bytes, std::byte{});
+  for (u32 offset = 0; offset < bytes; offset += ShadowPage::kLine) {
+    page(offset).visit(offset % ShadowPage::kBytes, ShadowPage::kLine, true,
+                       [&](History& history, u32, u32) { history = {.write = {.block = block}}; });
+  }
+}
 
 void SharedMemory::read_pieces(const Accessor& who, std::span<const u32> addresses) {
   check_pieces(addresses, who.stamp.witness());
@@ -36,8 +47,7 @@ void SharedMemory::write_slowly(Accessor who, u32 thread, u32 address, const std
 
 void SharedMemory::refuse(u64 address, u32 bytes, Witness who) const {
   const u64 offset = address - kSharedBase;
-  const std::string deed =
-      core::cat("accesses ", bytes, " bytes at byte ", static_cast<s64>(offset), " of shared memory");
+  const std::string deed = core::cat("accesses ", bytes, " bytes at byte ", static_cast<s64>(offset), " of ", name_);
   if (offset < bytes_.size() && address % bytes != 0)
     reporter_.stop(Problem::misaligned, who, deed + ", which is misaligned");
   reporter_.stop(Problem::stray_access, who, core::cat(deed, ", which has ", bytes_.size(), " bytes"));

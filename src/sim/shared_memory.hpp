@@ -10,13 +10,19 @@ namespace warpvet::sim {
 
 class SharedMemory {
  public:
-  SharedMemory(Reporter& reporter, u32 bytes, u32 grain, u32 warps)
+  SharedMemory(Reporter& reporter, u32 bytes, u32 grain, u32 warps, Handovers& handovers)
       : reporter_(reporter),
-        races_(reporter, warps, nullptr),
+        races_(reporter, warps, handovers, false),
         bytes_(bytes),
         pages_((bytes + ShadowPage::kBytes - 1) / ShadowPage::kBytes, ShadowPage(grain)) {}
 
   void reset(u8 poison) { std::ranges::fill(bytes_, std::byte{poison}); }
+  /// From this time on, other blocks may use it too, and so findings say whose it is.
+  void start_cluster(u32 time, u32 block);
+  /// The first bytes count as written, with zeros, before the block starts.
+  void clear_reserved(u32 bytes, u32 block);
+  const std::string& name() const { return name_; }
+  const Races& races() const { return races_; }
 
   /// Stops the launch unless the bytes are there, and aligned to their count, a power of two.
   const std::byte* at(u64 address, u32 bytes, Witness who) const {
@@ -52,7 +58,7 @@ class SharedMemory {
     at(address, ShadowPage::kLine, {who.stamp.block, thread, who.stamp.op});
     const u32 offset = address - kSharedBase;
     History* history = page(offset).whole(offset % ShadowPage::kBytes);
-    if (history == nullptr || !Races::write_if_settled(*history, who.stamp, thread, *who.seen))
+    if (history == nullptr || !races_.write_if_settled(*history, who.stamp, thread, *who.seen))
       return write_slowly(who, thread, address, from);
     std::memcpy(&bytes_[offset], from, ShadowPage::kLine);
   }
@@ -62,9 +68,9 @@ class SharedMemory {
     const std::byte* from = at(address, bytes, who.stamp.witness());
     const auto offset = static_cast<u32>(address - kSharedBase);
     page(offset).visit(offset % ShadowPage::kBytes, bytes, false, [&](History& history, u32 part, u32) {
-      if (history.write.block != who.stamp.block)
-        report_unwritten(reporter_, who.stamp.witness(), {&kName, offset + part});
-      races_.read(history, who, {&kName, offset + part});
+      if (races_.is_leftover(history.write, who.stamp.block))
+        report_unwritten(reporter_, who.stamp.witness(), {&name_, offset + part});
+      races_.read(history, who, {&name_, offset + part});
     });
     return from;
   }
@@ -106,14 +112,12 @@ class SharedMemory {
     const bool changes = std::memcmp(old, from, bytes) != 0;
     page(offset).visit(
         offset % ShadowPage::kBytes, bytes, changes && !who.stamp.is_strong,
-        [&](History& history, u32 part, u32) { races_.write(history, who, changes, {&kName, offset + part}); });
+        [&](History& history, u32 part, u32) { races_.write(history, who, changes, {&name_, offset + part}); });
     std::memcpy(&bytes_[offset], from, bytes);
     return changes;
   }
 
  private:
-  static const std::string kName;
-
   ShadowPage& page(u32 offset) { return pages_[offset / ShadowPage::kBytes]; }
   [[gnu::noinline]] void read_slowly(const Accessor& who, u32 address);
   [[gnu::noinline]] void write_slowly(Accessor who, u32 thread, u32 address, const std::byte* from);
@@ -121,6 +125,7 @@ class SharedMemory {
 
   Reporter& reporter_;
   Races races_;
+  std::string name_ = "shared memory";
   std::vector<std::byte> bytes_;
   std::vector<ShadowPage> pages_;
 };

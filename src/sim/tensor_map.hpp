@@ -27,6 +27,8 @@ struct TensorMap {
   u32 unused = 0;
 
   u32 element_bytes() const;
+  /// Of four or six bits, which are numbered after the others.
+  bool has_packed_elements() const { return element > static_cast<u32>(Element::tf32_ftz) && element < 16; }
   /// Empty if the driver would accept it.
   std::string flaw() const;
 };

@@ -13,6 +13,7 @@ const std::string kName = "tensor memory";  // NOLINT(cert-err58-cpp)
 
 void TensorMemory::reset(u8 poison) {
   poison_ = poison;
+  pair_steps = 0;
   fenced_.clear();
   allocations_.clear();
   taken_.reset();
@@ -124,7 +125,7 @@ void TensorMemory::check_fence(Area area, const Accessor& who, u32 own_stores) {
   visit(area, [&](const History& history, Location) {
     const Stamp write = history.write;
     const bool is_own = write.agent == own_stores || (write.thread / kLanes == warp && who.is_async);
-    if (write.block != 0 && !is_own && who.follows(write) && write.time > fenced.heard[write.agent]) {
+    if (write.block == who.stamp.block && !is_own && who.follows(write) && write.time > fenced.heard[write.agent]) {
       reporter_.add_once(
           Problem::missing_fence, Severity::departure, who.stamp.witness(),
           "uses tensor memory with no tcgen05.fence::after_thread_sync since it synchronised with the writer");

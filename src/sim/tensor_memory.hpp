@@ -19,7 +19,11 @@ class TensorMemory {
     u32 lane, lanes, column, columns;
   };
 
-  TensorMemory(Reporter& reporter, u32 warps) : reporter_(reporter), races_(reporter, warps, nullptr) {}
+  TensorMemory(Reporter& reporter, u32 warps, Handovers& handovers)
+      : reporter_(reporter), races_(reporter, warps, handovers, false) {
+    // An allocation clears its history, so there are no leftovers.
+    races_.start_cluster(1);
+  }
   void reset(u8 poison);
 
   /// Empty while there is no room.
@@ -40,6 +44,9 @@ class TensorMemory {
   void fence(u32 warp, const Clock& seen) { fenced_[warp] = seen; }
   /// At the issue of an access: what the warp has heard of others must have passed through such a fence.
   void check_fence(Area area, const Accessor& who, u32 own_stores);
+
+  /// How often the block has come to an allocation or a release that it makes together with its peer.
+  u32 pair_steps = 0;
 
  private:
   /// Lanes a power of two apart would evict one another from the host's cache.

@@ -17,19 +17,20 @@ Warp::Warp(Block& owner, u32 number)
       index(number),
       local(std::size_t{owner.program.local_bytes} * kLanes) {}
 
-void Warp::reset(Position position, Mask lanes) {
+void Warp::reset(const Position& start, Mask lanes) {
   std::fill_n(rows_.begin(), block.program.ordinary_register_bytes / sizeof(CacheLine), CacheLine{});
   std::ranges::fill(local, std::byte{block.launch.poison});
   for (const SpecialRegister& special : block.program.specials) {
-    const u32 common = special.value(position, special.axis);
+    const u32 common = special.value(start, special.axis);
     for (u32 lane = 0; !special.is_per_thread && lane < kLanes; ++lane) registers.put(special.slot, lane, common);
     for (u32 lane = 0; special.is_per_thread && block_number_ == 0 && lane < kLanes; ++lane) {
+      Position position = start;
       position.linear_thread = index * kLanes + lane;
       position.thread = coordinates(position.linear_thread, block.launch.block);
       registers.put(special.slot, lane, special.value(position, special.axis));
     }
   }
-  block_number_ = position.linear_block + 1;
+  block_number_ = start.linear_block + 1;
   live = lanes;
   executed = 0;
   strands_.assign(1, {.lanes = lanes});
@@ -44,6 +45,7 @@ bool Warp::take_turn(u32 fuel) {
     settle();
     const auto is_ready = [](const Strand& strand) { return strand.state == ready; };
     const auto first = std::ranges::find_if(strands_, is_ready);
+    if (first == strands_.end() && strands_.size() > 1 && meet_across_copies()) continue;
     if (first == strands_.end()) return false;
     if (fuel == 0) return true;
     const Strand strand = *first;
@@ -53,15 +55,15 @@ bool Warp::take_turn(u32 fuel) {
   }
 }
 
-/// Until the strand splits or pauses, or gets as far as the next one, at `meeting`.
-void Warp::run(Strand strand, u32 meeting, u32& fuel) {
+/// Until the strand splits or pauses, or gets as far as the next one, at `limit`.
+void Warp::run(Strand strand, u32 limit, u32& fuel) {
   const Op* const ops = block.program.ops.data();
   u8* const uses = block.reporter.uses.data();
   const Mask active = strand.lanes;
   u32 pc = strand.pc;
   u32 left = fuel;
   Strand split{};
-  for (; left != 0 && pc < meeting && split.lanes == 0; --left) {
+  for (; left != 0 && pc < limit && split.lanes == 0; --left) {
     const Op& next = ops[pc];
     const Mask lanes = active & registers.predicate(next.guard);
     uses[pc] |= (lanes != 0 ? kRan : 0) | (lanes != active ? kWasGuardedOff : 0);
@@ -99,7 +101,45 @@ void Warp::run(Strand strand, u32 meeting, u32& fuel) {
   const bool has_exited = (split.lanes & ~live) != 0;
   if (!has_exited) park(split);
   if (has_exited) ++block.changes;
+  if (has_exited) block.cluster.reconsider();
   if (has_exited || split.state == barrier) block.barriers.reconsider(*this);
+}
+
+/// Strands that wait for each other at copies of one instruction, with one mask, run it together.
+bool Warp::meet_across_copies() {
+  const Program& program = block.program;
+  for (const Strand first : strands_) {
+    if (first.state != converging || !program.sites[first.pc].offer) continue;
+    const auto takes_part = [&](const Strand& strand) {
+      return strand.state == converging && strand.key == first.key &&
+             program.sites[strand.pc].spelling == program.sites[first.pc].spelling;
+    };
+    const auto running = [&](const Strand& strand) {
+      return strand.lanes & registers.predicate(program.ops[strand.pc].guard);
+    };
+    Mask present = 0;
+    for (const Strand& strand : strands_) present |= takes_part(strand) ? strand.lanes : 0;
+    if ((first.key & live & ~present) != 0) continue;
+    for (const Strand& strand : strands_) {
+      if (!takes_part(strand)) continue;
+      const Site& site = program.sites[strand.pc];
+      meeting.lanes |= running(strand);
+      for_lanes(strand.lanes, [&, offer = site.offer.value_or(Slot{})](u32 lane) {
+        meeting.offers[lane] =
+            site.offers_predicate ? registers.predicate(offer) >> lane & 1 : registers.get32(offer, lane);
+      });
+    }
+    for (Strand& strand : strands_) {
+      if (!takes_part(strand)) continue;
+      op = strand.pc;
+      program.ops[op].run(program.ops[op].closure, *this, running(strand));
+      strand = {op + 1, strand.lanes};
+      ++executed;
+    }
+    meeting.lanes = 0;
+    return true;
+  }
+  return false;
 }
 
 void Warp::park(Strand strand) {

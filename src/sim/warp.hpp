@@ -34,7 +34,7 @@ class Warp {
  public:
   Warp(Block& owner, u32 number);
 
-  void reset(Position position, Mask lanes);
+  void reset(const Position& start, Mask lanes);
   /// Runs for about `fuel` instructions. True if it could have gone on.
   bool take_turn(u32 fuel);
 
@@ -68,9 +68,15 @@ class Warp {
   Groups copies;
   Groups bulk_copies;
   InFlight in_flight;
+  /// While lanes at several copies of a shuffle or a vote run it together: who they are, and what each gives.
+  struct Meeting {
+    Mask lanes = 0;
+    Lanes<u32> offers{};
+  } meeting;
 
  private:
-  void run(Strand strand, u32 meeting, u32& fuel);
+  void run(Strand strand, u32 limit, u32& fuel);
+  bool meet_across_copies();
   void park(Strand strand);
   void settle();
 

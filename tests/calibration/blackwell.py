@@ -4,6 +4,10 @@ CASES maps a name to a callable that raises AssertionError, or whatever the simu
 """
 
 import cute_cases
+import cute_pair_cases
 import triton_cases
+import triton_special_cases
 
-CASES = triton_cases.CASES | cute_cases.CASES
+QUICK = triton_cases.CASES | cute_cases.CASES
+# Too many to compile in every run of the tests.
+CASES = QUICK | triton_special_cases.CASES | cute_pair_cases.CASES

@@ -18,11 +18,19 @@ def sums(right, wrong, cases):
     return Break("math/tensor_core.cpp", right, wrong, cases)
 
 
+def narrow(right, wrong, cases):
+    return Break("math/narrow_core.cpp", right, wrong, cases)
+
+
+def descriptor(right, wrong, cases):
+    return Break("isa/product_descriptor.cpp", right, wrong, cases)
+
+
 def tcgen05(right, wrong, cases):
     return Break("isa/tensor_product.cpp", right, wrong, cases)
 
 
-TRITON = "triton/sm_100a/"
+TRITON, SPECIAL = "triton/sm_100a/", "triton/special/sm_100a/"
 BREAKS = {
     "swizzle loses a bit": layout("(width - 16)", "(width - 16) & ~32", "tma/load wgmma/k_major cute/ " + TRITON),
     "swizzle takes other address bits": layout("address / 128", "address / 256", "tma/load cute/ " + TRITON),
@@ -67,11 +75,34 @@ BREAKS = {
     ),
     "16x32bx2 swaps lanes": layout("{lane % 16, word}", "{lane / 2, word}", "cute/ " + TRITON + "gemm_f16_m64"),
     "M = 64 takes the first 64 lanes": layout("row / 16 * 32 + row % 16", "row", "cute/m64 " + TRITON + "gemm_f16_m64"),
-    "negation is ignored": tcgen05("field(13) != 0", "false", "cute/"),
-    "B is always K-major": tcgen05("field(16) != 0", "false", "cute/ " + TRITON),
-    "bf16 is read as f16": tcgen05(
-        "std::array{kF16, kBF16, kTF32}[field(7, 3)]", "it.is_tf32 ? kTF32 : kF16", "cute/ " + TRITON + "gemm_bf16"
+    "negation is ignored": descriptor("field(13) != 0", "false", "cute/"),
+    "B is always K-major": descriptor("field(16) != 0", "false", "cute/ " + TRITON),
+    "bf16 is read as f16": descriptor("FactorType::bf16", "FactorType::f16", "cute/ " + TRITON + "gemm_bf16"),
+    "e5m2 is read as e4m3": descriptor("FactorType::e5m2", "FactorType::e4m3", SPECIAL + "e5m2"),
+    "A's scale is always a word's first byte": descriptor("field(29, 2)", "0U", SPECIAL + "mxfp"),
+    "scales are always ue8m0": descriptor("field(23) == 0", "false", SPECIAL + "nvfp4 cute_pairs/nvfp4"),
+    "all scales lie in one column": tcgen05(
+        "(address & 0xFFFF) + row / kLanes", "address & 0xFFFF", SPECIAL + "mxfp cute_pairs/nvfp4"
     ),
+    "both halves of B have the first half's scales": tcgen05("band.half * it.b.rows + row", "row", "cute_pairs/nvfp4"),
+    "a pair's halves of B are swapped": tcgen05(
+        "it.blocks[half]->shared", "it.blocks[it.blocks.size() - 1 - half]->shared", SPECIAL + "pair cute_pairs/m256"
+    ),
+    "a pair's 64 rows are interleaved": tcgen05(
+        "half * 64 + row", "half * 16 + row / 16 * 32 + row % 16", "cute_pairs/m128"
+    ),
+    "tcgen05.cp pairs other warps": Break(
+        "isa/tensor_copy.cpp",
+        "shape.quarters[lane / kLanes]",
+        "lane / kLanes * shape.rows / kRows",
+        "cute_pairs/cp_64x128b",
+    ),
+    "padded fp4 takes a byte each": Break(
+        "isa/operands.cpp", "traits_of(factors.type).format.bits()", "8", SPECIAL + "mxfp8_by_fp4"
+    ),
+    "Hopper's fp8 terms keep 25 bits": narrow("accumulator.is_short ? kShortBits : 25", "25", "published/H100/wgmma"),
+    "Hopper's fp8 sum keeps 23 bits": narrow("kF32.fraction - kShortBits", "0", "published/H100/wgmma"),
+    "integers have no sign": narrow("traits.is_signed", "false", "triton/special/sm_90a/s8 cute_pairs/s8"),
     "sums are rounded, not cut": sums("Rounding::zero", "Rounding::nearest", "mma/ wgmma/"),
     "the accumulator takes no part in the alignment": sums(
         "(reinterpret_cast<Ints>(start) >> 23 & 0xFF)", "Ints{} + 30", "mma/ wgmma/"

@@ -20,7 +20,8 @@ def load_cases(module):
     spec = importlib.util.spec_from_file_location("warpvet._native", module)
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])
-    return importlib.import_module("hopper").CASES | importlib.import_module("blackwell").CASES
+    sources = map(importlib.import_module, ("hopper", "published", "blackwell"))
+    return {name: case for source in sources for name, case in source.CASES.items()}
 
 
 def first_to_fail(number, groups):

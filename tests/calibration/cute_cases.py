@@ -20,25 +20,25 @@ SHAPES = {"32dp32": "32x32b", "16dp64": "16x64b", "16dp128": "16x128b", "16dp256
 
 
 @cache
-def ptx():
+def ptx(source):
     """Compiling takes most of a minute, so the result is kept until the source or a tool changes."""
     cutlass = importlib.metadata.distribution("nvidia-cutlass")
     flags = ["-std=c++17", "-arch=sm_100a", "-ptx", "-DNDEBUG", "--expt-relaxed-constexpr"]
     compiler = subprocess.run(["nvcc", "--version"], capture_output=True, text=True, check=True).stdout
-    key = hashlib.sha256(repr((SOURCE.read_text(), flags, compiler, cutlass.version)).encode()).hexdigest()
-    path = BUILD / f"cute_gemm_{key[:16]}.ptx"
+    key = hashlib.sha256(repr((source.read_text(), flags, compiler, cutlass.version)).encode()).hexdigest()
+    path = BUILD / f"{source.stem}_{key[:16]}.ptx"
     if not path.exists():
         BUILD.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}")
         headers = cutlass.locate_file("cutlass_library/source/include")
-        subprocess.run(["nvcc", *flags, f"-I{headers}", SOURCE, "-o", draft], check=True)
+        subprocess.run(["nvcc", *flags, f"-I{headers}", source, "-o", draft], check=True)
         draft.replace(path)
     return path.read_text()
 
 
 @cache
-def module():
-    return sim.Module(ptx(), arch="sm_100a")
+def module(source):
+    return sim.Module(ptx(source), arch="sm_100a")
 
 
 def check_forms(name, kind, options):
@@ -47,7 +47,7 @@ def check_forms(name, kind, options):
         forms.append(
             f"tcgen05.{access.lower()}.sync.aligned.{SHAPES[shape]}.x{repeats}{'.pack::16b' * bool(packed)}.b32"
         )
-    assert_holds(name, ptx().split(f".entry {name}(")[1].split(".entry ")[0], forms)
+    assert_holds(name, ptx(SOURCE).split(f".entry {name}(")[1].split(".entry ")[0], forms)
 
 
 def check(name, kind, sum_kind, m, n, k, options):
@@ -57,7 +57,7 @@ def check(name, kind, sum_kind, m, n, k, options):
         # Eighths keep every partial sum exact in f16 too.
         a, b = (a * 8).round() / 8, (b * 8).round() / 8
     d = unwritten(sum_kind, int(m), int(n))
-    result = module().launch(name, 1, 128, a, b, d)
+    result = module(SOURCE).launch(name, 1, 128, a, b, d)
     assert_near(name, d, (-1) ** options.count("Neg") * a.double() @ b.double().T)
     return result
 

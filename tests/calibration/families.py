@@ -10,6 +10,9 @@ import numpy as np
 
 FOLDER = Path(__file__).with_name("recordings")
 NAMES = "integer float comparison conversion approximate atomic warp control memory mbarrier mma wgmma tma".split()
+# No GPU has run these yet. Each is compared as soon as its file is there.
+NEW = "wmma narrow cluster".split()
+NAMES += NEW
 # Family, then case name, then a function that builds the case.
 FAMILIES = {name: import_module(f"{name}_cases").CASES for name in NAMES}
 
@@ -19,6 +22,10 @@ def save(folder, family, outputs):
     archive = io.BytesIO()
     np.savez(archive, **outputs)
     (folder / f"{family}.npz.xz").write_bytes(lzma.compress(archive.getvalue()))
+
+
+def awaits_recording(family):
+    return family in NEW and not (FOLDER / f"{family}.npz.xz").exists()
 
 
 @cache

@@ -52,7 +52,7 @@ def registers(first, count):
     return "{" + ", ".join(f"%r{first + i}" for i in range(count)) + "}"
 
 
-def module(body, declarations="", shared=0, tiled=None):
+def module(body, declarations="", shared=0, tiled=None, cluster=1):
     """`body` finds the global addresses %source and %target, and the shared addresses %tile and %barrier.
 
     The parameter that `tiled` names is a tensor map, and its register holds the map's generic address.
@@ -74,6 +74,7 @@ def module(body, declarations="", shared=0, tiled=None):
         .address_size 64
         {declarations}
         .visible .entry test({", ".join(parameters)})
+        {f".explicitcluster .reqnctapercluster {cluster}" if cluster > 1 else ""}
         {{
         .reg .pred %p<8>, %first;
         .reg .b16 %h<8>;
@@ -112,7 +113,7 @@ def wait_for_phase(label, parity, barrier="%barrier"):
     return f"{label}: mbarrier.try_wait.parity.shared::cta.b64 %p7, [{barrier}], {parity}; @!%p7 bra {label};"
 
 
-def per_thread(body, block=32, grid=1, declarations="", shared=0):
+def per_thread(body, block=32, grid=1, declarations="", shared=0, cluster=1):
     """Each thread gets random words in %r0 to %r3, from the address %x0. `keep %r;` records a register or predicate."""
     threads = grid * block
     source = noise("per thread", 4 * threads, np.uint32).reshape(threads, 4)
@@ -132,5 +133,5 @@ def per_thread(body, block=32, grid=1, declarations="", shared=0):
         mad.wide.u32 %x0, %index, 16, %source; ld.global.v4.b32 {registers(0, 4)}, [%x0];
         mad.wide.u32 %x7, %index, 4, %target;
     """
-    ptx = module(start + re.sub(r"keep (%\w+);", keep, body), declarations, shared)
+    ptx = module(start + re.sub(r"keep (%\w+);", keep, body), declarations, shared, cluster=cluster)
     return Case(ptx, grid, block, source, np.zeros((len(origins), threads), np.uint32), describe)

@@ -4,15 +4,22 @@ import torch
 from values import uniform
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "tf32": torch.float32, "f32": torch.float32}
+DTYPES |= {"e4m3": torch.float8_e4m3fn, "e5m2": torch.float8_e5m2, "s8": torch.int8, "s32": torch.int32}
 
 
 def operand(seed, kind, *shape):
     """Products of these have 14 fraction bits, so an fp32 sum of hundreds is exact in any order."""
-    return torch.from_numpy(uniform(seed, *shape)).to(DTYPES[kind])
+    values = torch.from_numpy(uniform(seed, *shape))
+    if kind == "s8":
+        values = values * 128
+    elif kind in ("e4m3", "e5m2"):
+        # Quarters keep such a sum exact in the 13 fraction bits that Hopper has for it.
+        values = (values * 4).round() / 4
+    return values.to(DTYPES[kind])
 
 
 def unwritten(kind, *shape):
-    return torch.full(shape, torch.nan, dtype=DTYPES[kind])
+    return torch.full(shape, -1 if kind == "s32" else torch.nan, dtype=DTYPES[kind])
 
 
 def assert_near(name, got, expected, tolerance=0.0):

@@ -23,6 +23,7 @@ class Gemm(NamedTuple):
     specialise: bool = False
     result: str = "f32"
     own_maps: bool = False
+    blocks: int = 1  # In a cluster.
 
     def run(self, name, launch):
         tile_m, tile_n, tile_k = self.tile
@@ -35,7 +36,7 @@ class Gemm(NamedTuple):
         a, box_a = (a.T.contiguous(), [tile_k, tile_m]) if a_mn else (a, [tile_m, tile_k])
         b, box_b = (b.T.contiguous(), [tile_k, tile_n]) if b_mn else (b, [tile_n, tile_k])
         grid = triton.cdiv(m, tile_m), triton.cdiv(n, tile_n)
-        options = {"num_warps": self.warps, "num_stages": self.stages}
+        options = {"num_warps": self.warps, "num_stages": self.stages, "num_ctas": self.blocks}
         if self.own_maps:
             triton.set_allocator(lambda size, alignment, stream: d.new_empty(size, dtype=torch.int8))
             launch(triton_kernels.gemm_by_own_descriptors, grid, a, b, d, m, n, k, *self.tile, **options)
@@ -111,12 +112,17 @@ def check_forms(name, arch, ptx):
     assert_holds(name, ptx, forms)
 
 
-def check(name, arch):
+def run(name, arch, case):
     with sim.triton_target(arch) as launches:
-        outcome = KERNELS[name].run(name, lambda kernel, grid, *args, **options: kernel[grid](*args, **options))
-    check_forms(name, arch, launches[-1].ptx)
+        outcome = case.run(name, lambda kernel, grid, *args, **options: kernel[grid](*args, **options))
     assert_near(f"{name} for {arch}", *outcome)
     return launches[-1]
+
+
+def check(name, arch):
+    result = run(name, arch, KERNELS[name])
+    check_forms(name, arch, result.ptx)
+    return result
 
 
 CASES = {f"triton/{arch}/{name}": partial(check, name, arch) for arch in ("sm_100a", "sm_90a") for name in KERNELS}

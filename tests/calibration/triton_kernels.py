@@ -11,13 +11,13 @@ def gemm_by_pointers(
     """A is stored as m x k and B as n x k, or the other way round when MN-major. Edges are masked."""
     rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     columns = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
-    total = tl.zeros((BM, BN), tl.float32)
+    total = tl.zeros((BM, BN), tl.int32 if a.dtype.element_ty.is_int() else tl.float32)
     for start in range(0, k, BK):
         across = start + tl.arange(0, BK)[None, :]
         down = start + tl.arange(0, BK)[:, None]
         left = tl.load(a + (across * m + rows if A_MN else rows * k + across), (rows < m) & (across < k), 0.0)
         right = tl.load(b + (down * n + columns if B_MN else columns * k + down), (columns < n) & (down < k), 0.0)
-        total = tl.dot(left, right, total)
+        total = tl.dot(left, right, total, out_dtype=total.dtype)
     tl.store(d + rows * n + columns, total, (rows < m) & (columns < n))
 
 
@@ -57,6 +57,47 @@ def gemm_by_own_descriptors(a, b, d, m, n, k, BM: tl.constexpr, BN: tl.constexpr
     right = tl.make_tensor_descriptor(b, [n, k], [k, 1], [BN, BK])
     result = tl.make_tensor_descriptor(d, [m, n], [n, 1], [BM, BN])
     gemm_by_descriptors(left, right, result, k, BM, BN, BK, False, False, False)
+
+
+@triton.jit
+def _scales(scales, step, ROWS: tl.constexpr, COUNT: tl.constexpr, TILED: tl.constexpr):
+    """COUNT scales for each row. Tiled ones lie in blocks of 32 x 4 x 4, which tcgen05.cp takes as they are."""
+    start = scales + step * ROWS * COUNT
+    if TILED:
+        tiles = tl.load(start + tl.arange(0, ROWS // 128)[:, None] * 128 * COUNT + tl.arange(0, 128 * COUNT)[None, :])
+        found = tiles.reshape(ROWS // 128, COUNT // 4, 32, 4, 4).trans(0, 3, 2, 1, 4).reshape(ROWS, COUNT)
+    else:
+        found = tl.load(start + tl.arange(0, ROWS)[:, None] * COUNT + tl.arange(0, COUNT)[None, :])
+    return found
+
+
+@triton.jit
+def scaled_gemm(
+    a,
+    b,
+    a_scales,
+    b_scales,
+    d,
+    steps,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    BK: tl.constexpr,
+    A: tl.constexpr,
+    B: tl.constexpr,
+    COUNT: tl.constexpr,
+    TILED: tl.constexpr,
+):
+    """One tile. A and B are K-major, and each step's part of them and of their scales lies together."""
+    A_BYTES: tl.constexpr = BK // 2 if A == "e2m1" else BK
+    B_BYTES: tl.constexpr = BK // 2 if B == "e2m1" else BK
+    rows, columns = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
+    total = tl.zeros((M, N), tl.float32)
+    for step in range(steps):
+        left = tl.load(a + (step * M + rows) * A_BYTES + tl.arange(0, A_BYTES)[None, :])
+        right = tl.load(b + (step * N + columns) * B_BYTES + tl.arange(0, B_BYTES)[:, None])
+        of_left, of_right = _scales(a_scales, step, M, COUNT, TILED), _scales(b_scales, step, N, COUNT, TILED)
+        total = tl.dot_scaled(left, of_left, A, right, of_right, B, total)
+    tl.store(d + rows * N + columns, total)
 
 
 @triton.jit

@@ -106,7 +106,7 @@ def test_unknown_instruction_matters_only_if_it_is_reached(instruction, name):
 
 
 def test_unsupported_kernel_does_not_spoil_its_module():
-    module = sim.Module(ptx_kernel(STORE) + ".visible .entry paired() .reqnctapercluster 2 { ret; }\n")
+    module = sim.Module(ptx_kernel(STORE) + ".visible .entry paired() .blocksareclusters { ret; }\n")
     assert stored_by(module) == 7
     with pytest.raises(sim.Unsupported, match="cluster"):
         module.launch("paired", 2, 1)

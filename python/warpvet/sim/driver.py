@@ -102,8 +102,6 @@ class _Launcher:
         if self._machine is None:
             # The launcher must see every refusal, or it would pass for the kernel's own exception.
             with Launcher.current.compiling():
-                if getattr(self._metadata, "num_ctas", 1) != 1:
-                    raise _native.Unsupported("the simulator does not support clusters of blocks (num_ctas)")
                 files = triton.runtime.cache.get_cache_manager(self._metadata.hash)
                 with open(files.get_file(f"{self._metadata.name[:150]}.ptx"), encoding="utf-8") as file:
                     self._ptx = file.read()
@@ -125,14 +123,18 @@ class _Launcher:
         if min(grid) < 0 or x >= 2**31 or max(y, z) > 65535:
             raise RuntimeError("Triton Error [CUDA]: invalid argument")
         machine, name = self._load(), self._metadata.name
+        # Each of Triton's programs is a cluster.
+        cluster = getattr(self._metadata, "num_ctas", 1), 1, 1
+        grid = x * cluster[0], y, z
         maps = iter(getattr(self._metadata, "tensordesc_meta", None) or ())
         given = zip(self._signature.items(), values, strict=True)
         named = [(str(label), one) for (label, kind), value in given for one in _parameters(kind, value, maps)]
-        named += [("its scratch memory", self._scratch(x * y * z)), ("its profile", None)]
+        named += [("its scratch memory", self._scratch(math.prod(grid))), ("its profile", None)]
         names, arguments = zip(*named, strict=True)
         launch = Launch(
             machine, self._ptx, name, grid, self._block, self._metadata.shared, arguments, names, Settings(), True
         )
+        launch.cluster, launch.is_cooperative = cluster, getattr(self._metadata, "launch_cooperative_grid", False)
         # A wrapper may point into the middle of its tensor, and is then passed as a bare address.
         pointers = zip(self._signature, values, strict=True)
         launch.reached = [

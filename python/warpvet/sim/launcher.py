@@ -45,8 +45,6 @@ class Launch:
 
     def run(self, poisoned: set[int] | None = None) -> Result:
         """`poisoned` are the addresses of storages that hold the poison."""
-        if self.cluster != (1, 1, 1) or self.is_cooperative:
-            raise _native.Unsupported("the simulator does not support clusters of blocks, or a cooperative launch")
         parameters = self.machine.parameters(self.name)
         if len(parameters) != len(self.arguments):
             raise _native.UsageError(f"{self.name} takes {len(parameters)} arguments, and got {len(self.arguments)}")
@@ -59,8 +57,9 @@ class Launch:
         for name, tensor in self.reached:
             packer.address(tensor, name)
         shape = self.grid, self.block, self.shared
+        settings = vars(self.settings) | {"cluster": self.cluster, "is_cooperative": self.is_cooperative}
         findings, finished, instructions, effort, forms, stores, lines = self.machine.launch(
-            self.name, *shape, packed, packer.buffers, vars(self.settings)
+            self.name, *shape, packed, packer.buffers, settings
         )
         found, stored = [Finding(*fields) for fields in findings], [Store(*fields) for fields in stores]
         return Result(found, finished, instructions, effort, forms, self.ptx, stored, [LineUse(*one) for one in lines])

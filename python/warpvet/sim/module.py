@@ -51,6 +51,8 @@ class Module:
         block: int | Sequence[int],
         *args: Any,
         shared: int = 0,
+        cluster: int | Sequence[int] = 1,
+        cooperative: bool = False,
         seed: int = 0,
         budget: int = Settings.warp_budget,
         threads: int = 0,
@@ -58,8 +60,9 @@ class Module:
         """Runs a kernel to its end. Raises Fault if it does anything that can change its result.
 
         The arguments are tensors or arrays on the CPU, numbers, None, bytes, TensorMap or Unwritten. `shared` is the
-        dynamic shared memory in bytes, and `seed` chooses the schedule. A warp that runs `budget` instructions is
-        endless. `threads` are the host's, by default one for each core.
+        dynamic shared memory in bytes. `cluster` is in blocks, for a kernel that does not state its own. The blocks of
+        a `cooperative` launch may wait for the whole grid. `seed` chooses the schedule. A warp that runs `budget`
+        instructions is endless. `threads` are the host's, by default one for each core.
         """
         for label, amount in {"shared": shared, "seed": seed, "budget": budget, "threads": threads}.items():
             if not isinstance(amount, int) or not 0 <= amount < (1024 if label == "threads" else 2**63):
@@ -67,9 +70,9 @@ class Module:
         settings = Settings(seed=seed, warp_budget=budget, threads=threads)
         names = [f"argument {index}" for index in range(len(args))]
         shape = _size(grid, "grid"), _size(block, "block"), shared
-        return Launcher.current.launch(
-            Launch(self._machine, self.ptx, self._find(str(name)), *shape, args, names, settings)
-        )
+        launch = Launch(self._machine, self.ptx, self._find(str(name)), *shape, args, names, settings)
+        launch.cluster, launch.is_cooperative = _size(cluster, "cluster"), bool(cooperative)
+        return Launcher.current.launch(launch)
 
     def _find(self, name: str) -> str:
         """A C++ kernel answers to its plain name too, unless it has overloads."""

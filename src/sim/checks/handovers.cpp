@@ -9,7 +9,10 @@ constexpr std::size_t kMostEntries = 1 << 20;
 }  // namespace
 
 void Handovers::release(u32 block, u64 flag, u32 now, u32 fenced) {
-  if (entries_ < kMostEntries) entries_ += releases_[flag].insert_or_assign(block, Release{now, fenced}).second ? 1 : 0;
+  if (entries_ >= kMostEntries) return;
+  const auto [known, is_new] = releases_[flag].try_emplace(block);
+  known->second = {std::max(known->second.time, now), std::max(known->second.fenced, fenced)};
+  entries_ += is_new ? 1 : 0;
 }
 
 void Handovers::acquire(u32 block, u64 flag, u32 now) {

@@ -1,4 +1,4 @@
-// Happens-before within a block, as vector clocks.
+// Happens-before within a block and its cluster, as vector clocks.
 //
 // An agent is a warp, or a stream of asynchronous work that ends in order. All share one count of time, which goes
 // up at every release. An access is stamped with its agent and the time, and is ordered before whoever has heard
@@ -9,23 +9,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "sim/checks/clock.hpp"
 #include "sim/reporter.hpp"
 
 namespace warpvet::sim {
-
-inline constexpr u32 kMostAgents = 64;
-
-struct Clock {
-  std::array<u32, kMostAgents> heard{};
-
-  void join(const Clock& other) {
-    for (u32 agent = 0; agent < kMostAgents; ++agent) heard[agent] = std::max(heard[agent], other.heard[agent]);
-  }
-
-  void meet(const Clock& other) {
-    for (u32 agent = 0; agent < kMostAgents; ++agent) heard[agent] = std::min(heard[agent], other.heard[agent]);
-  }
-};
 
 struct Stamp {
   u32 time = 0;
@@ -42,7 +29,6 @@ struct Stamp {
 static_assert(std::has_unique_object_representations_v<Stamp>, "histories are compared as bytes");
 
 inline constexpr u32 kMostOps = 1 << 20;
-inline constexpr u32 kMostBlocks = (1 << 24) - 1;
 
 /// An access that is being made, and what is ordered before it.
 struct Accessor {
@@ -53,9 +39,16 @@ struct Accessor {
 
   bool is_async = false;
 
+  /// For an access by the same block.
   bool follows(Stamp earlier) const {
     return earlier.time <= seen->heard[earlier.agent] ||
            (earlier.thread == stamp.thread && earlier.agent == stamp.agent && !is_async);
+  }
+
+  /// For one by another block of the cluster.
+  bool follows_peer(Stamp earlier) const {
+    const Clock::Times* heard = seen->peer(earlier.block);
+    return heard != nullptr && earlier.time <= (*heard)[earlier.agent];
   }
 };
 
@@ -103,6 +96,7 @@ class Order {
   void publish(u32 agent, Clock& into) { into.heard[agent] = tick(); }
   void hear(u32 warp, u32 agent) { publish(agent, clocks_[warp]); }
   void acquire(u32 warp, const Clock& from) { clocks_[warp].join(from); }
+  void acquire(u32 warp, const Clock& from, u32 owner, u32 own) { clocks_[warp].join(from, owner, own); }
 
   void release(u32 warp, Clock& into) {
     into.join(clocks_[warp]);

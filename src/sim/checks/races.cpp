@@ -8,17 +8,27 @@ using core::cat;
 
 std::string Location::name() const { return cat(unit, " ", offset, " of ", *region); }
 
+Handovers::Link Races::link(Stamp earlier, const Accessor& who) const {
+  if (who.follows_peer(earlier)) return Handovers::Link::fenced;
+  Handovers::Link found = handovers_.between(earlier, who.stamp.block);
+  // A peer may have read the flag for the whole cluster.
+  for (const Clock::Peer& peer : who.seen->peers) {
+    if (found == Handovers::Link::none && peer.block != earlier.block) found = handovers_.between(earlier, peer.block);
+  }
+  return found;
+}
+
 void Races::examine(Stamp earlier, bool it_wrote, const Accessor& who, bool writes, Location where) {
   const bool same_block = earlier.block == who.stamp.block;
-  const Handovers::Link link = same_block ? Handovers::Link::none : handovers_->between(earlier, who.stamp.block);
-  if (link == Handovers::Link::unfenced && it_wrote && !earlier.is_strong &&
+  const Handovers::Link order = same_block ? Handovers::Link::none : link(earlier, who);
+  if (order == Handovers::Link::unfenced && it_wrote && !earlier.is_strong &&
       reporter_.is_new(Problem::missing_fence, Severity::departure, who.stamp.op, earlier.op)) {
     reporter_.add(Problem::missing_fence, Severity::departure, who.stamp.witness(),
                   cat("uses ", where.name(), ", which another block handed over with no fence after ",
                       reporter_.place(earlier.op)));
   }
-  if (link != Handovers::Link::none) return;
-  const bool is_async = same_block && (who.is_async || earlier.agent >= warps_);
+  if (order != Handovers::Link::none) return;
+  const bool is_async = (same_block || !is_global_) && (who.is_async || earlier.agent >= warps_);
   // A warp that has not diverged runs in step.
   const bool in_step = same_block && !is_async && earlier.agent == who.stamp.agent;
   const Problem problem = is_async ? Problem::missing_wait : Problem::race;

@@ -65,9 +65,16 @@ struct Location {
 
 class Races {
  public:
-  /// `handovers` is null for memory that is a block's own, where another block's stamp is only a leftover.
-  Races(Reporter& reporter, u32 warps, Handovers* handovers)
-      : reporter_(reporter), warps_(warps), handovers_(handovers) {}
+  Races(Reporter& reporter, u32 warps, Handovers& handovers, bool is_global)
+      : reporter_(reporter), warps_(warps), handovers_(handovers), is_global_(is_global) {}
+
+  /// A block's own memory is used again for block after block. There, another block's stamp is only a leftover, unless
+  /// it was made since their cluster started.
+  void start_cluster(u32 time) { cluster_start_ = time; }
+  bool is_leftover(const Stamp& stamp, u32 block) const { return stamp.block != block && stamp.time < cluster_start_; }
+
+  /// What orders an access by another block before this one.
+  Handovers::Link link(Stamp earlier, const Accessor& who) const;
 
   void read(History& history, const Accessor& who, Location where) {
     if (!history.write.is_silent) check(history.write, true, who, false, where);
@@ -86,9 +93,9 @@ class Races {
 
   /// The short way for a plain write to a block's own memory that changes it or is asynchronous. False, with nothing
   /// done, unless a barrier or a wait follows all that is remembered.
-  static bool write_if_settled(History& history, const Stamp& writer, u32 thread, const Clock& seen) {
+  bool write_if_settled(History& history, const Stamp& writer, u32 thread, const Clock& seen) const {
     const auto is_past = [&](const Stamp& earlier) {
-      return earlier.time <= seen.heard[earlier.agent] || earlier.block != writer.block;
+      return earlier.block == writer.block ? earlier.time <= seen.heard[earlier.agent] : earlier.time < cluster_start_;
     };
     if (!is_past(history.write) || !is_past(history.reads[0]) || !is_past(history.reads[1])) return false;
     history.write = writer;
@@ -118,14 +125,14 @@ class Races {
     // Other atomics do not race with this one, and may yet with the plain write before it.
     if (who.stamp.is_strong && !last.is_strong && !last.is_silent && last.block != 0) keep_as_read(history, last);
     history.write = who.stamp;
-    history.write.is_silent = !changes && (last.block == 0 || last.is_silent) && handovers_ != nullptr;
+    history.write.is_silent = !changes && (last.block == 0 || last.is_silent) && is_global_;
   }
 
  private:
   void add_reader(History& history, const Stamp& reader) const {
     auto& [latest, other] = history.reads;
     // In global memory, a reader from another block is the more telling one to keep; and so is a plain one.
-    const bool may_drop = handovers_ == nullptr || other.block == 0 || other.block == reader.block;
+    const bool may_drop = !is_global_ || other.block == 0 || other.block == reader.block;
     const bool is_other =
         latest.block != reader.block || (latest.agent != reader.agent && may_drop) || reader.is_strong;
     if (is_other && (!latest.is_strong || other.is_strong || other.block == 0)) other = latest;
@@ -138,12 +145,13 @@ class Races {
   }
 
   void check(Stamp earlier, bool it_wrote, const Accessor& who, bool writes, Location where) {
-    if (earlier.block == who.stamp.block ? who.follows(earlier) : earlier.block == 0 || handovers_ == nullptr) return;
+    const bool is_void = is_global_ ? earlier.block == 0 : earlier.time < cluster_start_;
+    if (earlier.block == who.stamp.block ? who.follows(earlier) : is_void) return;
     if (!earlier.is_strong || !who.stamp.is_strong) examine(earlier, it_wrote, who, writes, where);
   }
 
   void check_proxy(Stamp write, const Accessor& who, Location where) {
-    if (handovers_ == nullptr && write.block == who.stamp.block && is_unfenced(write, *who.fenced))
+    if (!is_global_ && write.block == who.stamp.block && is_unfenced(write, *who.fenced))
       report_unfenced(write, who, where);
   }
 
@@ -152,7 +160,9 @@ class Races {
 
   Reporter& reporter_;
   u32 warps_;
-  Handovers* handovers_;
+  Handovers& handovers_;
+  bool is_global_;
+  u32 cluster_start_ = UINT32_MAX;
 };
 
 /// A read of bytes that nothing has written.

@@ -18,6 +18,7 @@ constexpr std::size_t kMostNamed = 3;
 std::string plight(const Strand& strand, const Warp& warp) {
   if (strand.state == converging || strand.state == warp_barrier)
     return cat("waits for lanes ", hex(strand.key & warp.live & ~strand.lanes), " of its warp");
+  if (strand.state == barrier && strand.key == Cluster::kBarrierKey) return "waits at the cluster's barrier";
   if (strand.state == barrier)
     return strand.key < Barriers::kCount ? cat("waits at barrier ", strand.key) : "waits for the rest of its warpgroup";
   return "spins";
@@ -52,8 +53,8 @@ void report_deadlock(const Block& block) {
       block.tensor.blame_shortage(who);
       const std::string& spelling = block.program.sites[who.op].spelling;
       if (strand.state == converging && spelling.find(".aligned") == std::string::npos &&
-          !collectives.insert(spelling).second) {
-        block.reporter.unsupported(who.op, "lanes that meet at different copies of one instruction");
+          !block.program.sites[who.op].offer && !collectives.insert(spelling).second) {
+        block.reporter.unsupported(who.op, "lanes that meet at different copies of this instruction");
       }
       if (strand.state == converging && spelling.starts_with("tcgen05")) {
         block.reporter.stop(Problem::tensor_memory, who,

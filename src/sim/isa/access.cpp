@@ -9,8 +9,8 @@ template <bool kWrites>
 using Data = std::conditional_t<kWrites, const std::byte*, std::byte*>;
 
 template <u32 kBytes, bool kWrites>
-void in_shared(Warp& warp, Accessor who, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
-  SharedMemory& shared = warp.block.shared;
+void in_shared(Warp& warp, SharedMemory& shared, Accessor who, Mask lanes, const Lanes<u64>& addresses,
+               Data<kWrites> data) {
   if constexpr (kWrites) {
     lanes &= ~warp.block.collisions.repeated(who, Space::shared, lanes, addresses, kBytes, data);
   } else {
@@ -121,7 +121,8 @@ void in_local(Warp& warp, Mask lanes, const Lanes<u64>& addresses, Data<kWrites>
 }
 
 template <u32 kBytes, bool kWrites>
-void in_any(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
+void in_any(Warp& warp, SharedMemory& shared, Access access, Mask lanes, const Lanes<u64>& addresses,
+            Data<kWrites> data) {
   vectorised([&] {
     const auto in_space = [&](Space space) {
       if (access.space != Space::generic) return access.space == space ? lanes : 0;
@@ -129,19 +130,50 @@ void in_any(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, 
     };
     const Accessor who = warp.block.order.accessor(warp.witness(0), access.is_strong);
     if (const Mask some = in_space(Space::shared); some != 0)
-      in_shared<kBytes, kWrites>(warp, who, some, addresses, data);
+      in_shared<kBytes, kWrites>(warp, shared, who, some, addresses, data);
     if (const Mask some = in_space(Space::global); some != 0)
       in_global<kBytes, kWrites>(warp, who, (access.spare_warps & kLaneBit[warp.index]) != 0, some, addresses, data);
     if (const Mask some = in_space(Space::local); some != 0) in_local<kBytes, kWrites>(warp, some, addresses, data);
   });
 }
 
+/// Calls `each` with a block of the cluster, the lanes that address its shared memory, and where in it they do.
+template <class Each>
+[[gnu::noinline]] void for_owners(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, Each each) {
+  while (lanes != 0) {
+    const u32 first = first_lane(lanes);
+    const SharedPlace place = warp.block.locate(addresses[first], access.space, warp.witness(first));
+    const u32 rank_bits = static_cast<u32>(addresses[first]) - place.address;
+    const Mask alike = lanes & lanes_where([&](u32 lane) {
+                         return static_cast<u32>(addresses[lane] ^ addresses[first]) >> kRankShift == 0;
+                       });
+    Lanes<u64> within;
+    for (u32 lane = 0; lane < kLanes; ++lane) within[lane] = static_cast<u32>(addresses[lane]) - rank_bits;
+    warp.block.visit(*place.block, warp.block.order.accessor(warp.witness(first)));
+    each(*place.block, alike, within);
+    lanes &= ~alike;
+  }
+}
+
 template <bool kWrites>
 void transfer(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, Data<kWrites> data) {
   constexpr std::array kBySize = {in_any<1, kWrites>, in_any<2, kWrites>, in_any<4, kWrites>, in_any<8, kWrites>,
                                   in_any<16, kWrites>};
-  warp.block.toil += kToilOfAccess;
-  kBySize[std::countr_zero(access.bytes)](warp, access, lanes, addresses, data);
+  const auto in_memory = kBySize[std::countr_zero(access.bytes)];
+  Block& block = warp.block;
+  block.toil += kToilOfAccess;
+  if (access.space == Space::cluster || (block.cluster.size() > 1 && access.space != Space::global)) {
+    const Mask shared = lanes & lanes_where([&](u32 lane) {
+                          return access.space == Space::generic ? space_of(addresses[lane]) == Space::shared
+                                                                : access.space != Space::local;
+                        });
+    for_owners(warp, access, shared, addresses, [&](Block& owner, Mask some, const Lanes<u64>& within) {
+      in_memory(warp, owner.shared, {Space::shared, access.bytes, access.is_strong}, some, within, data);
+    });
+    lanes &= ~shared;
+    if (lanes == 0) return;
+  }
+  in_memory(warp, block.shared, access, lanes, addresses, data);
 }
 
 }  // namespace
@@ -155,7 +187,7 @@ void write(Warp& warp, Access access, Mask lanes, const Lanes<u64>& addresses, c
 }
 
 void note_write(Program& program, Access access) {
-  if (access.space == Space::shared || access.space == Space::generic)
+  if (access.space == Space::shared || access.space == Space::cluster || access.space == Space::generic)
     program.shared_grain = std::min(program.shared_grain, access.bytes);
   if (access.space == Space::global || access.space == Space::generic) {
     program.global_grain = std::min(program.global_grain, access.bytes);

@@ -57,7 +57,7 @@ void start(Decoder& decoder) {
     const Registers& registers = warp.registers;
     Copy copy{&block, bytes, warp.witness(0)};
     std::ranges::transform(addresses_of(registers, to), copy.targets.begin(),
-                           [](u64 address) { return static_cast<u32>(address); });
+                           [&](u64 address) { return block.own(address); });
     const Lanes<u64> sources = addresses_of(registers, from);
     const Mask reading = lanes & ~registers.predicate(ignored);
     const Mask whole =
@@ -89,7 +89,7 @@ void arrive_when_done(Decoder& decoder) {
     Block& block = warp.block;
     const Lanes<u64> addresses = addresses_of(warp.registers, barrier);
     for_lanes(lanes, [&](u32 lane) {
-      Mbarrier& found = block.mbarriers.find(static_cast<u32>(addresses[lane]), warp.witness(lane));
+      Mbarrier& found = block.mbarriers.find(block.own(addresses[lane]), warp.witness(lane));
       if (counts) found.expect_arrival();
     });
     const u32 agent = copy_agent(warp);
@@ -97,8 +97,8 @@ void arrive_when_done(Decoder& decoder) {
       warp.copies.finish(lanes, issued, agent);
       for_lanes(lanes, [&](u32 lane) {
         const Witness who{first.block, first.thread + lane, first.op};
-        block.order.publish(agent, block.mbarriers.find(static_cast<u32>(addresses[lane]), who).gathering);
-        block.mbarriers.arrive(static_cast<u32>(addresses[lane]), 1, who);
+        block.order.publish(agent, block.mbarriers.find(block.own(addresses[lane]), who).gathering);
+        block.mbarriers.arrive(block.own(addresses[lane]), 1, who);
       });
     });
   });

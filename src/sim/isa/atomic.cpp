@@ -5,7 +5,6 @@
 namespace warpvet::sim::isa {
 
 void atomic(Decoder& decoder) {
-  if (decoder.has("async")) decoder.unsupported();
   const std::size_t first = decoder.opcode() == "atom" ? 1 : 0;
   const Space space = decoder.space();
   const bool is_release = decoder.has("release") || decoder.has("acq_rel");

@@ -11,17 +11,18 @@ void fence(Decoder& decoder) {
     decoder.emit_scalar([](Warp& warp, Mask) { warp.block.fence(); });
   }
   decoder.ignore({"sc", "acq_rel", "acquire", "release", "cta", "cluster", "gpu", "gl", "sys", "mbarrier_init", "proxy",
-                  "alias", "tensormap::generic"});
+                  "alias", "tensormap::generic", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
   if (!decoder.take("async")) return;
   decoder.space();
   decoder.emit_scalar([](Warp& warp, Mask) { warp.block.order.fence_proxy(warp.index); });
 }
 
-/// The one of a cluster of one block, which is split into its arrival and its wait.
 void cluster_barrier(Decoder& decoder) {
   decoder.ignore({"aligned", "release", "relaxed", "acquire"});
-  if (decoder.must_choose({"arrive", "wait"}) == 0) return;
-  decoder.emit_scalar([](Warp& warp, Mask) { warp.block.barriers.wait(warp, 0, 0, {}); }, Flow::pausing);
+  if (decoder.must_choose({"arrive", "wait"}) == 0)
+    return decoder.emit_scalar([](Warp& warp, Mask lanes) { warp.block.cluster.arrive(warp, lanes); });
+  decoder.emit_scalar([](Warp& warp, Mask lanes) { warp.block.cluster.wait(warp, lanes); }, Flow::pausing);
+  decoder.emit_scalar([](Warp& warp, Mask lanes) { warp.block.cluster.pass(warp, lanes); });
 }
 
 void give_tally(Decoder& decoder) {

@@ -46,6 +46,7 @@ TensorMap read_map(Warp& warp, u32 lane, u64 address, std::size_t rank) {
     port.read(warp.block.order.accessor(who), {region, offset + done}, kPiece,
               reinterpret_cast<std::byte*>(&map) + done);
   }
+  if (map.has_packed_elements()) warp.block.reporter.unsupported(warp.op, "a tensor map of 4-bit or 6-bit elements");
   const std::string flaw = map.last_dimension + 1 != rank ? "its rank is not the instruction's" : map.flaw();
   if (!flaw.empty()) warp.stop(Problem::illegal, kLaneBit[lane], "uses a bad tensor map: " + flaw);
   if (map.interleave != 0 || map.swizzle_atom != 0 ||
@@ -90,20 +91,27 @@ void round_to_tf32(Piece& piece) {
   piece = std::bit_cast<Piece>(words);
 }
 
-void finish_load(Block& block, const Plan& plan, const Issue& issue, u32 barrier) {
-  const u32 agent = block.order.agent(Order::Stream::mbarrier, barrier);
-  const Accessor who = block.order.ending(issue, agent);
-  GlobalPort port = block.global();
-  for (const Part& part : plan.parts) {
-    Piece piece = plan.fill;
-    if (const u32 count = part.last - part.first; part.first < part.last) {
-      port.read(who, port.find(part.global + part.first, count, 1, issue.who, false), count, &piece[part.first]);
+/// A block that a load fills, and the mbarrier that it then signals.
+struct Delivery {
+  Block* block;
+  SharedPlace barrier;
+};
+
+void finish_load(Block& block, const Plan& plan, const Issue& issue, const std::vector<Delivery>& deliveries) {
+  for (const auto& [target, barrier] : deliveries) {
+    const Accessor who = block.order.ending(issue, block.order.agent(Order::Stream::mbarrier, barrier.address));
+    GlobalPort port = block.global();
+    for (const Part& part : plan.parts) {
+      Piece piece = plan.fill;
+      if (const u32 count = part.last - part.first; part.first < part.last) {
+        port.read(who, port.find(part.global + part.first, count, 1, issue.who, false), count, &piece[part.first]);
+      }
+      if (plan.rounds_to_tf32) round_to_tf32(piece);
+      target->shared.write_piece(who, issue.who.thread, part.shared, piece.data());
     }
-    if (plan.rounds_to_tf32) round_to_tf32(piece);
-    block.shared.write_piece(who, issue.who.thread, part.shared, piece.data());
+    block.visit(*target, who);
+    block.complete_bytes(barrier, who, issue.who, std::ssize(plan.parts) * kPiece);
   }
-  block.order.publish(agent, block.mbarriers.find(barrier, issue.who).gathering);
-  block.mbarriers.expect_bytes(barrier, -std::ssize(plan.parts) * kPiece, issue.who);
 }
 
 void finish_store(Block& block, const Plan& plan, const Issue& issue, std::optional<Reduction::Operation> operation) {
@@ -120,15 +128,10 @@ void finish_store(Block& block, const Plan& plan, const Issue& issue, std::optio
     const GlobalPort::Place place = port.find(part.global + part.first, count, 1, issue.who, true);
     Piece total;
     if (operation) {
-      port.read(writer, place, count, total.data());
-      const u32 bytes = plan.type.width / 8;
-      for (u32 done = 0; done < count; done += bytes) {
-        std::array<u64, 2> values{};
-        std::memcpy(values.data(), &total[done], bytes);
-        std::memcpy(&values[1], from + done, bytes);
-        const u64 result = Reduction{*operation, plan.type}(values[0], values[1]);
-        std::memcpy(&total[done], &result, bytes);
-      }
+      Piece old;
+      port.read(writer, place, count, old.data());
+      std::copy_n(from, count, total.begin());
+      Reduction{*operation, plan.type}.combine(total.data(), old.data(), count);
     }
     port.write(writer, place, count, operation ? total.data() : from);
   }
@@ -151,7 +154,7 @@ Planner plan_tensor(Decoder& decoder, bool loads) {
     std::vector<s64> corner;
     corner.reserve(coordinates.size());
     for (const Slot slot : coordinates) corner.push_back(static_cast<s32>(warp.registers.get32(slot, lane)));
-    const u32 start = shared.shared(warp.registers, lane);
+    const u32 start = warp.block.own(shared.at(warp.registers, lane));
     if (start % 128 != 0)
       warp.stop(
           Problem::misaligned, kLaneBit[lane],
@@ -165,49 +168,75 @@ Planner plan_tensor(Decoder& decoder, bool loads) {
   };
 }
 
+u32 run_length(const Warp& warp, u32 lane, Slot size) {
+  const u32 bytes = warp.registers.get32(size, lane);
+  if (bytes % kPiece != 0 || bytes > kMostSharedBytes)
+    warp.stop(Problem::illegal, kLaneBit[lane],
+              core::cat("copies ", bytes, " bytes, which is not a multiple of 16 that fits shared memory"));
+  return bytes;
+}
+
 Planner plan_run(Decoder& decoder, bool loads, Type type) {
   return [=, shared = decoder.address(loads ? 0 : 1), global = decoder.address(loads ? 1 : 0), size = decoder.in(2)](
              Warp& warp, u32 lane) {
-    const u32 bytes = warp.registers.get32(size, lane);
+    const u32 bytes = run_length(warp, lane, size);
     const u64 start = global.at(warp.registers, lane);
-    if (bytes % kPiece != 0 || bytes > kMostSharedBytes)
-      warp.stop(Problem::illegal, kLaneBit[lane],
-                core::cat("copies ", bytes, " bytes, which is not a multiple of 16 that fits shared memory"));
     if (bytes != 0) warp.block.global().find(start, bytes, kPiece, warp.witness(lane), !loads);
     Plan plan{.type = type};
     for (u32 done = 0; done < bytes; done += kPiece)
-      plan.parts.push_back({shared.shared(warp.registers, lane) + done, start + done});
+      plan.parts.push_back({warp.block.own(shared.at(warp.registers, lane)) + done, start + done});
     return plan;
   };
 }
 
-void start(Decoder& decoder) {
-  const auto operation = decoder.take("reduce") ? std::optional(Reduction::take_operation(decoder)) : std::nullopt;
-  const Space to = decoder.space();
-  const Space from = decoder.space();
-  const bool loads = decoder.must_choose({"mbarrier::complete_tx::bytes", "bulk_group"}) == 0;
-  if (to != (loads ? Space::shared : Space::global) || from != (loads ? Space::global : Space::shared) ||
-      (loads && operation))
-    decoder.unsupported();
-  if (decoder.has("im2col") || decoder.has("tile::gather4") || decoder.has("tile::scatter4")) decoder.unsupported();
-  decoder.ignore({"L2::cache_hint", "noftz", "cta_group::1"});
-  const bool has_map = decoder.take("tensor");
-  const Type type = operation && !has_map ? decoder.type() : kB32;
-  if (type.width < 16) decoder.unsupported();
-  const Planner planner = has_map ? plan_tensor(decoder, loads) : plan_run(decoder, loads, type);
-  note_write(decoder.program, {to, kPiece, operation.has_value()});
-  const Address barrier = loads ? decoder.address(has_map ? 2 : 3) : Address{};
+/// Where a load goes.
+struct Route {
+  Space space;
+  Address to, barrier;
+  std::optional<Slot> ranks;  ///< Of a multicast.
+  bool is_paired = false;     ///< It may signal the other block of a pair.
+
+  std::vector<Delivery> deliveries(Warp& warp, u32 lane) const {
+    Block& block = warp.block;
+    const Witness who = warp.witness(lane);
+    const SharedPlace signal = block.locate(barrier.at(warp.registers, lane), is_paired ? Space::cluster : space, who);
+    std::vector<Delivery> found;
+    if (ranks) {
+      for (Block* target : block.peers(warp.registers.get32(*ranks, lane) & 0xFFFF, who)) {
+        const bool is_crossed = is_paired && (target->rank ^ signal.block->rank) % 2 != 0;
+        found.push_back({target, {is_crossed ? &target->partner(who) : target, signal.address}});
+      }
+    } else {
+      Block* target = block.locate(to.at(warp.registers, lane), space, who).block;
+      if (target != signal.block && !(is_paired && &target->partner(who) == signal.block))
+        warp.stop(Problem::illegal, kLaneBit[lane], "copies to one block, and signals an mbarrier in another");
+      found.push_back({target, signal});
+    }
+    for (const Delivery& one : found) one.barrier.block->mbarriers.find(one.barrier.address, who);
+    return found;
+  }
+};
+
+void emit_load(Decoder& decoder, const Planner& planner, const Route& route) {
+  decoder.emit_scalar([=](Warp& warp, Mask lanes) {
+    Block& block = warp.block;
+    for_lanes(lanes, [&](u32 lane) {
+      Plan plan = planner(warp, lane);
+      if (route.ranks) block.reporter.forms.insert("cp.async.bulk multicast");
+      if (route.is_paired) block.reporter.forms.insert("cp.async.bulk for a pair");
+      block.background.add(
+          std::nullopt, [&block, plan = std::move(plan), issue = block.order.issue(warp.witness(lane), true),
+                         deliveries = route.deliveries(warp, lane)] { finish_load(block, plan, issue, deliveries); });
+    });
+  });
+}
+
+void emit_store(Decoder& decoder, const Planner& planner, std::optional<Reduction::Operation> operation) {
   decoder.emit_scalar([=](Warp& warp, Mask lanes) {
     Block& block = warp.block;
     for_lanes(lanes, [&](u32 lane) {
       Plan plan = planner(warp, lane);
       const Issue issue = block.order.issue(warp.witness(lane), true);
-      if (loads) {
-        const u32 address = barrier.shared(warp.registers, lane);
-        block.mbarriers.find(address, issue.who);
-        return block.background.add(std::nullopt,
-                                    [=, &block, plan = std::move(plan)] { finish_load(block, plan, issue, address); });
-      }
       if (warp.bulk_copies.size() == kMostPending)
         warp.bulk_copies.finish(kAllLanes, warp.bulk_copies.issued(), warp.index);
       warp.bulk_copies.add(kLaneBit[lane], [=, &block, plan = std::move(plan)](Mask, u32) {
@@ -215,6 +244,59 @@ void start(Decoder& decoder) {
       });
     });
   });
+}
+
+/// From the block's shared memory to a peer's.
+void emit_transfer(Decoder& decoder, const Route& route, std::optional<Reduction> reduction) {
+  decoder.emit_scalar([=, source = decoder.address(1), size = decoder.in(2)](Warp& warp, Mask lanes) {
+    Block& block = warp.block;
+    for_lanes(lanes, [&](u32 lane) {
+      const u32 from = block.own(source.at(warp.registers, lane));
+      const u32 to = block.own(route.to.at(warp.registers, lane));
+      block.background.add(std::nullopt, [=, &block, bytes = run_length(warp, lane, size),
+                                          delivery = route.deliveries(warp, lane).front(),
+                                          issue = block.order.issue(warp.witness(lane), true)] {
+        const u32 agent = block.order.agent(Order::Stream::mbarrier, delivery.barrier.address);
+        const Accessor reader = block.order.ending(issue, agent);
+        Accessor writer = block.order.ending(issue, agent, reduction.has_value());
+        writer.fenced = nullptr;
+        SharedMemory& target = delivery.block->shared;
+        for (u32 done = 0; done < bytes; done += kPiece) {
+          auto piece = read_as<Piece>(block.shared.read(reader, from + done, kPiece));
+          if (reduction) reduction->combine(piece.data(), target.read(writer, to + done, kPiece), kPiece);
+          target.write(writer, to + done, kPiece, piece.data());
+        }
+        block.visitors.note(reader);
+        block.complete_bytes(delivery.barrier, writer, issue.who, bytes);
+      });
+    });
+  });
+}
+
+void start(Decoder& decoder) {
+  const auto operation = decoder.take("reduce") ? std::optional(Reduction::take_operation(decoder)) : std::nullopt;
+  const Space to = decoder.space();
+  const Space from = decoder.space();
+  const bool signals = decoder.must_choose({"mbarrier::complete_tx::bytes", "bulk_group"}) == 0;
+  const bool has_map = decoder.take("tensor");
+  const bool loads = signals && (to == Space::shared || to == Space::cluster) && from == Space::global && !operation;
+  const bool stores = !signals && to == Space::global && from == Space::shared;
+  const bool transfers = signals && to == Space::cluster && from == Space::shared && !has_map;
+  if (!loads && !stores && !transfers) decoder.unsupported();
+  if (decoder.has("im2col") || decoder.has("tile::gather4") || decoder.has("tile::scatter4")) decoder.unsupported();
+  decoder.ignore({"L2::cache_hint", "noftz", "cta_group::1"});
+  const Type type = operation && !has_map ? decoder.type() : kB32;
+  if (type.width < 16) decoder.unsupported();
+  note_write(decoder.program, {to, kPiece, operation.has_value()});
+  const auto planner = [&] { return has_map ? plan_tensor(decoder, loads) : plan_run(decoder, loads, type); };
+  if (stores) return emit_store(decoder, planner(), operation);
+  const std::size_t barrier = has_map ? 2 : 3;
+  Route route{to, decoder.address(0), decoder.address(barrier)};
+  if (transfers)
+    return emit_transfer(decoder, route, operation ? std::optional(Reduction{*operation, type}) : std::nullopt);
+  if (decoder.take("multicast::cluster")) route.ranks = decoder.in(barrier + 1);
+  route.is_paired = decoder.take("cta_group::2");
+  emit_load(decoder, planner(), route);
 }
 
 }  // namespace

@@ -118,10 +118,38 @@ void pack(Decoder& decoder) {
   });
 }
 
+/// A ue8m0 is an f32's exponent field alone, in which zero stands for 2^-127 and all ones for NaN.
+void convert_scales(Decoder& decoder) {
+  constexpr Type kTwoScales{.width = 16};
+  const Type other = decoder.type();
+  const Rounding rounding = decoder.rounding().value_or(Rounding::nearest);
+  if (rounding == Rounding::nearest) {
+    if (!is(other, kBF16, 2)) decoder.unsupported();
+    return slowly(decoder, other, {kTwoScales}, [](Sources x) {
+      const auto widened = [](u64 scale) {
+        return scale == 0xFF ? kBF16.nan() : std::max(scale << 7, kBF16.least_normal() / 2);
+      };
+      return widened(x[0] >> 8) << 16 | widened(x[0] & 0xFF);
+    });
+  }
+  if (!is(other, kF32) && !is(other, kBF16, 2)) decoder.unsupported();
+  const auto narrowed = [rounding, most = decoder.take("satfinite") ? 0xFEU : 0xFFU](u64 bits) -> u64 {
+    if (kF32.is_nan(bits)) return 0xFF;
+    const u64 size = kF32.magnitude(bits);
+    const bool goes_up = rounding == Rounding::up && size % kF32.least_normal() != 0 && size > kF32.least_normal() / 2;
+    return std::min<u64>(size / kF32.least_normal() + (goes_up ? 1 : 0), most);
+  };
+  slowly(decoder, kTwoScales, std::vector(2 / other.count, other), [=](Sources x) {
+    if (other.count == 2) x = {x[0] & 0xFFFF0000, x[0] << 16 & 0xFFFF0000};
+    return narrowed(x[0]) << 8 | narrowed(x[1]);
+  });
+}
+
 }  // namespace
 
 void convert(Decoder& decoder) {
   if (decoder.take("pack")) return pack(decoder);
+  if (decoder.take("ue8m0x2")) return convert_scales(decoder);
   Conversion it{.to = decoder.type(), .from = decoder.type()};
   const int whole = decoder.choose({"rni", "rmi", "rpi", "rzi"});
   it.to_whole = whole >= 0;

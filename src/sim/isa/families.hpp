@@ -22,12 +22,16 @@ void control(Decoder& decoder);
 void barrier(Decoder& decoder);
 void mbarrier(Decoder& decoder);
 void async_copy(Decoder& decoder);
+void async_store(Decoder& decoder);
 void bulk_copy(Decoder& decoder);
 void tensor_map_edit(Decoder& decoder);
 void matrix_move(Decoder& decoder);
 void mma(Decoder& decoder);
+void wmma(Decoder& decoder);
 void wgmma(Decoder& decoder);
 void tensor_memory(Decoder& decoder);
 void tensor_product(Decoder& decoder);
+void tensor_copy(Decoder& decoder);
+void tensor_commit(Decoder& decoder);
 
 }  // namespace warpvet::sim::isa

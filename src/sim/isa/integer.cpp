@@ -118,6 +118,22 @@ void dot_product(Decoder& decoder, Type left) {
   });
 }
 
+/// The one video instruction that nvcc still emits.
+void byte_differences(Decoder& decoder) {
+  const Type left = decoder.type();
+  const Type right = decoder.type();
+  slowly(decoder, kB32, {kB32, kB32, kB32}, [=, adds = decoder.take("add")](Sources x) {
+    u64 result = adds ? x[2] : 0;
+    for (u32 shift = 0; shift < 32; shift += 8) {
+      const u64 difference =
+          extended(x[0] >> shift, 8, left.is_signed()) - extended(x[1] >> shift, 8, right.is_signed());
+      const auto size = static_cast<u64>(std::abs(static_cast<s64>(difference)));
+      result += adds ? size : low_bits(size, 8) << shift;
+    }
+    return result;
+  });
+}
+
 void extreme(Decoder& decoder, Type type) {
   const bool is_max = decoder.opcode() == "max";
   if (const bool is_relu = decoder.take("relu"); is_relu || type.count != 1) {
@@ -146,6 +162,7 @@ void integer(Decoder& decoder) {
   if (opcode == "mul24" || opcode == "mad24") return multiply_24(decoder, type);
   if (opcode == "div" || opcode == "rem") return divide(decoder, type);
   if (opcode == "dp4a" || opcode == "dp2a") return dot_product(decoder, type);
+  if (opcode == "vabsdiff4") return byte_differences(decoder);
   if (opcode == "abs")
     return slowly(decoder, type, {type}, [](Sources x) { return static_cast<s64>(x[0]) < 0 ? 0 - x[0] : x[0]; });
   if (opcode == "sad") {

@@ -92,7 +92,7 @@ bool load_parameter(Decoder& decoder, Type type, const Transfer& it) {
 }  // namespace
 
 void load_store(Decoder& decoder) {
-  if (decoder.has("async") || decoder.has("bulk")) decoder.unsupported();
+  if (decoder.has("bulk")) decoder.unsupported();
   const bool stores = decoder.opcode() == "st";
   const ShortAddress bank(decoder);
   const Space space = decoder.space();

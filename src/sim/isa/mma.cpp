@@ -1,34 +1,75 @@
-// mma.sync, in its 16 x 8 shapes.
+// mma.sync, in its 16 x 8 shapes, and in 8 x 8 for integers.
 #include "sim/isa/operands.hpp"
 
 namespace warpvet::sim::isa {
+namespace {
+
+constexpr u32 kColumns = 8;
+
+/// The first or the second pair of fp8 values in each word, as f16.
+Factors widened(const Factors& narrow, u32 pair) {
+  const auto table = [](Format format) {
+    std::array<u16, 256> halves;
+    for (u32 bits = 0; bits < halves.size(); ++bits) halves[bits] = static_cast<u16>(kF16.encode(format.decode(bits)));
+    return halves;
+  };
+  static const std::array kHalves = {table(kE4M3), table(kE5M2)};
+  const auto& halves = kHalves[narrow.type == FactorType::e4m3 ? 0 : 1];
+  Factors wide(FactorType::f16, narrow.rows);
+  for (u32 row = 0; row < narrow.rows; ++row) {
+    for (u32 index = 0; index < Factors::kWords; ++index) {
+      const u32 two = narrow.word(row, index) >> 16 * pair;
+      wide.word(row, index) = halves[two & 0xFF] | u32{halves[two >> 8 & 0xFF]} << 16;
+    }
+  }
+  wide.decode();
+  return wide;
+}
+
+/// For Hopper and Blackwell, ptxas makes an fp8 product from two in f16, and adds C to it afterwards.
+void accumulate_fp8(const Factors& left, const Factors& right, Sums& sums, Format format) {
+  Sums product;
+  product.clear(kColumns);
+  for (const u32 pair : {0, 1}) accumulate(widened(left, pair), 0, widened(right, pair), product, {format});
+  for (u32 row = 0; row < kWarpRows; ++row) {
+    for (u32 column = 0; column < kColumns; ++column)
+      sums.at(row, column) = canonical(sums.at(row, column) + product.at(row, column));
+  }
+}
+
+}  // namespace
 
 void mma(Decoder& decoder) {
-  constexpr u32 kColumns = 8;
   decoder.ignore({"sync", "aligned"});
   decoder.must_choose({"row"});
   decoder.must_choose({"col"});
+  if (decoder.has("sp") || decoder.has("sp::ordered_metadata")) decoder.unsupported("sparse MMA");
   const std::vector<u32> shape = decoder.numbers("mnk");
-  const Type result = decoder.type();
-  const Format format = take_factor_format(decoder);
-  const u32 words = format == kTF32 ? shape[2] : shape[2] / 2;
-  if (take_factor_format(decoder) != format || decoder.type().format != result.format ||
-      (result.format != kF32 && result.format != kF16) || shape[0] != kWarpRows || shape[1] != kColumns ||
+  const Type result = decoder.peek_type();
+  const Accumulator accumulator{take_sum_format(decoder), decoder.take("satfinite")};
+  const FactorType a_type = take_factor_type(decoder);
+  const FactorType b_type = take_factor_type(decoder);
+  const u64 words = u64{shape[2]} * traits_of(a_type).width / 32;
+  const bool is_half_height = shape[0] == kWarpRows / 2 && is_integer(a_type) && words == 4;
+  if (!can_multiply(a_type, b_type) || take_sum_format(decoder) != accumulator.format ||
+      result.is_real() == is_integer(a_type) || (shape[0] != kWarpRows && !is_half_height) || shape[1] != kColumns ||
       (words != 4 && words != 8) || decoder.count() != 4) {
     decoder.unsupported();
   }
-  const Type sum = result.format == kF32 ? result : kB32;
-  const std::size_t sums_held = result.format == kF32 ? 4 : 2;
+  const Type sum = result.width == 32 ? result : kB32;
+  const std::size_t sums_held = accumulator.format == kF32 && !is_half_height ? 4 : 2;
   decoder.require_whole_warp();
-  decoder.emit_scalar([=, d = decoder.outs(0, sum, sums_held), a = decoder.ins(1, kB32, words / 2),
+  decoder.emit_scalar([=, d = decoder.outs(0, sum, sums_held), a = decoder.ins(1, kB32, is_half_height ? 1 : words / 2),
                        b = decoder.ins(2, kB32, words / 4), c = decoder.ins(3, sum, sums_held)](Warp& warp, Mask) {
-    const Factors left = gather(warp.registers, a, Side::a, format, false);
-    const Factors right = gather(warp.registers, b, Side::b, format, false);
+    const Factors left = gather(warp.registers, a, Side::a, a_type, false);
+    const Factors right = gather(warp.registers, b, Side::b, b_type, false);
     warp.block.toil += toil_of(kWarpRows, right);
     Sums sums;
-    gather_sums(sums, warp.registers, c, result.format);
-    accumulate(left, 0, right, sums, result.format);
-    scatter_sums(sums, warp.registers, d, result.format);
+    if (is_half_height) sums.clear(kColumns);
+    gather_sums(sums, warp.registers, c, accumulator.format);
+    is_fp8(a_type) ? accumulate_fp8(left, right, sums, accumulator.format)
+                   : accumulate(left, 0, right, sums, accumulator);
+    scatter_sums(sums, warp.registers, d, accumulator.format);
   });
 }
 

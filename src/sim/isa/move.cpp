@@ -48,6 +48,16 @@ void copy(Decoder& decoder, Type type) {
   });
 }
 
+void test_space(Decoder& decoder, Space space) {
+  decoder.emit([space, to = decoder.out(0, kPredicate), from = decoder.in(1, kB64)](Warp& warp, Mask lanes) {
+    warp.registers.set<bool>(to, lanes, [&, row = warp.registers.row<u64>(from)](u32 lane) {
+      const bool is_own = static_cast<u32>(row[lane]) >> kRankShift == warp.block.rank;
+      return space_of(row[lane]) == (space == Space::cluster ? Space::shared : space) &&
+             (is_own || space != Space::shared);
+    });
+  });
+}
+
 }  // namespace
 
 void move(Decoder& decoder) {
@@ -58,11 +68,14 @@ void move(Decoder& decoder) {
   if (decoder.has("const") && decoder.opcode() == "isspacep") decoder.unsupported();
   const ShortAddress bank(decoder);
   const Space space = decoder.space();
-  if (decoder.opcode() == "isspacep")
-    return lanewise<bool, u64>(decoder, [space](u64 address) { return space_of(address) == space; });
+  if (decoder.opcode() == "isspacep") return test_space(decoder, space);
   const Type type = decoder.type();
-  // A block is alone in its cluster, so mapa has only the one to name.
-  if (decoder.opcode() == "mapa") return slowly(decoder, type, {type, kB32}, [](Sources x) { return x[0]; });
+  constexpr u64 kRank = u64{0xFF} << kRankShift;
+  if (decoder.opcode() == "mapa")
+    return slowly(decoder, type, {type, kB32},
+                  [](Sources x) { return (x[0] & ~kRank) | (x[1] << kRankShift & kRank); });
+  if (decoder.opcode() == "getctarank")
+    return slowly(decoder, kB32, {type}, [](Sources x) { return (x[0] & kRank) >> kRankShift; });
   if (type.width != 64) decoder.unsupported();
   if (bank.is_possible() && !decoder.has("to"))
     return slowly(decoder, type, {type}, [bank](Sources x) { return bank.widened(x[0]); });

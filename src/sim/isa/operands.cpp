@@ -6,13 +6,11 @@
 namespace warpvet::sim::isa {
 namespace {
 
-u32 element_bytes(Format format) { return format == kTF32 ? 4 : 2; }
-
 /// The addresses of an operand's pieces: by term and then along the rows if it is MN-major, or else two for each row.
 class Pieces {
  public:
   explicit Pieces(const SharedOperand& it) : count_(std::size_t{2} * it.rows) {
-    const u32 in_piece = kPiece / element_bytes(it.format);
+    const u32 in_piece = kPiece * 8 / traits_of(it.type).width;
     if (it.is_mn_major) {
       it.matrix.mn_major(it.first / in_piece, it.rows / in_piece, 2 * in_piece, addresses_.data());
     } else {
@@ -64,17 +62,39 @@ void put_transposed(Factors& factors, u32 row, u32 word, Quad a, Quad b, Quad c,
   put(3, __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7));
 }
 
-}  // namespace
-
-Format take_factor_format(Decoder& decoder) {
-  const Type type = decoder.type();
-  if (type.count != 1 || (type.format != kF16 && type.format != kBF16 && type.format != kTF32)) decoder.unsupported();
-  return type.format;
+/// For the layouts in which a word's bytes do not lie together.
+[[gnu::noinline]] void gather_bytes(Factors& factors, const SharedMemory& shared, std::span<const u32> addresses,
+                                    bool is_mn_major) {
+  const int bits = is_mn_major ? 8 : traits_of(factors.type).format.bits();
+  for (u32 row = 0; row < factors.rows; ++row) {
+    for (u32 term = 0; term < factors.terms; ++term) {
+      const u32 piece = is_mn_major ? (term * factors.rows + row) / kPiece : 2 * row + term / kPiece;
+      const auto whole = read_as<unsigned __int128>(shared.checked(addresses[piece]));
+      const u32 value = static_cast<u32>(whole >> (is_mn_major ? row : term) % kPiece * bits) & ((1U << bits) - 1);
+      u32& word = factors.word(row, term / 4);
+      word = term % 4 == 0 ? value : word | value << term % 4 * 8;
+    }
+  }
 }
 
-Factors gather(const Registers& registers, const std::vector<Slot>& slots, Side side, Format format, bool negate) {
+}  // namespace
+
+FactorType take_factor_type(Decoder& decoder) {
+  constexpr std::array kTypes = {FactorType::f16,  FactorType::bf16, FactorType::tf32,
+                                 FactorType::e4m3, FactorType::e5m2, FactorType::s8,
+                                 FactorType::u8,   FactorType::s4,   FactorType::u4};
+  return kTypes[decoder.must_choose({"f16", "bf16", "tf32", "e4m3", "e5m2", "s8", "u8", "s4", "u4"})];
+}
+
+Format take_sum_format(Decoder& decoder) { return decoder.must_choose({"f16", "f32", "s32"}) == 0 ? kF16 : kF32; }
+
+bool can_multiply(FactorType a, FactorType b) {
+  return a == b || (traits_of(a).width == traits_of(b).width && is_narrow(a) && is_integer(a) == is_integer(b));
+}
+
+Factors gather(const Registers& registers, const std::vector<Slot>& slots, Side side, FactorType type, bool negate) {
   static const std::array kFragments = {tabulate(a_fragment), tabulate(b_fragment)};
-  Factors factors(format, side == Side::a ? kWarpRows : 8);
+  Factors factors(type, side == Side::a ? kWarpRows : 8);
   // The short shapes of mma.sync fill half of K.
   for (u32 index = 0; index < factors.rows / 4; ++index) {
     const auto* quads =
@@ -132,11 +152,13 @@ void scatter_sums(Sums& sums, Registers& registers, const std::vector<Slot>& slo
 }
 
 Factors SharedOperand::values(const SharedMemory& shared, Witness who, bool negate) const {
-  Factors factors(format, rows);
+  Factors factors(type, rows);
   const Pieces pieces(*this);
   vectorised([&, addresses = pieces.all()] {
     shared.check_pieces(addresses, who);
     const auto piece = [&](u32 at) { return *reinterpret_cast<const Quad*>(shared.checked(addresses[at])); };
+    if (is_padded(type) || (is_mn_major && is_narrow(type)))
+      return gather_bytes(factors, shared, addresses, is_mn_major);
     if (!is_mn_major) {
       for (u32 row = 0; row < rows; row += 4) {
         for (u32 at = 2 * row; at < 2 * row + 2; ++at)
@@ -146,11 +168,11 @@ Factors SharedOperand::values(const SharedMemory& shared, Witness who, bool nega
     }
     using Halves [[gnu::vector_size(kPiece)]] = u16;
     for (u32 word = 0; word < Factors::kWords; ++word) {
-      for (u32 row = 0; format == kTF32 && row < rows; row += 4) {
+      for (u32 row = 0; type == FactorType::tf32 && row < rows; row += 4) {
         const Quad four = piece((word * rows + row) / 4);
         std::memcpy(&factors.word(row, word), &four, sizeof four);
       }
-      for (u32 row = 0; format != kTF32 && row < rows; row += 8) {
+      for (u32 row = 0; type != FactorType::tf32 && row < rows; row += 8) {
         const u32 at = (2 * word * rows + row) / 8;
         const auto even = reinterpret_cast<Halves>(piece(at)), odd = reinterpret_cast<Halves>(piece(at + rows / 8));
         const auto eight = __builtin_shufflevector(even, odd, 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
@@ -163,7 +185,13 @@ Factors SharedOperand::values(const SharedMemory& shared, Witness who, bool nega
 }
 
 void SharedOperand::note_read(SharedMemory& shared, const Accessor& who) const {
-  shared.read_pieces(who, Pieces(*this).all());
+  const Pieces pieces(*this);
+  if (!is_padded(type)) return shared.read_pieces(who, pieces.all());
+  // Nothing need have written the padding.
+  for (const u32 address : pieces.all()) {
+    shared.read(who, address, 8);
+    if (type != FactorType::e2m1) shared.read(who, address + 8, 4);
+  }
 }
 
 std::string SharedOperand::form() const {

@@ -11,12 +11,18 @@ namespace warpvet::sim::isa {
 enum class Side : u8 { a, b };
 
 /// About how many ordinary instructions a product takes as long as.
-inline u64 toil_of(u32 rows, const Factors& b) { return 32 + u64{rows} * b.rows * b.terms / 64; }
+inline u64 toil_of(u32 rows, const Factors& b) {
+  return 32 + u64{rows} * b.rows * b.terms / (is_narrow(b.type) ? 24 : 64);
+}
 
 /// Takes the type of A or B.
-Format take_factor_format(Decoder& decoder);
+FactorType take_factor_type(Decoder& decoder);
+/// Takes the type of C or D. An s32 is held as an f32 is.
+Format take_sum_format(Decoder& decoder);
+/// Whether one instruction can multiply them.
+bool can_multiply(FactorType a, FactorType b);
 
-Factors gather(const Registers& registers, const std::vector<Slot>& slots, Side side, Format format, bool negate);
+Factors gather(const Registers& registers, const std::vector<Slot>& slots, Side side, FactorType type, bool negate);
 
 void gather_sums(Sums& sums, const Registers& registers, const std::vector<Slot>& slots, Format format);
 void scatter_sums(Sums& sums, Registers& registers, const std::vector<Slot>& slots, Format format);
@@ -25,7 +31,7 @@ void scatter_sums(Sums& sums, Registers& registers, const std::vector<Slot>& slo
 struct SharedOperand {
   SharedMatrix matrix;
   bool is_mn_major;
-  Format format;
+  FactorType type;
   u32 first;
   u32 rows;
 

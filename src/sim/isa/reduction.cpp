@@ -26,6 +26,17 @@ Reduction::Operation Reduction::take_operation(Decoder& decoder) {
       decoder.must_choose({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
 }
 
+void Reduction::combine(std::byte* values, const std::byte* old, u32 bytes) const {
+  const u32 size = type.width / 8;
+  for (u32 done = 0; done < bytes; done += size) {
+    std::array<u64, 2> both{};
+    std::memcpy(both.data(), old + done, size);
+    std::memcpy(&both[1], values + done, size);
+    const u64 result = (*this)(both[0], both[1]);
+    std::memcpy(values + done, &result, size);
+  }
+}
+
 u64 Reduction::operator()(u64 old, u64 value, u64 third) const {
   if (type.is_real() && operation <= max) {
     const u32 width = type.width / type.count;

@@ -12,6 +12,8 @@ struct Reduction {
 
   /// `third` is what a compare-and-swap puts in.
   u64 operator()(u64 old, u64 value, u64 third = 0) const;
+  /// The same for a run of values in memory. The results take the place of `values`.
+  void combine(std::byte* values, const std::byte* old, u32 bytes) const;
 
   Operation operation;
   Type type;

@@ -22,7 +22,7 @@ struct Transfer {
 
   /// One area, or two for the shape with halves.
   std::vector<Area> areas(Warp& warp) const {
-    const u32 start = address.shared(warp.registers, 0);
+    const u32 start = address.tensor(warp.registers, 0);
     std::vector<Area> found{
         {start >> 16, shape == TensorShape::s32x32b ? kLanes : TensorMemory::kBand, start & 0xFFFF, columns}};
     if (shape == TensorShape::s16x32bx2)
@@ -121,6 +121,28 @@ void allocate(Decoder& decoder) {
       Flow::pausing);
 }
 
+/// The two blocks of a pair allocate and free together, so the first to do so waits for the other.
+void meet_partner(Decoder& decoder) {
+  decoder.emit_scalar([](Warp& warp, Mask) {
+    ++warp.block.tensor.pair_steps;
+    ++warp.block.changes;
+  });
+  decoder.emit_scalar(
+      [](Warp& warp, Mask) {
+        if (warp.block.partner(warp.witness(0)).tensor.pair_steps < warp.block.tensor.pair_steps) warp.retry();
+      },
+      Flow::pausing);
+}
+
+void release(Decoder& decoder) {
+  decoder.emit_scalar([address = decoder.in(0), size = decoder.in(1)](Warp& warp, Mask) {
+    Block& block = warp.block;
+    block.tensor.free(warp.registers.get32(address, 0), warp.registers.get32(size, 0),
+                      block.order.accessor(warp.witness(0)));
+    ++block.changes;
+  });
+}
+
 }  // namespace
 
 void tensor_memory(Decoder& decoder) {
@@ -138,7 +160,7 @@ void tensor_memory(Decoder& decoder) {
   if (kind == st)
     return decoder.emit_scalar([it = decode_transfer(decoder, false)](Warp& warp, Mask) { store(it, warp); });
   decoder.ignore({"b32"});
-  if (kind == alloc) return allocate(decoder);
+  const bool is_paired = decoder.take("cta_group::2");
   if (kind == relinquish) return decoder.emit_scalar([](Warp& warp, Mask) { warp.block.tensor.relinquish(); });
   if (kind == wait_ld) return decoder.emit_scalar([](Warp& warp, Mask) { warp.in_flight.finish_loads(); });
   if (kind == wait_st)
@@ -146,12 +168,8 @@ void tensor_memory(Decoder& decoder) {
       warp.block.tensor_stores[warp.index].finish(kAllLanes, UINT64_MAX, warp.index);
       warp.block.order.hear(warp.index, store_agent(warp));
     });
-  decoder.emit_scalar([address = decoder.in(0), size = decoder.in(1)](Warp& warp, Mask) {
-    Block& block = warp.block;
-    block.tensor.free(warp.registers.get32(address, 0), warp.registers.get32(size, 0),
-                      block.order.accessor(warp.witness(0)));
-    ++block.changes;
-  });
+  kind == alloc ? allocate(decoder) : release(decoder);
+  if (is_paired) meet_partner(decoder);
 }
 
 }  // namespace warpvet::sim::isa

@@ -34,12 +34,16 @@ void shuffle(Decoder& decoder) {
             : mode == down ? find([](s32 own, s32 amount, s32) { return own + amount; })
                            : find([](s32 own, s32 amount, s32) { return own - amount; });
         // What an absent lane gives is undefined, and must not depend on how rows are shared.
-        registers.set<u32>(to.first, lanes, [&, values = registers.row<u32>(a)](u32 lane) {
-          return values[static_cast<u32>(sources[lane])] & (0 - (lanes >> sources[lane] & 1));
+        const bool is_meeting = warp.meeting.lanes != 0;
+        const Mask present = is_meeting ? warp.meeting.lanes : lanes;
+        const Row<u32> values = is_meeting ? Row<u32>{warp.meeting.offers.data()} : registers.row<u32>(a);
+        registers.set<u32>(to.first, lanes, [&](u32 lane) {
+          return values[static_cast<u32>(sources[lane])] & (0 - (present >> sources[lane] & 1));
         });
         registers.set_predicate(to.second, lanes, valid);
       },
       Flow::collective, decoder.in(4));
+  decoder.program.sites.back().offer = decoder.in(1);
 }
 
 /// Calls `each` for every lane, with the lanes that take part with it.
@@ -47,8 +51,8 @@ template <class Each>
 void emit_among(Decoder& decoder, Slot members, Each each) {
   decoder.emit_scalar(
       [=](Warp& warp, Mask lanes) {
-        each(warp.registers, lanes,
-             [&](u32 lane) { return (warp.registers.get32(members, lane) & lanes) | kLaneBit[lane]; });
+        const Mask present = lanes | warp.meeting.lanes;
+        each(warp, lanes, [&](u32 lane) { return (warp.registers.get32(members, lane) & present) | kLaneBit[lane]; });
       },
       Flow::collective, members);
 }
@@ -57,36 +61,42 @@ void vote(Decoder& decoder) {
   const int mode = decoder.must_choose({"all", "any", "uni", "ballot"});
   const Type type = decoder.type();
   if (type.width != (mode == 3 ? 32U : 1U)) decoder.unsupported();
-  emit_among(
-      decoder, decoder.in(2),
-      [=, to = decoder.out(0, type), from = decoder.in(1, kPredicate)](Registers& registers, Mask lanes, auto peers) {
-        const Mask ayes = registers.predicate(from);
-        if (mode == 3) return registers.set<u32>(to, lanes, [&](u32 lane) { return ayes & peers(lane); });
-        registers.set<bool>(to, lanes, [&](u32 lane) {
-          const bool all = (peers(lane) & ~ayes) == 0;
-          const bool any = (peers(lane) & ayes) != 0;
-          return mode == 0 ? all : mode == 1 ? any : all || !any;
-        });
-      });
+  emit_among(decoder, decoder.in(2),
+             [=, to = decoder.out(0, type), from = decoder.in(1, kPredicate)](Warp& warp, Mask lanes, auto peers) {
+               Registers& registers = warp.registers;
+               const Mask ayes = warp.meeting.lanes == 0
+                                     ? registers.predicate(from)
+                                     : lanes_where([&](u32 lane) { return warp.meeting.offers[lane] != 0; });
+               if (mode == 3) return registers.set<u32>(to, lanes, [&](u32 lane) { return ayes & peers(lane); });
+               registers.set<bool>(to, lanes, [&](u32 lane) {
+                 const bool all = (peers(lane) & ~ayes) == 0;
+                 const bool any = (peers(lane) & ayes) != 0;
+                 return mode == 0 ? all : mode == 1 ? any : all || !any;
+               });
+             });
+  decoder.program.sites.back().offer = decoder.in(1, kPredicate);
+  decoder.program.sites.back().offers_predicate = true;
 }
 
 void match(Decoder& decoder) {
   const bool wants_all = decoder.must_choose({"all", "any"}) == 0;
   const Type type = decoder.type();
   if (type.width < 32) decoder.unsupported();
-  emit_among(
-      decoder, decoder.in(2),
-      [=, to = decoder.out_pair(0, kB32), from = decoder.in(1, type)](Registers& registers, Mask lanes, auto peers) {
-        Lanes<Mask> alike;
-        const Mask unanimous = lanes_where([&](u32 lane) {
-          alike[lane] = peers(lane) &
-                        lanes_where([&](u32 other) { return registers.get(from, other) == registers.get(from, lane); });
-          return alike[lane] == peers(lane);
-        });
-        registers.set<u32>(to.first, lanes,
-                           [&](u32 lane) { return wants_all && (unanimous & kLaneBit[lane]) == 0 ? 0 : alike[lane]; });
-        registers.set_predicate(to.second, lanes, unanimous);
-      });
+  emit_among(decoder, decoder.in(2),
+             [=, to = decoder.out_pair(0, kB32), from = decoder.in(1, type)](Warp& warp, Mask lanes, auto peers) {
+               Registers& registers = warp.registers;
+               Lanes<Mask> alike;
+               const Mask unanimous = lanes_where([&](u32 lane) {
+                 alike[lane] = peers(lane) & lanes_where([&](u32 other) {
+                                 return registers.get(from, other) == registers.get(from, lane);
+                               });
+                 return alike[lane] == peers(lane);
+               });
+               registers.set<u32>(to.first, lanes, [&](u32 lane) {
+                 return wants_all && (unanimous & kLaneBit[lane]) == 0 ? 0 : alike[lane];
+               });
+               registers.set_predicate(to.second, lanes, unanimous);
+             });
 }
 
 void reduce(Decoder& decoder) {
@@ -129,7 +139,8 @@ void warp_wide(Decoder& decoder) {
   if (opcode == "vote") return vote(decoder);
   if (opcode == "match") return match(decoder);
   if (opcode == "redux") return reduce(decoder);
-  emit_among(decoder, decoder.in(1), [to = decoder.out_pair(0, kB32)](Registers& registers, Mask lanes, auto peers) {
+  emit_among(decoder, decoder.in(1), [to = decoder.out_pair(0, kB32)](Warp& warp, Mask lanes, auto peers) {
+    Registers& registers = warp.registers;
     const Mask leaders = lanes_where([&](u32 lane) { return first_lane(peers(lane)) == lane; });
     registers.set<u32>(to.first, lanes, [&](u32 lane) { return first_lane(peers(lane)); });
     registers.set_predicate(to.second, lanes, leaders);

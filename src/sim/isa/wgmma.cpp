@@ -9,7 +9,8 @@ namespace {
 constexpr u32 kWarps = Warpgroup::kWarps;
 
 struct Product {
-  Format accumulator, a_format, b_format;
+  Accumulator accumulator;
+  FactorType a_type, b_type;
   u32 columns;
   std::vector<Slot> d;
   std::vector<Slot> a_words;  ///< Empty if A is in shared memory.
@@ -25,7 +26,7 @@ SharedMatrix matrix_of(const Warp& warp, Slot descriptor) {
 
 void multiply(const Product& it, Warp& last, Warpgroup& group) {
   Block& block = last.block;
-  const SharedOperand b{matrix_of(last, it.b_descriptor), it.b_is_mn_major, it.b_format, 0, it.columns};
+  const SharedOperand b{matrix_of(last, it.b_descriptor), it.b_is_mn_major, it.b_type, 0, it.columns};
   const Factors right = b.values(block.shared, last.witness(0), it.negates_b);
   block.toil += toil_of(kWarps * kWarpRows, right);
   std::vector<std::pair<SharedOperand, Issue>> reads;
@@ -36,16 +37,16 @@ void multiply(const Product& it, Warp& last, Warpgroup& group) {
     // Every warp reads all of B.
     reads[0].second.seen.meet(issue.seen);
     if (it.a_words.empty())
-      reads.emplace_back(SharedOperand{matrix_of(warp, it.a_descriptor), it.a_is_mn_major, it.a_format,
+      reads.emplace_back(SharedOperand{matrix_of(warp, it.a_descriptor), it.a_is_mn_major, it.a_type,
                                        warp.index % kWarps * kWarpRows, kWarpRows},
                          issue);
     const Factors left = it.a_words.empty() ? reads.back().first.values(block.shared, issue.who, it.negates_a)
-                                            : gather(warp.registers, it.a_words, Side::a, it.a_format, it.negates_a);
+                                            : gather(warp.registers, it.a_words, Side::a, it.a_type, it.negates_a);
     Sums sums;
-    warp.registers.predicate(it.accumulates) != 0 ? gather_sums(sums, warp.registers, it.d, it.accumulator)
+    warp.registers.predicate(it.accumulates) != 0 ? gather_sums(sums, warp.registers, it.d, it.accumulator.format)
                                                   : sums.clear(it.columns);
     accumulate(left, 0, right, sums, it.accumulator);
-    scatter_sums(sums, warp.registers, it.d, it.accumulator);
+    scatter_sums(sums, warp.registers, it.d, it.accumulator.format);
   }
   group.pending.emplace_back([&block, agent = agent_of(last), reads = std::move(reads)] {
     for (const auto& [operand, issue] : reads) operand.note_read(block.shared, block.order.ending(issue, agent));
@@ -55,22 +56,28 @@ void multiply(const Product& it, Warp& last, Warpgroup& group) {
 
 Product decode_product(Decoder& decoder) {
   const std::vector<u32> shape = decoder.numbers("mnk");
-  Product it{decoder.type().format, take_factor_format(decoder), take_factor_format(decoder), shape[1]};
-  if ((it.accumulator != kF32 && it.accumulator != kF16) || it.a_format != it.b_format ||
-      shape[0] != kWarps * kWarpRows || shape[2] != (it.a_format == kTF32 ? 8U : 16U) || it.columns % 8 != 0 ||
-      it.columns == 0 || it.columns > 256 || decoder.has("sp")) {
+  const bool has_real_sums = decoder.peek_type().is_real();
+  Product it{{take_sum_format(decoder), decoder.take("satfinite")},
+             take_factor_type(decoder),
+             take_factor_type(decoder),
+             shape[1]};
+  it.accumulator.is_short = is_fp8(it.a_type);
+  const u32 width = traits_of(it.a_type).width;
+  if (!can_multiply(it.a_type, it.b_type) || has_real_sums == is_integer(it.a_type) || width < 8 ||
+      shape[0] != kWarps * kWarpRows || shape[2] != 256 / width || it.columns % 8 != 0 || it.columns == 0 ||
+      it.columns > 256 || decoder.has("sp")) {
     decoder.unsupported();
   }
-  it.d = decoder.outs(0, kB32, it.columns / (it.accumulator == kF32 ? 2 : 4));
+  it.d = decoder.outs(0, kB32, it.columns / (it.accumulator.format == kF32 ? 2 : 4));
   const bool a_is_shared = decoder.parts(1).size() == 1;
   if (a_is_shared) it.a_descriptor = decoder.in(1, kB64);
   if (!a_is_shared) it.a_words = decoder.ins(1, kB32, 4);
   it.b_descriptor = decoder.in(2, kB64);
   it.accumulates = decoder.in(3, kPredicate);
-  it.negates_a = decoder.literal(4) != 1;
-  it.negates_b = decoder.literal(5) != 1;
-  it.a_is_mn_major = it.a_format != kTF32 && a_is_shared && decoder.literal(6) != 0;
-  it.b_is_mn_major = it.a_format != kTF32 && decoder.literal(a_is_shared ? 7 : 6) != 0;
+  it.negates_a = has_real_sums && decoder.literal(4) != 1;
+  it.negates_b = has_real_sums && decoder.literal(5) != 1;
+  it.a_is_mn_major = width == 16 && a_is_shared && decoder.literal(6) != 0;
+  it.b_is_mn_major = width == 16 && decoder.literal(a_is_shared ? 7 : 6) != 0;
   return it;
 }
 

@@ -41,7 +41,10 @@ const Type* find_type(std::string_view name) {
                                                           {"bf16x2", {real, 32, 2, kBF16}},
                                                           {"f32x2", {real, 64, 2, kF32}},
                                                           {"e4m3x2", {real, 16, 2, kE4M3}},
-                                                          {"e5m2x2", {real, 16, 2, kE5M2}}};
+                                                          {"e5m2x2", {real, 16, 2, kE5M2}},
+                                                          {"e2m3x2", {real, 16, 2, kE2M3}},
+                                                          {"e3m2x2", {real, 16, 2, kE3M2}},
+                                                          {"e2m1x2", {real, 8, 2, kE2M1}}};
   const auto found = kTypes.find(name);
   return found == kTypes.end() ? nullptr : &found->second;
 }
@@ -193,7 +196,8 @@ std::optional<Rounding> Decoder::rounding() {
 Space Decoder::space() {
   const int place =
       choose({"local", "shared", "shared::cta", "shared::cluster", "global", "const", "param", "param::entry"});
-  return place < 0 ? Space::generic : place == 0 ? Space::local : place < 4 ? Space::shared : Space::global;
+  constexpr std::array kSpaces = {Space::generic, Space::local, Space::shared, Space::shared, Space::cluster};
+  return place < 4 ? kSpaces[place + 1] : Space::global;
 }
 
 const Operand& Decoder::operand(std::size_t index) const {

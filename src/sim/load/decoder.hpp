@@ -38,8 +38,8 @@ struct Address {
   u64 offset = 0;
 
   u64 at(const Registers& registers, u32 lane) const { return registers.get(base, lane) + offset; }
-  /// For an operand that can only be in shared memory, where the hardware uses the low half of any address.
-  u32 shared(const Registers& registers, u32 lane) const { return static_cast<u32>(at(registers, lane)); }
+  /// For an operand in tensor memory.
+  u32 tensor(const Registers& registers, u32 lane) const { return static_cast<u32>(at(registers, lane)); }
 };
 
 /// Thrown by Decoder::unsupported. It becomes an op that refuses if it is ever reached.

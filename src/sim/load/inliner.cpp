@@ -8,6 +8,7 @@
 #include "ptx/tokens.hpp"
 #include "sim/addresses.hpp"
 #include "sim/checks/order.hpp"
+#include "sim/load/specials.hpp"
 
 namespace warpvet::sim {
 namespace {
@@ -21,6 +22,7 @@ using Kind = Operand::Kind;
 constexpr u64 kMostLocalBytes = 512 << 10;
 constexpr u64 kMostParameterBytes = 32764;
 constexpr std::size_t kMostCallDepth = 64;
+constexpr u32 kReservedSharedBytes = 288;
 
 struct Home {
   ptx::Space space;
@@ -42,7 +44,11 @@ class Inliner {
   Inliner(const ptx::Module& module, Program& program) : module_(module), program_(program) {}
 
   Routine run(const Function& kernel) && {
-    place_shared(kernel);
+    find_shared(kernel);
+    program_.static_shared_bytes = program_.reserved_shared_bytes;
+    for (const Variable* variable : static_shared_)
+      shared_[variable] =
+          allot(program_.static_shared_bytes, *variable, kMostSharedBytes, "shared memory", kSharedBase);
     for (const Variable* variable : dynamic_shared_) {
       program_.static_shared_bytes =
           static_cast<u32>(align_up(kSharedBase + program_.static_shared_bytes, variable->alignment)) - kSharedBase;
@@ -76,21 +82,18 @@ class Inliner {
   }
 
   /// Only what the kernel can reach takes room.
-  void place_shared(const Function& function, std::size_t depth = 0) {
+  void find_shared(const Function& function, std::size_t depth = 0) {
     if (depth > kMostCallDepth || !reached_.insert(&function).second) return;
     for (const Instruction& instruction : function.body) {
       for (const Operand& operand : instruction.operands) {
         const Operand& named = operand.kind == Kind::address ? operand.parts[0] : operand;
-        if (named.kind == Kind::function) place_shared(module_.functions[named.index], depth + 1);
+        if (named.kind == Kind::function) find_shared(module_.functions[named.index], depth + 1);
+        if (named.kind == Kind::special && named.name == kReservedShared)
+          program_.reserved_shared_bytes = kReservedSharedBytes;
         if (named.kind != Kind::local && named.kind != Kind::global) continue;
         const Variable& variable = (named.kind == Kind::local ? function.variables : module_.variables)[named.index];
         if (variable.space != ptx::Space::shared || !shared_.try_emplace(&variable).second) continue;
-        if (variable.count == 0) {
-          dynamic_shared_.push_back(&variable);
-        } else {
-          shared_[&variable] =
-              allot(program_.static_shared_bytes, variable, kMostSharedBytes, "shared memory", kSharedBase);
-        }
+        (variable.count == 0 ? dynamic_shared_ : static_shared_).push_back(&variable);
       }
     }
   }
@@ -115,8 +118,12 @@ class Inliner {
   void rename(Operand& operand, Frame& frame) {
     for (Operand& part : operand.parts) rename(part, frame);
     if (operand.kind == Kind::reg) operand.index += frame.first_register;
-    if (operand.kind == Kind::local || operand.kind == Kind::global)
-      operand = {.bits = home_of(operand, frame).address + operand.bits};
+    if (operand.kind != Kind::local && operand.kind != Kind::global) return;
+    const Home home = home_of(operand, frame);
+    const u64 address = home.address + operand.bits;
+    operand = home.space == ptx::Space::shared
+                  ? Operand{.kind = Kind::special, .name = core::cat(kSharedAddress, static_cast<u32>(address))}
+                  : Operand{.bits = address};
   }
 
   Instruction renamed(Instruction instruction, Frame& frame) {
@@ -229,6 +236,7 @@ class Inliner {
   Routine routine_;
   std::set<const Function*> reached_;
   std::map<const Variable*, u32> shared_;
+  std::vector<const Variable*> static_shared_;
   std::vector<const Variable*> dynamic_shared_;
   std::vector<const Function*> stack_;
   u32 local_used_ = 0;

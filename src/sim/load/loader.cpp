@@ -24,9 +24,15 @@ void quotient(Decoder& decoder) {
 
 void copy(Decoder& decoder) { decoder.has("bulk") ? isa::bulk_copy(decoder) : isa::async_copy(decoder); }
 
+void load_store(Decoder& decoder) { decoder.has("async") ? isa::async_store(decoder) : isa::load_store(decoder); }
+
+void atomic(Decoder& decoder) { decoder.has("async") ? isa::async_store(decoder) : isa::atomic(decoder); }
+
 void tcgen05(Decoder& decoder) {
   decoder.require_target("sm_10");
-  decoder.has("mma") || decoder.has("commit") ? isa::tensor_product(decoder) : isa::tensor_memory(decoder);
+  if (decoder.has("mma")) return isa::tensor_product(decoder);
+  if (decoder.has("commit")) return isa::tensor_commit(decoder);
+  decoder.has("cp") ? isa::tensor_copy(decoder) : isa::tensor_memory(decoder);
 }
 
 Family family_of(const std::string& opcode) {
@@ -36,7 +42,7 @@ Family family_of(const std::string& opcode) {
       for (const std::string_view one : opcodes) families[one] = family;
     };
     add(arithmetic, {"add", "sub", "mul", "mad", "fma", "neg", "abs", "copysign", "testp"});
-    add(isa::integer, {"rem", "sad", "mul24", "mad24", "addc", "subc", "madc", "dp4a", "dp2a"});
+    add(isa::integer, {"rem", "sad", "mul24", "mad24", "addc", "subc", "madc", "dp4a", "dp2a", "vabsdiff4"});
     add(extreme, {"min", "max"});
     add(quotient, {"div", "rcp", "sqrt"});
     add(isa::approximate, {"rsqrt", "ex2", "lg2", "sin", "cos", "tanh"});
@@ -44,9 +50,9 @@ Family family_of(const std::string& opcode) {
     add(isa::bit_field, {"popc", "clz", "brev", "bfind", "fns", "bfe", "bfi", "bmsk", "szext", "prmt"});
     add(isa::compare, {"setp", "set", "selp", "slct"});
     add(isa::convert, {"cvt"});
-    add(isa::move, {"mov", "cvta", "isspacep", "mapa"});
-    add(isa::load_store, {"ld", "ldu", "st"});
-    add(isa::atomic, {"atom", "red"});
+    add(isa::move, {"mov", "cvta", "isspacep", "mapa", "getctarank"});
+    add(load_store, {"ld", "ldu", "st"});
+    add(atomic, {"atom", "red"});
     add(isa::warp_wide, {"shfl", "vote", "match", "redux", "activemask", "elect"});
     add(isa::control, {"bra", "exit", "trap", "brkpt", "call", "nanosleep", "setmaxnreg", "griddepcontrol", "prefetch",
                        "prefetchu", "createpolicy"});
@@ -56,6 +62,7 @@ Family family_of(const std::string& opcode) {
     add(isa::tensor_map_edit, {"tensormap"});
     add(isa::matrix_move, {"ldmatrix", "stmatrix", "movmatrix"});
     add(isa::mma, {"mma"});
+    add(isa::wmma, {"wmma"});
     add(isa::wgmma, {"wgmma"});
     add(tcgen05, {"tcgen05"});
     return families;
@@ -75,8 +82,10 @@ Program load(const ptx::Module& module, const ptx::Function& kernel) {
   for (const auto& [directive, values] : kernel.directives) {
     if (directive == "reqntid") program.required_block = values;
     if (directive == "maxntid") program.most_threads = std::min(program.most_threads, product(values));
-    if (directive == "reqnctapercluster" && product(values) > 1)
-      throw Unsupported("the simulator does not support clusters of blocks");
+    if (directive == "reqnctapercluster") program.required_cluster = values;
+    if (directive == "maxclusterrank") program.most_ranks = product(values);
+    if (directive == "blocksareclusters")
+      throw Unsupported("the simulator does not support a grid that counts clusters (.blocksareclusters)");
   }
   const Routine routine = inline_calls(module, kernel, program);
   Decoder decoder(module, routine, program);

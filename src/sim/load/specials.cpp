@@ -1,6 +1,9 @@
 #include "sim/load/specials.hpp"
 
+#include <charconv>
 #include <map>
+
+#include "sim/addresses.hpp"
 
 namespace warpvet::sim {
 namespace {
@@ -24,18 +27,26 @@ Mask own_bit(const Position& position) { return kLaneBit[position.linear_thread 
 }  // namespace
 
 std::optional<SpecialRegister> find_special(std::string_view name) {
-  // With no clusters, each block is a cluster of one.
+  if (name.starts_with(kSharedAddress)) {
+    SpecialRegister address{.value = [](const Position& at, u32 offset) { return (at.rank << kRankShift) + offset; }};
+    std::from_chars(name.begin() + kSharedAddress.size(), name.end(), address.axis);
+    return address;
+  }
   static const std::map<std::string_view, Value> kValues = {
       {"%tid", along<&Position::thread>},
       {"%ntid", along<&Position::block_size>},
       {"%ctaid", along<&Position::block>},
       {"%nctaid", along<&Position::grid_size>},
-      {"%clusterid", along<&Position::block>},
-      {"%nclusterid", along<&Position::grid_size>},
-      {"%cluster_ctaid", always<0>},
-      {"%cluster_nctaid", always<1>},
-      {"%cluster_ctarank", always<0>},
-      {"%cluster_nctarank", always<1>},
+      {"%clusterid", along<&Position::cluster>},
+      {"%nclusterid", along<&Position::cluster_count>},
+      {"%cluster_ctaid", along<&Position::block_in_cluster>},
+      {"%cluster_nctaid", along<&Position::cluster_size>},
+      {"%cluster_ctarank", [](const Position& at, u32) { return at.rank; }},
+      {"%cluster_nctarank",
+       [](const Position& at, u32) { return at.cluster_size[0] * at.cluster_size[1] * at.cluster_size[2]; }},
+      {"%envreg1", [](const Position& at, u32) { return static_cast<u32>(at.grid_workspace >> 32); }},
+      {"%envreg2", [](const Position& at, u32) { return static_cast<u32>(at.grid_workspace); }},
+      {kReservedShared, [](const Position& at, u32) { return (at.rank << kRankShift) + kSharedBase; }},
       {"%laneid", [](const Position& at, u32) { return at.linear_thread % kLanes; }},
       {"%warpid", [](const Position& at, u32) { return at.linear_thread / kLanes; }},
       {"%nwarpid", always<64>},

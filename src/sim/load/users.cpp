@@ -41,8 +41,9 @@ bool is_plain_load(const Instruction& instruction) {
 Usage full_usage(const Routine& routine, const Instruction& instruction) {
   Usage usage = usage_of(instruction);
   const auto local = static_cast<u32>(routine.registers.size());
-  const bool is_generic = !std::ranges::any_of(std::array{"global", "shared", "shared::cta", "param", "const"},
-                                               [&](const char* space) { return instruction.has(space); });
+  const bool is_generic =
+      !std::ranges::any_of(std::array{"global", "shared", "shared::cta", "shared::cluster", "param", "const"},
+                           [&](const char* space) { return instruction.has(space); });
   if (instruction.opcode == "ld" && is_generic) usage.reads.push_back(local);
   if (instruction.opcode == "st" && is_local(instruction)) usage.writes.push_back(local);
   const u32 carry = local + 1;

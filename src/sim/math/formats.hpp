@@ -12,6 +12,7 @@ struct Format {
   int exponent = 0;
   int fraction = 0;
   bool has_infinity = true;
+  bool has_nan = true;
 
   constexpr int bits() const { return 1 + exponent + fraction; }
   constexpr int bias() const { return (1 << (exponent - 1)) - 1; }
@@ -19,9 +20,9 @@ struct Format {
   constexpr u64 least_normal() const { return u64{1} << fraction; }
   constexpr u64 one() const { return static_cast<u64>(bias()) << fraction; }
   constexpr u64 infinity() const { return sign() - least_normal(); }
-  /// The one that the GPU's arithmetic gives.
+  /// The one that the GPU's arithmetic gives. A format with none takes its largest value instead.
   constexpr u64 nan() const { return sign() - 1; }
-  constexpr u64 largest() const { return has_infinity ? infinity() - 1 : nan() - 1; }
+  constexpr u64 largest() const { return has_infinity ? infinity() - 1 : nan() - (has_nan ? 1 : 0); }
   constexpr u64 magnitude(u64 value) const { return value & (sign() - 1); }
   constexpr bool is_nan(u64 value) const { return magnitude(value) > largest() + (has_infinity ? 1 : 0); }
   constexpr u64 flushed(u64 value) const { return magnitude(value) < least_normal() ? value & sign() : value; }
@@ -46,6 +47,9 @@ inline constexpr Format kF16{5, 10};
 inline constexpr Format kBF16{8, 7};
 inline constexpr Format kE5M2{5, 2};
 inline constexpr Format kE4M3{4, 3, false};
+inline constexpr Format kE3M2{3, 2, false, false};
+inline constexpr Format kE2M3{2, 3, false, false};
+inline constexpr Format kE2M1{2, 1, false, false};
 
 // The common conversions, without branches so that they vectorise.
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/math/narrow_core.hpp"
 #include "sim/simd.hpp"
 
 namespace warpvet::sim {
@@ -85,7 +86,7 @@ float cut_to_float(double value) {
 double sum_one(const Factors& a, u32 row, const Factors& b, u32 column, float start, s32 least_accumulator) {
   const auto left = [&](u32 term) { return a.tile(row).values[term][row % kWidth]; };
   const auto right = [&](u32 term) { return b.tile(column).values[term][column % kWidth]; };
-  const s32 least = 1 - a.format.bias();
+  const s32 least = 1 - traits_of(a.type).format.bias();
   s32 top = std::max(exponent_of(start, least_accumulator), kLeastExponent);
   double plain = start;
   for (u32 term = 0; term < a.terms; ++term) {
@@ -155,19 +156,23 @@ void sum_tile(const Tile& a, const Tile& b, Floats* sums, Ints* is_left) {
 }  // namespace
 
 void Factors::decode(bool negate) {
+  is_negated = negate;
+  if (is_narrow(type)) return;
   vectorised([&] {
     for (u32 at = 0; at < rows / kWidth; ++at) {
-      if (format == kF16) decode_pairs<kF16, from_f16>(tiles_[at], negate ? 0x80008000 : 0);
-      if (format == kBF16) decode_pairs<kBF16, from_bf16>(tiles_[at], negate ? 0x80008000 : 0);
-      if (format == kTF32) decode_tf32(tiles_[at], negate ? 0x80000000 : 0);
+      if (type == FactorType::f16) decode_pairs<kF16, from_f16>(tiles_[at], negate ? 0x80008000 : 0);
+      if (type == FactorType::bf16) decode_pairs<kBF16, from_bf16>(tiles_[at], negate ? 0x80008000 : 0);
+      if (type == FactorType::tf32) decode_tf32(tiles_[at], negate ? 0x80000000 : 0);
     }
   });
 }
 
-void accumulate(const Factors& a, u32 first, const Factors& b, Sums& sums, Format accumulator) {
+void accumulate(const Factors& a, u32 first, const Factors& b, Sums& sums, Accumulator accumulator,
+                const Scales* scales) {
+  if (is_narrow(a.type)) return accumulate_narrow(a, first, b, sums, accumulator, scales);
   // Negative for each sum that is still to do, in the order of `sums`.
-  alignas(Ints) std::array<s32, std::size_t{kWarpRows} * Factors::kMostRows> is_left;
-  const bool may_be_quick = accumulator == kF32;
+  alignas(sizeof(Ints)) std::array<s32, std::size_t{kWarpRows} * Factors::kMostRows> is_left;
+  const bool may_be_quick = accumulator.format == kF32;
   s32 any = may_be_quick ? 0 : -1;
   const auto place = [&](u32 row, u32 column) { return &is_left[&sums.at(row, column) - &sums.at(0, 0)]; };
   if (may_be_quick) {
@@ -189,7 +194,7 @@ void accumulate(const Factors& a, u32 first, const Factors& b, Sums& sums, Forma
   for (u32 column = 0; any < 0 && column < b.rows; ++column) {
     for (u32 row = 0; row < kWarpRows; ++row) {
       if (!may_be_quick || *place(row, column) < 0)
-        sum_slowly(a, first + row, b, column, sums.at(row, column), accumulator);
+        sum_slowly(a, first + row, b, column, sums.at(row, column), accumulator.format);
     }
   }
 }
