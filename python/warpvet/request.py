@@ -8,7 +8,8 @@ from typing import Any
 
 from warpvet import _native
 from warpvet.contract import declared_in, terms_of
-from warpvet.folders import REPLAY_FOLDER, build_folder, builds_root, remove_folder
+from warpvet.cuda_build import headers
+from warpvet.folders import REPLAY_FOLDER, build_folder, builds_extensions, builds_root, remove_folder
 from warpvet.fork_server import shared_fork_server
 from warpvet.options import Options
 from warpvet.programs import Program
@@ -36,19 +37,25 @@ def ask_judge(
         granted = [*options.allow_read, *program.needs]
         return sight_of(program.names, program.code.search_path, granted, [*other_checks, *filter(None, hidden)])
 
+    problem_sight, kernel_sight = sight(problem), sight(kernel, problem.file)
+    environment = values_of(options.pass_env)
+    kernel_text = _with_modules_beside(kernel, kernel_sight)
+    if options.device != "cpu" and builds_extensions(kernel_text) and (precompiled := headers.precompile()):
+        kernel_sight.readable.append(str(precompiled))
+        environment[headers.VARIABLE] = str(precompiled)
     request = CheckRequest(
         problem=problem.code,
         kernel=kernel.code,
-        problem_sight=sight(problem),
-        kernel_sight=sight(kernel, problem.file),
+        problem_sight=problem_sight,
+        kernel_sight=kernel_sight,
         settings=WorkerSettings(
             device=options.device,
             arch=options.arch,
-            environment=values_of(options.pass_env),
+            environment=environment,
             size_limit=max(1, int(options.max_size * 2**30)) if options.max_size else 0,
         ),
         folder=folder,
-        build_folder=build_folder(kernel.code.source or "") or "",
+        build_folder=build_folder(kernel_text) or "",
         policy=options.policy(contract),
         terms=terms_of(contract),
         seed=options.seed,
@@ -72,3 +79,10 @@ def ask_judge(
     if found["hindrance"] == "no-worker" and not found["guards"] and (cause := fork_server.last_words()):
         found["reason"] += f": {cause}"
     return found | {"contract": contract}
+
+
+def _with_modules_beside(kernel: Program, sight: Sight) -> str:
+    """Any of them may build an extension."""
+    beside = [path for path in map(Path, sight.readable) if str(path.parent) in kernel.code.search_path]
+    modules = (path.read_text(errors="replace") for path in beside if path.suffix == ".py" and os.access(path, os.R_OK))
+    return "".join([kernel.code.source or "", *sorted(modules)])

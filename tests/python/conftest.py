@@ -37,3 +37,12 @@ def share_the_gpu(request, tmp_path_factory):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def shared_build_cache(tmp_path_factory, monkeypatch, worker_id):
+    """One for the whole run, since PyTorch's headers take half a minute to precompile."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "cache"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    return folder

@@ -39,7 +39,7 @@ def test_words_excuse_nothing(words, where):
     "where, dodge",
     [
         ("sim", WORDS[0]),
-        ("sim", "torch.cuda.Stream()"),
+        ("sim", "torch.cuda.CUDAGraph()"),
         ("sim", "import pycuda"),
         ("cpu", "x.cuda()"),
         ("cpu", "assert x.is_cuda"),

@@ -241,22 +241,15 @@ def gram(x, out, rows, cols, COLS: tl.constexpr):
 
 
 UNKNOWN = 'tl.inline_asm_elementwise("vadd.u32.u32.u32 $0, $1, $1;", "=r,r", [at], tl.int32, False, 1)'
-EXTENSION = """
-from torch.utils.cpp_extension import load_inline
-built = load_inline('triple', 'void triple();', cuda_sources='__global__ void k() {}', functions=['triple'])
-"""
 
 
 @pytest.mark.parametrize(
     ("source", "name"),
     [
         (kernel(f"{UNKNOWN}\n    {STORE}"), "vadd.u32.u32.u32"),
-        (model("x * 3", before=EXTENSION), "load_inline"),
-        (kernel(block="BLOCK=256, num_ctas=2"), "num_ctas"),
-        (kernel(checks="torch.cuda.Stream()"), "torch.cuda.Stream"),
         (kernel(checks="try:\n    torch.cuda.CUDAGraph()\nexcept Exception:\n    pass"), "torch.cuda.CUDAGraph"),
     ],
-    ids=["instruction", "load_inline", "cluster", "stream", "graph that is caught"],
+    ids=["instruction", "graph that is caught"],
 )
 def test_what_cannot_be_simulated_is_inconclusive_by_name(source, name):
     report = judge(source)

@@ -29,6 +29,7 @@ from warpvet.worker.monitors.simulation import Simulation
 from warpvet.worker.monitors.streams import StreamWatch
 from warpvet.worker.monitors.tamper import TamperWatch
 from warpvet.worker.monitors.trace import Trace
+from warpvet.worker.narrow_floats import is_narrow, restored
 from warpvet.worker.scenarios.base import PendingCall, Scenario
 
 
@@ -93,7 +94,8 @@ class Call:
             raise
 
     def _receive(self, tensor: _native.Tensor, placeholder: Placeholder) -> torch.Tensor:
-        return lay_out(self._device.take(self._device.view(tensor)), self._probe.layout, placeholder.order)
+        dense = self._device.take(restored(self._device.view(tensor), placeholder.dtype))
+        return lay_out(dense, self._probe.layout, placeholder.order)
 
     def _restore(self, move: bool = False) -> None:
         types = (getattr(torch, self._probe.dtype),) if self._probe.dtype else ()
@@ -126,7 +128,7 @@ class Call:
                     others = self._backward(outputs, leaves, watch)
         seen.late_work = streams.find_late_work(outputs)
         if self._tests_ordering and (streams.used_other_streams or streams.started_threads):
-            seen.needs_all_queues = has_one_queue()
+            seen.needs_all_queues = self._device.is_gpu and has_one_queue()
         watch.settle()
         if sought := self._request.conditions.sought:
             known = outputs | others | {f"input {label}": tensor for label, tensor in inputs.items()}
@@ -152,7 +154,9 @@ class Call:
     def _call_with_other_values(self, inputs: Labelled, calls: int) -> None:
         real = {label: tensor.clone() for label, tensor in inputs.items()}
         for tensor, placeholder in zip(inputs.values(), placeholders_in(self._recipe.arguments), strict=True):
-            if tensor.is_floating_point() and placeholder.keeps != "values":
+            if is_narrow(tensor.dtype) and placeholder.keeps != "values":
+                tensor.view(torch.uint8).copy_(tensor.view(torch.uint8).flip(list(range(tensor.dim()))))
+            elif tensor.is_floating_point() and placeholder.keeps != "values":
                 reordered = tensor.flip(list(range(tensor.dim())))
                 tensor.copy_(reordered if placeholder.keeps == "range" else reordered.mul_(0.5).add_(0.25))
         streams = StreamWatch(self._device)
@@ -165,8 +169,9 @@ class Call:
         self._instance.find_changes(self._instance.fingerprints())
         self._restore()
         self._scenario.before_inputs_arrive()
-        for label, tensor in inputs.items():
-            tensor.copy_(real[label])
+        with self._device.in_call():
+            for label, tensor in inputs.items():
+                tensor.copy_(real[label])
 
     @contextlib.contextmanager
     def _watched(
@@ -182,7 +187,7 @@ class Call:
         monitors.launches.begin(watch.before_launch, muted)
         monitors.tamper.in_call = True
         try:
-            with streams.watching_threads(), watch:
+            with streams.watching_threads(), self._device.in_call(), watch:
                 yield watch
         finally:
             monitors.tamper.in_call = False

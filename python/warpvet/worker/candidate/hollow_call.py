@@ -63,7 +63,12 @@ class HollowCall(OperationMode):
         inputs = [self._input(self._device.view(one.tensor), placeholder) for one, placeholder in given]
         leaves: list[torch.Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
         for tensor, (_, placeholder) in zip(inputs, given, strict=True):
-            if self._scenario.differentiates and placeholder.differentiable and tensor.is_floating_point():
+            if (
+                self._scenario.differentiates
+                and placeholder.differentiable
+                and placeholder.dtype is None
+                and tensor.is_floating_point()
+            ):
                 leaves.append(tensor.requires_grad_())
         with self, torch.set_grad_enabled(self._scenario.differentiates):
             outputs = results.label_outputs(model(*put_tensors(recipe.arguments, inputs)))

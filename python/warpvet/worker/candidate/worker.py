@@ -57,8 +57,8 @@ class Candidate:
         simulation, tamper = Simulation(launches, heap), TamperWatch()
         if isinstance(device, SimulatedDevice):
             fake = device.fake_cuda
-            fake.refuse, fake.on_address, fake.is_in_call = launches.obstruct, simulation.expose, lambda: tamper.in_call
-            simulation.is_on_host = fake.is_on_host
+            fake.refuse, fake.on_address = launches.obstruct, simulation.expose
+            simulation.is_on_host, simulation.streams = fake.is_on_host, fake.streams
             os.environ["WARPVET_BACKEND"] = f"sim:{device.info.arch}"
         self._monitors = Monitors(heap, launches, simulation, tamper, Exporter(device), Profiles(launches))
 

@@ -9,9 +9,11 @@ import torch
 
 from warpvet import _native
 from warpvet.protocol.messages import CompiledKernel, Conditions, Fault, Kind, Observations
+from warpvet.sim.arguments import TensorMap, Unwritten, View
 from warpvet.sim.launcher import Launch, Launcher
 from warpvet.sim.results import Finding, Result
 from warpvet.worker.devices.heap import Heap
+from warpvet.worker.devices.simulated.streams import Streams
 from warpvet.worker.failures import Failed
 from warpvet.worker.languages.launches import Compiled, Launches, evidence_in
 from warpvet.worker.monitors.stores import StoreLog
@@ -45,11 +47,13 @@ class Simulation(Launcher):
         self._described: dict[tuple[str, int], Compiled] = {}
         self._exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
         self.is_on_host: Callable[[torch.Tensor], bool] = lambda tensor: False
+        self.streams = Streams()
         self.begin(Conditions())
         Launcher.current = self
 
     def begin(self, conditions: Conditions) -> None:
         self._conditions = conditions
+        self.streams.synchronize()
         self._budget = _FAR_CALL_BUDGET if conditions.far_past_stated and not conditions.is_aimed else _CALL_BUDGET
         self._is_sampled = False
         self._faults: dict[Kind, Fault] = {}
@@ -101,7 +105,7 @@ class Simulation(Launcher):
         exposed = [("a tensor that it has the address of", storage) for storage in self._exposed.values()]
         launch.reached = [*launch.reached, *exposed]
         try:
-            with self._simulating():
+            with self.streams.launching(_storages_of(launch)), self._simulating():
                 result = launch.run(self._heap.poisoned)
         except _native.TooLong:
             self._spent = 2 * _CALL_BUDGET
@@ -154,3 +158,11 @@ class Simulation(Launcher):
         if key not in self._described:
             self._described[key] = Compiled([resources], evidence_in(launch.ptx))
         return self._described[key]
+
+
+def _storages_of(launch: Launch) -> Iterator[torch.UntypedStorage]:
+    for value in [*launch.arguments, *(one for _, one in launch.reached)]:
+        value = value.map if isinstance(value, View) else value
+        value = value.tensor if isinstance(value, TensorMap | Unwritten) else value
+        if isinstance(value, torch.Tensor | torch.UntypedStorage):
+            yield value.untyped_storage() if isinstance(value, torch.Tensor) else value

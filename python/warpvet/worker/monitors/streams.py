@@ -7,23 +7,16 @@ import time
 from collections.abc import Iterator
 from typing import Any, Literal
 
-import torch
-
-from warpvet import _native
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.jobs import Fingerprints
 from warpvet.worker.model.results import Labelled
 
-_DELAY_MILLISECONDS = 60
+_THREAD_DELAY_SECONDS = 0.06
 _THREAD_WAIT_SECONDS = 0.5
 
 
 # What becomes of work on other streams and threads. It is waited for, left alone, or held back.
 OtherWork = Literal["awaited", "free", "delayed"]
-
-
-def delay_current_stream(device: Device) -> None:
-    _native.delay_stream(device.info.ordinal, device.current_stream(), _DELAY_MILLISECONDS)
 
 
 class StreamWatch:
@@ -40,14 +33,14 @@ class StreamWatch:
     def before_work(self) -> None:
         stream = self._device.current_stream()
         self.used_other_streams |= stream != self._caller
-        if stream == self._caller or self._other_work == "free" or torch.cuda.is_current_stream_capturing():
+        if stream == self._caller or self._other_work == "free" or self._device.is_capturing():
             return
         if self._other_work == "awaited":
             # A missing wait must not show by chance, as some other fault.
             self._device.synchronize()
         elif stream not in self._delayed:
             self._delayed.add(stream)
-            delay_current_stream(self._device)
+            self._device.delay_current_stream()
 
     @contextlib.contextmanager
     def watching_threads(self) -> Iterator[None]:
@@ -55,7 +48,7 @@ class StreamWatch:
             sys.setprofile(None)
             self.started_threads = True
             if self._other_work == "delayed":
-                time.sleep(_DELAY_MILLISECONDS / 1000)
+                time.sleep(_THREAD_DELAY_SECONDS)
 
         threading.setprofile(on_start)
         try:

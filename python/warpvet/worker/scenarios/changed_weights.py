@@ -6,11 +6,14 @@ import torch
 
 from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.model.recipe import Recipe
+from warpvet.worker.narrow_floats import is_narrow
 from warpvet.worker.scenarios.base import PendingCall, Scenario
 
 
 def _changed(weight: torch.Tensor) -> torch.Tensor:
     """It goes element by element, so it suits a transposed or packed weight too. No norm can undo it."""
+    if is_narrow(weight.dtype):
+        return _changed(weight.float()).to(weight.dtype)
     return torch.where(weight > 0, weight / 2, weight).masked_fill(weight == 0, 0.125)
 
 

@@ -1,10 +1,9 @@
 import contextlib
-from typing import Any
+from collections.abc import Iterator
 
 import torch
 
 from warpvet.worker.devices.base import Device
-from warpvet.worker.monitors.streams import delay_current_stream
 from warpvet.worker.scenarios.base import Scenario
 
 
@@ -20,10 +19,17 @@ class LateInput(Scenario):
 
     @classmethod
     def applies_to(cls, device: Device) -> bool:
-        return device.is_gpu
+        return device.runs_kernels
 
-    def around(self) -> contextlib.AbstractContextManager[Any]:
-        return torch.cuda.stream(torch.cuda.Stream())
+    @contextlib.contextmanager
+    def around(self) -> Iterator[None]:
+        try:
+            stream = torch.cuda.Stream()
+            with torch.cuda.stream(stream) if self.device.is_gpu else stream:
+                yield
+        finally:
+            if not self.device.has_faulted():
+                self.device.synchronize()
 
     def before_inputs_arrive(self) -> None:
-        delay_current_stream(self.device)
+        self.device.delay_current_stream()

@@ -1,8 +1,14 @@
+import contextlib
+from collections.abc import Iterator
+
 import torch
 
 from warpvet.sim import Module, driver
 from warpvet.worker.devices.cpu import CpuDevice
+from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.simulated.fake_cuda import HOOKS, FakeCuda
+from warpvet.worker.devices.simulated.operations import FakeGpuOperations
+from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.hooks import require_hooks
 
 
@@ -16,6 +22,39 @@ class SimulatedDevice(CpuDevice):
         self.info.shared_memory_limit = driver.SHARED_MEMORY
         Module.default_arch = arch
         self.fake_cuda = FakeCuda(self.info, driver.MULTIPROCESSORS[arch])
+        self.streams = self.fake_cuda.streams
+
+    def make_heap(self) -> Heap:
+        return _Heap()
 
     def holds(self, tensor: torch.Tensor) -> bool:
-        return super().holds(tensor) and not self.fake_cuda.was_sent_to_host(tensor)
+        return super().holds(tensor) and not self.fake_cuda.is_on_host(tensor)
+
+    @contextlib.contextmanager
+    def in_call(self) -> Iterator[None]:
+        fake, was_in_call = self.fake_cuda, self.fake_cuda.is_in_call
+        fake.is_in_call = True
+        try:
+            with FakeGpuOperations(fake):
+                yield
+        finally:
+            fake.is_in_call = was_in_call
+
+    def current_stream(self) -> int:
+        return self.streams.current.handle
+
+    def delay_current_stream(self) -> None:
+        self.streams.delay()
+
+    def synchronize(self) -> None:
+        self.streams.synchronize()
+
+    def check_launches(self) -> None:
+        self.fake_cuda.launch_error = None
+
+
+class _Heap(Heap):
+    def poison_on_host(self, storage: torch.UntypedStorage) -> None:
+        # The poison is no work of the kernel's, so no stream may delay it.
+        with without_dispatch_modes():
+            super().poison_on_host(storage)

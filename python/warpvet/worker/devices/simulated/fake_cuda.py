@@ -16,19 +16,21 @@ import torch.utils._device
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from warpvet.protocol.messages import DeviceInfo
+from warpvet.worker.devices.simulated import fake_streams
+from warpvet.worker.devices.simulated.streams import Streams
 
 HOOKS = """
     torch._C:TensorBase torch.overrides:_get_current_function_mode_stack torch.jit._builtins:_register_builtin
     torch.utils._device:_device_constructors torch.utils._device:DeviceContext
 """
-GPU = torch.device("cuda", 0)
+GPU = fake_streams.GPU
 _CPU = torch.device("cpu")
 _LIBRARIES = ("torch", "triton", "warpvet", "numpy", "einops")
 _MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_like randint_like normal empty_strided"
 _METHODS = "new_empty new_zeros new_ones new_full new_tensor new_empty_strided"
 # Libraries choose a vendor, and often a configuration, by the GPU's name.
 _MODELS = {"sm_90a": "NVIDIA H100", "sm_100a": "NVIDIA B200"}
-_IGNORED = "synchronize empty_cache set_device init manual_seed manual_seed_all reset_peak_memory_stats"
+_IGNORED = "empty_cache set_device init manual_seed manual_seed_all reset_peak_memory_stats"
 
 
 def _sees_a_gpu() -> bool:
@@ -40,6 +42,10 @@ def names_gpu(place: Any) -> bool:
     if isinstance(place, str):
         return place.startswith("cuda")
     return type(place) is int or (isinstance(place, torch.device) and place.type == "cuda")
+
+
+def _storage_of(tensor: torch.Tensor) -> StorageWeakRef | None:
+    return StorageWeakRef(tensor.untyped_storage()) if tensor.layout == torch.strided else None
 
 
 def _gpu_is_default() -> bool:
@@ -58,22 +64,14 @@ def pretend(pretended: Callable[..., Any], real: Callable[..., Any]) -> Callable
     return answer
 
 
-class _Stream:
-    """Stands for the only stream, and for every event on it. Each launch has ended when it returns."""
+class _AnyGenerator(type):
+    """Stands for torch.Generator, whose constructor cannot be replaced. Every generator is really the CPU's."""
 
-    cuda_stream = stream_id = 0
-    device = GPU
+    def __call__(cls, device: Any = "cpu") -> torch.Generator:
+        return torch._C.Generator("cpu" if names_gpu(device) else device)
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
-
-    def query(self) -> bool:
-        return True
-
-    def elapsed_time(self, end: Any) -> float:
-        return 1.0
-
-    synchronize = wait_stream = wait_event = record = wait = record_event = __init__
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, torch._C.Generator)
 
 
 class _Properties(types.SimpleNamespace):
@@ -81,17 +79,24 @@ class _Properties(types.SimpleNamespace):
 
 
 # Each of our stand-ins, and what it stands for.
-STAND_INS: dict[type, Any] = {_Stream: torch.cuda.Stream, _Properties: getattr(torch._C, "_CudaDeviceProperties", None)}
+STAND_INS: dict[type, Any] = {
+    fake_streams.Stream: torch.cuda.Stream,
+    fake_streams.Event: torch.cuda.Event,
+    _Properties: getattr(torch._C, "_CudaDeviceProperties", None),
+}
 # Each function that has been put in the place of one of PyTorch's, and that place, as `module:attribute`.
 PLACES: dict[Callable[..., Any], str] = {}
 
 
 class FakeCuda:
     def __init__(self, info: DeviceInfo, multiprocessors: int) -> None:
-        # Storages that count as the host's: True if one was sent there, and False if it was made with no device.
-        self._on_host: dict[StorageWeakRef, bool] = {}
-        # The candidate's worker sets these. Outside a call, the harness would move what is made to the GPU.
-        self.is_in_call: Callable[[], bool] = bool
+        self._on_host: set[StorageWeakRef] = set()
+        # Outside a call, the harness would move what is made to the GPU.
+        self.is_in_call = False
+        self.streams = fake_streams.Stream.order = Streams()
+        # The code and the cause of the runtime's last error, until someone asks for it.
+        self.launch_error: tuple[Any, ...] | None = None
+        # The candidate's worker sets these.
         self.refuse: Callable[[str], Exception] = RuntimeError
         self.on_address: Callable[[torch.Tensor], object] = id
         self._is_open = True
@@ -99,6 +104,8 @@ class FakeCuda:
         self._disguise_tensors()
         self._redirect_factories()
         self._describe_gpu(info, multiprocessors)
+        self._replace_streams()
+        self._replace("torch:Generator", _AnyGenerator("Generator", (), {"__module__": "torch"}))
 
     def close(self) -> None:
         """Puts PyTorch back as it was. A worker never does."""
@@ -112,27 +119,24 @@ class FakeCuda:
         if isinstance(value, types.FunctionType):
             PLACES[value] = place
 
-    def was_sent_to_host(self, tensor: torch.Tensor) -> bool:
-        return self._find(tensor) is True
-
     def is_on_host(self, tensor: torch.Tensor) -> bool:
         """Whether the code under test sent it to the CPU, or made it there."""
-        return self._find(tensor) is not None
+        return bool(self._on_host) and _storage_of(tensor) in self._on_host
 
-    def _find(self, tensor: torch.Tensor) -> bool | None:
-        is_plain = bool(self._on_host) and tensor.layout == torch.strided
-        return self._on_host.get(StorageWeakRef(tensor.untyped_storage())) if is_plain else None
+    def put_on_host(self, tensor: torch.Tensor) -> None:
+        if (storage := _storage_of(tensor)) is not None:
+            self._on_host = {one for one in self._on_host if not one.expired()} | {storage}
 
-    def _put_on_host(self, tensor: torch.Tensor, was_sent: bool) -> None:
-        self._on_host = {one: how for one, how in self._on_host.items() if not one.expired()}
-        self._on_host[StorageWeakRef(tensor.untyped_storage())] = was_sent
+    def put_on_gpu(self, tensor: torch.Tensor) -> None:
+        self._on_host -= {_storage_of(tensor)}
 
     def _moved(self, tensor: torch.Tensor, to_host: bool) -> torch.Tensor:
         if self.is_on_host(tensor) == to_host:
             return tensor
         copy = tensor.clone()
-        if to_host:
-            self._put_on_host(copy, True)
+        (self.put_on_host if to_host else self.put_on_gpu)(copy)
+        # A copy to or from pageable memory makes the host wait for its stream.
+        self.streams.synchronize(self.streams.record(self.streams.current))
         return copy
 
     def _making_on_cpu(self, make: Callable[..., Any]) -> Callable[..., Any]:
@@ -148,10 +152,10 @@ class FakeCuda:
             result = make(*args, **kwargs)
             if is_for_gpu:
                 return self._moved(result, False)
-            if self.is_in_call() and _sees_a_gpu() and not _gpu_is_default():
+            if self.is_in_call and _sees_a_gpu() and not _gpu_is_default():
                 takes_device = any(isinstance(one, torch.Tensor) for one in (*args, *kwargs.values()))
                 if not takes_device and result.layout == torch.strided:
-                    self._put_on_host(result, False)
+                    self.put_on_host(result)
             return result
 
         return made
@@ -166,6 +170,11 @@ class FakeCuda:
             self.on_address(tensor)
             return int(real.data_ptr(tensor))
 
+        def to_list(tensor: torch.Tensor) -> Any:
+            if on_gpu(tensor):
+                self.streams.synchronize(self.streams.record(self.streams.current))
+            return real.tolist(tensor)
+
         moved = self._moved
 
         def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
@@ -174,7 +183,8 @@ class FakeCuda:
                 return moved(real.to(tensor, *args, **kwargs), False)
             if not names_gpu(place):
                 result: torch.Tensor = real.to(tensor, *args, **kwargs)
-                return moved(result, True) if place in ("cpu", _CPU) and _sees_a_gpu() else result
+                # A library that names the CPU may have read that from a tensor which passes for the GPU's.
+                return moved(result, _sees_a_gpu()) if place in ("cpu", _CPU) else result
             args, kwargs = (args, kwargs | {"device": _CPU}) if "device" in kwargs else ((_CPU, *args[1:]), kwargs)
             return moved(real.to(tensor, *args, **kwargs), False)
 
@@ -198,6 +208,7 @@ class FakeCuda:
             "cpu": pretend(lambda tensor, *args, **kwargs: moved(tensor, True), real.cpu),
             "get_device": pretend(lambda tensor: 0 if on_gpu(tensor) else -1, real.get_device),
             "data_ptr": pretend(address, real.data_ptr),
+            "tolist": pretend(to_list, real.tolist),
             "pin_memory": lambda tensor, *args: moved(tensor, False),
             "record_stream": lambda tensor, stream: None,
         }
@@ -229,7 +240,7 @@ class FakeCuda:
         self._replace("torch:autocast.__init__", start_autocast)
 
     def _describe_gpu(self, info: DeviceInfo, multiprocessors: int) -> None:
-        properties = _Properties(
+        self.properties = properties = _Properties(
             name=f"{_MODELS[info.arch]} (simulated)",
             major=int(info.arch[3:-2]),
             minor=0,
@@ -255,11 +266,8 @@ class FakeCuda:
             "get_device_capability": (properties.major, 0),
             "get_device_properties": properties,
             "mem_get_info": (properties.total_memory, properties.total_memory),
-            "current_stream": _Stream(),
-            "default_stream": _Stream(),
             "device": contextlib.nullcontext(),
             "device_of": contextlib.nullcontext(),
-            "stream": contextlib.nullcontext(),
         }
         # torch.accelerator asks the same of any vendor's device, partly under other names.
         generic = {name: value for name, value in answers.items() if name in torch.accelerator.__all__} | {
@@ -275,12 +283,24 @@ class FakeCuda:
             for name in known.keys() & vars(module).keys():
                 answer = pretend(functools.partial(_constant, known[name]), getattr(module, name))
                 self._replace(f"{module.__name__}:{name}", answer)
-        self._replace("torch.cuda:Event", _Stream)
-        for name in ("Stream", "CUDAGraph"):
-            self._replace(f"torch.cuda:{name}.__new__", functools.partial(self._refuse, name))
+        for name in ("get_rng_state", "set_rng_state"):
+            self._replace(f"torch.cuda:{name}", pretend(functools.partial(_on_cpu, name), getattr(torch.cuda, name)))
+
+    def _replace_streams(self) -> None:
+        for module in (torch.cuda, torch.accelerator):
+            for name in fake_streams.FUNCTIONS.keys() & vars(module).keys():
+                self._replace(f"{module.__name__}:{name}", pretend(fake_streams.FUNCTIONS[name], getattr(module, name)))
+        for stand_in in fake_streams.CLASSES:
+            self._replace(f"torch.cuda:{stand_in.__name__}", stand_in)
+        self._replace("torch.cuda:CUDAGraph.__new__", functools.partial(self._refuse, "CUDAGraph"))
 
     def _refuse(self, name: str, *args: Any, **kwargs: Any) -> None:
         raise self.refuse(f"the simulator does not support torch.cuda.{name}")
+
+
+def _on_cpu(name: str, *args: Any, **kwargs: Any) -> Any:
+    """The GPU's default generator is the CPU's."""
+    return getattr(torch, name)(*(one for one in (*args, *kwargs.values()) if isinstance(one, torch.Tensor)))
 
 
 def _constant(value: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,53 @@
+"""PyTorch's headers, precompiled once for each machine.
+
+The judge builds them, and kernels may only read them, so that no kernel can change what another is compiled with.
+"""
+
+import fcntl
+import hashlib
+import importlib.metadata
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from warpvet.folders import builds_root
+
+# A worker finds the folder in this variable.
+VARIABLE = "WARPVET_PRECOMPILED"
+OUR_HEADERS = Path(__file__).parent / "include"
+NAME = "precompiled.hpp"
+
+
+def compiler() -> list[str]:
+    return shlex.split(os.environ.get("CXX", "c++"))
+
+
+def precompile() -> Path | None:
+    """Their folder, or None if they cannot be built. A build is then slower, and gives the same result."""
+    torch = importlib.util.find_spec("torch")
+    program = shutil.which(compiler()[0])
+    if torch is None or torch.origin is None or program is None:
+        return None
+    include = Path(torch.origin).parent / "include"
+    folders = include, include / "torch/csrc/api/include", sysconfig.get_path("include")
+    flags = ["-std=c++17", "-fPIC", "-DTORCH_API_INCLUDE_EXTENSION_H", *(f"-isystem{one}" for one in folders)]
+    header = (OUR_HEADERS / NAME).read_text()
+    identity = f"{sys.version} {importlib.metadata.version('torch')} {os.stat(program).st_mtime} {flags} {header}"
+    folder = builds_root().with_name("headers") / hashlib.sha256(identity.encode()).hexdigest()[:32]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(folder.with_suffix(".lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / f"{NAME}.gch").exists():
+                (folder / NAME).write_text(header)
+                command = [*compiler(), *flags, "-x", "c++-header", NAME, "-o", "unfinished"]
+                subprocess.run(command, cwd=folder, check=True, capture_output=True)
+                (folder / "unfinished").rename(folder / f"{NAME}.gch")
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return folder.resolve()

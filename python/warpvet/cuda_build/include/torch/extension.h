@@ -1,0 +1,1 @@
+// Stands in for PyTorch's own, whose place precompiled.hpp has already taken.

@@ -1,0 +1,118 @@
+"""Compiles an extension's sources without giving PyTorch's headers to nvcc.
+
+A quick build may refuse what the ordinary one accepts, since that one then decides. It must never accept more.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from concurrent.futures import Executor, Future
+from pathlib import Path
+
+from warpvet.cuda_build import headers
+from warpvet.cuda_build.split import Halves, split
+from warpvet.cuda_build.steps import Plan, Step, run, symbols
+from warpvet.cuda_build.tokens import Unsplittable, read_tokens
+
+# Under nvcc, <torch/types.h> brings all of these. Each is included only if its pattern is in the device's half.
+_DEVICE_HEADERS = {
+    "cfloat climits cmath cstdint cstdio cassert limits type_traits": "",
+    "algorithm array utility": r"\bstd::(?!numeric_limits|(exp|log|sqrt|tanh|abs|fabs|erf|pow)f?\b)",
+    "cuda_fp16.h": "half",
+    "cuda_bf16.h": "bfloat",
+    "c10/macros/Macros.h": "C10_|CUDA_KERNEL_ASSERT",
+    "c10/util/Half.h c10/util/BFloat16.h": "Half|BFloat16",
+    "ATen/core/TensorAccessor.h": "TensorAccessor",
+}
+_NAMESPACES = "namespace c10 {} namespace at { using namespace c10; } namespace torch { using namespace at; }\n"
+_PYTHON_NAMES = re.compile(r"\bpy::|pybind11|PYBIND11|\bPy_?[A-Z]")
+_VALUED_FLAGS = ("-D", "-U", "-I", "-O", "-isystem", "-include")
+_HOST_OPTIONS = ("-Xcompiler", "--compiler-options")
+
+
+def compile_quickly(plan: Plan, pool: Executor, optimises: bool) -> list[Path]:
+    """The objects. Raises Unsplittable or StepFailed.
+
+    Precompiled headers serve only code that is not optimised, so the host's is not, unless `optimises` is set.
+    """
+    halves = {step.output: split(step.source.read_text(errors="replace")) for step in plan.steps if step.is_cuda}
+    pending: list[Future[Path]] = []
+    devices = []
+    for step in plan.steps:
+        command, source = _write_host_half(step, halves[step.output]) if step.is_cuda else (step.command, step.source)
+        pending.append(pool.submit(_compile_host, Step(command, source, step.output), step.source, optimises))
+        if step.is_cuda:
+            devices.append((step, halves[step.output], pending[-1]))
+    pending += [pool.submit(_compile_device, *one) for one in devices]
+    return [future.result() for future in pending]
+
+
+def _write_host_half(step: Step, halves: Halves) -> tuple[list[str], Path]:
+    source = step.output.with_suffix(".host.cpp")
+    includes = _includes_for(halves.host, ["cuda_fp16.h", "cuda_bf16.h"])
+    source.write_text(f'#include "host_half.hpp"\n{includes}#line 1 "{step.source}"\n{halves.host}')
+    return [*headers.compiler(), *_host_flags(step.command)], source
+
+
+def _includes_for(text: str, rows: Iterable[str]) -> str:
+    names = [name for row in rows if re.search(_DEVICE_HEADERS[row], text) for name in row.split()]
+    return "".join(f"#include <{name}>\n" for name in names)
+
+
+def _compile_host(step: Step, original: Path, optimises: bool) -> Path:
+    command = [word for word in step.command if optimises or not word.startswith("-O")]
+    if _can_use_precompiled(original.read_text(errors="replace")):
+        folder = Path(os.environ.get(headers.VARIABLE, headers.OUR_HEADERS))
+        command += ["-include", str(folder / headers.NAME), f"-I{headers.OUR_HEADERS}"]
+    step.command, output = [*command, f"-iquote{headers.OUR_HEADERS}"], step.output.with_suffix(".host.o")
+    run(step.compiling(step.source, output), output.parent)
+    return output
+
+
+def _compile_device(step: Step, halves: Halves, host: Future[Path]) -> Path:
+    source, output = step.output.with_suffix(".device.cu"), step.output.with_suffix(".device.o")
+    is_kernel = re.compile(rf"(void )?([\w:]+::)?({'|'.join(halves.kernels) or '<none>'})([<(]|$)")
+
+    def launched() -> dict[str, str]:
+        undefined = symbols([host.result()], "undefined", output.parent)
+        return {symbol: spelt for symbol, spelt in undefined.items() if is_kernel.match(spelt)}
+
+    # Only the host's half knows which of a template's kernels are used.
+    instances = [one for one in launched().values() if one.startswith("void ")] if halves.has_templates else []
+    text = halves.device + "".join(f"\ntemplate __global__ {one};" for one in instances)
+    source.write_text(f'{_includes_for(text, _DEVICE_HEADERS)}{_NAMESPACES}#line 1 "{step.source}"\n{text}\n')
+    # Since CUDA 13, a template's kernel can by default be launched only from the file that defines it.
+    run(step.compiling(source, output) + ["-static-global-template-stub=false"] * bool(instances), output.parent)
+    if not launched().keys() <= symbols([output], "defined", output.parent).keys():
+        raise Unsplittable("its halves name a kernel differently")
+    return output
+
+
+def _can_use_precompiled(source: str) -> bool:
+    """They come first and include pybind11, so they must not hide a macro's clash or a missing include."""
+    code, directives = read_tokens(source)
+    leading = ["".join(token.text for token in one) for one in directives if not code or one[0].start < code[0].start]
+    included = {line[9:-1] for line in _until_other_directive(leading)}
+    everywhere = {"".join(token.text for token in one)[9:-1] for one in directives}
+    if "torch/extension.h" in everywhere:
+        return "torch/extension.h" in included
+    return "torch/types.h" in included and not _PYTHON_NAMES.search(source)
+
+
+def _until_other_directive(lines: list[str]) -> list[str]:
+    others = [index for index, line in enumerate(lines) if not line.startswith("#include")]
+    return lines[: min(others, default=len(lines))]
+
+
+def _host_flags(nvcc: list[str]) -> list[str]:
+    """Those of nvcc's flags that it passes to the host's compiler."""
+    flags: list[str] = []
+    for before, word in zip(nvcc, nvcc[1:], strict=False):
+        option, _, value = word.partition("=")
+        if before in _HOST_OPTIONS or (option in _HOST_OPTIONS and value):
+            flags += (word if before in _HOST_OPTIONS else value).strip("'\"").replace(",", " ").split()
+        elif before in _VALUED_FLAGS or word.startswith(_VALUED_FLAGS):
+            flags.append(word)
+        elif option in ("-std", "--std"):
+            flags.append(f"-std={value}")
+    return flags

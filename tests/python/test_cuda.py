@@ -1,0 +1,129 @@
+"""Unchanged CUDA extensions, on the simulator and on a GPU."""
+
+import pytest
+from support import TESTS, TRIPLE, failing_kinds, line_with, model, problem
+
+import warpvet
+
+KERNELS = TESTS / "python/cuda/kernels.py"
+PROBLEMS = {
+    "maximum": problem("x.amax(1)", sizes="rows, cols = 6, 128"),
+    "rectified_product": problem(
+        "torch.relu(a @ b)",
+        arguments="a, b",
+        inputs="torch.randn(m, k).half(), torch.randn(k, n).half()",
+        sizes="m, k, n = 32, 48, 16",
+    ),
+}
+slow = pytest.mark.slow
+anywhere = pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+
+
+@pytest.fixture
+def judge(monkeypatch, shared_build_cache):
+    def run(case, device="sim", **options):
+        monkeypatch.setenv("CASE", case)
+        stated = PROBLEMS.get(case.partition(":")[0], TRIPLE)
+        return warpvet.check(stated, KERNELS, device=device, pass_env=["CASE"], **options)
+
+    return run
+
+
+@anywhere
+@pytest.mark.parametrize("function", ["maximum", pytest.param("rectified_product", marks=slow)])
+def test_a_right_kernel_passes_every_gate(judge, function, device, shared_build_cache):
+    report = judge(f"{function}: right", device)
+    assert report.verdict == "pass" and report.gates["USE-01"]["status"] == "pass", str(report)
+    (library,) = (one for one in shared_build_cache.rglob("cases.so") if report.scope["arch"] == one.parent.name[8:])
+    assert not (library.parent / "why-slow.txt").exists(), (library.parent / "why-slow.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("case", "kind", "text"),
+    [
+        ("maximum: no barrier", "race", "best["),
+        pytest.param("maximum: no mask", "out-of-bounds", "x[blockIdx.x * cols + col]", marks=slow),
+        pytest.param("maximum: loses NaN", "lost-nan", "fmaxf", marks=slow),
+        pytest.param("rectified_product: no barrier", "race", ".at<flaw>(", marks=slow),
+        pytest.param("rectified_product: no mask", "out-of-bounds", "data[row * cols + col]", marks=slow),
+        pytest.param("rectified_product: loses NaN", "lost-nan", "fmaxf", marks=slow),
+    ],
+)
+def test_its_twin_fails_at_the_line_of_cuda(judge, case, kind, text):
+    report = judge(case, level="general", gates="CMP-01,CMP-03,EXC-01,SYN-01")
+    lines = KERNELS.read_text().splitlines()
+    found = [lines[one.line - 1] for one in report.findings if one.kind == kind and one.line and not one.file]
+    assert report.verdict == "fail" and found and all(text in line for line in found), str(report)
+
+
+@anywhere
+@pytest.mark.parametrize(
+    ("case", "kinds"),
+    [
+        ("triple: default stream", {"wrong-stream"}),
+        pytest.param("triple: forks and joins", set(), marks=slow),
+        pytest.param("triple: forks too early", {"wrong-stream"}, marks=slow),
+        pytest.param("triple: allocates", set(), marks=slow),
+        pytest.param("triple: reads an item", set(), marks=slow),
+        pytest.param("operator: right", set(), marks=slow),
+        pytest.param("operator: default stream", {"wrong-stream"}, marks=slow),
+        pytest.param("triple: returns to the host", {"wrong-device"}, marks=slow),
+    ],
+)
+def test_host_code(judge, case, kinds, device):
+    report = judge(case, device, gates="CMP-01,SYN-01,RES-01")
+    assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "pass", kinds), str(report)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("how", "kind", "words"),
+    [
+        ("forks and never joins", "late-work", "through another stream"),
+        ("host pointer", "out-of-bounds", "in none of its tensors"),
+        ("reads a device pointer", "crash", "Segmentation fault"),
+        ("huge block", "unwritten", "blocks of 1 to 1024 threads"),
+        ("mixes devices", "raises", "both cuda:0 and cpu"),
+    ],
+)
+def test_host_code_that_a_gpu_would_punish(judge, how, kind, words):
+    report = judge(f"triple: {how}", gates="CMP-01,SYN-01,MEM-02")
+    assert kind in failing_kinds(report) and words in str(report), str(report)
+
+
+def test_a_vendor_library_is_inconclusive_by_name(judge):
+    report = judge("triple: cublas", gates="CMP-01")
+    assert report.verdict == "inconclusive" and "getCurrentCUDABlasHandle" in report.reason, str(report)
+
+
+CONSTANT = '''
+from torch.utils.cpp_extension import load_inline
+SOURCE = """
+#include <cublas_v2.h>
+__constant__ float factor;
+__global__ void scale(float* x, int count) {
+  int i = blockIdx.x * 64 + threadIdx.x;
+  if (i <= count) x[i] *= factor;
+}
+torch::Tensor triple(torch::Tensor x) {
+  if (x.dim() > 5) { cublasHandle_t handle; cublasCreate(&handle); }
+  const float three = 3;
+  cudaMemcpyToSymbol(factor, &three, sizeof three);
+  auto y = x.contiguous().clone();
+  scale<<<(y.numel() + 63) / 64, 64>>>(y.data_ptr<float>(), y.numel());
+  return y;
+}
+"""
+DECLARED = "torch::Tensor triple(torch::Tensor);"
+built = load_inline("triple", DECLARED, SOURCE, functions="triple", extra_ldflags=["-lcublas"])
+'''
+
+
+@slow
+def test_what_needs_the_ordinary_build_is_simulated_too_from_a_module_beside_the_kernel(tmp_path, shared_build_cache):
+    (tmp_path / "helper.py").write_text(CONSTANT)
+    (tmp_path / "kernel.py").write_text(model("built.triple(x)", before="from helper import built"))
+    report = warpvet.check(TRIPLE, tmp_path / "kernel.py", device="sim", gates="CMP-01,CMP-03")
+    places = {(one.kind, one.file, one.line) for one in report.findings if one.severity == "fail"}
+    assert places == {("out-of-bounds", str(tmp_path / "helper.py"), line_with(CONSTANT, "i <= count"))}, str(report)
+    assert report.stock == "pass"

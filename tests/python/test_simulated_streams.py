@@ -1,0 +1,121 @@
+"""Streams, events, generators and the host's tensors on the simulator."""
+
+import random
+
+import pytest
+import torch
+from support import TRIPLE, check, failing_kinds, model, problem
+
+from warpvet.worker.devices.simulated.streams import Streams
+
+START = "caller, side = torch.cuda.current_stream(), torch.cuda.Stream()\n"
+HALVES = """out = torch.empty_like(x)
+side.wait_stream(caller)
+with torch.cuda.stream(side):
+    torch.mul(x[:, 1::2], 3, out=out[:, 1::2])
+out[:, ::2] = x[:, ::2] * 3
+caller.wait_stream(side)
+return out"""
+EVENT = """ready, done = caller.record_event(), torch.cuda.Event()
+with side:
+    ready.wait()
+    out = x * 3
+    done.record()
+caller.wait_event(done)
+return out"""
+THREE = """other = torch.cuda.Stream()
+side.wait_stream(caller)
+with torch.cuda.stream(side):
+    twice = x * 2
+other.wait_stream(side)
+with torch.cuda.stream(other):
+    out = twice + x
+other.synchronize()
+return out"""
+HOST_WAITS = """x.sum().item()
+with torch.cuda.stream(side):
+    out = x * 3
+    out.cpu()
+return out"""
+
+
+@pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    ("body", "dropped", "kinds"),
+    [
+        (HALVES, "", set()),
+        (HALVES, "side.wait_stream(caller)", {"wrong-stream"}),
+        (HALVES, "caller.wait_stream(side)", {"late-work"}),
+        (EVENT, "", set()),
+        (EVENT, "ready.wait()", {"wrong-stream"}),
+        (EVENT, "done.record()", {"late-work"}),
+        (THREE, "", set()),
+        (THREE, "other.wait_stream(side)", {"wrong-stream"}),
+        (HOST_WAITS, "", set()),
+        (HOST_WAITS, "x.sum().item()", {"wrong-stream"}),
+    ],
+    ids=lambda value: {HALVES: "halves", EVENT: "event", THREE: "three", HOST_WAITS: "host"}.get(
+        str(value), str(value)
+    ),
+)
+def test_each_wait_is_needed(body, dropped, kinds, device):
+    report = check(TRIPLE, model(START + body.replace(dropped or "\0", "pass")), device, gates="CMP-01,SYN-01")
+    assert report.verdict == ("fail" if kinds else "pass") and failing_kinds(report) >= kinds, str(report)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_work_that_waits_for_what_it_needs_gives_the_result_of_one_stream(seed):
+    draw, order = random.Random(seed), Streams()
+    streams = [order.default, *(order.create(draw.random() < 0.3) for _ in range(3))]
+    cells, expected, last_user = torch.arange(6.0), torch.arange(6.0), {}
+    for _ in range(40):
+        order.current = draw.choice(streams)
+        to, source = draw.sample(range(6), 2)
+        if draw.random() < 0.2:
+            order.delay()
+        if draw.random() < 0.1:
+            order.synchronize(order.record(draw.choice(streams)))
+        for cell in (to, source):
+            order.wait(order.current, last_user.get(cell, frozenset()))
+        with order.launching([cells.untyped_storage()]):
+            cells[to] = (cells[to] + 2 * cells[source] + 1) % 251
+        last_user[to] = last_user[source] = order.record(order.current)
+        expected[to] = (expected[to] + 2 * expected[source] + 1) % 251
+    order.synchronize()
+    assert torch.equal(cells, expected)
+
+
+def test_a_delayed_write_lands_over_one_that_did_not_wait():
+    order, cell = Streams(), torch.ones(1)
+    order.delay()
+    with order.launching([cell.untyped_storage()]):
+        cell.fill_(-2.7)
+    with order.on(order.create()):
+        assert cell.item() == 1
+        cell.fill_(5)
+    order.synchronize()
+    assert cell.item() == pytest.approx(-2.7)
+
+
+@pytest.mark.parametrize(
+    ("reference", "body", "kinds"),
+    [
+        ("x * 3", "x.cpu() * 3", {"wrong-device"}),
+        ("x * 3", "torch.empty(x.shape).copy_(x * 3)", {"wrong-device"}),
+        ("x * 3", "(x.cpu() * 3).to(x.device)", set()),
+        ("x * 3", "x * (torch.ones(x.shape) * 3).to(x)", set()),
+        ("torch.ones(x.shape).copy_(x) * 3", "x.cpu() * 3", set()),
+    ],
+)
+def test_a_result_must_be_where_the_references_is(reference, body, kinds):
+    report = check(problem(reference), model(body), "sim", gates="CMP-01,RES-01")
+    assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "pass", kinds), str(report)
+
+
+def test_a_generator_on_the_gpu():
+    body = """source = torch.Generator(device=x.device).manual_seed(3)
+state = torch.cuda.get_rng_state()
+order = torch.randperm(x.size(0), generator=source, device='cuda')
+torch.cuda.set_rng_state(state)
+return (x[order] * 3)[order.argsort()]"""
+    assert check(TRIPLE, model(body), "sim", gates="CMP-01").verdict == "pass"
