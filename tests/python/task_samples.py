@@ -31,6 +31,7 @@ def generate_input(rows: int, width: int, seed: int) -> input_t:
     source.manual_seed(seed)
     x = torch.empty(rows, width, device="cuda").normal_(generator=source)
     weight = torch.randint(-9, 9, (width,), generator=source, device="cuda").to("cuda", torch.float32)
+    torch.nn.Linear(1, 1).to("cuda")
     y = torch.empty(rows, width, device="cuda")
     return x, weight, y
 

@@ -30,7 +30,7 @@ class _OnDefaultDevice(TorchFunctionMode):
         if name == "device":
             return func(*args or ["cpu"], **kwargs)
         if name == "to":
-            args = [one for one in args if not isinstance(one, str | torch.device)]
+            args = [torch.get_default_device() if isinstance(one, str | torch.device) else one for one in args]
         result = func(*args, **kwargs)
         if name.startswith(("empty", "new_empty")) and result.dtype != torch.float4_e2m1fn_x2:
             result.fill_(_UNWRITTEN)

@@ -66,6 +66,8 @@ def functions_in(scope: ast.Module | ast.ClassDef) -> dict[str, ast.FunctionDef]
 
 
 def validated(shape: type[_Shape], given: Any, file: str | Path) -> _Shape:
+    if given is None:
+        raise UsageError(f"{file}: it is empty")
     if not isinstance(given, dict):
         raise UsageError(f"{file}: it must hold named fields, and not a {type(given).__name__}")
     try:

@@ -67,7 +67,8 @@ def _describe(text: str, path: Path) -> _Description:
     try:
         fields = yaml.safe_load(text)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: it is not YAML: {' '.join(str(error).split())}") from None
+        words = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise UsageError(f"{path}: it is not YAML: {words}") from None
     description = validated(_Description, fields, path)
     if description.multi_gpu:
         raise malformed(path, "multi_gpu", "a task for several GPUs cannot be judged")

@@ -84,7 +84,11 @@ def wrap_solution(problem: Source, kernel: Source) -> Source:
 def _wrap_json(kernel: Source, interface: Interface, modules: dict[str, str]) -> Source:
     solution = validated(_Solution, parse_json(kernel.text, kernel.name), kernel.name)
     if solution.definition != interface.name:
-        raise malformed(kernel.name, "definition", f"it solves {solution.definition}, and the problem is another")
+        raise malformed(
+            kernel.name,
+            "definition",
+            f"it solves {solution.definition}, and the problem is {interface.name or 'no definition'}",
+        )
     spec, files = solution.spec, _read_sources(solution, kernel)
     path, entry = spec.entry_point.split("::")
     if (path := str(PurePosixPath(path))) not in files:
