@@ -200,6 +200,50 @@ def test_a_triton_quantiser_on_the_simulator(factor, verdict):
     assert failing_kinds(report) <= {"wrong-value"}
 
 
+GEMM = """
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def gemm(a, b, out, K, SCALE: tl.constexpr, CARRY: tl.constexpr):
+        rows, k = tl.arange(0, 64), tl.arange(0, 128)
+        total = tl.zeros([64, 64], tl.float32)
+        for start in range(0, K, 128):
+            left = tl.load(a + rows[:, None] * K + start + k[None, :])
+            right = tl.load(b + rows[None, :] * K + start + k[:, None])
+            total = tl.dot(left, right, total, max_num_imprecise_acc=CARRY)
+        tl.store(out + rows[:, None] * 64 + rows[None, :], (total * SCALE).to(out.dtype.element_ty))
+"""
+
+
+@slow
+@pytest.mark.parametrize(
+    ("dtype", "length", "scale", "carry", "verdict"),
+    [
+        ("torch.float32", 256, 1, 128, "pass"),
+        ("torch.float32", 256, 1.02, 128, "fail"),
+        (E4M3, 256, 1, 128, "pass"),
+        (E4M3, 256, 1.02, 128, "fail"),
+        ("torch.float32", 4096, 1, 128, "pass"),
+        ("torch.float32", 4096, 1, None, "fail"),
+    ],
+)
+def test_fp8_tensor_cores_may_keep_a_short_total_only_for_a_short_sum(dtype, length, scale, carry, verdict):
+    product = "(a.float() @ b.float().T)"
+    operand = f"torch.rand(64, {length}).to({E4M3})"
+    reference = problem(to_fp8(product) if dtype == E4M3 else product, f"{operand}, {operand}", "", arguments="a, b")
+    launch = f"""
+        out = a.new_empty(64, 64, dtype={dtype})
+        gemm[(1,)](a, b, out, a.size(1), {scale}, {carry})
+        return out
+    """
+    source = model(launch, arguments="a, b", before=GEMM)
+    options = {"gates": "CMP-01", "level": "stated", "fail_fast": True}
+    options["requires"] = [f"{name}.shape[{axis}] == {size}" for name in "ab" for axis, size in enumerate((64, length))]
+    report = warpvet.check(reference, source, device="sim", **options)
+    assert report.verdict == verdict and failing_kinds(report) <= {"wrong-value"}, str(report)
+
+
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.floats(width=32), st.sampled_from([torch.float8_e4m3fn, torch.float8_e5m2]))
 def test_a_saturated_cast_keeps_finite_values_finite_and_changes_no_other(value, dtype):
