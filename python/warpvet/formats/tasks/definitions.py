@@ -106,9 +106,9 @@ def read_definition(problem: Source, fields: Any) -> Definition:
     for index, constraint in enumerate(definition.constraints or ()):
         names_in(constraint, file, f"constraints.{index}")
     functions = functions_in(parse_python(definition.reference, f"{file}: reference"))
-    for field, name in (("reference", "run"), ("custom_inputs_entrypoint", definition.custom_inputs_entrypoint)):
-        if name and name not in functions:
-            raise malformed(file, field, f"the reference defines no function {name}")
+    for field, needed in (("reference", "run"), ("custom_inputs_entrypoint", definition.custom_inputs_entrypoint)):
+        if needed and needed not in functions:
+            raise malformed(file, field, f"the reference defines no function {needed}")
     return definition
 
 

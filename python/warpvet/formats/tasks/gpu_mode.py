@@ -53,8 +53,10 @@ def read_task(problem: Source) -> Task:
     data = f"({', '.join(names)},)" if names else "data"
     seeded = [_SEED] if "seed" in _parameters(generate) else []
     made = f"drawing.call(task.generate_input, {', '.join(filter(None, [keywords(stated), *seeded]))})"
-    # Some references build their layers in each call, and then overwrite the weights that this drew.
-    call = f"with torch.random.fork_rng([]):\n    return task.ref_kernel({data})"
+    call = f"return task.ref_kernel({data})"
+    if "nn.Module" in files[_REFERENCE]:
+        # It may build its layers in each call, and overwrite the weights that this drew. That is no randomness.
+        call = f"with torch.random.fork_rng([]):\n    {call}"
     body = model_class("Model", names or ["data"], call)
     body += f"\ndef get_inputs():\n    return {f'list({made})' if names else f'[{made}]'}\n"
     buffers = _output_buffers(generate, reference, names)

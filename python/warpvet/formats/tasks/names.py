@@ -1,7 +1,6 @@
 """Names and values from a task's files that are written into Python source."""
 
 import keyword
-import math
 from typing import Annotated, Any
 
 import pydantic
@@ -20,15 +19,15 @@ def _name(name: str) -> str:
     return name
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
-    if isinstance(value, list) and depth < 2 and len(value) <= 1024:
-        return [_plain(item, depth + 1) for item in value]
-    if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
+def plain(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, list | tuple) and depth < 2 and len(value) <= 256:
+        return type(value)(plain(item, depth + 1) for item in value)
+    if value is None or isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e300):
         return value
     raise ValueError("it must be a finite number, a word, or a list of those")
 
 
 Name = Annotated[str, pydantic.AfterValidator(_name)]
-Plain = Annotated[Any, pydantic.AfterValidator(_plain)]
+Plain = Annotated[Any, pydantic.AfterValidator(plain)]
 # The arguments of one test or benchmark.
 Case = dict[Name, Plain]

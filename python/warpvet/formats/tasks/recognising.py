@@ -8,6 +8,7 @@ WRITTEN_MARK = "# warpvet wrote this problem from a benchmark's task."
 
 
 def defines(text: str, name: str) -> bool:
+    name = re.escape(name)
     return re.search(rf"^(?:(?:def|class)[ \t]+{name}\b|{name}[ \t]*=)", text, re.MULTILINE) is not None
 
 

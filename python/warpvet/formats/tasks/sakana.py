@@ -10,7 +10,7 @@ import pydantic
 
 from warpvet.formats.tasks import cases
 from warpvet.formats.tasks.files import functions_in, malformed, parse_json, parse_python, read_file, validated
-from warpvet.formats.tasks.names import Case, is_free_name
+from warpvet.formats.tasks.names import Case, is_free_name, plain
 from warpvet.formats.tasks.writing import Interface, Task, keywords
 from warpvet.source import Source
 
@@ -105,7 +105,7 @@ def _defaults(function: ast.FunctionDef | None) -> dict[str, Any]:
     found: dict[str, Any] = dict.fromkeys(filter(is_free_name, names), ...)
     for name, default in zip(reversed(names), reversed(function.args.defaults), strict=False):
         try:
-            found |= {name: ast.literal_eval(default)} if name in found else {}
+            found |= {name: plain(ast.literal_eval(default))} if name in found else {}
         except (ValueError, TypeError, RecursionError):
             continue
     return found

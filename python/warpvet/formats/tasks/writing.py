@@ -106,7 +106,7 @@ def keywords(names: Any) -> str:
 
 
 def _literals(problem: Source) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for statement in parse_python(problem.text, problem.name).body:
         match statement:
             case ast.Assign(targets=[ast.Name(id="INTERFACE" | "FILES" as name)], value=value):
