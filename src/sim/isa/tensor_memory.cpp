@@ -22,7 +22,13 @@ struct Transfer {
 
   /// One area, or two for the shape with halves.
   std::vector<Area> areas(Warp& warp) const {
-    const u32 start = address.tensor(warp.registers, 0);
+    u32 start = address.tensor(warp.registers, 0);
+    // Kernels that run on a B200 number the lanes of a pair's second block on from those of the first.
+    if ((start >> 16) / TensorMemory::kRows == 1 && warp.block.rank % 2 == 1) {
+      warp.block.reporter.add_once(Problem::tensor_memory, Severity::departure, warp.witness(0),
+                                   "names a lane of tensor memory past 127, which stands for the one 128 lower");
+      start -= TensorMemory::kRows << 16;
+    }
     std::vector<Area> found{
         {start >> 16, shape == TensorShape::s32x32b ? kLanes : TensorMemory::kBand, start & 0xFFFF, columns}};
     if (shape == TensorShape::s16x32bx2)
