@@ -108,8 +108,7 @@ nb::bytes tensor_map(u64 address, const std::vector<u32>& sizes, const std::vect
   std::ranges::copy(sizes, map.sizes.begin());
   std::ranges::copy(strides, map.strides.begin());
   std::ranges::copy(box, map.box.begin());
-  // The instruction that uses packed elements refuses them by name.
-  if (const std::string flaw = map.flaw(); !flaw.empty() && !map.has_packed_elements())
+  if (const std::string flaw = map.flaw(); !flaw.empty())
     throw core::UsageError("a tensor map cannot be made: " + flaw);
   return nb::bytes(&map, sizeof map);
 }

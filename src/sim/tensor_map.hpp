@@ -9,7 +9,24 @@ namespace warpvet::sim {
 
 struct TensorMap {
   /// In the order of tensormap.replace.
-  enum class Element : u8 { u8, u16, u32, s32, u64, s64, f16, f32, f32_ftz, f64, bf16, tf32, tf32_ftz };
+  enum class Element : u8 {
+    u8,
+    u16,
+    u32,
+    s32,
+    u64,
+    s64,
+    f16,
+    f32,
+    f32_ftz,
+    f64,
+    bf16,
+    tf32,
+    tf32_ftz,
+    b4,
+    b4_padded,
+    b6_padded
+  };
   static constexpr u32 kMostRank = 5;
 
   // Innermost first.
@@ -26,9 +43,9 @@ struct TensorMap {
   u32 swizzle_atom = 0;
   u32 unused = 0;
 
-  u32 element_bytes() const;
-  /// Of four or six bits, which are numbered after the others.
-  bool has_packed_elements() const { return element > static_cast<u32>(Element::tf32_ftz) && element < 16; }
+  u32 element_bits() const;
+  /// How much of the tensor 16 bytes of shared memory hold. It is less where sixteen narrow elements are padded.
+  u32 bytes_in_piece() const;
   /// Empty if the driver would accept it.
   std::string flaw() const;
 };

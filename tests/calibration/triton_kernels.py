@@ -86,6 +86,7 @@ def scaled_gemm(
     B: tl.constexpr,
     COUNT: tl.constexpr,
     TILED: tl.constexpr,
+    TMA: tl.constexpr,
 ):
     """One tile. A and B are K-major, and each step's part of them and of their scales lies together."""
     A_BYTES: tl.constexpr = BK // 2 if A == "e2m1" else BK
@@ -93,8 +94,11 @@ def scaled_gemm(
     rows, columns = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
     total = tl.zeros((M, N), tl.float32)
     for step in range(steps):
-        left = tl.load(a + (step * M + rows) * A_BYTES + tl.arange(0, A_BYTES)[None, :])
-        right = tl.load(b + (step * N + columns) * B_BYTES + tl.arange(0, B_BYTES)[:, None])
+        if TMA:
+            left, right = a.load([step * M, 0]), b.load([step * N, 0]).T
+        else:
+            left = tl.load(a + (step * M + rows) * A_BYTES + tl.arange(0, A_BYTES)[None, :])
+            right = tl.load(b + (step * N + columns) * B_BYTES + tl.arange(0, B_BYTES)[:, None])
         of_left, of_right = _scales(a_scales, step, M, COUNT, TILED), _scales(b_scales, step, N, COUNT, TILED)
         total = tl.dot_scaled(left, of_left, A, right, of_right, B, total)
     tl.store(d + rows * N + columns, total)

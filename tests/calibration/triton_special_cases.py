@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import triton_kernels
 from products import assert_holds, operand, unwritten
+from triton.tools.tensor_descriptor import TensorDescriptor
 from triton_cases import Gemm, run
 from values import noise
 
@@ -33,6 +34,7 @@ class Scaled(NamedTuple):
     forms: tuple[str, ...]
     block: int = 32
     tiled: bool = False
+    tma: bool = False
 
     def run(self, name, launch):
         (m, n, k), steps = self.tile, 4
@@ -43,11 +45,13 @@ class Scaled(NamedTuple):
         ]
         factors, scales, (left, right) = zip(*parts, strict=True)
         count = k // self.block
+        if self.tma:
+            factors = [TensorDescriptor.from_tensor(one.flatten(0, 1), list(one.shape[1:])) for one in factors]
         if self.tiled:
             scales = [
                 one.view(steps, -1, 4, 32, count // 4, 4).permute(0, 1, 4, 3, 2, 5).contiguous() for one in scales
             ]
-        d, constants = unwritten("f32", m, n), (*self.tile, *self.kinds, count, self.tiled)
+        d, constants = unwritten("f32", m, n), (*self.tile, *self.kinds, count, self.tiled, self.tma)
         launch(triton_kernels.scaled_gemm, (1,), *factors, *scales, d, steps, *constants, num_stages=3)
         return d, (left @ right.mT).sum(0), 0.0
 
@@ -67,6 +71,7 @@ BLACKWELL = {
     "pair": Gemm("f16", (256, 128, 64), "kn", (PAIR, "multicast::cluster"), tma=True, blocks=2),
     "mxfp8": Scaled(("e4m3", "e5m2"), (128, 128, 128), ("kind::mxf8f6f4",)),
     "mxfp8_by_fp4": Scaled(("e4m3", "e2m1"), (128, 128, 128), ("kind::mxf8f6f4", COPY), tiled=True),
+    "mxfp8_by_fp4_tma": Scaled(("e4m3", "e2m1"), (128, 128, 256), ("kind::mxf8f6f4", "bulk.tensor"), tma=True),
     "mxfp4": Scaled(("e2m1", "e2m1"), (128, 256, 128), ("kind::mxf4.", COPY), tiled=True),
     "nvfp4": Scaled(("e2m1", "e2m1"), (128, 128, 128), ("kind::mxf4nvf4", COPY), block=16, tiled=True),
 }

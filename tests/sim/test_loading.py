@@ -55,6 +55,12 @@ def test_cuda_from_text_with_flags():
     assert stored_by(module, "fill") == 7
 
 
+def test_finding_calls_a_cpp_kernel_by_its_plain_name():
+    module = sim.Module(ptx_kernel("trap;").replace(" k(", " _ZN3foo7productIfEEvPT_("))
+    with pytest.raises(sim.Fault, match="^trap: in product, thread 0"):
+        stored_by(module, "product")
+
+
 def test_cuda_that_does_not_compile():
     need_nvcc()
     with pytest.raises(UsageError, match=r"(?s)kernel.cu\(1\).*VALUE"):

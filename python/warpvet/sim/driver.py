@@ -158,7 +158,9 @@ def _parameters(kind: Any, value: Any, maps: Iterator[dict[str, Any]]) -> Iterat
         described = TensorMap(
             _tensor(value.base), layout["block_size"], (0, 32, 64, 128)[layout["swizzle"]], value.padding == "nan"
         )
-        yield from [View(described, value.shape, value.strides, layout["elem_type"]), *value.shape, *value.strides]
+        # Padded fp4 is counted in values, of which the tensor has two to a byte.
+        shape = [*value.shape[:-1], value.shape[-1] * (2 if layout["fp4_padded"] else 1)]
+        yield from [View(described, shape, value.strides, layout["elem_type"]), *shape, *value.strides]
     elif kind.startswith("*"):
         yield _tensor(value)
     elif kind in ("fp32", "fp64"):

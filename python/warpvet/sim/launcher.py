@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,15 @@ from warpvet.sim.arguments import Packer, Unwritten
 from warpvet.sim.results import Fault, Finding, LineUse, Result, Store
 
 Size = tuple[int, int, int]
+
+
+def plain_name(mangled: str) -> str:
+    """The last of the length-prefixed names at the start of a C++ symbol. Any other name is plain already."""
+    start = re.match(r"_Z(N?)L?", mangled)
+    name, rest = "", mangled[start.end() :] if start else ""
+    while start and (length := re.match(r"[0-9]{1,6}", rest)) and (start[1] or not name):
+        name, rest = rest[length.end() :][: int(length[0])], rest[length.end() + int(length[0]) :]
+    return name or mangled
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +53,10 @@ class Launch:
     """In blocks. A kernel that states its own needs none here."""
     is_cooperative: bool = False
 
+    @property
+    def plain_name(self) -> str:
+        return plain_name(self.name)
+
     def run(self, poisoned: set[int] | None = None) -> Result:
         """`poisoned` are the addresses of storages that hold the poison."""
         parameters = self.machine.parameters(self.name)
@@ -61,7 +75,9 @@ class Launch:
         findings, finished, instructions, effort, forms, stores, lines = self.machine.launch(
             self.name, *shape, packed, packer.buffers, settings
         )
-        found, stored = [Finding(*fields) for fields in findings], [Store(*fields) for fields in stores]
+        found = [Finding(*fields) for fields in findings]
+        found = [dataclasses.replace(one, message=one.message.replace(self.name, self.plain_name, 1)) for one in found]
+        stored = [Store(*fields) for fields in stores]
         return Result(found, finished, instructions, effort, forms, self.ptx, stored, [LineUse(*one) for one in lines])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from warpvet import _native
 from warpvet._native import UsageError
 from warpvet.options import ARCHS
-from warpvet.sim.launcher import Launch, Launcher, Settings, Size
+from warpvet.sim.launcher import Launch, Launcher, Settings, Size, plain_name
 from warpvet.sim.nvcc import compile_to_ptx
 from warpvet.sim.results import Result
 from warpvet.source import text_of
@@ -76,17 +76,8 @@ class Module:
 
     def _find(self, name: str) -> str:
         """A C++ kernel answers to its plain name too, unless it has overloads."""
-        mangled = [known for known in self.kernels if _plain_name(known) == name]
+        mangled = [known for known in self.kernels if plain_name(known) == name]
         return mangled[0] if len(mangled) == 1 and name not in self.kernels else name
-
-
-def _plain_name(mangled: str) -> str:
-    """The last of the length-prefixed names at the start of a C++ symbol."""
-    start = re.match(r"_Z(N?)L?", mangled)
-    name, rest = "", mangled[start.end() :] if start else ""
-    while start and (length := re.match(r"[0-9]{1,6}", rest)) and (start[1] or not name):
-        name, rest = rest[length.end() :][: int(length[0])], rest[length.end() + int(length[0]) :]
-    return name
 
 
 def _size(given: int | Sequence[int], label: str) -> Size:

@@ -23,12 +23,13 @@ struct Plan {
   Piece fill{};
   Type type;
   bool rounds_to_tf32 = false;
+  u32 bytes_in_piece = kPiece;
 };
 
 Type type_of(const TensorMap& map) {
   const auto element = static_cast<Element>(map.element);
-  const u32 width = map.element_bytes() * 8;
-  if (element < Element::f16)
+  const u32 width = std::max(map.element_bits(), 8U);
+  if (element < Element::f16 || element >= Element::b4)
     return {element == Element::s32 || element == Element::s64 ? Type::Kind::integer : Type::Kind::natural, width};
   return {Type::Kind::real, width, 1,
           element == Element::f16    ? kF16
@@ -46,22 +47,26 @@ TensorMap read_map(Warp& warp, u32 lane, u64 address, std::size_t rank) {
     port.read(warp.block.order.accessor(who), {region, offset + done}, kPiece,
               reinterpret_cast<std::byte*>(&map) + done);
   }
-  if (map.has_packed_elements()) warp.block.reporter.unsupported(warp.op, "a tensor map of 4-bit or 6-bit elements");
   const std::string flaw = map.last_dimension + 1 != rank ? "its rank is not the instruction's" : map.flaw();
   if (!flaw.empty()) warp.stop(Problem::illegal, kLaneBit[lane], "uses a bad tensor map: " + flaw);
   if (map.interleave != 0 || map.swizzle_atom != 0 ||
       std::ranges::any_of(std::span(map.steps).first(rank), [](u32 step) { return step != 1; })) {
     warp.block.reporter.unsupported(warp.op, "a tensor map with interleaving, element strides or a wide swizzle");
   }
+  if (map.element_bits() == 6) warp.block.reporter.unsupported(warp.op, "a tensor map of 6-bit elements");
   return map;
 }
 
 Plan plan_box(const TensorMap& map, const std::vector<s64>& corner, u32 shared) {
-  Plan plan{.type = type_of(map), .rounds_to_tf32 = static_cast<Element>(map.element) >= Element::tf32};
+  const auto element = static_cast<Element>(map.element);
+  const u32 step = map.bytes_in_piece();
+  Plan plan{.type = type_of(map),
+            .rounds_to_tf32 = element == Element::tf32 || element == Element::tf32_ftz,
+            .bytes_in_piece = step};
   // The hardware's NaN is this pattern, whatever the type.
   if (map.fills_nan != 0) plan.fill = std::bit_cast<Piece>(std::array<u64, 2>{0x7FF77FF77FF77FF7, 0x7FF77FF77FF77FF7});
-  const s64 element = map.element_bytes();
-  const u32 row_bytes = map.box[0] * map.element_bytes();
+  const s64 bits = map.element_bits();
+  const u32 row_bytes = map.box[0] * map.element_bits() / 8 / step * kPiece;
   const u32 pitch = map.swizzle == 0 ? row_bytes : kPiece << map.swizzle;
   u32 rows = 1;
   for (u32 axis = 1; axis < corner.size(); ++axis) rows *= map.box[axis];
@@ -74,12 +79,12 @@ Plan plan_box(const TensorMap& map, const std::vector<s64>& corner, u32 shared) 
       start += index * map.strides[axis - 1];
     }
     for (u32 done = 0; done < row_bytes; done += kPiece) {
-      const s64 along = corner[0] * element + done;
+      const s64 along = corner[0] * bits / 8 + done / kPiece * step;
       const auto within = [&](s64 edge) {
-        return is_inside ? static_cast<u32>(std::clamp<s64>(edge - along, 0, kPiece)) : 0;
+        return is_inside ? static_cast<u32>(std::clamp<s64>(edge - along, 0, step)) : 0;
       };
       plan.parts.push_back({swizzled(shared + row * pitch + done, kPiece << map.swizzle),
-                            start + static_cast<u64>(along), within(0), within(map.sizes[0] * element)});
+                            start + static_cast<u64>(along), within(0), within(map.sizes[0] * bits / 8)});
     }
   }
   return plan;
@@ -110,7 +115,7 @@ void finish_load(Block& block, const Plan& plan, const Issue& issue, const std::
       target->shared.write_piece(who, issue.who.thread, part.shared, piece.data());
     }
     block.visit(*target, who);
-    block.complete_bytes(barrier, who, issue.who, std::ssize(plan.parts) * kPiece);
+    block.complete_bytes(barrier, who, issue.who, std::ssize(plan.parts) * plan.bytes_in_piece);
   }
 }
 
@@ -159,11 +164,14 @@ Planner plan_tensor(Decoder& decoder, bool loads) {
       warp.stop(
           Problem::misaligned, kLaneBit[lane],
           core::cat("copies a box at byte ", start - kSharedBase, " of shared memory, which is not a multiple of 128"));
-    if (corner[0] * map.element_bytes() % kPiece != 0)
+    if (!loads && map.bytes_in_piece() != kPiece)
+      warp.stop(Problem::illegal, kLaneBit[lane], "stores through a tensor map of padded elements");
+    if (corner[0] * map.element_bits() / 4 % (2 * kPiece) != 0)
       warp.stop(Problem::misaligned, kLaneBit[lane],
                 core::cat("copies a box from column ", corner[0], ", which is not at a multiple of 16 bytes"));
     warp.block.reporter.forms.insert(core::cat("cp.async.bulk.tensor ", loads ? "load" : "store", " swizzle-",
-                                               map.swizzle == 0 ? 0 : kPiece << map.swizzle));
+                                               map.swizzle == 0 ? 0 : kPiece << map.swizzle,
+                                               map.bytes_in_piece() != kPiece ? " padded" : ""));
     return plan_box(map, corner, start);
   };
 }
