@@ -22,15 +22,16 @@ if TYPE_CHECKING:
 _Path = str | os.PathLike[str]
 
 
-def check(problem: _Path, kernel: _Path, **options: Any) -> Report:
+def check(problem: _Path, kernel: _Path, *, case: int | None = None, **options: Any) -> Report:
     """Holds a kernel to the contracts of a problem. Each is a path, or source text.
 
     The options are those of `warpvet check`: device, arch, profile, allow, deny, gates, seed, timeout, memory,
     max_size, time, fail_fast, pass_env and allow_read; and level, with the other words of a contract.
+    `case` chooses among those that a benchmark's task lists.
     A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
     """
     settings = Options.of(with_project(with_default_device(options)))
-    pair = formats.convert(formats.read_problem(problem), read_text(kernel, "kernel"))
+    pair = formats.convert(formats.read_problem(problem, case), read_text(kernel, "kernel"))
     return judge_sources(pair.problem, pair.kernel, settings)
 
 

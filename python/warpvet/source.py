@@ -24,6 +24,8 @@ class Source:
     text: str
     # Where its own imports are looked for. The code may read this folder, so only a file that the user named has one.
     folder: str | None = None
+    # For a task that lists several cases, the one that the user chose, counted from 1.
+    case: int | None = None
 
 
 def read_text(given: str | os.PathLike[str], role: str) -> Source:

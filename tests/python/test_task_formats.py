@@ -136,6 +136,25 @@ def test_a_finding_has_the_solutions_own_line_and_its_replay_takes_a_mended_solu
     assert run("replay", finding["replay"], "--kernel", "mended.py")["verdict"] == "pass"
 
 
+@pytest.mark.parametrize(
+    ("files", "usual", "case", "rows"), [(GPU_MODE, 20, 2, 8), (SOL_EXECBENCH, 20, 1, 4), (SAKANA, 20, 2, 3)]
+)
+def test_another_case_may_be_the_stated_one(files, usual, case, rows, tmp_path):
+    def text(case):
+        return formats.convert(
+            formats.read_problem(write(tmp_path, files) / "scale", case), Source("", "")
+        ).problem.text
+
+    assert f"\nrows = {usual}\n" in text(None) and f"\nrows = {rows}\n" in text(case)
+    with pytest.raises(warpvet.UsageError, match=r"has the cases 1 to \d, and no case 9"):
+        text(9)
+
+
+def test_a_problem_with_no_cases_takes_no_choice_of_one():
+    with pytest.raises(warpvet.UsageError, match="no task that lists any"):
+        check("import torch\n", "import torch\n", case=1)
+
+
 @given(st.lists(st.integers(1, 4096), min_size=1, max_size=6))
 @settings(derandomize=True, deadline=None)
 def test_every_listed_case_meets_the_conditions(sizes):

@@ -37,6 +37,7 @@ _RENDERERS: dict[str, Callable[[Report], str]] = {
 def _add_check_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("problem", help="a Python file with Model and get_inputs, or a benchmark's task")
     parser.add_argument("kernel", help="a file with ModelNew, or a solution of that task")
+    parser.add_argument("--case", type=int, metavar="N", help="take the task's Nth case for the stated one")
     add_judging_flags(parser)
     add_time_flag(parser)
     parser.add_argument("--format", choices=_RENDERERS, default="text")
@@ -44,7 +45,9 @@ def _add_check_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _check(arguments: argparse.Namespace) -> tuple[str, int]:
     options = Options.of(with_project(given_options(arguments)))
-    pair = formats.convert(formats.read_problem(Path(arguments.problem)), read_text(Path(arguments.kernel), "kernel"))
+    pair = formats.convert(
+        formats.read_problem(Path(arguments.problem), arguments.case), read_text(Path(arguments.kernel), "kernel")
+    )
     with _progress() as on_gate:
         report = judge_sources(pair.problem, pair.kernel, options, on_gate=on_gate)
     add_replays(report, Side.of(pair.problem), Side.of(pair.kernel), options)

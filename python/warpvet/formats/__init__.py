@@ -1,5 +1,6 @@
 """How users' files become a problem and a kernel. docs/adding-a-format.md says how to add a format."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -22,14 +23,18 @@ TASK_FILES = ("task.yml", "definition.json", "func_forward.py")
 
 
 def convert(problem: Source, kernel: Source) -> Pair:
-    return next(one for one in PROBLEM_FORMATS if one.recognises(problem)).convert(problem, kernel)
+    pair = next(one for one in PROBLEM_FORMATS if one.recognises(problem)).convert(problem, kernel)
+    # A reader that has taken the case into account gives a problem of its own.
+    if pair.problem.case is not None:
+        raise UsageError(f"a case is chosen, and {problem.name} is no task that lists any")
+    return pair
 
 
-def read_problem(given: str | os.PathLike[str]) -> Source:
+def read_problem(given: str | os.PathLike[str], case: int | None = None) -> Source:
     """As `read_text`, but it may be a task's folder too."""
     if isinstance(given, str | os.PathLike) and os.path.isdir(given):
         found = [path for name in TASK_FILES if (path := Path(given, name)).exists()]
         if not found:
             raise UsageError(f"cannot read the problem {given}: it is a folder with no task in it. {KNOWN_FORMATS}")
         given = found[0]
-    return read_text(given, "problem")
+    return dataclasses.replace(read_text(given, "problem"), case=case)

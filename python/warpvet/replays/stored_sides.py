@@ -1,7 +1,6 @@
 """A problem or a kernel, as a replay file holds it. A pickle is only ever passed on to a worker."""
 
 import base64
-import dataclasses
 import sys
 from typing import Any
 
@@ -21,7 +20,7 @@ class OtherPython(Exception):
 def store_side(side: Side) -> dict[str, Any]:
     code = side.program.code
     if code.source is not None:
-        return dataclasses.asdict(side.source)
+        return {"name": side.source.name, "text": side.source.text, "folder": side.source.folder}
     pickles = {name: getattr(code, name) for name in _PICKLES if getattr(code, name) is not None}
     return {
         "name": side.source.name,

@@ -2,7 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+from warpvet._native import UsageError
+from warpvet.source import Source
+
+_Case = TypeVar("_Case")
+
+
+def chosen(problem: Source, cases: Sequence[_Case]) -> _Case | None:
+    """The one that the user asked for, if any."""
+    if problem.case is None:
+        return None
+    if type(problem.case) is not int or not 1 <= problem.case <= len(cases):
+        raise UsageError(f"{problem.name} has the cases 1 to {len(cases)}, and no case {problem.case!r:.40}")
+    return cases[problem.case - 1]
 
 
 def largest(cases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

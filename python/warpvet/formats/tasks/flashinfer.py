@@ -6,7 +6,7 @@ from typing import Any
 
 from warpvet._native import UsageError
 from warpvet.formats.problem_format import KNOWN_FORMATS
-from warpvet.formats.tasks import workload_inputs
+from warpvet.formats.tasks import cases, workload_inputs
 from warpvet.formats.tasks.definitions import (
     Definition,
     Workload,
@@ -31,7 +31,7 @@ def read_task(problem: Source) -> Task:
         raise UsageError(f"{problem.name} is no problem that warpvet reads. {KNOWN_FORMATS}")
     definition = read_definition(problem, fields)
     workloads = read_workloads(problem, definition)
-    place, workload = _choose(workloads, definition)
+    place, workload = cases.chosen(problem, [*workloads.listed.items()]) or _choose(workloads, definition)
     kept = [name for name, operand in definition.inputs.items() if is_kept(workload.inputs.get(name), operand)]
     formulas = _formulas(definition, problem.name)
     sizes = {name: workload.axes[name] for name in definition.axes_of("var") if name not in formulas}

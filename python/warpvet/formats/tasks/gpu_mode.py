@@ -47,7 +47,7 @@ def read_task(problem: Source) -> Task:
         raise malformed(path, "files", f"none is named {_REFERENCE}")
     generate, reference = _read_reference(files[_REFERENCE], path.with_name(_REFERENCE))
     listed = _read_cases(description, generate, path)
-    stated = cases.largest(listed)
+    stated = cases.chosen(problem, listed) or cases.largest(listed)
 
     names = _names_of_inputs(reference)
     data = f"({', '.join(names)},)" if names else "data"

@@ -62,6 +62,7 @@ def read_task(problem: Source) -> Task:
     interface = Interface(entry, model, cuda_flags=["-O3", "--use_fast_math"])
     files = {f"{_MODULE}.py": problem.text}
     if "get_init_inputs" in functions:
+        cases.chosen(problem, [{}])
         # Sakana's first archive keeps KernelBench's sizes, at the top of the file.
         return Task(files, _MODULE, {}, problem.text, contract, interface)
 
@@ -75,6 +76,7 @@ def read_task(problem: Source) -> Task:
         stated = defaults | configs.merged("single")[0]
         # An empty entry among the others stands for no further case.
         listed = [stated, *(defaults | case for case in configs.merged("multi") if case)]
+    stated = cases.chosen(problem, listed) or stated
     for name in (of_inputs | of_model).keys() - stated.keys():
         if name in _required(functions.get("get_inputs"), constructor):
             raise malformed(problem.name, name, f"it has no default, and {path.name} gives it no value")
