@@ -4,12 +4,12 @@ BIN := .venv/bin
 TOOLS := torch==2.11.* triton==3.6.* scikit-build-core nanobind cmake ninja pytest pytest-xdist hypothesis \
          aiohttp charset-normalizer markdown-it-py matplotlib ray playwright transformers==5.17.* types-tqdm ruff mypy \
          mcp==2.* mkdocs==1.6.* pre-commit clang-format==19.* clang-tidy==22.* types-PyYAML \
-         helion==1.5.0
+         helion==1.5.0 tilelang==0.1.16 nvidia-cutlass-dsl==4.9.1
 # The calibration compiles against CuTe, and needs none of this package's Python.
 HEADERS := nvidia-cutlass==4.2.0.0
 INSTALLED := .venv/installed
 SOURCES := $(shell find $(wildcard src include tests/cpp cmake) -type f) CMakeLists.txt pyproject.toml
-ALL_CPP = $(shell find $(wildcard src include tests examples) -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+ALL_CPP = $(shell find $(wildcard src include python tests examples) -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 HOST_CPP = $(shell $(BIN)/python -c "import json; print(*(u['file'] for u in json.load(open('build/compile_commands.json')) \
            if u['file'].startswith(('$(CURDIR)/src/', '$(CURDIR)/tests/'))))")
 

@@ -18,6 +18,7 @@ from warpvet.sandbox.installation import holds_installed_packages
 from warpvet.worker.devices.simulated.fake_cuda import PLACES
 from warpvet.worker.devices.torch_internals import tree_leaves, tree_map_only
 from warpvet.worker.languages.table import LANGUAGES
+from warpvet.worker.narrow_floats import reduce_narrow
 
 
 def device_of(arguments: list[Any]) -> str:
@@ -60,7 +61,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, types.FunctionType) and value in PLACES:
             # The worker has its own stand-in, or on a GPU the real thing.
             return pkgutil.resolve_name, (PLACES[value],)
-        # Triton reads a function's source back from its file.
+        if narrow := reduce_narrow(value):
+            return narrow
+        if isinstance(value, types.CodeType):
+            # cloudpickle would drop the name of its file.
+            kind, fields = self.dispatch_table[types.CodeType](value)
+            return kind, tuple(value.co_filename if one == "<dynamic-code>" else one for one in fields)
+        # A kernel's compiler reads a function's source back from its file.
         if isinstance(value, types.FunctionType) and os.path.isfile(value.__code__.co_filename):
             self._needs.add(value.__code__.co_filename)
         for language in LANGUAGES:

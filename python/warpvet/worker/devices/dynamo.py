@@ -1,6 +1,7 @@
 """The private parts of Dynamo that the verifier uses on every device."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,21 @@ def prepare_dynamo(hooks: Hooks) -> None:
     for package in _OURS:
         trace_rules.add(package)
     hooks.wrap("torch._dynamo.convert_frame:CatchErrorsWrapper.__call__", _pass_over_monitors)
+    hooks.wrap(
+        "torch._dynamo.symbolic_convert:InliningInstructionTranslator.get_globals_source_and_value", _find_global
+    )
+
+
+def _find_global(find: Callable[..., Any], tracer: Any, name: str) -> Any:
+    """A function that assert_conforms has copied has globals of its own, and not those of the module that it names."""
+    names = tracer.f_globals
+    if "__name__" not in names or getattr(sys.modules.get(names["__name__"]), "__dict__", None) is names:
+        return find(tracer, name)
+    module = names.pop("__name__")
+    try:
+        return find(tracer, name)
+    finally:
+        names["__name__"] = module
 
 
 def _pass_over_monitors(convert: Callable[..., Any], converter: Any, frame: Any, *args: Any, **kwargs: Any) -> Any:
@@ -40,6 +56,7 @@ def failed_to_compile(error: BaseException) -> bool:
 
 def reduce_compiled(value: Any) -> Any:
     """What torch.compile returns is compiled again from what it was given, with the same settings."""
+    context: Any
     if isinstance(value, OptimizedModule):
         original, context = value._orig_mod, value.dynamo_ctx
     elif inspect.isfunction(value) and getattr(value, "_torchdynamo_wrapper_id", None) == id(value):

@@ -91,3 +91,13 @@ def is_instance(value: Any, kind: str) -> bool:
 
 def has_decorator(nodes: Iterable[ast.AST], *names: str) -> bool:
     return any(ast.unparse(one).startswith(names) for node in nodes for one in getattr(node, "decorator_list", ()))
+
+
+def raised_on_import(error: BaseException, package: str) -> bool:
+    """A module that failed to import is no longer listed, so this goes by its file."""
+    codes = (frame.f_code for frame in frames_of(error))
+    return any(code.co_name == "<module>" and _is_file_of(code.co_filename, package) for code in codes)
+
+
+def _is_file_of(path: str, package: str) -> bool:
+    return any(part.removesuffix(".py") == package for part in path.partition("-packages/")[2].split("/"))

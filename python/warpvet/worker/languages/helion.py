@@ -14,7 +14,14 @@ from warpvet.worker.devices.simulated import compilers
 from warpvet.worker.devices.simulated.device import SimulatedDevice
 from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.hooks import around_import
-from warpvet.worker.languages.base import Language, has_decorator, hooks_for, is_instance, raised_within
+from warpvet.worker.languages.base import (
+    Language,
+    has_decorator,
+    hooks_for,
+    is_instance,
+    raised_on_import,
+    raised_within,
+)
 from warpvet.worker.languages.launches import Launches
 from warpvet.worker.languages.triton.language import is_compile_error
 from warpvet.worker.languages.written import reduce_decorated
@@ -65,6 +72,8 @@ class Helion(Language):
     def is_obstacle(self, error: BaseException, device: Device) -> bool:
         """Helion names what is wrong with a kernel. Anything else from its compiler may come from our monitors."""
         if is_instance(error, "helion.exc:InternalError") or raised_within(error, "helion.runtime.cute"):
+            return True
+        if raised_on_import(error, "helion"):
             return True
         is_named = is_instance(error, "helion.exc:Base")
         return not is_named and raised_within(error, "helion._compiler", "helion.autotuner")

@@ -20,6 +20,7 @@ _EVIDENCE = {
     "tf32": re.compile(r"mma\.\S*tf32"),
     "narrowing": re.compile(r"\bcvt\.r[nz]\S*\.b?f16(x2)?\.f32"),
     "approximate_tanh": re.compile(r"\btanh\.approx"),
+    "fp8_products": re.compile(r"mma\S*\.e(4m3|5m2)"),
     "float_atomics": re.compile(r"\b(atom|red)\.\S*add\S*\.b?f(16|32|64)"),
 }
 

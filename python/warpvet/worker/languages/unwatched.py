@@ -3,17 +3,6 @@
 from warpvet.worker.languages.base import Language
 
 
-class TileLang(Language):
-    name = "TileLang"
-    packages = modules_needing_gpu = ("tilelang",)
-
-
-class CuteDsl(Language):
-    name = "CuTe DSL"
-    # NVIDIA's older package of headers is also called cutlass.
-    packages = modules_needing_gpu = ("cutlass", "cutlass.cute")
-
-
 class CudaPython(Language):
     name = "NVIDIA's CUDA Python"
     packages = modules_needing_gpu = ("cuda", "cuda.tile", "cuda.core")

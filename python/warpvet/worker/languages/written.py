@@ -26,5 +26,4 @@ def _import(module: str, name: str) -> Any:
 def _decorate(decorator: Any, function: Any, path: str, lines: list[str], settings: dict[str, Any]) -> Any:
     # The source may have come from a notebook.
     linecache.cache[path] = (sum(map(len, lines)), None, lines, path)
-    function.__code__ = function.__code__.replace(co_filename=path)
     return decorator(function, **settings)

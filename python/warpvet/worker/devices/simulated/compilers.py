@@ -22,7 +22,7 @@ _WHERE = {"device": GPU, "is_cuda": True, "is_cpu": False}
 _INTERFACE = "torch._dynamo.device_interface:CudaInterface"
 
 
-def as_the_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def _as_the_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """The fake GPU goes by the caller's module, so this calls from one that is no library."""
     call = types.FunctionType(_call.__code__, {"__name__": "warpvet_kernel"})
     return functools.partial(call, function)
@@ -43,7 +43,7 @@ def fake_tensors_on_gpu() -> Iterator[None]:
         for stand_in, place in list(PLACES.items()):
             module, _, name = place.partition(":")
             if module == "torch.cuda" and name in _QUERIES:
-                real = as_the_kernel(stand_in)
+                real = _as_the_kernel(stand_in)
             elif name.startswith("Tensor.") and module == "torch":
                 real = getattr(torch._C.TensorBase, name.removeprefix("Tensor."), stand_in)
             elif module == "torch":
@@ -68,7 +68,7 @@ def show_gpu_to_dynamo(hooks: Hooks) -> None:
     for stand_in, place in PLACES.items():
         if place.startswith(("torch:", *_ASKED)) and "." not in place.partition(":")[2]:
             torch.compiler.allow_in_graph(stand_in)
-    properties = as_the_kernel(torch.cuda.get_device_properties)
+    properties = _as_the_kernel(torch.cuda.get_device_properties)
     torch._dynamo.utils.common_constant_types.add(type(properties(0)))
     answers = {
         "is_available": lambda: True,
@@ -95,7 +95,7 @@ def _answer_for_gpu(real: Callable[..., Any], function: Any, tracer: Any, args: 
     is_query = isinstance(function.value, types.FunctionType) and PLACES.get(function.value, "").startswith(_ASKED)
     if is_query and all(one.is_python_constant() for one in [*args, *kwargs.values()]):
         named = {name: one.as_python_constant() for name, one in kwargs.items()}
-        answer = as_the_kernel(function.value)(*(one.as_python_constant() for one in args), **named)
+        answer = _as_the_kernel(function.value)(*(one.as_python_constant() for one in args), **named)
         if isinstance(answer, contextlib.nullcontext):
             return torch._dynamo.variables.ctx_manager.NullContextVariable()
         if torch._dynamo.variables.ConstantVariable.is_literal(answer):
@@ -104,7 +104,7 @@ def _answer_for_gpu(real: Callable[..., Any], function: Any, tracer: Any, args: 
 
 
 def _raw_stream(device: int = 0) -> int:
-    return int(as_the_kernel(torch.cuda.current_stream)().cuda_stream)
+    return int(_as_the_kernel(torch.cuda.current_stream)().cuda_stream)
 
 
 def run_inductors_output(hooks: Hooks) -> None:
@@ -156,5 +156,5 @@ def _move_nodes(module: torch.fx.GraphModule) -> None:
             with module.graph.inserting_after(node):
                 copy = module.graph.call_function(torch.ops.prims.device_put.default, (node, GPU))
             copy.meta = dict(node.meta)
-            node.replace_all_uses_with(copy, lambda user, copy=copy: user is not copy)  # type: ignore[misc]
+            node.replace_all_uses_with(copy, lambda user, copy=copy: user is not copy)
     module.recompile()

@@ -1,0 +1,1 @@
+"""CuTe DSL. It compiles both its kernels and their host code through MLIR."""
