@@ -25,6 +25,8 @@ nav:
       - glossary.md
   - The verifier:
       - Usage: usage.md
+      - Benchmark tasks: benchmark-tasks.md
+      - CUDA extensions: cuda.md
       - Levels and contracts: contracts.md
       - Gates: gates.md
       - Judging: judging.md

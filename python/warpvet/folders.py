@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 
 REPLAY_FOLDER = Path(".warpvet")
+# The calls by which this process has built extensions for the simulator. A callable's worker may make them again.
+own_extensions: set[str] = set()
 
 
 def remove_folder(folder: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from warpvet import _native
 from warpvet.contract import declared_in, terms_of
 from warpvet.cuda_build import headers
-from warpvet.folders import REPLAY_FOLDER, build_folder, builds_extensions, builds_root, remove_folder
+from warpvet.folders import REPLAY_FOLDER, build_folder, builds_extensions, builds_root, own_extensions, remove_folder
 from warpvet.fork_server import shared_fork_server
 from warpvet.options import Options
 from warpvet.programs import Program
@@ -39,7 +39,7 @@ def ask_judge(
 
     problem_sight, kernel_sight = sight(problem), sight(kernel, problem.file)
     environment = values_of(options.pass_env)
-    kernel_text = _with_modules_beside(kernel, kernel_sight)
+    kernel_text = _building_code(kernel, kernel_sight)
     if options.device != "cpu" and builds_extensions(kernel_text) and (precompiled := headers.precompile()):
         kernel_sight.readable.append(str(precompiled))
         environment[headers.VARIABLE] = str(precompiled)
@@ -81,8 +81,8 @@ def ask_judge(
     return found | {"contract": contract}
 
 
-def _with_modules_beside(kernel: Program, sight: Sight) -> str:
-    """Any of them may build an extension."""
+def _building_code(kernel: Program, sight: Sight) -> str:
+    """The text that may build an extension: a file and the modules beside it, or the calls that this process made."""
     beside = [path for path in map(Path, sight.readable) if str(path.parent) in kernel.code.search_path]
     modules = (path.read_text(errors="replace") for path in beside if path.suffix == ".py" and os.access(path, os.R_OK))
-    return "".join([kernel.code.source or "", *sorted(modules)])
+    return "".join(sorted(own_extensions) if kernel.code.source is None else [kernel.code.source, *sorted(modules)])

@@ -1,9 +1,11 @@
 """Unchanged CUDA extensions, on the simulator and on a GPU."""
 
 import pytest
+import torch
 from support import TESTS, TRIPLE, failing_kinds, line_with, model, problem
 
 import warpvet
+import warpvet.sim
 
 KERNELS = TESTS / "python/cuda/kernels.py"
 PROBLEMS = {
@@ -127,3 +129,20 @@ def test_what_needs_the_ordinary_build_is_simulated_too_from_a_module_beside_the
     places = {(one.kind, one.file, one.line) for one in report.findings if one.severity == "fail"}
     assert places == {("out-of-bounds", str(tmp_path / "helper.py"), line_with(CONSTANT, "i <= count"))}, str(report)
     assert report.stock == "pass"
+
+
+@slow
+def test_a_library_is_tested_with_no_gpu(shared_build_cache):
+    source = CONSTANT.split('"""')[1].replace("__constant__ float factor;", "").replace("*= factor", "*= 3")
+    source = "\n".join(line for line in source.splitlines() if "Symbol" not in line)
+    with warpvet.simulated_gpu():
+        from torch.utils.cpp_extension import load_inline
+
+        built = load_inline("library", "torch::Tensor triple(torch::Tensor);", source, functions="triple")
+        x = torch.rand(128, device="cuda")
+        assert torch.equal(built.triple(x), x * 3)
+        with pytest.raises(warpvet.sim.Fault, match="stray-access"):
+            built.triple(x[:100])
+        warpvet.assert_conforms(built.triple, lambda x: x * 3, [x], level="stated")
+        with pytest.raises(warpvet.ConformanceError, match="out-of-bounds"):
+            warpvet.assert_conforms(lambda x: built.triple(x), lambda x: x * 3, [x], level="general")

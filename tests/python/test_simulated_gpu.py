@@ -60,3 +60,10 @@ def test_what_a_check_says_comes_before_the_default():
 def test_an_unknown_architecture_is_refused():
     with pytest.raises(warpvet.UsageError, match="sm_90a and sm_100a"), warpvet.simulated_gpu("sm_80"):
         pass
+
+
+def test_a_checkpoint_loads_onto_the_gpu(tmp_path):
+    torch.save(torch.arange(3), tmp_path / "saved.pt")
+    with warpvet.simulated_gpu():
+        loaded = torch.load(tmp_path / "saved.pt", map_location="cuda:0")
+        assert loaded.is_cuda and loaded.tolist() == [0, 1, 2]

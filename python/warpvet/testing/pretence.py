@@ -8,6 +8,7 @@ from warpvet.protocol.messages import DeviceInfo
 from warpvet.sim import Module, driver
 from warpvet.testing.default_device import default_device
 from warpvet.worker.devices.simulated import fake_cuda
+from warpvet.worker.languages.cuda_cpp.own_process import simulated_extensions
 
 
 @contextlib.contextmanager
@@ -16,7 +17,8 @@ def pretend_gpu(arch: str) -> Iterator[None]:
     info = DeviceInfo(arch=arch, shared_memory_limit=driver.SHARED_MEMORY)
     with (
         driver.triton_target(arch),
-        contextlib.closing(fake_cuda.FakeCuda(info, driver.MULTIPROCESSORS[arch])),
+        contextlib.closing(fake_cuda.FakeCuda(info, driver.MULTIPROCESSORS[arch])) as fake,
+        simulated_extensions(fake, arch),
         mock.patch.object(driver.Driver, "get_active_torch_device", where),
         mock.patch.object(Module, "default_arch", arch),
         default_device("sim", arch),

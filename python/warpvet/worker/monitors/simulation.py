@@ -114,7 +114,7 @@ class Simulation(Launcher):
         # A sweep of an autotuner's configurations stands for as many calls.
         self._spent += 0 if self._launches.sweeping else result.effort
         self._launches.coverage.add_simulated(result.lines, launch.is_generated)
-        self.stores.add(launch.name, result.stores, launch.arguments)
+        self.stores.add(launch.plain_name, result.stores, launch.arguments)
         for finding in result.findings:
             self._note(finding, launch.is_generated, result.finished)
         if not result.finished:

@@ -223,6 +223,7 @@ class FakeCuda:
             self._replace(f"torch:{name}", self._making_on_cpu(getattr(torch, name)))
             # TorchScript knows PyTorch's functions by their identity.
             torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
+        self._replace("torch:load", _loading_on_cpu(torch.load))
         context = torch.utils._device.DeviceContext
         real_start = context.__init__
 
@@ -296,6 +297,14 @@ class FakeCuda:
 
     def _refuse(self, name: str, *args: Any, **kwargs: Any) -> None:
         raise self.refuse(f"the simulator does not support torch.cuda.{name}")
+
+
+def _loading_on_cpu(load: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(load)
+    def loaded(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return load(file, _CPU if map_location is None or names_gpu(map_location) else map_location, *args, **kwargs)
+
+    return loaded
 
 
 def _on_cpu(name: str, *args: Any, **kwargs: Any) -> Any:

@@ -1,20 +1,20 @@
 import ast
-import importlib.abc
 import importlib.machinery
 import importlib.util
 import os
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from warpvet.folders import builds_extensions
 from warpvet.protocol.messages import Open
+from warpvet.worker.devices.base import Device
+from warpvet.worker.devices.simulated.device import SimulatedDevice
 from warpvet.worker.languages.base import Language
-from warpvet.worker.languages.cuda_cpp.loader import Loader
+from warpvet.worker.languages.cuda_cpp import prebuilt, recipes
+from warpvet.worker.languages.cuda_cpp.loader import Loader, Site
 from warpvet.worker.languages.launches import Launches
-
-_BUILDERS = "torch.utils.cpp_extension"
 
 
 class CudaCpp(Language):
@@ -25,19 +25,23 @@ class CudaCpp(Language):
         return builds_extensions(source)
 
     def prepare(self, opening: Open, launches: Launches, watching: bool) -> None:
-        def replace_builders(module: types.ModuleType) -> None:
-            Loader(module, launches, opening.build_folder or os.getcwd(), watching)
+        device, folder = launches.device, opening.build_folder or os.getcwd()
+        fake = device.fake_cuda if isinstance(device, SimulatedDevice) else None
+        site = Site(device.info, fake, lambda key: folder, launches.obstruct, launches.clock.paused)
+        site.record, site.is_timed = launches.record if watching else None, opening.role.startswith("timed")
+        Loader(site)
+        if not device.is_gpu:
+            prebuilt.refuse_calls(launches.obstruct)
 
-        if _BUILDERS in sys.modules:
-            replace_builders(sys.modules[_BUILDERS])
-        else:
-            # Importing them is slow, and starts the CUDA driver.
-            sys.meta_path.insert(0, _AfterImport(_BUILDERS, replace_builders))
+    def is_obstacle(self, error: BaseException, device: Device) -> bool:
+        return not device.is_gpu and prebuilt.is_gpu_operator(error)
 
     def defines_kernels(self, values: Iterable[Any], nodes: Iterable[ast.AST]) -> bool:
         return any(isinstance(node, ast.keyword) and node.arg == "cuda_sources" for node in nodes)
 
     def reduce(self, value: Any, files: set[str]) -> Any:
+        if (reduced := recipes.reduce(value, files)) is not None:
+            return reduced
         if not isinstance(value, types.ModuleType) or value.__name__ in sys.modules:
             return None
         path = str(getattr(value, "__file__", ""))
@@ -49,23 +53,6 @@ class CudaCpp(Language):
 
 def _load_built(name: str, path: str) -> types.ModuleType:
     loader = importlib.machinery.ExtensionFileLoader(name, path)
-    return importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, loader, origin=path))
-
-
-class _AfterImport(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, action: Callable[[types.ModuleType], None]) -> None:
-        self._name = name
-        self._action = action
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == self._name else None
-        if spec is not None:
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def execute_and_act(module: types.ModuleType) -> None:
-                execute(module)
-                self._action(module)
-
-            loader.exec_module = execute_and_act
-        return spec
+    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, loader, origin=path))
+    loader.exec_module(module)
+    return module

@@ -13,17 +13,20 @@ _LOCATION = re.compile(r"(?m)^\s*\.loc\s+(\d+ (\d+) \d+)(?:.*inlined_at (\d+ \d+
 _LIBRARY_HEADER = re.compile(r"^/usr/(include|lib)/|-packages/|/bin/\.\./|/cuda[^/]*/(targets|include)/")
 
 
+def calling_file() -> str:
+    frame = inspect.currentframe()
+    while frame is not None and is_library(frame):
+        frame = frame.f_back
+    return frame.f_code.co_filename if frame else ""
+
+
 class Lines:
     def __init__(self) -> None:
         # The file that load_inline writes for nvcc, and the Python file that called it.
         self._callers: dict[str, str] = {}
 
-    def note_caller(self, folder: Path) -> None:
-        frame = inspect.currentframe()
-        while frame is not None and is_library(frame):
-            frame = frame.f_back
-        if frame is not None:
-            self._callers[str(folder / "cuda.cu")] = frame.f_code.co_filename
+    def note_caller(self, folder: Path, caller: str) -> None:
+        self._callers[str(folder / "cuda.cu")] = caller
 
     def point_at_users_code(self, ptx: str) -> str:
         """A line inside CUDA's headers becomes the line that called it. One in a string becomes the Python file's."""

@@ -1,15 +1,21 @@
 """Takes the place of `load_inline` and `load`. Each extension is built in a folder of its own, and its code is read."""
 
 import contextlib
+import copy
+import dataclasses
 import fcntl
 import functools
+import importlib.abc
+import importlib.machinery
 import inspect
 import os
 import re
 import shutil
 import subprocess
+import sys
 import sysconfig
 import types
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -18,15 +24,16 @@ import torch
 
 from warpvet import _native
 from warpvet.cuda_build import headers
-from warpvet.protocol.messages import CompiledKernel
+from warpvet.protocol.messages import CompiledKernel, DeviceInfo
 from warpvet.sim.nvcc import find_nvcc
 from warpvet.worker.devices.base import NEEDS_GPU
-from warpvet.worker.devices.simulated.device import SimulatedDevice
+from warpvet.worker.devices.simulated.fake_cuda import FakeCuda
 from warpvet.worker.devices.simulated.runtime import host_code
 from warpvet.worker.hooks import require_hooks
 from warpvet.worker.languages.cuda_cpp.building import Builder
-from warpvet.worker.languages.cuda_cpp.lines import Lines
-from warpvet.worker.languages.launches import Compiled, Launches, evidence_in
+from warpvet.worker.languages.cuda_cpp.lines import Lines, calling_file
+from warpvet.worker.languages.cuda_cpp.recipes import BUILDERS, Recipe, attach
+from warpvet.worker.languages.launches import Compiled, evidence_in
 from warpvet.worker.languages.triton.language import find_cuobjdump
 
 _HOOKS = "torch.utils.cpp_extension:_run_ninja_build torch.utils.cpp_extension:_import_module_from_library"
@@ -35,70 +42,115 @@ _RESOURCES = re.compile(r"Function (\S+):\s+REG:(\d+) STACK:\d+ SHARED:(\d+)")
 _RESERVED_SHARED = 1024
 
 
-class Loader:
-    def __init__(self, builders: Any, launches: Launches, folder: str, watching: bool) -> None:
-        self._builders = builders
-        self._launches = launches
-        self._device = launches.device
-        self._watching = watching
-        self._folder = Path(folder)
+@dataclasses.dataclass
+class Site:
+    """The process in which extensions are built and run."""
+
+    device: DeviceInfo
+    fake: FakeCuda | None
+    # It is given the text of a call, and names a folder to build under.
+    folder_for: Callable[[str], str]
+    refuse: Callable[[str], Exception]
+    off_the_clock: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    record: Callable[[Compiled, Sequence[Any]], None] | None = None
+    is_timed: bool = False
+
+
+class Loader(importlib.abc.MetaPathFinder):
+    """It waits for PyTorch's builders to be imported, since that is slow and starts the CUDA driver."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
         self._built: dict[str, Any] = {}
         self._lines = Lines()
-        for name in ("load_inline", "load"):
-            setattr(builders, name, functools.partial(self._load, getattr(builders, name)))
-        # ninja is installed beside this Python, which need not be on the PATH.
-        os.environ["PATH"] = os.environ.get("PATH", os.defpath) + os.pathsep + sysconfig.get_path("scripts")
+        self._originals: dict[str, Any] = {}
+        sys.meta_path.insert(0, self)
+        if BUILDERS in sys.modules:
+            self._replace_builders(sys.modules[BUILDERS])
 
-    def _load(self, load: Any, /, *args: Any, **kwargs: Any) -> Any:
-        settings = inspect.signature(load).bind(*args, **kwargs).arguments
+    def close(self) -> None:
+        sys.meta_path.remove(self)
+        while self._originals:
+            setattr(self._builders, *self._originals.popitem())
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == BUILDERS else None
+        if spec is not None:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+            loader.exec_module = lambda module: execute(module) or self._replace_builders(module)
+        return spec
+
+    def _replace_builders(self, builders: Any) -> None:
+        self._builders = builders
+        for name in ("load_inline", "load"):
+            self._originals[name] = getattr(builders, name)
+            setattr(builders, name, functools.partial(self._load, name))
+
+    def _load(self, builder: str, /, *args: Any, warpvet_caller: str = "", **kwargs: Any) -> Any:
+        if not self._originals:
+            # A module that was imported meanwhile has kept this function.
+            return getattr(self._builders, builder)(*args, **kwargs)
+        # PyTorch adds to the lists that it is given.
+        settings = copy.deepcopy(inspect.signature(self._originals[builder]).bind(*args, **kwargs).arguments)
+        if (sources := settings.get("sources")) is not None:
+            settings["sources"] = list(map(os.path.abspath, [sources] if isinstance(sources, str) else sources))
         key = repr(settings)
-        if key in self._built:
-            return self._built[key]
+        if key not in self._built:
+            with self._site.off_the_clock(), mock.patch.dict(os.environ):
+                self._built[key] = self._build(Recipe(builder, settings, warpvet_caller or calling_file()), key)
+        return self._built[key]
+
+    def _build(self, recipe: Recipe, key: str) -> Any:
+        site, builders, settings = self._site, self._builders, copy.deepcopy(recipe.settings)
         with_cuda = bool(settings.get("cuda_sources") or settings.get("with_cuda") or ".cu'" in key)
         self._check_tools(with_cuda)
         # A call's time includes its host code, so a build that is timed keeps any optimisation that it asks for.
-        optimises = not self._watching and re.search(r"-O[1-3sf]", key) is not None
-        label = f"{len(self._built)}-{settings['name']}"[:100] + f"-{self._device.info.arch}" + "-timed" * optimises
-        folder = self._folder / re.sub(r"[^\w-]", "_", label, flags=re.ASCII)
+        optimises = site.is_timed and re.search(r"-O[1-3sf]", key) is not None
+        label = f"{len(self._built)}-{settings['name']}"[:100] + f"-{site.device.arch}" + "-timed" * optimises
+        folder = Path(site.folder_for(key), re.sub(r"[^\w-]", "_", label, flags=re.ASCII))
         folder.mkdir(parents=True, exist_ok=True)
-        with self._launches.clock.paused(), open(folder / "in-use", "w") as lock, contextlib.ExitStack() as patches:
+        simulated = (site.device.arch, Path(builders.CUDA_HOME)) if site.fake and with_cuda else None
+        replaced: dict[str, Any] = {"_run_ninja_build": Builder(builders._run_ninja_build, simulated, optimises).build}
+        if simulated:
+            self._lines.note_caller(folder, recipe.caller)
+            loading = functools.partial(self._import_simulated, builders._import_module_from_library)
+            replaced["_import_module_from_library"] = loading
+        with open(folder / "in-use", "w") as lock, mock.patch.multiple(builders, **replaced):
             fcntl.flock(lock, fcntl.LOCK_EX)
             # PyTorch would wait for ever on the lock file of a build that was killed.
             (folder / "lock").unlink(missing_ok=True)
-            is_simulated = isinstance(self._device, SimulatedDevice) and with_cuda
-            simulated = (self._device.info.arch, Path(self._builders.CUDA_HOME)) if is_simulated else None
-            builder = Builder(self._builders._run_ninja_build, simulated, optimises)
-            patches.enter_context(mock.patch.object(self._builders, "_run_ninja_build", builder.build))
-            if is_simulated:
-                self._lines.note_caller(folder)
-                loading = functools.partial(self._import_simulated, self._builders._import_module_from_library)
-                patches.enter_context(mock.patch.object(self._builders, "_import_module_from_library", loading))
-            module = load(**settings | {"build_directory": str(folder), "verbose": False})
-            is_watched = self._watching and not is_simulated
-            self._built[key] = self._watch(module, _inspect(folder, key)) if is_watched else module
-        return self._built[key]
+            module = self._originals[recipe.builder](**settings | {"build_directory": str(folder), "verbose": False})
+            if simulated:
+                attach(recipe, module)
+            elif site.record:
+                _watch(module, functools.partial(site.record, _inspect(folder, key)))
+        return module
 
     def _check_tools(self, with_cuda: bool) -> None:
         require_hooks(_HOOKS)
+        site = self._site
+        # ninja is installed beside this Python, which need not be on the PATH.
+        os.environ["PATH"] = os.environ.get("PATH", os.defpath) + os.pathsep + sysconfig.get_path("scripts")
         tools = {"a C++ compiler": headers.compiler()[0], "ninja": "ninja", "nm": "nm"}
         if with_cuda:
-            if not self._device.runs_kernels:
-                raise self._launches.obstruct(NEEDS_GPU)
+            if site.device.kind == "cpu":
+                raise site.refuse(NEEDS_GPU)
             if torch.version.cuda is None:
-                raise self._launches.obstruct("CUDA extensions need a PyTorch that was built with CUDA")
+                raise site.refuse("CUDA extensions need a PyTorch that was built with CUDA")
             tools["nvcc"] = self._choose_nvcc()
-            capability = int(self._device.info.arch[3:].removesuffix("a"))
+            capability = int(site.device.arch[3:].removesuffix("a"))
             os.environ["TORCH_CUDA_ARCH_LIST"] = "{}.{}+PTX".format(*divmod(capability, 10))
         for name, command in tools.items():
             if shutil.which(command) is None:
-                raise self._launches.obstruct(f"the kernel is built with {name}, which was not found")
+                raise site.refuse(f"the kernel is built with {name}, which was not found")
         if not Path(sysconfig.get_path("include"), "Python.h").exists():
-            raise self._launches.obstruct("the kernel is built with Python's headers, which were not found")
+            raise site.refuse("the kernel is built with Python's headers, which were not found")
 
     def _choose_nvcc(self) -> str:
         """PyTorch's choice. The simulator links no CUDA library, so the one that pip installs will do there too."""
         nvcc = os.path.join(self._builders.CUDA_HOME or "/nowhere", "bin", "nvcc")
-        if not self._device.is_gpu and shutil.which(nvcc) is None:
+        if self._site.fake and shutil.which(nvcc) is None:
             with contextlib.suppress(_native.Unsupported):
                 nvcc = find_nvcc()
                 self._builders.CUDA_HOME = str(Path(nvcc).parent.parent)
@@ -106,9 +158,9 @@ class Loader:
 
     @functools.cached_property
     def _host_code(self) -> host_code.HostCode:
-        assert isinstance(self._device, SimulatedDevice)
+        assert self._site.fake is not None
         require_hooks(host_code.HOOKS)
-        code = host_code.HostCode(self._device.fake_cuda)
+        code = host_code.HostCode(self._site.fake)
         code.runtime.edit_ptx = self._lines.point_at_users_code
         return code
 
@@ -119,15 +171,15 @@ class Loader:
         load = functools.partial(import_library, name, folder, is_python_module)
         return self._host_code.load(load, os.path.join(folder, f"{name}.so"))
 
-    def _watch(self, module: Any, compiled: Compiled) -> Any:
-        def watched(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            self._launches.record(compiled, [*args, *kwargs.values()])
-            return function(*args, **kwargs)
 
-        for name, function in list(vars(module).items()) if isinstance(module, types.ModuleType) else ():
-            if isinstance(function, types.BuiltinFunctionType):
-                setattr(module, name, functools.partial(watched, function))
-        return module
+def _watch(module: Any, record: Callable[[Sequence[Any]], None]) -> None:
+    def watched(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        record([*args, *kwargs.values()])
+        return function(*args, **kwargs)
+
+    for name, function in list(vars(module).items()) if isinstance(module, types.ModuleType) else ():
+        if isinstance(function, types.BuiltinFunctionType):
+            setattr(module, name, functools.partial(watched, function))
 
 
 def _inspect(folder: Path, sources: str) -> Compiled:

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import os
 import struct
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -48,7 +47,7 @@ class Runtime:
         self._variables: dict[int, torch.Tensor] = {}
         self._events: dict[int, Past] = {}
         self._answerer = _ANSWERER(self._answer)
-        os.environ["WARPVET_RUNTIME"] = str(ctypes.cast(self._answerer, ctypes.c_void_p).value)
+        self.address = ctypes.cast(self._answerer, ctypes.c_void_p)
 
     def _answer(self, name: bytes, count: int, words: Any, result: Any) -> int:
         self.is_answering = True

@@ -7,9 +7,11 @@ makes on twins is caught, and run on the real tensors.
 import contextlib
 import ctypes
 import functools
+import os
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -43,9 +45,12 @@ class HostCode(OperationMode):
     def load(self, load: Callable[[], Any], path: str) -> Any:
         """`load` imports the library at this path, or registers its operators."""
         before = set(torch._C._dispatch_get_all_op_names())
-        loaded = load()
-        swap_guard = ctypes.PyDLL(path).warpvet_swap_device_guard
+        with mock.patch.dict(os.environ, WARPVET_RUNTIME=str(self.runtime.address.value)):
+            loaded = load()
+        swap_guard = functools.partial(ctypes.PyDLL(path).warpvet_swap_device_guard, self.runtime.address)
         for name, function in list(vars(loaded).items()) if isinstance(loaded, types.ModuleType) else ():
+            # Python loads a library once, so an earlier pretence may have wrapped these.
+            function = function.args[-1] if isinstance(function, functools.partial) else function
             if isinstance(function, types.BuiltinFunctionType):
                 setattr(loaded, name, functools.partial(self._call, swap_guard, function))
             elif isinstance(function, type):

@@ -19,11 +19,12 @@ using Word = std::uint64_t;
 /// It returns a cudaError_t, or kAbandoned.
 using Answerer = int (*)(const char* name, int count, const Word* arguments, Word* result);
 constexpr int kAbandoned = -1;
+Answerer answer = nullptr;
 
 template <class Result, class... Arguments>
 cudaError_t ask_for(Result* result, const char* name, Arguments... arguments) {
   // A global constructor may call before Python could hand the library anything.
-  const auto answer = reinterpret_cast<Answerer>(std::strtoull(std::getenv("WARPVET_RUNTIME"), nullptr, 10));
+  if (answer == nullptr) answer = reinterpret_cast<Answerer>(std::strtoull(std::getenv("WARPVET_RUNTIME"), nullptr, 10));
   const Word words[] = {(Word)arguments..., 0};
   Word value = 0;
   const int error = answer(name, sizeof...(arguments), words, &value);
@@ -131,8 +132,9 @@ void warpvet_refuse(const char* name) { ask("refuse", name); }
 
 extern "C" {
 
-/// While an extension runs, PyTorch's own device guards must not reach for the driver either.
-void warpvet_swap_device_guard() {
+/// While an extension runs, PyTorch's own device guards must not reach for the driver either. A second call undoes it.
+void warpvet_swap_device_guard(Answerer caller) {
+  answer = caller;
   static const c10::impl::DeviceGuardImplInterface* other = new c10::cuda::impl::CUDAGuardImpl;
   other = c10::impl::device_guard_impl_registry[static_cast<size_t>(c10::kCUDA)].exchange(other);
 }
