@@ -11,7 +11,7 @@ import numpy as np
 FOLDER = Path(__file__).with_name("recordings")
 NAMES = "integer float comparison conversion approximate atomic warp control memory mbarrier mma wgmma tma".split()
 # No GPU has run these yet. Each is compared as soon as its file is there.
-NEW = "wmma narrow cluster".split()
+NEW = "wmma narrow double cluster".split()
 NAMES += NEW
 # Family, then case name, then a function that builds the case.
 FAMILIES = {name: import_module(f"{name}_cases").CASES for name in NAMES}

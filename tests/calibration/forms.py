@@ -7,7 +7,7 @@ import blackwell
 
 @cache
 def calibrated():
-    """Every one of `Result.forms` that a generated kernel for sm_100a runs on its way to the right product."""
+    """Every one of `Result.forms` that a quick generated kernel for sm_100a runs on its way to the right product."""
     return frozenset().union(*(run().forms for name, run in blackwell.QUICK.items() if "/sm_90a/" not in name))
 
 

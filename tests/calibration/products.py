@@ -5,6 +5,7 @@ from values import uniform
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "tf32": torch.float32, "f32": torch.float32}
 DTYPES |= {"e4m3": torch.float8_e4m3fn, "e5m2": torch.float8_e5m2, "s8": torch.int8, "s32": torch.int32}
+DTYPES["f64"] = torch.float64
 
 
 def operand(seed, kind, *shape):

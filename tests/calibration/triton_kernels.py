@@ -11,7 +11,7 @@ def gemm_by_pointers(
     """A is stored as m x k and B as n x k, or the other way round when MN-major. Edges are masked."""
     rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     columns = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
-    total = tl.zeros((BM, BN), tl.int32 if a.dtype.element_ty.is_int() else tl.float32)
+    total = tl.zeros((BM, BN), d.dtype.element_ty)
     for start in range(0, k, BK):
         across = start + tl.arange(0, BK)[None, :]
         down = start + tl.arange(0, BK)[:, None]

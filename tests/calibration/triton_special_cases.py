@@ -1,4 +1,4 @@
-"""Triton's narrow and block-scaled GEMMs, and its clusters, must give the fp64 result too."""
+"""Triton's narrow, f64 and block-scaled GEMMs, and its clusters, must give the fp64 result too."""
 
 from functools import partial
 from typing import NamedTuple
@@ -62,6 +62,7 @@ HOPPER = {
     "e5m2_tma": Gemm("e5m2", (64, 32, 128), "kk", ("k32.f32.e5m2.e5m2", "wgmma"), tma=True),
     "s8": Gemm("s8", (64, 32, 64), "kk", ("k32.s32.s8.s8", "wgmma"), result="s32"),
     "s8_mma": Gemm("s8", (32, 32, 64), "kn", ("mma.sync.aligned.m16n8k32",), result="s32"),
+    "f64": Gemm("f64", (32, 32, 16), "kn", ("m16n8k16.row.col.f64",), result="f64"),
     "cluster": Gemm("f16", (128, 128, 32), "kn", (".reqnctapercluster 4",), blocks=4),
     "cluster_tma": Gemm("f16", (256, 128, 64), "kn", (".reqnctapercluster 2",), tma=True, blocks=2),
 }

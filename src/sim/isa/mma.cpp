@@ -1,4 +1,4 @@
-// mma.sync, in its 16 x 8 shapes, and in 8 x 8 for integers.
+// mma.sync, in its 16 x 8 shapes, and in 8 x 8 for integers and f64.
 #include "sim/isa/operands.hpp"
 
 namespace warpvet::sim::isa {
@@ -37,6 +37,38 @@ void accumulate_fp8(const Factors& left, const Factors& right, Sums& sums, Forma
   }
 }
 
+/// Each sum is a chain of fused multiply-adds along K.
+void multiply_doubles(Decoder& decoder, u32 rows, u32 terms) {
+  constexpr u32 kMostTerms = 16;
+  for (int operand = 0; operand < 4; ++operand) decoder.must_choose({"f64"});
+  decoder.ignore({"rn"});
+  if (terms != 4 && (rows != kWarpRows || (terms != 8 && terms != kMostTerms))) decoder.unsupported();
+  const Type type{Type::Kind::real, 64, 1, kF64};
+  decoder.require_whole_warp();
+  decoder.emit([=, d = decoder.outs(0, type, rows / 4), a = decoder.ins(1, type, rows * terms / kLanes),
+                b = decoder.ins(2, type, terms / 4), c = decoder.ins(3, type, rows / 4)](Warp& warp, Mask) {
+    Registers& registers = warp.registers;
+    const auto collect = [&](const std::vector<Slot>& slots, Cell (*fragment)(u32, u32)) {
+      std::array<std::array<double, kMostTerms>, kWarpRows> matrix{};
+      for (u32 at = 0; at < slots.size() * kLanes; ++at) {
+        const Cell cell = fragment(at % kLanes, at / kLanes);
+        matrix[cell.row][cell.column] = registers.row<double>(slots[at / kLanes])[at % kLanes];
+      }
+      return matrix;
+    };
+    const auto left = collect(a, a_fragment), right = collect(b, b_fragment), starts = collect(c, accumulator_fragment);
+    for (u32 index = 0; index < d.size(); ++index) {
+      registers.set<double>(d[index], kAllLanes, [&](u32 lane) {
+        const auto [row, column] = accumulator_fragment(lane, index);
+        double sum = starts[row][column];
+        for (u32 term = 0; term < terms; ++term) sum = std::fma(left[row][term], right[column][term], sum);
+        return sum;
+      });
+    }
+    warp.block.toil += u64{rows} * terms;
+  });
+}
+
 }  // namespace
 
 void mma(Decoder& decoder) {
@@ -46,6 +78,8 @@ void mma(Decoder& decoder) {
   if (decoder.has("sp") || decoder.has("sp::ordered_metadata")) decoder.unsupported("sparse MMA");
   const std::vector<u32> shape = decoder.numbers("mnk");
   const Type result = decoder.peek_type();
+  if (result.format == kF64 && (shape[0] == kWarpRows || shape[0] == kWarpRows / 2) && shape[1] == kColumns)
+    return multiply_doubles(decoder, shape[0], shape[2]);
   const Accumulator accumulator{take_sum_format(decoder), decoder.take("satfinite")};
   const FactorType a_type = take_factor_type(decoder);
   const FactorType b_type = take_factor_type(decoder);
