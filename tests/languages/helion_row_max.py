@@ -15,8 +15,7 @@ def row_max(x):
             at = first + hl.arange(64)[None, :]
             values = hl.load(flat, [tile.index[:, None] * cols + at], extra_mask=at < cols).to(torch.float32)
             best = torch.maximum(best, torch.where(at < cols, values, -float("inf")))
-        has_nan = (best != best).to(torch.int32).sum(-1) > 0
-        out[tile] = torch.where(has_nan, float("nan"), best.amax(-1)).to(x.dtype)
+        out[tile] = best.amax(-1).to(x.dtype)
     return out
 
 

@@ -28,6 +28,21 @@ def prepare_dynamo(hooks: Hooks) -> None:
     )
 
 
+def show_inductors_work(hooks: Hooks, place: torch.device) -> None:
+    """Its allocations become operations that the monitors see, and its launches are never hidden in a CUDA graph."""
+    hooks.set(
+        "torch._C:_dynamo.guards._empty_strided_cuda",
+        lambda shape, strides, dtype: torch.empty_strided(shape, strides, dtype=dtype, device=place),
+    )
+    hooks.wrap("torch._inductor.compile_fx:fx_codegen_and_compile", without_cuda_graphs)
+
+
+def without_cuda_graphs(generate: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    if wanted := options.get("cudagraphs"):
+        wanted.value = False
+    return generate(*args, **options)
+
+
 def _find_global(find: Callable[..., Any], tracer: Any, name: str) -> Any:
     """A function that assert_conforms has copied has globals of its own, and not those of the module that it names."""
     names = tracer.f_globals
@@ -47,11 +62,13 @@ def _pass_over_monitors(convert: Callable[..., Any], converter: Any, frame: Any,
     return convert(converter, frame, *args, **kwargs)
 
 
-def failed_to_compile(error: BaseException) -> bool:
-    """As against having met, while it traced, an exception that the code would raise by itself."""
+def failed_to_compile(error: BaseException) -> bool | None:
+    """False if it met, while it traced, an exception that the code would raise anyway. None if it is not Dynamo's."""
+    if not isinstance(error, exc.TorchDynamoException):
+        return None
     if isinstance(error, exc.Unsupported) and str(getattr(error, "gb_type", "")).startswith("Observed exception"):
         return False
-    return isinstance(error, exc.TorchDynamoException) and not isinstance(error, exc.TorchRuntimeError)
+    return not isinstance(error, exc.TorchRuntimeError)
 
 
 def reduce_compiled(value: Any) -> Any:

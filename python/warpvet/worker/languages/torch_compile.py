@@ -11,11 +11,13 @@ from warpvet.worker.devices import dynamo
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.simulated import compilers
 from warpvet.worker.devices.simulated.device import SimulatedDevice
+from warpvet.worker.failures import frames_of
 from warpvet.worker.hooks import around_import
-from warpvet.worker.languages.base import Language, hooks_for, raised_within
+from warpvet.worker.languages.base import Language, hooks_for, is_within, module_of, raised_within
 from warpvet.worker.languages.launches import Launches
 from warpvet.worker.languages.triton.language import is_compile_error
 from warpvet.worker.monitors.trace import CompiledOperation
+from warpvet.worker.source_lines import GENERATED
 
 _SETTINGS = {
     # The static launcher goes straight to the driver.
@@ -54,6 +56,7 @@ class TorchCompile(Language):
         if watching:
             self._launches, self._is_file = launches, opening.code.source is not None
             dynamo.prepare_dynamo(hooks)
+            dynamo.show_inductors_work(hooks, launches.device.place)
             for name, value in _SETTINGS.items():
                 hooks.set(f"torch._inductor.config:{name}", value)
             hooks.surround("torch._inductor.output_code:CompiledFxGraph.__call__", self._running_graph)
@@ -68,7 +71,14 @@ class TorchCompile(Language):
     def is_obstacle(self, error: BaseException, device: Device) -> bool:
         if is_compile_error(getattr(error, "inner_exception", error)):
             return False
-        return dynamo.failed_to_compile(error) or raised_within(error, "torch._inductor.async_compile")
+        if (failed := dynamo.failed_to_compile(error)) is not None:
+            return failed
+        # What the generated code raises, such as at a tensor of the wrong shape, a user would see too.
+        innermost = module_of(frames_of(error)[-1])
+        is_internal = is_within(innermost, "torch._inductor", "torch._functorch") and not is_within(
+            innermost, *GENERATED
+        )
+        return is_internal or raised_within(error, "torch._inductor.async_compile", "torch._inductor.compile_fx")
 
     def reduce(self, value: Any, files: set[str]) -> Any:
         return dynamo.reduce_compiled(value)

@@ -10,6 +10,7 @@ from unittest import mock
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
+from warpvet.worker.devices.dynamo import without_cuda_graphs
 from warpvet.worker.devices.simulated.fake_cuda import GPU, PLACES
 from warpvet.worker.devices.torch_internals import tree_leaves
 from warpvet.worker.hooks import Hooks
@@ -130,15 +131,13 @@ def _generate_for_gpu(generate: Callable[..., Any], graph: Any, inputs: Any, *ar
     graphs = [one for one in graph.modules() if isinstance(one, torch.fx.GraphModule)]
     values = tree_leaves([inputs, [node.meta.get("val") for one in graphs for node in one.graph.nodes]])
     moved = [one for one in values if isinstance(one, FakeTensor) and one.fake_device == _CPU]
-    # A replayed CUDA graph makes the same launches.
-    options["cudagraphs"].value = False
     try:
         for tensor in moved:
             moved_to_gpu(tensor)
         for one in graphs:
             _move_nodes(one)
         with fake_tensors_on_gpu():
-            return generate(graph, inputs, *args, **options)
+            return without_cuda_graphs(generate, graph, inputs, *args, **options)
     finally:
         # Dynamo's guards, and the backward's graph, share these.
         for tensor in moved:

@@ -3,6 +3,7 @@ import contextlib
 import dataclasses
 import hashlib
 import importlib
+import inspect
 import os
 import pkgutil
 import shutil
@@ -129,14 +130,14 @@ def _ptx_of(adapter: Any) -> str:
     return path.read_text(errors="replace") if path.exists() else ""
 
 
-def _compile_keeping_ptx(
-    compile_cuda: Callable[..., Any], code: str, target_format: str = "ptx", arch: Any = None, **settings: Any
-) -> Any:
-    folder, options = _ptx_path(code).with_suffix(""), settings.get("options") or []
+def _compile_keeping_ptx(compile_cuda: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    settings = inspect.signature(compile_cuda).bind(*args, **kwargs).arguments
+    code, options = settings["code"], settings.get("options") or []
+    folder = _ptx_path(code).with_suffix("")
     folder.mkdir(exist_ok=True)
     settings["options"] = [*([options] if isinstance(options, str) else options), "--keep", f"--keep-dir={folder}"]
     try:
-        binary = compile_cuda(code, target_format, arch, **settings)
+        binary = compile_cuda(**settings)
         for ptx in folder.glob("*.ptx"):
             shutil.copy(ptx, _ptx_path(code))
     finally:
