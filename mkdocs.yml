@@ -26,6 +26,7 @@ nav:
   - The verifier:
       - Usage: usage.md
       - Benchmark tasks: benchmark-tasks.md
+      - Kernel languages: languages.md
       - CUDA extensions: cuda.md
       - Levels and contracts: contracts.md
       - Gates: gates.md

@@ -78,7 +78,12 @@ class Loader(importlib.abc.MetaPathFinder):
         if spec is not None:
             loader: Any = spec.loader
             execute = loader.exec_module
-            loader.exec_module = lambda module: execute(module) or self._replace_builders(module)
+
+            def execute_and_replace(module: types.ModuleType) -> None:
+                execute(module)
+                self._replace_builders(module)
+
+            loader.exec_module = execute_and_replace
         return spec
 
     def _replace_builders(self, builders: Any) -> None:
