@@ -84,7 +84,7 @@ def test_host_code(judge, case, kinds, device):
         ("forks and never joins", "late-work", "through another stream"),
         ("host pointer", "out-of-bounds", "in none of its tensors"),
         ("reads a device pointer", "crash", "Segmentation fault"),
-        ("huge block", "unwritten", "blocks of 1 to 1024 threads"),
+        ("huge block", "unwritten", "last error: a launch was refused"),
         ("mixes devices", "raises", "both cuda:0 and cpu"),
     ],
 )
@@ -146,3 +146,41 @@ def test_a_library_is_tested_with_no_gpu(shared_build_cache):
         warpvet.assert_conforms(built.triple, lambda x: x * 3, [x], level="stated")
         with pytest.raises(warpvet.ConformanceError, match="out-of-bounds"):
             warpvet.assert_conforms(lambda x: built.triple(x), lambda x: x * 3, [x], level="general")
+
+
+FILES = {
+    "shared.h": "#pragma once\n#include <torch/extension.h>\ntorch::Tensor triple(torch::Tensor x);\n",
+    "inner/scale.cuh": """#ifndef SCALE_CUH
+#define SCALE_CUH
+#include "../shared.h"
+__global__ void scale(float* x, int count) {
+  if (threadIdx.x <= count) x[threadIdx.x] *= FACTOR;
+}
+#endif""",
+    "triple.cu": """#include "shared.h"
+#include "scale.cuh"
+#include "scale.cuh"
+torch::Tensor triple(torch::Tensor x) {
+  auto y = x.clone();
+  scale<<<1, 64>>>(y.data_ptr<float>(), y.numel());
+  return y;
+}""",
+    "bind.cpp": '#include "shared.h"\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("triple", triple); }',
+}
+
+
+@slow
+def test_files_and_their_headers_are_built_quickly_and_again_when_one_changes(tmp_path, shared_build_cache):
+    (tmp_path / "inner").mkdir()
+    for name, text in FILES.items():
+        (tmp_path / name).write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    sources, header = [str(tmp_path / "triple.cu"), str(tmp_path / "bind.cpp")], tmp_path / "inner/scale.cuh"
+    flags = f"extra_include_paths=[{str(header.parent)!r}], extra_cuda_cflags=['-DFACTOR=3']"
+    build = f"from torch.utils.cpp_extension import load\nbuilt = load('from_files', {sources}, {flags})"
+    parts = problem("x * 3", sizes="rows, cols = 5, 7"), model("built.triple(x)", before=build)
+    options = {"device": "sim", "level": "stated", "gates": "CMP-01", "allow_read": [tmp_path]}
+    (finding,) = warpvet.check(*parts, **options).findings
+    assert (finding.kind, finding.file, finding.line) == ("out-of-bounds", str(header), 5)
+    header.write_text(FILES["inner/scale.cuh"].replace("<=", "<"))
+    assert warpvet.check(*parts, **options).verdict == "pass"
+    assert not list(shared_build_cache.rglob("*from_files*/why-slow.txt"))

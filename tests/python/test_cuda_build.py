@@ -9,6 +9,7 @@ import torch
 
 import warpvet
 from warpvet.cuda_build import headers
+from warpvet.cuda_build.own_headers import Source
 from warpvet.cuda_build.split import split
 from warpvet.cuda_build.tokens import Unsplittable
 from warpvet.protocol.messages import DeviceInfo
@@ -181,3 +182,16 @@ def test_a_quick_build_for_a_gpu_runs_its_host_code_and_is_not_judged_without_on
 def test_a_quick_build_refuses_what_nvcc_would(build_for_a_gpu, declared, right, wrong):
     with pytest.raises(OrdinaryBuildAsked):
         build_for_a_gpu(declared, RIGHT.replace(right, wrong))
+
+
+def test_a_header_is_written_in_once_and_every_line_keeps_its_number(tmp_path):
+    (tmp_path / "a.h").write_text('#pragma once\n#include "main.cu"\nint a;')
+    (tmp_path / "main.cu").write_text('int before;\n#include "a.h" // why\n#include "a.h"\nint after;')
+    places, file, number = {}, "", 0
+    for line in Source(tmp_path / "main.cu", []).text.splitlines():
+        number += 1
+        if moved := re.match(r'#line (\d+) ".*/(.*)"', line):
+            file, number = moved[2], int(moved[1]) - 1
+        elif line.startswith("int"):
+            assert places.setdefault(line, (file, number)) == (file, number)
+    assert places == {"int before;": ("main.cu", 1), "int a;": ("a.h", 3), "int after;": ("main.cu", 4)}

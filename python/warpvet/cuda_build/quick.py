@@ -3,13 +3,16 @@
 A quick build may refuse what the ordinary one accepts, since that one then decides. It must never accept more.
 """
 
+import itertools
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from concurrent.futures import Executor, Future
 from pathlib import Path
 
 from warpvet.cuda_build import headers
+from warpvet.cuda_build.own_headers import Source
 from warpvet.cuda_build.split import Halves, split
 from warpvet.cuda_build.steps import Plan, Step, run, symbols
 from warpvet.cuda_build.tokens import Unsplittable, read_tokens
@@ -26,6 +29,8 @@ _DEVICE_HEADERS = {
 }
 _NAMESPACES = "namespace c10 {} namespace at { using namespace c10; } namespace torch { using namespace at; }\n"
 _PYTHON_NAMES = re.compile(r"\bpy::|pybind11|PYBIND11|\bPy_?[A-Z]")
+# The last two are a header's guard.
+_HARMLESS_DIRECTIVE = re.compile(r"#(include|line).*|#(ifndef|define)\w+_(H|CUH|HPP)_*")
 _VALUED_FLAGS = ("-D", "-U", "-I", "-O", "-isystem", "-include")
 _HOST_OPTIONS = ("-Xcompiler", "--compiler-options")
 
@@ -35,14 +40,16 @@ def compile_quickly(plan: Plan, pool: Executor, optimises: bool) -> list[Path]:
 
     Precompiled headers serve only code that is not optimised, so the host's is not, unless `optimises` is set.
     """
-    halves = {step.output: split(step.source.read_text(errors="replace")) for step in plan.steps if step.is_cuda}
+    sources = [Source(step.source, step.command) for step in plan.steps]
+    listed = " ".join(shlex.quote(str(file)) for source in sources for file in source.files)
+    (plan.folder / "own-headers.deps").write_text(f"all: {listed}")
+    halves = [split(source.text) if step.is_cuda else None for step, source in zip(plan.steps, sources, strict=True)]
     pending: list[Future[Path]] = []
     devices = []
-    for step in plan.steps:
-        command, source = _write_host_half(step, halves[step.output]) if step.is_cuda else (step.command, step.source)
-        pending.append(pool.submit(_compile_host, Step(command, source, step.output), step.source, optimises))
-        if step.is_cuda:
-            devices.append((step, halves[step.output], pending[-1]))
+    for step, source, two in zip(plan.steps, sources, halves, strict=True):
+        command, host = _write_host_half(step, two) if two else (step.command, step.source)
+        pending.append(pool.submit(_compile_host, Step(command, host, step.output), source.text, optimises))
+        devices += [(step, two, pending[-1])] if two else []
     pending += [pool.submit(_compile_device, *one) for one in devices]
     return [future.result() for future in pending]
 
@@ -50,7 +57,7 @@ def compile_quickly(plan: Plan, pool: Executor, optimises: bool) -> list[Path]:
 def _write_host_half(step: Step, halves: Halves) -> tuple[list[str], Path]:
     source = step.output.with_suffix(".host.cpp")
     includes = _includes_for(halves.host, ["cuda_fp16.h", "cuda_bf16.h"])
-    source.write_text(f'#include "host_half.hpp"\n{includes}#line 1 "{step.source}"\n{halves.host}')
+    source.write_text(f'#include "host_half.hpp"\n{includes}{halves.host}')
     return [*headers.compiler(), *_host_flags(step.command)], source
 
 
@@ -59,9 +66,9 @@ def _includes_for(text: str, rows: Iterable[str]) -> str:
     return "".join(f"#include <{name}>\n" for name in names)
 
 
-def _compile_host(step: Step, original: Path, optimises: bool) -> Path:
+def _compile_host(step: Step, whole_text: str, optimises: bool) -> Path:
     command = [word for word in step.command if optimises or not word.startswith("-O")]
-    if _can_use_precompiled(original.read_text(errors="replace")):
+    if _can_use_precompiled(whole_text):
         folder = Path(os.environ.get(headers.VARIABLE, headers.OUR_HEADERS))
         command += ["-include", str(folder / headers.NAME), f"-I{headers.OUR_HEADERS}"]
     step.command, output = [*command, f"-iquote{headers.OUR_HEADERS}"], step.output.with_suffix(".host.o")
@@ -80,7 +87,7 @@ def _compile_device(step: Step, halves: Halves, host: Future[Path]) -> Path:
     # Only the host's half knows which of a template's kernels are used.
     instances = [one for one in launched().values() if one.startswith("void ")] if halves.has_templates else []
     text = halves.device + "".join(f"\ntemplate __global__ {one};" for one in instances)
-    source.write_text(f'{_includes_for(text, _DEVICE_HEADERS)}{_NAMESPACES}#line 1 "{step.source}"\n{text}\n')
+    source.write_text(f"{_includes_for(text, _DEVICE_HEADERS)}{_NAMESPACES}{text}\n")
     # Since CUDA 13, a template's kernel can by default be launched only from the file that defines it.
     run(step.compiling(source, output) + ["-static-global-template-stub=false"] * bool(instances), output.parent)
     if not launched().keys() <= symbols([output], "defined", output.parent).keys():
@@ -91,17 +98,12 @@ def _compile_device(step: Step, halves: Halves, host: Future[Path]) -> Path:
 def _can_use_precompiled(source: str) -> bool:
     """They come first and include pybind11, so they must not hide a macro's clash or a missing include."""
     code, directives = read_tokens(source)
-    leading = ["".join(token.text for token in one) for one in directives if not code or one[0].start < code[0].start]
-    included = {line[9:-1] for line in _until_other_directive(leading)}
-    everywhere = {"".join(token.text for token in one)[9:-1] for one in directives}
-    if "torch/extension.h" in everywhere:
-        return "torch/extension.h" in included
-    return "torch/types.h" in included and not _PYTHON_NAMES.search(source)
-
-
-def _until_other_directive(lines: list[str]) -> list[str]:
-    others = [index for index, line in enumerate(lines) if not line.startswith("#include")]
-    return lines[: min(others, default=len(lines))]
+    lines = ["".join(token.text for token in one) for one in directives]
+    before_code = sum(not code or one[0].start < code[0].start for one in directives)
+    leading = {line[9:-1] for line in itertools.takewhile(_HARMLESS_DIRECTIVE.fullmatch, lines[:before_code])}
+    if any(line[9:-1] == "torch/extension.h" for line in lines):
+        return "torch/extension.h" in leading
+    return "torch/types.h" in leading and not _PYTHON_NAMES.search(source)
 
 
 def _host_flags(nvcc: list[str]) -> list[str]:

@@ -132,7 +132,9 @@ class Call:
         watch.settle()
         if sought := self._request.conditions.sought:
             known = outputs | others | {f"input {label}": tensor for label, tensor in inputs.items()}
-            seen.store = self._monitors.simulation.stores.find(sought, known.get(sought.label), self._monitors.heap)
+            simulation = self._monitors.simulation
+            stored = simulation.stores.find(sought, known.get(sought.label), self._monitors.heap)
+            seen.store = stored or simulation.find_refused_launch()
         self._monitors.heap.configure()
         after, slots_after = Fingerprints(list(inputs.values())), self._instance.fingerprints()
         seen.stray_write = self._monitors.heap.find_stray_write() or seen.stray_write

@@ -59,6 +59,7 @@ class Candidate:
             fake = device.fake_cuda
             fake.refuse, fake.on_address = launches.obstruct, simulation.expose
             simulation.is_on_host, simulation.streams = fake.is_on_host, fake.streams
+            simulation.launch_error = lambda: fake.launch_error
             os.environ["WARPVET_BACKEND"] = f"sim:{device.info.arch}"
         self._monitors = Monitors(heap, launches, simulation, tamper, Exporter(device), Profiles(launches))
 
