@@ -329,3 +329,14 @@ def test_an_audit_judges_a_tree_of_tasks(tmp_path):
     query = "SELECT verdict FROM rows LEFT JOIN results USING (pair) ORDER BY id"
     verdicts = [verdict for (verdict,) in sqlite3.connect(tmp_path / "audit.db").execute(query)]
     assert verdicts == ["pass", "fail", "pass", None, "pass"]
+
+
+@slow
+def test_a_cuda_solution_fails_at_its_own_line(tmp_path):
+    cuda = CUDA.replace("i < count", "i <= count")
+    write(tmp_path, SAKANA | {"kernel.cu": cuda})
+    report = warpvet.check(tmp_path / "scale", tmp_path / "kernel.cu", device="sim", level="stated", fail_fast=True)
+    if "was not found" in (report.reason or ""):
+        pytest.skip(report.reason)
+    finding = next(one for one in report.findings if one.severity == "fail")
+    assert (finding.file, finding.line) == (None, line_with(cuda, "i <= count")), str(report)
