@@ -44,7 +44,7 @@ def load_side(stored: dict[str, Any], reach: Reach, is_problem: bool) -> Side:
     program = reach.program(_texts(stored["search_path"]), set(_texts(stored["modules"])), _texts(stored["files"]))
     for part in _PICKLES if is_problem else _PICKLES[:1]:
         setattr(program.code, part, base64.b64decode(stored[part], validate=True))
-    return Side(program, Source(*_texts([stored["name"], ""])), _definition(stored["definition"]))
+    return Side(program, Source(_texts([stored["name"]])[0], ""), _definition(stored["definition"]))
 
 
 def _definition(stored: Any) -> Definition | None:
