@@ -42,7 +42,7 @@ TWINS = [
     ("helion_matmul", "lost-nan", "torch.relu(total)", "torch.where(total > 0, total, 0.0)", "torch.where"),
     ("tilelang_row_max", "out-of-bounds", "if step * 64 + thread < cols:", "if step >= 0:", "x[row"),
     ("tilelang_row_max", "race", "T.sync_threads()", "best[0] = best[0]", "partial["),
-    ("tilelang_row_max", "lost-nan", "T.isnan(a) or T.isnan(b)", "a < a", "larger("),
+    ("tilelang_row_max", "lost-nan", "T.isnan(a) or T.isnan(b)", "a < a", "T.max("),
     ("tilelang_matmul", "out-of-bounds", " and col * 64 + j < N", "", "out[row"),
     ("tilelang_matmul", "race", "True}", 'True, "tl.disable_thread_storage_sync": True}', ""),
     ("tilelang_matmul", "lost-nan", "T.isnan(staged[i, j])", "i < 0", "out[row"),
