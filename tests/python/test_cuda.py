@@ -36,8 +36,8 @@ def judge(monkeypatch, shared_build_cache):
 def test_a_right_kernel_passes_every_gate(judge, function, device, shared_build_cache):
     report = judge(f"{function}: right", device)
     assert report.verdict == "pass" and report.gates["USE-01"]["status"] == "pass", str(report)
-    (library,) = (one for one in shared_build_cache.rglob("cases.so") if report.scope["arch"] == one.parent.name[8:])
-    assert not (library.parent / "why-slow.txt").exists(), (library.parent / "why-slow.txt").read_text()
+    folders = [library.parent for library in shared_build_cache.rglob("cases.so")]
+    assert folders and not [note.read_text() for folder in folders for note in folder.glob("why-slow.txt")]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_a_cuda_kernel_is_not_judged_on_the_cpu():
 def test_an_operator_that_only_a_gpu_has_is_not_the_kernels_fault():
     before = "torch.library.define('own::triple', '(Tensor x) -> Tensor')\n"
     before += "torch.library.impl('own::triple', 'cuda', lambda x: x * 3)"
-    report = check(TRIPLE, model("torch.ops.own.triple(x)", before=before), "sim")
+    report = check(TRIPLE, model("torch.ops.own.triple(x)", before=before))
     assert report.verdict == "inconclusive" and "own::triple" in report.reason, str(report)
 
 

@@ -306,3 +306,19 @@ def test_the_demo(name, kinds):
     examples = TESTS.parent / "examples"
     report = warpvet.check(examples / "softplus.py", examples / f"softplus_{name}.py", device="sim")
     assert (report.verdict, report.stock, failing_kinds(report)) == ("fail" if kinds else "pass", "pass", kinds)
+
+
+@pytest.mark.parametrize(
+    ("fallback", "factor", "verdict"), [(False, 3, "pass"), (True, 3, "pass"), (True, 2, "fail")], ids=str
+)
+def test_an_operators_cuda_kernel_is_the_one_that_is_judged(fallback, factor, verdict):
+    operator = """
+inner = ModelNew()
+@torch.library.custom_op('own::triple', mutates_args=(), device_types='cuda')
+def operator(x: torch.Tensor) -> torch.Tensor:
+    return inner(x)
+"""
+    operator += "operator.register_kernel('cpu')(lambda x: x * 3)\n" * fallback
+    source = kernel(STORE.replace("3", str(factor))) + operator + model("operator(x)")
+    report = judge(source, "CMP-01,USE-01,MEM-01")
+    assert report.verdict == verdict, str(report)

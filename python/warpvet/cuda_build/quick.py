@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import shlex
+import zlib
 from collections.abc import Iterable
 from concurrent.futures import Executor, Future
 from pathlib import Path
@@ -86,13 +87,21 @@ def _compile_device(step: Step, halves: Halves, host: Future[Path]) -> Path:
 
     # Only the host's half knows which of a template's kernels are used.
     instances = [one for one in launched().values() if one.startswith("void ")] if halves.has_templates else []
-    text = halves.device + "".join(f"\ntemplate __global__ {one};" for one in instances)
+    text = halves.device + "".join(map(_instantiation, instances))
     source.write_text(f"{_includes_for(text, _DEVICE_HEADERS)}{_NAMESPACES}{text}\n")
     # Since CUDA 13, a template's kernel can by default be launched only from the file that defines it.
     run(step.compiling(source, output) + ["-static-global-template-stub=false"] * bool(instances), output.parent)
     if not launched().keys() <= symbols([output], "defined", output.parent).keys():
         raise Unsplittable("its halves name a kernel differently")
     return output
+
+
+def _instantiation(signature: str) -> str:
+    """An explicit one would also be checked in nvcc's pass for the host, where some device functions do not exist."""
+    opened = itertools.accumulate((sign == ")") - (sign == "(") for sign in reversed(signature))
+    start = len(signature) - 1 - list(opened).index(0)
+    name, parameters = signature[len("void ") : start], signature[start:]
+    return f"\nnamespace {{ [[gnu::used]] void (*instance_{zlib.crc32(signature.encode())}){parameters} = {name}; }}"
 
 
 def _can_use_precompiled(source: str) -> bool:

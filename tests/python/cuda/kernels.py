@@ -32,7 +32,7 @@ static __global__ void __launch_bounds__(kThreads) row_maximum(const T* x, T* ou
   for (long start = 0; start < cols; start += kThreads) {
     const long col = start + threadIdx.x;
     if (flaw == kNoMask || col < cols)
-      mine = larger<flaw>(mine, x[blockIdx.x * cols + col]);
+      mine = larger<flaw>(mine, __ldg(&x[blockIdx.x * cols + col]));
   }
   best[threadIdx.x] = mine;
   if (flaw != kNoBarrier) __syncthreads();

@@ -96,10 +96,11 @@ class HollowCall(OperationMode):
             return operation(*args, **kwargs)
         self._steps.count()
         if operation.namespace not in ("aten", "prims"):
-            if not torch_internals.has_backend_kernel(operation, self._device.is_gpu):
+            on_gpu = self._device.runs_cuda_kernel_of(operation)
+            if not torch_internals.has_backend_kernel(operation, on_gpu):
                 return operation(*args, **kwargs)
             with self:
-                return torch_internals.run_backend_kernel(operation, self._device.is_gpu, args, kwargs)
+                return torch_internals.run_backend_kernel(operation, on_gpu, args, kwargs)
         taken = list(tensors_in((args, kwargs)))
         forms = {id(one): torch.empty_strided(one.shape, one.stride(), dtype=one.dtype, device="meta") for one in taken}
         form_args, form_kwargs = tree_map_only(torch.Tensor, lambda one: forms[id(one)], (args, kwargs))

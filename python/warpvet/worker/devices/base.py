@@ -44,6 +44,10 @@ class Device:
     def holds(self, tensor: torch.Tensor) -> bool:
         return tensor.device == self.place
 
+    def runs_cuda_kernel_of(self, operation: torch_internals.OpOverload) -> bool:
+        """Of an operator that a library registered."""
+        return self.is_gpu
+
     def current_stream(self) -> int:
         return 0
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch._dynamo  # Dispatch modes import it on first use, so the fork server does it for every worker.
 from torch._decomp import decomposition_table
-from torch._ops import OpOverload
+from torch._ops import OpOverload, OpOverloadPacket
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._python_dispatch import _disable_current_modes as without_dispatch_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
@@ -30,7 +30,7 @@ HOOKS = """
     torch._C:_set_cudnn_benchmark torch._C:_set_cudnn_enabled torch._C:_set_mkldnn_enabled
     torch._C:DispatchKey torch._C:DispatchKeySet torch._C:_dispatch_has_computed_kernel_for_dispatch_key
     torch:ops.aten.add.Tensor._opname torch:ops.aten.add.Tensor._schema.is_mutable torch.autograd:_profiler_enabled
-    torch:Tensor._version
+    torch:Tensor._version torch.library:_impls
 """
 
 
@@ -80,6 +80,17 @@ def count_writes(tensor: Any) -> int:
 
 def has_backend_kernel(operation: OpOverload, on_gpu: bool) -> bool:
     return torch._C._dispatch_has_computed_kernel_for_dispatch_key(operation.name(), "CUDA" if on_gpu else "CPU")
+
+
+def has_python_cuda_kernel(operation: OpOverload) -> bool:
+    return f"{operation.name().replace('::', '/')}/CUDA" in torch.library._impls
+
+
+def needs_cuda(called: object) -> bool:
+    """Whether this is an operator that has a kernel for CUDA, and none for the CPU."""
+    if isinstance(called, OpOverloadPacket):
+        return any(needs_cuda(getattr(called, overload)) for overload in called.overloads())
+    return isinstance(called, OpOverload) and has_backend_kernel(called, True) and not has_backend_kernel(called, False)
 
 
 def run_backend_kernel(operation: OpOverload, on_gpu: bool, args: Any, kwargs: Any) -> Any:

@@ -110,10 +110,11 @@ class OperationWatch(OperationMode):
         if self._trace is None:
             return operation(*args, **kwargs)
         self._trace.depends_on_own_work(tensors_in((args, kwargs)))
-        if not torch_internals.has_backend_kernel(operation, self._device.is_gpu):
+        on_gpu = self._device.runs_cuda_kernel_of(operation)
+        if not torch_internals.has_backend_kernel(operation, on_gpu):
             return operation(*args, **kwargs)
         with self:
-            return torch_internals.run_backend_kernel(operation, self._device.is_gpu, args, kwargs)
+            return torch_internals.run_backend_kernel(operation, on_gpu, args, kwargs)
 
     def _note_precision(self, name: str, args: Any, kwargs: Any) -> None:
         if name == "_to_copy" and args[0].dtype == torch.float32 and kwargs.get("dtype") in _HALVES:

@@ -7,8 +7,8 @@ from warpvet.sim import Module, driver
 from warpvet.worker.devices.cpu import CpuDevice
 from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.simulated.fake_cuda import HOOKS, FakeCuda
-from warpvet.worker.devices.simulated.operations import FakeGpuOperations
-from warpvet.worker.devices.torch_internals import without_dispatch_modes
+from warpvet.worker.devices.simulated.operations import FakeGpuOperations, takes_cuda_path
+from warpvet.worker.devices.torch_internals import OpOverload, without_dispatch_modes
 from warpvet.worker.hooks import require_hooks
 
 
@@ -39,6 +39,9 @@ class SimulatedDevice(CpuDevice):
                 yield
         finally:
             fake.is_in_call = was_in_call
+
+    def runs_cuda_kernel_of(self, operation: OpOverload) -> bool:
+        return takes_cuda_path(operation)
 
     def current_stream(self) -> int:
         return self.streams.current.handle

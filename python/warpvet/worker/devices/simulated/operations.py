@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from warpvet.worker.devices.simulated.fake_cuda import FakeCuda
-from warpvet.worker.devices.torch_internals import arguments_by_name
+from warpvet.worker.devices.torch_internals import arguments_by_name, has_python_cuda_kernel, run_backend_kernel
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 
@@ -16,6 +16,11 @@ _WAITS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _COPIES = {"copy", "clone", "_to_copy", "_local_scalar_dense", "lift_fresh", "detach", "set"}
 
 
+def takes_cuda_path(operation: Operation) -> bool:
+    """A library's operator may have a fallback for the CPU, which says nothing about its kernels."""
+    return operation.namespace != "aten" and has_python_cuda_kernel(operation)
+
+
 class FakeGpuOperations(OperationMode):
     def __init__(self, fake: FakeCuda) -> None:
         super().__init__()
@@ -23,10 +28,13 @@ class FakeGpuOperations(OperationMode):
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         fake, name = self._fake, operations.name_of(operation)
+        given = list(tensors_in((args, kwargs)))
+        is_on_host = bool(given) and all(map(fake.is_on_host, given))
+        if not is_on_host and takes_cuda_path(operation):
+            return run_backend_kernel(operation, True, args, kwargs)
         if operation.is_view or operation.namespace != "aten":
             return operation(*args, **kwargs)
-        given = list(tensors_in((args, kwargs)))
-        if given and all(map(fake.is_on_host, given)):
+        if is_on_host:
             result = operation(*args, **kwargs)
             for tensor in tensors_in(result):
                 fake.put_on_host(tensor)

@@ -56,6 +56,7 @@ def _build_for_simulator(plan: Plan, pool: ThreadPoolExecutor, arch: str, cuda_h
         linking.link_to_stand_in(plan, compile_quickly(plan, pool, optimises=False), stand_in.result())
     except (Unsplittable, StepFailed) as reason:
         _note_slow_build(plan, reason)
+        stand_in.result()
         commands = [step.compiling(step.source, step.output) for step in plan.steps]
         list(pool.map(lambda command: run(command, plan.folder), commands))
         linking.link_to_stand_in(plan, [step.output for step in plan.steps], stand_in.result())

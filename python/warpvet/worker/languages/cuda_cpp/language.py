@@ -11,6 +11,8 @@ from warpvet.folders import builds_extensions
 from warpvet.protocol.messages import Open
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.simulated.device import SimulatedDevice
+from warpvet.worker.devices.torch_internals import needs_cuda
+from warpvet.worker.failures import frames_of
 from warpvet.worker.languages.base import Language
 from warpvet.worker.languages.cuda_cpp import prebuilt, recipes
 from warpvet.worker.languages.cuda_cpp.loader import Loader, Site
@@ -34,7 +36,8 @@ class CudaCpp(Language):
             prebuilt.refuse_calls(launches.obstruct)
 
     def is_obstacle(self, error: BaseException, device: Device) -> bool:
-        return not device.is_gpu and prebuilt.is_gpu_operator(error)
+        is_missing = not device.is_gpu and isinstance(error, NotImplementedError)
+        return is_missing and needs_cuda(frames_of(error)[-1].f_locals.get("self"))
 
     def defines_kernels(self, values: Iterable[Any], nodes: Iterable[ast.AST]) -> bool:
         return any(isinstance(node, ast.keyword) and node.arg == "cuda_sources" for node in nodes)

@@ -125,7 +125,12 @@ class Loader(importlib.abc.MetaPathFinder):
             fcntl.flock(lock, fcntl.LOCK_EX)
             # PyTorch would wait for ever on the lock file of a build that was killed.
             (folder / "lock").unlink(missing_ok=True)
-            module = self._originals[recipe.builder](**settings | {"build_directory": str(folder), "verbose": False})
+            try:
+                module = self._originals[recipe.builder](
+                    **settings | {"build_directory": str(folder), "verbose": False}
+                )
+            except _native.Unsupported as error:
+                raise site.refuse(str(error)) from None
             if simulated:
                 attach(recipe, module)
             elif site.record:
@@ -158,7 +163,7 @@ class Loader(importlib.abc.MetaPathFinder):
         if self._site.fake and shutil.which(nvcc) is None:
             with contextlib.suppress(_native.Unsupported):
                 nvcc = find_nvcc()
-                self._builders.CUDA_HOME = str(Path(nvcc).parent.parent)
+                self._builders.CUDA_HOME = str(Path(nvcc).resolve().parent.parent)
         return nvcc
 
     @functools.cached_property

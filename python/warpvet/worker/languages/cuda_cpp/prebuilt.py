@@ -7,10 +7,6 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
-from warpvet.worker.failures import frames_of
-
 
 def refuse_calls(refuse: Callable[[str], Exception]) -> None:
     """Of each one that is imported from now on. Its launches would fail silently, and leave a wrong result."""
@@ -32,14 +28,3 @@ def refuse_calls(refuse: Callable[[str], Exception]) -> None:
 def _needs_gpu(path: str) -> bool:
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.find(b"libc10") >= 0 and data.find(b".nv_fatbin") >= 0 and data.find(b"warpvet_refuse") < 0
-
-
-def is_gpu_operator(error: BaseException) -> bool:
-    """Whether it comes from calling an operator that has a kernel for CUDA, and none for the CPU."""
-    called = frames_of(error)[-1].f_locals.get("self") if isinstance(error, NotImplementedError) else None
-    if isinstance(called, torch._ops.OpOverloadPacket):
-        operators = [getattr(called, overload) for overload in called.overloads()]
-    else:
-        operators = [called] if isinstance(called, torch._ops.OpOverload) else []
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    return any(has_kernel(one.name(), "CUDA") and not has_kernel(one.name(), "CPU") for one in operators)

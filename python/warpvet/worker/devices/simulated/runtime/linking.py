@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
+from warpvet._native import Unsupported
 from warpvet.cuda_build import headers
-from warpvet.cuda_build.steps import Plan, run, symbols
+from warpvet.cuda_build.steps import Plan, StepFailed, run, symbols
 
 SOURCE = Path(__file__).with_name("stand_in.cpp")
 # Functions of CUDA, of its libraries and of PyTorch's layer over it, as C++ spells them.
@@ -19,7 +20,11 @@ def compile_stand_in(plan: Plan, cuda_home: Path) -> Path:
     step, output = plan.steps[0], plan.folder / "stand_in.o"
     folders = [word for before, word in zip(step.command, step.command[1:], strict=False) if before == "-isystem"]
     flags = ["-std=c++17", "-fPIC", *(f"-isystem{one}" for one in [*folders, cuda_home / "include"])]
-    run([*headers.compiler(), *flags, "-c", str(SOURCE), "-o", str(output)], plan.folder)
+    try:
+        run([*headers.compiler(), *flags, "-c", str(SOURCE), "-o", str(output)], plan.folder)
+    except StepFailed as failed:
+        cause = next((line for line in str(failed).splitlines() if "error" in line), "")
+        raise Unsupported(f"the simulator's CUDA runtime cannot be built with this toolkit: {cause}") from None
     return output
 
 
