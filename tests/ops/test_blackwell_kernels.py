@@ -142,11 +142,7 @@ def test_the_machine_code_has_tensor_cores_and_tma_and_no_spills_in_a_scan(image
         in_registers = name == "prepare" and has_channels
         assert ("HMMA" if in_registers else "UTCHMMA" if "sm_100a" in image else "HGMMA") in used, name
         assert "UTMALDG" in used, name
-        # The key gradients for a gate on each channel do spill, in `gradients` and so in that `backward`.
-        scans = re.search("forward_|reverse_", name) or (name == "backward" and not has_channels)
-        # In float16 the warps that make its records spill one register.
-        scans = scans and not (name == "forward_summaries" and "_f16_" in image)
-        assert not scans or not used & {"LDL", "STL"}, name
+        assert not re.search("scan|states|summaries|backward", name) or not used & {"LDL", "STL"}, name
 
 
 @pytest.mark.parametrize(

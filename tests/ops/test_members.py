@@ -19,7 +19,7 @@ from running import (
     watching,
 )
 
-from warpvet.ops._samples import bound, function_of, results, sample
+from warpvet.ops._samples import bound, function_of, results, sample, truth
 
 HALVES = torch.bfloat16, torch.float16
 HEAD_SIZES = list(itertools.product((64, 128), repeat=2))
@@ -82,6 +82,25 @@ def test_mild_and_steep_gates_side_by_side_on_a_full_gpu(backend, member, keys, 
     inputs["g"] = -rates[drawn].repeat_interleave(16, 1).repeat_interleave(16, 3)
     options = {"cu_seqlens": torch.tensor([0, 192, 250]), "multiprocessors": 1}
     check(backend, function_of(member), inputs, bound(member), **options)
+
+
+@pytest.mark.parametrize("backend, rate", cases([*SIMULATED, *ON_GPU[1:]], 0.3, 6, share=0.5))
+def test_the_final_states_share_of_dg_has_no_rounded_key(backend, rate):
+    """In one chunk of GLA, with no gradient for o, nothing else is rounded to 16 bits on the way to dg."""
+    function, inputs = function_of("gla"), sample("gla", (1, 64, 1, 64, 64))
+    inputs["g"] = inputs["g"] - rate
+    d_o = torch.zeros_like(inputs["v"])
+    found, expected = run(backend, function, inputs, d_o), truth(function, inputs, d_o)
+    assert_within({"dg": found["dg"]}, {"dg": expected["dg"]}, 1e-4)
+
+
+@pytest.mark.parametrize("backend", cases([*SIMULATED, *ON_GPU[1:]], share=0.5))
+def test_a_tokens_pair_with_itself_has_no_rounded_operand(backend):
+    """Under these gates that pair is nearly all of o. Rounding A and o costs 2.3e-3, and q and k too would make 3.3."""
+    function, inputs = function_of("gla"), sample("gla", (1, 256, 2, 64, 64))
+    inputs["g"] = inputs["g"] - 3
+    found, expected = run(backend, function, inputs), truth(function, inputs)
+    assert_within({"o": found["o"]}, {"o": expected["o"]}, 2.7e-3)
 
 
 @pytest.mark.parametrize("backend, member", cases([*SIMULATED, *ON_GPU], *MEMBERS, share=0.2))

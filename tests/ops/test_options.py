@@ -49,10 +49,9 @@ def test_the_gate_inside_the_kernel(backend, member, least):
         raw = g + dt_bias.view(g.shape[2:])
         return function_of(member)(g=least * (rate * raw).sigmoid() if least else -rate * F.softplus(raw), **others)
 
-    # dA_log is one number for a head. Among a few heads one sets its norm, which can then be small by chance.
-    inputs = sample(member, (1, 100, 16, 64, 64))
+    inputs = sample(member, (1, 100, 8, 64, 64))
     shape = inputs["g"].shape
-    inputs |= {"g": normal(*shape).bfloat16(), "A_log": normal(16) / 4, "dt_bias": normal(shape[2:].numel()) / 2 - 3}
+    inputs |= {"g": normal(*shape).bfloat16(), "A_log": normal(8) / 4, "dt_bias": normal(shape[2:].numel()) / 2 - 3}
     # A parameter's gradient is a sum of terms of both signs, and may be far smaller than they are.
     bounds = dict.fromkeys(["o", "state", *(f"d{name}" for name in inputs)], bound(member))
     bounds |= {"dA_log": 2e-2, "ddt_bias": 2e-2}

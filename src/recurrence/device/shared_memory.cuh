@@ -15,6 +15,12 @@ WARPVET_DEVICE Storage& shared_storage() {
 
 WARPVET_DEVICE u32 shared_address(const void* place) { return static_cast<u32>(__cvta_generic_to_shared(place)); }
 
+/// Keeps the compiler from taking a word apart. It would add each constant to a part, and hold each sum in a register.
+WARPVET_DEVICE u32 opaque(u32 word) {
+  asm("" : "+r"(word));
+  return word;
+}
+
 template <class T>
 WARPVET_DEVICE T& shared(u32 address) {
   return *static_cast<T*>(__cvta_shared_to_generic(address));

@@ -8,6 +8,9 @@
 // So q * late, e * late and k * early are rounded once, and go from block to block with no further rounding. A block
 // that decays little has both anchors at its middle, and its own pairs are one more product. A steep one has them at
 // its ends, and takes its own pairs a level at a time, as decay.cuh describes.
+//
+// The blocks are finished one by one, from the last, so that few operands are held at once. The last makes the keys of
+// all. A block's place in the tile of g holds G, then the steps of dg, and then dg.
 #pragma once
 
 #include "recurrence/math/decay.cuh"
@@ -21,17 +24,25 @@ class ChannelKeyBand : KeyBand {
 
   /// As in ScalarKeyBand. dg and db take the places of g and b.
   WARPVET_DEVICE void differentiate(float2 overlap) {
-    float2 start{};
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) anchor(block, start);
-    float2 first_gate = enter_states(start, overlap);
-    add_pairs_of_blocks();
-    Strip<Fragment> steps = strip_of([&](int block) { return undo_anchors(block); });
-    if (steep_ != 0) add_steep_blocks(steps);
-    first_gate = {sum_of_lanes<4>(first_gate.x), sum_of_lanes<4>(first_gate.y)};
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      const Fragment d_g = running_sum(steps[block], first_gate);
-      WARPVET_UNROLLED (int at = 0; at < 8; ++at) gate(block, at) = check_.checked(d_g[at]);
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) anchor(block);
+    steep_ = opaque(steep_);
+    const float2 through = between(last_, {});
+    add_to_first_gate({through.x * overlap.x, through.y * overlap.y});
+    WARPVET_UNROLLED (int block = kBlocks - 1; block >= 0; --block) {
+      const Inputs in = inputs(block);
+      const Fragment sums = gates(block), factor = late(block, sums);
+      queries_[block] = pack(in.q * factor);
+      if constexpr (kErases) erasers_[block] = pack(in.e * factor);
+      Fragment step = add_later_tokens(block, in.k, early(block, sums));
+      add_earlier_tokens(block, factor, step);
+      if (is_steep(block)) add_levels(block, step);
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at) gate(block, at) = step[at];
       finish_block(block, inputs(block));
+    }
+    float2 so_far = first_gate_;
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+      const Fragment d_g = running_sum(gates(block), so_far);
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at) gate(block, at) = check_.checked(d_g[at]);
     }
   }
 
@@ -40,134 +51,113 @@ class ChannelKeyBand : KeyBand {
   /// pass. float16 has not the range, so there every block is steep.
   static constexpr float kMostMildDecay = 116;
 
-  /// Finds a block's anchors and operands. G takes the place of g, and `start` goes from the G before it to its last.
-  WARPVET_DEVICE void anchor(int block, float2& start) {
+  /// Finds a block's anchors. G takes the place of g.
+  WARPVET_DEVICE void anchor(int block) {
     const Fragment own = Fragment::of([&](int at) { return bounded_log2(gate(block, at)); });
-    const float2 before = start;
-    const Fragment sums = running_sum(own, start) + own;
+    const float2 before = last_;
+    const Fragment sums = running_sum(own, last_) + own;
     WARPVET_UNROLLED (int at = 0; at < 8; ++at) gate(block, at) = sums[at];
-    const float widest = fmaxf(fabsf(start.x - before.x), fabsf(start.y - before.y));
+    const float widest = fmaxf(fabsf(last_.x - before.x), fabsf(last_.y - before.y));
     const bool is_mild = __all_sync(kAllLanes, widest <= kMostMildDecay) && is_bf16();
     steep_ |= is_mild ? 0 : 1 << block;
     const auto whole = [&](float2 end) {
-      return float2{rintf(is_mild ? (before.x + start.x) / 2 : end.x),
-                    rintf(is_mild ? (before.y + start.y) / 2 : end.y)};
+      return float2{rintf(is_mild ? (before.x + last_.x) / 2 : end.x),
+                    rintf(is_mild ? (before.y + last_.y) / 2 : end.y)};
     };
     late_anchors_[block] = whole(before);
-    early_anchors_[block] = whole(start);
-    const Inputs in = inputs(block);
-    const Fragment factor = late(block, sums);
-    queries_[block] = pack(in.q * factor);
-    if constexpr (kErases) erasers_[block] = pack(in.e * factor);
-    keys_[block] = pack(in.k * early(block, sums));
+    early_anchors_[block] = whole(last_);
   }
 
-  /// Takes the products with the states to the anchors, and gives this lane's share of the first token's dg.
-  WARPVET_DEVICE float2 enter_states(float2 last, float2 overlap) {
-    const float2 through = between(last, {});
-    float2 first_gate{through.x * overlap.x, through.y * overlap.y};
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      const Fragment since = Fragment::by_row(between(late_anchors_[block], {}));
-      dq_[block] *= columns(factors_.reading, block) * since;
-      add_row_dots(first_gate, unpack(queries_[block]), dq_[block]);
-      if constexpr (kErases) {
-        de_[block] *= -columns(factors_.erasing, block) * since;
-        add_row_dots(first_gate, unpack(erasers_[block]), de_[block]);
-      }
-      c_[block] *= columns(factors_.writing, block) * Fragment::by_row(between(last, early_anchors_[block]));
+  /// Makes c, but for a steep block's own pairs, and returns its part of each token's step of dg. The state's share
+  /// never leaves dg again, so it has nothing to cancel, and takes k unrounded.
+  WARPVET_DEVICE Fragment add_later_tokens(int block, const Fragment& k, const Fragment& factor) {
+    if (block == kBlocks - 1) keys_[block] = pack(k * factor);
+    Fragment& c = c_[block];
+    c *= columns(factors_.writing, block) * Fragment::by_row(between(last_, early_anchors_[block])) * factor;
+    const Fragment from_state = k * c;
+    Fragment pairs{};
+    WARPVET_UNROLLED (int later = kBlocks - 1; later >= block; --later) {
+      const auto add = [&](Packed& operand, Blocked tile) {
+        const float2* from = later == block + 1 ? late_anchors_ : early_anchors_;
+        if (later > block) operand = operand * shift(from[block + 1], early_anchors_[block]);
+        const Packed left = later == block ? if_mild(block, operand) : operand;
+        pairs = multiply(left, load_right_transposed(tile, later, block), pairs);
+      };
+      add(queries_[later], m());
+      if constexpr (kErases) add(erasers_[later], n());
     }
-    return first_gate;
+    c += pairs * factor;
+    return from_state + unpack(keys_[block]) * pairs;
   }
 
-  /// An operand goes a block at a time, since the power of two for several blocks could underflow before it does.
-  WARPVET_DEVICE void add_pairs_of_blocks() {
-    WARPVET_UNROLLED (int earlier = 0; earlier < kBlocks; ++earlier) {
-      Packed k = keys_[earlier];
-      WARPVET_UNROLLED (int block = earlier; block < kBlocks; ++block) {
-        if (block > earlier)
-          k = k * shift(late_anchors_[block], (block == earlier + 1 ? early_anchors_ : late_anchors_)[block - 1]);
-        const Packed own = block == earlier ? if_mild(block, k) : k;
-        dq_[block] = multiply(own, load_right(m(), block, earlier), dq_[block]);
-        if constexpr (kErases) de_[block] = multiply(own, load_right(n(), block, earlier), de_[block]);
-      }
+  /// The same for dq and de.
+  WARPVET_DEVICE void add_earlier_tokens(int block, const Fragment& factor, Fragment& step) {
+    Fragment &dq = dq_[block], &de = de_[block];
+    const Fragment since = Fragment::by_row(between(late_anchors_[block], {}));
+    float2 shares{};
+    dq *= columns(factors_.reading, block) * since;
+    add_row_dots(shares, unpack(queries_[block]), dq);
+    if constexpr (kErases) {
+      de *= -columns(factors_.erasing, block) * since;
+      add_row_dots(shares, unpack(erasers_[block]), de);
     }
-    WARPVET_UNROLLED (int later = kBlocks - 1; later >= 0; --later) {
-      Packed q = queries_[later], e = erasers_[later];
-      WARPVET_UNROLLED (int block = later; block >= 0; --block) {
-        if (block < later) {
-          const Packed by =
-              shift((block == later - 1 ? late_anchors_ : early_anchors_)[block + 1], early_anchors_[block]);
-          q = q * by;
-          e = e * by;
-        }
-        c_[block] =
-            multiply(block == later ? if_mild(block, q) : q, load_right_transposed(m(), later, block), c_[block]);
-        if constexpr (kErases)
-          c_[block] =
-              multiply(block == later ? if_mild(block, e) : e, load_right_transposed(n(), later, block), c_[block]);
-      }
+    add_to_first_gate(shares);
+    WARPVET_UNROLLED (int earlier = 0; earlier <= block; ++earlier) {
+      if (block == kBlocks - 1 && earlier < block)
+        keys_[earlier] = pack(unpack(raw(tiles_.k, earlier)) * early(earlier, gates(earlier)));
+      Packed k = earlier == block ? if_mild(block, keys_[block]) : afresh(keys_[earlier]);
+      // An operand goes a block at a time, since the power of two for several blocks could underflow before it does.
+      WARPVET_UNROLLED (int from = earlier; from < block; ++from)
+        k = k * shift(late_anchors_[from + 1], (from == earlier ? early_anchors_ : late_anchors_)[from]);
+      dq = multiply(k, load_right(m(), block, earlier), dq);
+      if constexpr (kErases) de = multiply(k, load_right(n(), block, earlier), de);
     }
+    step -= unpack(queries_[block]) * dq;
+    if constexpr (kErases) step -= unpack(erasers_[block]) * de;
+    dq *= factor;
+    if constexpr (kErases) de *= factor;
   }
 
-  /// Returns each token's step of dg.
-  WARPVET_DEVICE Fragment undo_anchors(int block) {
-    Fragment step = unpack(keys_[block]) * c_[block] - unpack(afresh(queries_[block])) * dq_[block];
-    if constexpr (kErases) step -= unpack(afresh(erasers_[block])) * de_[block];
-    const Fragment sums = gate_sums(block), factor = late(block, sums);
-    dq_[block] *= factor;
-    if constexpr (kErases) de_[block] *= factor;
-    c_[block] *= early(block, sums);
-    return step;
+  /// Lanes' shares are added up at once. Otherwise ptxas would put off finding them, and hold all their terms.
+  WARPVET_DEVICE void add_to_first_gate(float2 shares) {
+    first_gate_ = {first_gate_.x + sum_of_lanes<4>(shares.x), first_gate_.y + sum_of_lanes<4>(shares.y)};
   }
 
-  /// Unrolled, the levels would overflow the instruction cache. So the block in hand is always the first of its strip.
-  WARPVET_DEVICE void add_steep_blocks(Strip<Fragment>& steps) {
-#pragma unroll 1
-    for (int block = 0; block < kBlocks; ++block) {
-      if ((steep_ >> block & 1) != 0) add_levels(block, steps[0]);
-      rotate(dq_);
-      if constexpr (kErases) rotate(de_);
-      rotate(c_);
-      rotate(steps);
-    }
-  }
-
+  /// A steep block's own pairs. Unrolled, the levels would overflow the instruction cache.
   WARPVET_DEVICE void add_levels(int block, Fragment& step) {
-    WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
+    __syncwarp();
+#pragma unroll 1
+    for (int level = 0; level < kLevels; ++level) {
+      const Fragment factor = to_middle(level, block);
+      // Lanes read each other's G, which the steps will overwrite.
+      __syncwarp();
       const Inputs in = inputs(block);
-      const Fragment factor = to_middle(level, gate_sums(block));
       const auto for_rows = [&](Blocked tile) { return pairs_at(level, load_right(tile, block, block)); };
       const auto for_columns = [&](Blocked tile) { return pairs_at(level, load_right_transposed(tile, block, block)); };
       const Packed q = pack(in.q * factor), k = pack(in.k * factor);
       const Fragment dq = multiply(k, for_rows(m()));
       Fragment c = multiply(q, for_columns(m()));
-      dq_[0] += factor * dq;
+      dq_[block] += factor * dq;
       step -= unpack(q) * dq;
       if constexpr (kErases) {
         const Packed e = pack(in.e * factor);
         const Fragment de = multiply(k, for_rows(n()));
         c = multiply(e, for_columns(n()), c);
-        de_[0] += factor * de;
+        de_[block] += factor * de;
         step -= unpack(e) * de;
       }
-      c_[0] += factor * c;
+      c_[block] += factor * c;
       step += unpack(k) * c;
     }
   }
 
   /// Each token's decay to or from the middle of its span at a level, which follows the last token of the early half.
-  WARPVET_DEVICE static Fragment to_middle(int level, const Fragment& sums) {
-    const int owner = level == 1 ? lane() & ~1 : (lane() & ~3) + (level == 2 ? 1 : 3);
-    Fragment middle;
-    WARPVET_UNROLLED (int at = 0; at < 8; at += 2) {
-      const bool is_known = level == 3 && at >= 4;
-      middle[at] = middle[at + 1] = level == 0 ? sums[at]
-                                    : is_known ? middle[at % 4]
-                                               : __shfl_sync(kAllLanes, sums[at + 1], owner);
-    }
+  WARPVET_DEVICE Fragment to_middle(int level, int block) const {
+    const int half = 1 << level;
     return Fragment::of([&](int at) {
-      const bool is_late = (Fragment::column(at) >> level & 1) != 0;
-      return power_of_two(is_late ? sums[at] - middle[at] : middle[at] - sums[at]);
+      const int middle = (Fragment::column(0) & -2 * half) + half - 1;
+      const float since = gate(block, at) - gate(2 * block + (half < 8 ? at / 4 : 0), middle, at);
+      return power_of_two((Fragment::column(at) & half) != 0 ? since : -since);
     });
   }
 
@@ -192,17 +182,23 @@ class ChannelKeyBand : KeyBand {
     return powers_of_two(Fragment::by_row(early_anchors_[block]) - sums);
   }
 
+  WARPVET_DEVICE bool is_steep(int block) const { return (steep_ >> block & 1) != 0; }
+
   WARPVET_DEVICE Packed if_mild(int block, Packed operand) const {
-    WARPVET_UNROLLED (int at = 0; at < 4; ++at) operand.word[at] = (steep_ >> block & 1) == 0 ? operand.word[at] : 0;
+    WARPVET_UNROLLED (int at = 0; at < 4; ++at) operand.word[at] = is_steep(block) ? 0 : operand.word[at];
     return operand;
   }
 
-  WARPVET_DEVICE float& gate(int block, int at) const {
-    const u32 in_first_rows = tiles_.g.byte(Fragment::column(at % 2), 4 * (kBand * band_ + Fragment::row(at)));
-    return shared<float>(in_first_rows + (kBand * block + at / 4 * 8) * 128);
+  /// Of a token in one eighth of the chunk, in an element's row. The swizzle only flips bits, so one address gives all
+  /// the others.
+  WARPVET_DEVICE float& gate(int eighth, int token, int at) const {
+    const u32 first = opaque(tiles_.g.byte(0, 4 * (kBand * band_ + Fragment::row(0))));
+    return shared<float>(opaque(first ^ token * (128 + 16) ^ (at & 2) * 16) + eighth * 8 * 128);
   }
 
-  WARPVET_DEVICE Fragment gate_sums(int block) const {
+  WARPVET_DEVICE float& gate(int block, int at) const { return gate(2 * block + at / 4, Fragment::column(at % 2), at); }
+
+  WARPVET_DEVICE Fragment gates(int block) const {
     return Fragment::of([&](int at) { return gate(block, at); });
   }
 
@@ -211,19 +207,25 @@ class ChannelKeyBand : KeyBand {
     return {power_of_two(later.x - earlier.x), power_of_two(later.y - earlier.y)};
   }
 
+  /// The same between two anchors. Both rows share one register, since a product can take either half of it twice.
   WARPVET_DEVICE static Packed shift(float2 later, float2 earlier) {
-    return pack(Fragment::by_row(between(later, earlier)));
+    const float2 rows = between(later, earlier);
+    u32 upper, lower;
+    asm("{ .reg .b16 x, y; mov.b32 {x, y}, %2; mov.b32 %0, {x, x}; mov.b32 %1, {y, y}; }"
+        : "=r"(upper), "=r"(lower)
+        : "r"(pack(rows.x, rows.y)));
+    return {{upper, lower, upper, lower}};
   }
 
   WARPVET_DEVICE static Fragment powers_of_two(const Fragment& exponents) {
     return Fragment::of([&](int at) { return power_of_two(exponents[at]); });
   }
 
-  WARPVET_DEVICE static void rotate(Strip<Fragment>& strip) { strip = {{strip[1], strip[2], strip[3], strip[0]}}; }
-
   Strip<Packed> queries_{}, erasers_{}, keys_{};
   float2 late_anchors_[kBlocks] = {}, early_anchors_[kBlocks] = {};
-  int steep_ = 0;  ///< A bit for each block.
+  float2 last_{};        ///< G at the end of the blocks that have their anchors.
+  float2 first_gate_{};  ///< The first token's dg.
+  u32 steep_ = 0;        ///< A bit for each block.
 };
 
 }  // namespace warpvet::recurrence::chunked

@@ -82,7 +82,10 @@ class ChannelPairs {
     if (is_bf16()) {
       const Packed keys =
           pack(Fragment::of([&](int at) { return k[at] * reciprocal(fmaxf(decay.since[at], MildRows::kLeastDecay)); }));
-      own_reading_ = multiply(mild.keep(pack(q * decay.since)), keys, own_reading_);
+      // A token's pair with itself has no decay, and is much of o under strong gates. So it takes q and k as they came.
+      const Fragment undecayed = multiply(raw.q, raw.k, own_reading_);
+      const Fragment decayed = multiply(mild.keep(pack(q * decay.since)), keys, own_reading_);
+      own_reading_ = Fragment::of([&](int at) { return Fragment::is_on_diagonal(at) ? undecayed[at] : decayed[at]; });
       if constexpr (kErases) own_erasing_ = multiply(mild.keep(pack(e * decay.since)), keys, own_erasing_);
     }
     add_earlier_blocks(step, q * decay.since, e * decay.since, k * decay.until, decay.total);
@@ -95,10 +98,11 @@ class ChannelPairs {
     const Fragment q = unpack(raw.q), k = unpack(raw.k), e = raw.e();
     const auto add = [&](Fragment& sum, const Fragment& product, auto is_wanted) {
       WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
-        if (is_wanted(at) && !mild.has(at / 2 % 2)) sum[at] += product[at];
+        // Elements 4 and 5 lie above the diagonal in every lane, so they need no registers.
+        if (at / 2 != 2 && is_wanted(at) && !mild.has(at / 2 % 2)) sum[at] += product[at];
       }
     };
-    add(own_reading_, multiply(raw.q, raw.k), [](int at) { return Fragment::row(at) == Fragment::column(at); });
+    if (!is_bf16()) add(own_reading_, multiply(raw.q, raw.k), Fragment::is_on_diagonal);
     Decay decay(gates(step));
     WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
       const auto meets = [&](int at) { return meets_at(level, at); };
@@ -110,7 +114,7 @@ class ChannelPairs {
     }
   }
 
-  WARPVET_DEVICE void add_earlier_blocks(int step, Fragment q, Fragment e, Fragment k, Fragment total) {
+  WARPVET_DEVICE void add_earlier_blocks(int step, Fragment q, Fragment e, Fragment k, const Fragment& total) {
     // With two in turn, one barrier a step is enough.
     BlockExchange& exchange = exchanges_[step % 2];
     reinterpret_cast<Packed&>(exchange.keys[band_][lane()]) = pack(k);
@@ -120,7 +124,6 @@ class ChannelPairs {
       const Fragment across = Fragment::by_column(exchange.decay[block]);
       if (block > band_) {
         k *= across;
-        total *= across;
       } else if (block < band_ && block < kBlocks - 1) {
         const Packed keys = reinterpret_cast<const Packed&>(exchange.keys[block][lane()]);
         sums_.reading[block] = multiply(pack(q), keys, sums_.reading[block]);
@@ -132,7 +135,11 @@ class ChannelPairs {
     store(tiles_.q, band_, step, pack(q));
     if constexpr (kErases) store(tiles_.b, band_, step, pack(e));
     store(tiles_.k, band_, step, pack(k));
-    if (band_ == 0) store_first_row(tiles_.decay + kBand * step, total);
+    if (const int channel = thread_in_warpgroup(); channel < kBand) {
+      float through = exchange.decay[0][channel];
+      WARPVET_UNROLLED (int block = kBlocks - 1; block > 0; --block) through *= exchange.decay[block][channel];
+      tiles_.decay[kBand * step + channel] = through;
+    }
   }
 
   WARPVET_DEVICE Fragment gates(int step) const {

@@ -14,6 +14,7 @@ struct Fragment {
 
   WARPVET_DEVICE static int row(int element) { return lane() / 4 + (element & 2) * 4; }
   WARPVET_DEVICE static int column(int element) { return lane() % 4 * 2 + (element & 1) + (element & 4) * 2; }
+  WARPVET_DEVICE static bool is_on_diagonal(int element) { return row(element) == column(element); }
 
   template <class Value>
   WARPVET_DEVICE static Fragment of(Value value) {
@@ -94,9 +95,14 @@ WARPVET_DEVICE Packed operator*(Packed a, const Packed& b) {
   return a;
 }
 
-/// The same words, which the compiler takes to be new. Otherwise it would hold an earlier unpacking of them, and spill.
+/// The same word, which the compiler takes to be new. Otherwise it would hold what it made of it earlier, and spill.
+WARPVET_DEVICE u32 afresh(u32 word) {
+  asm volatile("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(word));
+  return word;
+}
+
 WARPVET_DEVICE Packed afresh(Packed packed) {
-  WARPVET_UNROLLED (int at = 0; at < 4; ++at) asm volatile("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(packed.word[at]));
+  WARPVET_UNROLLED (int at = 0; at < 4; ++at) packed.word[at] = afresh(packed.word[at]);
   return packed;
 }
 

@@ -19,15 +19,16 @@ class WorkItem {
  public:
   static constexpr bool kIsForward = kDirection == Direction::forward;
 
-  WARPVET_DEVICE WorkItem(const Job& job, Pass pass) : summarises(pass == Pass::states && job.summarises), job_(job) {
+  WARPVET_DEVICE WorkItem(const Job& job, Pass pass, u32 in_grid = blockIdx.x)
+      : summarises(pass == Pass::states && job.summarises), job_(job) {
     const u32 value_blocks = job.blocks_for(job.value_slabs);
     const u32 blocks = value_blocks + (summarises && kErases ? job.transition_blocks : 0);
-    const u32 block = blockIdx.x % blocks;
+    const u32 block = in_grid % blocks;
     is_transition = summarises && block >= value_blocks;
     first_slab = block * job.slabs;
     first_column = (is_transition ? block - value_blocks : block) * job.slabs * kSlab;
-    head = blockIdx.x / blocks % job.problem.heads;
-    const int index = blockIdx.x / blocks / job.problem.heads;
+    head = in_grid / blocks % job.problem.heads;
+    const int index = in_grid / blocks / job.problem.heads;
     if (index >= job.cuts.count) {
       segment_ = job.segment(index - job.cuts.count, 0);
     } else {
@@ -35,6 +36,12 @@ class WorkItem {
     }
     if (is_transition && (entering_cut() == kNoCut || job.has_forward_transitions(sequence()))) segment_ = {};
     if (!job.takes(sequence(), head)) segment_ = {};
+  }
+
+  /// The same item, which the shuffle hides from the compiler. Otherwise it would hold parts of an earlier one, and
+  /// spill.
+  WARPVET_DEVICE static WorkItem afresh(const Job& job, Pass pass) {
+    return {job, pass, __shfl_sync(kAllLanes, blockIdx.x, 0)};
   }
 
   WARPVET_DEVICE bool exists() const { return segment_.chunks >= 0; }

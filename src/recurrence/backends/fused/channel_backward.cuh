@@ -108,8 +108,11 @@ WARPVET_DEVICE void differentiate(const Job& job, const WorkItem<Direction::reve
     Mbarrier(all.done).arrive_as_warp();
     cores.resume_scan(job.slabs);
   }
-  cores.write_state(band);
-  band.report();
+  const auto again = WorkItem<Direction::reverse>::afresh(job, Pass::results);
+  ValueBand leaving(job, again, cores.band);
+  leaving.writer = band.writer;
+  cores.write_state(leaving);
+  leaving.report();
 }
 
 WARPVET_DEVICE void scan_and_differentiate(const Job& job) {

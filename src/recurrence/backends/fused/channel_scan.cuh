@@ -63,18 +63,15 @@ WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::f
 #pragma unroll 1
   for (ChannelTiles tiles{0}; tiles.step < item.chunks(); ++tiles.step) {
     Record& record = tiles.record();
-    const TokenScalars scalars = band == kBlocks - 1 ? read_scalars(job, item.chunk(tiles.step)) : TokenScalars{};
     Mbarrier(all.keys_filled).wait(tiles.step);
     measure_norms(record.factors, tiles.reading(), tiles.writing(), job.problem.normalises);
     const DecayedTiles decayed{tiles.reading(), tiles.writing(), tiles.erasing(), view(all.g), record.factors.decay};
     const PairSums sums = ChannelPairs(all.exchanges, band).add(decayed, kKeys).sums();
     fence_for_async();
     Mbarrier(all.gates_read).arrive_as_warp();
-    if (band == kBlocks - 1) publish_scalars(record.factors, scrubbed(job, scalars));
     if (const int token = thread_in_warpgroup(); token < kChunk)
       derive_factors(record.factors, record.factors, token, kChunk, job.problem.scale);
     record_pairs(record, record.factors, band, sums.reading, job.problem.scale);
-    if constexpr (kErase == Erase::scalar) sync(Barrier::helpers, kWarpgroup);
     if constexpr (kErases) {
       Mbarrier(all.inverted).wait(tiles.step - 1);
       publish_erasures(record.factors, band, sums.erasing, *all.erasures);
@@ -104,6 +101,11 @@ WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forw
         const Team second{team.thread - 32, 32};
         next.load_values(job, Prefetcher{coming, second});
         if (later.rows > 0) next.load_keys(job, Prefetcher{later, second}, [] {});
+        // By the third, since the helpers have no registers to hold them.
+        if (warp == kBlocks * job.slabs - 3) {
+          publish_scalars(next.record().factors, scrubbed(job, read_scalars(job, coming)));
+          fence_for_async();
+        }
         Mbarrier(all.gates_read).wait(tiles.step);
       });
     }

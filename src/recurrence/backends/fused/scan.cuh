@@ -65,7 +65,9 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
       derive_factors(record.factors, record.factors, token, item.chunk(step).rows, job.problem.scale);
     pairs.await();
     if (kMakesPairs && reads) record_pairs(record, record.factors, band, pairs.sums.reading, job.problem.scale);
-    if constexpr (kErases) record_inverse(record, record.factors, band, pairs.sums.erasing, *Place::storage().erasures);
+    // Those that never read serve `forward_summaries`, and have too few registers to hold the band's addresses.
+    const int own = kMayRead ? band : static_cast<int>(afresh(band));
+    if constexpr (kErases) record_inverse(record, record.factors, own, pairs.sums.erasing, *Place::storage().erasures);
     stage.signal_prepared();
     stage.advance();
   }

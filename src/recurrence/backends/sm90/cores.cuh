@@ -193,7 +193,9 @@ WARPVET_DEVICE void reverse_step(const ValueBand<Direction::reverse>& band, cons
   }
   state.add(read, tiles.reading());
   commit();
-  if constexpr (kHasDy) await<1>(d_y);
+  // A wide state has no room for `read` beside both parts of what T multiplies, and ptxas would serialise every
+  // product.
+  if constexpr (kHasDy) await<(kIsWide && kSolvesInTwoParts ? 0 : 1)>(d_y);
   if constexpr (kErases) {
     solve(d_y, tiles.inverse().columns());
     await(d_y, state.sums);
@@ -278,8 +280,9 @@ class Cores {
   WARPVET_DEVICE void for_places(Blocked first, Blocked second, Visit visit) const {
     WARPVET_UNROLLED (int at = 0; at < 2 * kKeySlabs * kBlocks; ++at) {
       const int slab = at / 2 / kBlocks, block = at / 2 % kBlocks;
-      const Blocked tile = (at % 2 == 0 ? first : second).slab(slab);
-      visit(slab, block, at % 2, shared<float4>(address_for_rows(tile, band % kBlocks, block)));
+      const u32 in_first_block = opaque(address_for_rows(at % 2 == 0 ? first : second, band % kBlocks, 0));
+      visit(slab, block, at % 2,
+            shared<float4>(in_first_block + slab * kSlabBytes + Blocked::within(0, kBand * block)));
     }
   }
 
