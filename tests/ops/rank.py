@@ -37,16 +37,21 @@ def errors_of(member, seed, backend):
     draw, size = random.Random(f"{member} {seed}"), dist.get_world_size()
     device = "cpu" if backend == "cpu" or backend.startswith("sim") else "cuda"
     dtype, keys, values = (torch.float64, 5, 3) if backend == "cpu" else (torch.bfloat16, 64, 72)
-    # A scalar gate's gradient is smooth along a long sequence, so with few heads its relative error is largely chance.
-    length, heads = {"cpu": (4, 2), "cuda": (900, 16)}[device] if backend[:3] != "sim" else (40, 2)
+    length, heads = {"cpu": (4, 2), "cuda": (900, 8)}[device] if backend[:3] != "sim" else (40, 2)
+    # A scalar gate's gradient is smooth along a sequence, so a head is little more than one sample of its error.
+    # docs/benchmarks.md has the spread.
+    if backend != "cpu" and _samples.GATES[member].get("g") == "":
+        heads = 16 if device == "cuda" else 8
     tokens = 2 * size * length
     # One sequence, an end that falls between two ranks, or ends anywhere.
     ends = [[], [2 * length, tokens - 3], draw.sample(range(1, tokens), 3)][min(seed, 2)]
     offsets = sorted({0, *ends, tokens})
     inputs = sample(member, (1, tokens, heads, keys, values), dtype, group=draw.choice([1, 2]), seed=seed)
-    # A state must last from the first rank to the last.
+    # A state must last from the first rank to the last. b is weaker still: at full strength, and with a gate that
+    # barely forgets, db reaches 5.1e-3, as docs/recurrence.md says.
     for name in inputs.keys() & {"g", "b", "beta"}:
-        inputs[name] = inputs[name] / (max(tokens // 16, 1) if name == "g" else max(tokens // 128, 8))
+        least = 8 if name == "b" and backend != "cpu" else 1
+        inputs[name] = inputs[name] / (max(tokens // 16, 1) if name == "g" else max(tokens // 128, least))
     options = {"disable_recompute": draw.random() < 0.5}
     if member == "linear_attn" and seed % 2 == 0:
         inputs |= {"q": inputs["q"].abs(), "k": inputs["k"].abs()}
