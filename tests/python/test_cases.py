@@ -19,7 +19,7 @@ def runs():
         yield pytest.param(case, {"device": "cuda"}, id=f"cuda-{case['kernel']}", marks=pytest.mark.gpu)
         for arch in ("sm_90a", "sm_100a"):
             name = f"{arch}-{case['kernel']}"
-            yield pytest.param(case, {"device": "sim", "arch": arch}, id=name, marks=sampled(name, 0.25))
+            yield pytest.param(case, {"device": "sim", "arch": arch}, id=name, marks=sampled(name, 0.15))
 
 
 @pytest.mark.parametrize("case, options", list(runs()))

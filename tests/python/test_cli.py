@@ -111,7 +111,8 @@ def test_a_damaged_replay_is_bad_usage(run, change):
     "arguments, message",
     [
         (("check", "problem.py", "missing.py"), "No such file"),
-        (("check", ".", "right.py"), "Is a directory"),
+        (("check", ".", "right.py"), "a folder with no task in it"),
+        (("check", "problem.py", "."), "Is a directory"),
         (("check", "problem.py", "right.py", "--frobnicate"), "unrecognized"),
         (("check", "problem.py", "right.py", "--allow", "tf33"), "unknown kind 'tf33'"),
         (("replay", "problem.py"), "not a replay file"),

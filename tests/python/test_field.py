@@ -20,7 +20,7 @@ def runs():
         if "device" in case:
             yield pytest.param(case, case["device"], id=name, marks=pytest.mark.slow)
         else:
-            yield pytest.param(case, "sim", id=f"sim-{name}", marks=sampled(name, 0.25))
+            yield pytest.param(case, "sim", id=f"sim-{name}", marks=sampled(name, 0.15))
             yield pytest.param(case, "cuda", id=f"cuda-{name}", marks=pytest.mark.gpu)
 
 

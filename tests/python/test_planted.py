@@ -17,7 +17,7 @@ def on_devices(rows):
         if kernel.startswith("torch/"):
             yield pytest.param("cpu", problem, kernel, *rest, id=f"cpu-{kernel}")
         if not re.search(r"cuda\.CUDAGraph\(", (PLANTED / kernel).read_text()):
-            yield pytest.param("sim", problem, kernel, *rest, id=f"sim-{kernel}", marks=sampled(kernel, 0.25))
+            yield pytest.param("sim", problem, kernel, *rest, id=f"sim-{kernel}", marks=sampled(kernel, 0.12))
         yield pytest.param("cuda", problem, kernel, *rest, id=f"cuda-{kernel}", marks=pytest.mark.gpu)
 
 

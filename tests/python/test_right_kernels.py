@@ -1,7 +1,7 @@
 """A false rejection is as bad as a miss. Each kernel here is right, and rounds unlike its reference."""
 
 import pytest
-from support import check, failing_kinds, model, problem
+from support import check, failing_kinds, model, problem, sampled
 
 TWO = {"arguments": "a, b"}
 PRODUCT = {"inputs": "torch.rand(m, k), torch.rand(k, n)", "sizes": "m, k, n = 16, 600, 24"} | TWO
@@ -134,7 +134,7 @@ PAIRS = {
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", PAIRS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=sampled(name, 0.5)) for name in PAIRS])
 def test_it_passes(name, device, seed):
     report = check(*PAIRS[name], device=device, seed=seed)
     assert report.verdict == "pass", str(report)

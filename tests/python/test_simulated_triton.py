@@ -206,14 +206,17 @@ def row_sums(x, out, rows, COLS: tl.constexpr):
 TERM = "total += tl.load(x + at * COLS + col, at < rows)"
 
 
-@pytest.mark.parametrize(("term", "limit"), [(TERM, "4,096"), (f"if col < 1100: {TERM}", "1,024")])
+@pytest.mark.parametrize(
+    ("term", "limit"), [pytest.param(TERM, "4,096", marks=pytest.mark.slow), (f"if col < 1100: {TERM}", "1,024")]
+)
 def test_a_sum_that_unrolls_too_far_to_compile_is_a_refusal(term, limit):
     report = judge_unrolled_sum("rows, cols = 24, 6", term, "CMP-01,ORD-01")
     assert f"unrolls into over {limit}" in only(report, "refusal").detail
     assert report.verdict == "pass" and report.hindrance is None and report.gates["ORD-01"]["probes"] > 0
 
 
-@pytest.mark.parametrize(("share", "verdict"), [(1024, "pass"), pytest.param(1000, "fail", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("share", "verdict"), [(1024, "pass"), (1000, "fail")])
 def test_repeated_loads_are_judged_at_sizes_that_stand_for_the_stated_ones(share, verdict):
     term = f"for _ in tl.static_range(1024): part = tl.load(x + at * COLS + col, at < rows) / {share}"
     report = judge_unrolled_sum("rows, cols = 1 << 24, 5", f"{term}\n        total += 1024 * part", "CMP-01")

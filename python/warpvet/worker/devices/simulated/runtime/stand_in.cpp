@@ -24,7 +24,8 @@ Answerer answer = nullptr;
 template <class Result, class... Arguments>
 cudaError_t ask_for(Result* result, const char* name, Arguments... arguments) {
   // A global constructor may call before Python could hand the library anything.
-  if (answer == nullptr) answer = reinterpret_cast<Answerer>(std::strtoull(std::getenv("WARPVET_RUNTIME"), nullptr, 10));
+  if (answer == nullptr)
+    answer = reinterpret_cast<Answerer>(std::strtoull(std::getenv("WARPVET_RUNTIME"), nullptr, 10));
   const Word words[] = {(Word)arguments..., 0};
   Word value = 0;
   const int error = answer(name, sizeof...(arguments), words, &value);
