@@ -2,8 +2,6 @@ import blackwell
 import pytest
 
 EVERY_RUN = {*blackwell.QUICK, *(f"triton/special/{name}" for name in ("sm_90a/e4m3", "sm_100a/pair", "sm_100a/nvfp4"))}
-# CuTe's kernels take a minute and a half to compile.
-EVERY_RUN -= {name for name in EVERY_RUN if name.startswith("cute/")}
 NAMES = [name if name in EVERY_RUN else pytest.param(name, marks=pytest.mark.slow) for name in blackwell.CASES]
 
 
