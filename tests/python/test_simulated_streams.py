@@ -32,6 +32,15 @@ with torch.cuda.stream(other):
     out = twice + x
 other.synchronize()
 return out"""
+THREAD = """import threading
+out = torch.zeros_like(x)
+def fill():
+    with torch.cuda.stream(caller):
+        out.copy_(x * 3)
+thread = threading.Thread(target=fill)
+thread.start()
+thread.join()
+return out"""
 HOST_WAITS = """x.sum().item()
 with torch.cuda.stream(side):
     out = x * 3
@@ -51,10 +60,11 @@ return out"""
         (EVENT, "done.record()", {"late-work"}),
         (THREE, "", set()),
         (THREE, "other.wait_stream(side)", {"wrong-stream"}),
+        (THREAD, "", set()),
         (HOST_WAITS, "", set()),
         (HOST_WAITS, "x.sum().item()", {"wrong-stream"}),
     ],
-    ids=lambda value: {HALVES: "halves", EVENT: "event", THREE: "three", HOST_WAITS: "host"}.get(
+    ids=lambda value: {HALVES: "halves", EVENT: "event", THREE: "three", THREAD: "thread", HOST_WAITS: "host"}.get(
         str(value), str(value)
     ),
 )
