@@ -1,6 +1,7 @@
 """Streams, events, generators and the host's tensors on the simulator."""
 
 import random
+import threading
 
 import pytest
 import torch
@@ -93,6 +94,17 @@ def test_work_that_waits_for_what_it_needs_gives_the_result_of_one_stream(seed):
         expected[to] = (expected[to] + 2 * expected[source] + 1) % 251
     order.synchronize()
     assert torch.equal(cells, expected)
+
+
+def test_another_threads_stream_hides_nothing_from_the_caller():
+    order, cell = Streams(), torch.ones(1)
+    order.delay()
+    with order.launching([cell.untyped_storage()]):
+        cell.fill_(2)
+    thread = threading.Thread(target=setattr, args=(order, "current", order.create()))
+    thread.start()
+    thread.join()
+    assert cell.item() == 2
 
 
 def test_a_delayed_write_lands_over_one_that_did_not_wait():

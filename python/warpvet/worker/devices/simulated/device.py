@@ -39,8 +39,6 @@ class SimulatedDevice(CpuDevice):
                 yield
         finally:
             fake.is_in_call = was_in_call
-            # Another thread may have left memory as its own stream sees it.
-            self.streams.current = self.streams.current
 
     def runs_cuda_kernel_of(self, operation: OpOverload) -> bool:
         return takes_cuda_path(operation)

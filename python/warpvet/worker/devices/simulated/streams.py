@@ -48,6 +48,8 @@ class Streams:
         self.default = Stream(0)
         self._streams = dict.fromkeys(range(_FIRST_HANDLE), self.default)
         self._thread = threading.local()
+        self._owner = threading.current_thread()
+        self._is_shared = False
         self._delayed: list[_Write] = []
         self._shown: list[_Write] = []
 
@@ -79,7 +81,9 @@ class Streams:
 
     def delay(self) -> None:
         """The current stream's next work waits until the host does."""
-        self._add([_Write(torch.empty(0), torch.empty(0))])
+        self._is_shared &= threading.active_count() > 1
+        if not self._is_shared and threading.current_thread() is self._owner:
+            self._add([_Write(torch.empty(0), torch.empty(0))])
 
     def record(self, stream: Stream) -> Past:
         if self._delayed and (stream is self.default or stream.is_blocking):
@@ -131,6 +135,15 @@ class Streams:
         self.current.past = self.current.past.union(writes)
 
     def _show(self, past: Past) -> None:
+        if threading.current_thread() is not self._owner:
+            # Memory can hold only one stream's view, so all work lands once a second thread takes part.
+            self._is_shared = True
+            self._swap_to(frozenset(self._delayed))
+            self._delayed, self._shown = [], []
+        else:
+            self._swap_to(past)
+
+    def _swap_to(self, past: Past) -> None:
         wanted = [one for one in self._delayed if one in past]
         if wanted != self._shown:
             with without_dispatch_modes(), torch.inference_mode():
