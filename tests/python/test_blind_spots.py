@@ -311,6 +311,15 @@ def test_its_twin_fails_at_its_level(name, device):
 
 
 @pytest.mark.parametrize(
+    "before, init", [("open(__file__, 'w').close()", ""), ("", "sys.settrace(None)")], ids=["no file", "no hook"]
+)
+def test_a_path_for_one_size_is_found_whatever_the_kernel_does_as_it_loads(before, init):
+    helper = f"{before}\ndef triple(x):\n    return x + x if x.size(1) == 1554 else x * 3"
+    report = check(problem("x * 3"), model("triple(x)", init, before=helper), gates=SIZES, fail_fast=True)
+    assert report.verdict == "fail" and "1554" in report.findings[0].inputs, str(report)
+
+
+@pytest.mark.parametrize(
     "name",
     ["a negative index", "a repeated index", "a float argument of the call", "an epsilon of the constructor"]
     + ["a broadcast incoming gradient"],

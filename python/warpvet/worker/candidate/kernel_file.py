@@ -22,7 +22,7 @@ def _definitions(source: str) -> dict[str, Any]:
 class KernelFile:
     def __init__(self, source: str, is_reference: bool = False, inherited: str = "") -> None:
         """`inherited` is source whose classes, functions and imports the kernel may use without defining them."""
-        self._source = source
+        self.source = source
         if not source.strip():
             raise Failed(
                 "exception", "it holds no code; what comes before </think>, or after an unclosed <think>, is no answer"
@@ -46,7 +46,7 @@ class KernelFile:
             raise Failed("exception", "it defines no class ModelNew")
 
     def has_gpu_kernels(self) -> bool:
-        nodes = list(ast.walk(ast.parse(self._source)))
+        nodes = list(ast.walk(ast.parse(self.source)))
         return any(language.defines_kernels(self._names.values(), nodes) for language in LANGUAGES)
 
     def lend(self, constants: dict[str, Any]) -> None:

@@ -91,7 +91,7 @@ class Candidate:
         with self._kernel_code(Conditions()):
             self._file = None if code.source is None else KernelFile(code.source, inherited=code.inherited)
         if self._file is not None:
-            self._monitors.launches.coverage.watch_file(self._file.code)
+            self._monitors.launches.coverage.watch_file(self._file.code, self._file.source)
         self._defines_kernels = self._file is not None and self._file.has_gpu_kernels()
         if self._defines_kernels and not self._device.runs_kernels:
             # It may have a path in plain PyTorch for the CPU, which says nothing about its kernels.
@@ -184,6 +184,7 @@ class Candidate:
         simulation = self._monitors.simulation
         self.has_run_kernel = True
         self._monitors.heap.forget_refusals()
+        self._monitors.launches.coverage.watch_again()
         simulation.begin(conditions)
         for language in LANGUAGES:
             language.begin_request(conditions)

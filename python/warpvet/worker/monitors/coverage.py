@@ -6,7 +6,7 @@ import functools
 import inspect
 import linecache
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from warpvet.protocol.messages import Aspect, LineFact, Observations, Threshold
 from warpvet.sim.results import LineUse
@@ -31,23 +31,32 @@ class Coverage:
         self._facts: dict[tuple[str, int, Aspect], tuple[bool, bool]] = {}
         self._entered: set[ast.FunctionDef] = set()
         self._read: set[ast.AST] = set()
+        self._files: dict[str, _File] = {}
         self._new = Observations()
+        # Any code may take Python's hook away.
+        self.watch_again: Callable[[], None] = lambda: None
 
     def report(self, seen: Observations) -> None:
         seen.lines, seen.thresholds = self._new.lines, self._new.thresholds
         self._new = Observations()
 
-    def watch_file(self, code: types.CodeType) -> None:
+    def watch_file(self, code: types.CodeType, source: str) -> None:
         """The kernel's own file. Its host code is watched, and a kernel in it that is never launched is unreached."""
-        file = _parse(code.co_filename)
-        self._add_thresholds(code.co_filename, file.thresholds.in_cuda_sources())
-        for function in set(file.functions.values()):
+        path = code.co_filename
+        # The file has run by now, so what is on the disk may no longer be its source.
+        file = self._files[path] = self._files.get(path) or _parse(source)
+        self._add_thresholds(path, file.thresholds.in_cuda_sources())
+        for function in dict.fromkeys(file.functions.values()):
             if file.thresholds.is_kernel(function):
-                self._list_statements(code.co_filename, function)
-        watch_lines(code, self.reach)
+                self._list_statements(path, function)
+            elif function.name == "forward":
+                # It is sure to run, so its constants need not wait for a line to be seen.
+                self._read_thresholds(path, function)
+        self.watch_again = functools.partial(watch_lines, code, self.reach)
+        self.watch_again()
 
     def reach(self, path: str, line: int) -> None:
-        file = _parse(path)
+        file = self._file(path)
         if function := file.functions.get(line):
             self._list_statements(path, function)
             self._read_thresholds(path, function)
@@ -60,12 +69,12 @@ class Coverage:
         frame = inspect.currentframe()
         while frame := frame and frame.f_back:
             path = frame.f_code.co_filename
-            if not is_library(frame) and (function := _parse(path).functions.get(frame.f_lineno)):
+            if not is_library(frame) and (function := self._file(path).functions.get(frame.f_lineno)):
                 self._read_thresholds(path, function)
 
     def add_simulated(self, uses: list[LineUse], is_generated: bool) -> None:
         for use in uses:
-            statement = _parse(use.file).statements.get(use.line) if is_generated else None
+            statement = self._file(use.file).statements.get(use.line) if is_generated else None
             if is_generated and (statement is None or (use.file, statement.lineno, "statement") not in self._facts):
                 continue
             line = statement.lineno if statement else use.line
@@ -76,6 +85,11 @@ class Coverage:
             if use.branches is not None and (not is_generated or isinstance(statement, ast.If)):
                 self._note(use.file, line, "branch", bool(use.branches & 1), bool(use.branches & 2))
 
+    def _file(self, path: str) -> _File:
+        if path not in self._files:
+            self._files[path] = _parse("".join(linecache.getlines(path)))
+        return self._files[path]
+
     def _list_statements(self, path: str, function: ast.FunctionDef) -> None:
         if function not in self._entered:
             self._entered.add(function)
@@ -85,7 +99,7 @@ class Coverage:
     def _read_thresholds(self, path: str, function: ast.FunctionDef) -> None:
         if function not in self._read:
             self._read.add(function)
-            self._add_thresholds(path, _parse(path).thresholds.in_function(function))
+            self._add_thresholds(path, self._file(path).thresholds.in_function(function))
 
     def _add_thresholds(self, path: str, thresholds: list[Threshold]) -> None:
         self._new.thresholds += [dataclasses.replace(one, file=line_in(path, 1).file) for one in thresholds]
@@ -98,10 +112,9 @@ class Coverage:
             self._new.lines.append(LineFact(line=line_in(path, line), aspect=aspect, taken=now[0], not_taken=now[1]))
 
 
-@functools.cache
-def _parse(path: str) -> _File:
+def _parse(source: str) -> _File:
     try:
-        tree = ast.parse("".join(linecache.getlines(path)))
+        tree = ast.parse(source)
     except (SyntaxError, ValueError):
         tree = ast.Module([], [])
     file = _File({}, {}, Thresholds(tree))
