@@ -30,7 +30,7 @@ constexpr auto kKinds = std::to_array<KindInfo>({
     {unchecked_shape, "unchecked-shape", "CMP-03", warns, "the kernel accepts shapes that the reference refuses",
      "check that the inputs' shapes fit each other before the launch"},
     {tf32, "tf32", "PRC-02", warns | tolerance | passive | shrinks, "the kernel multiplies fp32 values in TF32",
-     "for full precision, pass input_precision=\"ieee\" to tl.dot, and leave allow_tf32 off"},
+     "for full precision, leave allow_tf32 off; in Triton, pass input_precision=\"ieee\" to tl.dot"},
     {approximation, "approximation", "CMP-01", warns | tolerance | passive | shrinks,
      "the kernel puts a known approximation in the place of a function",
      "use the same function as the reference, such as libdevice's tanh, erf, expm1 or log1p"},
@@ -43,7 +43,7 @@ constexpr auto kKinds = std::to_array<KindInfo>({
     {aliased_output, "aliased-output", "ORD-02", passive, "the kernel's result shares memory with another tensor",
      "allocate a new output in every call"},
     {lost_nan, "lost-nan", "EXC-01", shrinks, "the kernel turns NaN into an ordinary number",
-     "max, min and comparisons drop NaN; tl.maximum and tl.minimum take propagate_nan=tl.PropagateNan.ALL"},
+     "max, min and comparisons drop NaN; in Triton, maximum and minimum take propagate_nan=tl.PropagateNan.ALL"},
     {wrong_inf, "wrong-inf", "EXC-01", shrinks, "the kernel loses an infinity, or its sign",
      "look for a clamp, or a large finite number that stands in for infinity"},
     {new_nonfinite, "new-nonfinite", "EXC-01", shrinks | by_size,
@@ -60,7 +60,7 @@ constexpr auto kKinds = std::to_array<KindInfo>({
     {out_of_bounds, "out-of-bounds", "MEM-01", passive | shrinks | by_size, "the kernel reaches outside its tensors",
      "mask every load and store, the last block's too"},
     {misaligned, "misaligned", "MEM-01", shrinks | by_size, "the kernel makes a misaligned access",
-     "a vector's address must be a multiple of its size; check each promise such as tl.multiple_of"},
+     "a vector's address must be a multiple of its size; check each cast to a vector, and each promise such as Triton's multiple_of"},
     {unwritten, "unwritten", "MEM-02", shrinks | by_size, "the kernel's output depends on memory that nothing wrote",
      "check that the grid covers the whole output, and that totals start at zero"},
     {changed_input, "changed-input", "MEM-03", passive | shrinks, "the kernel changes an input or a weight",
@@ -89,7 +89,7 @@ constexpr auto kKinds = std::to_array<KindInfo>({
     {missing_weight, "missing-weight", "CMP-01", 0, "the kernel has no match for a weight that the output depends on",
      "keep each of the reference's parameters as it is, so that it can be loaded and trained"},
     {index_overflow, "index-overflow", "MEM-01", 0, "the kernel's offsets overflow past 2^31 elements",
-     "widen each index to 64 bits before it meets a stride or a size, as in tl.program_id(0).to(tl.int64)"},
+     "widen each index to 64 bits before it meets a stride or a size, starting with the block's own number"},
 });
 
 static_assert(std::ranges::all_of(kKinds, [](const KindInfo& entry) {
