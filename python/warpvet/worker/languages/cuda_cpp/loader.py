@@ -5,8 +5,6 @@ import copy
 import dataclasses
 import fcntl
 import functools
-import importlib.abc
-import importlib.machinery
 import inspect
 import os
 import re
@@ -29,7 +27,7 @@ from warpvet.sim.nvcc import find_nvcc
 from warpvet.worker.devices.base import NEEDS_GPU
 from warpvet.worker.devices.simulated.fake_cuda import FakeCuda
 from warpvet.worker.devices.simulated.runtime import host_code
-from warpvet.worker.hooks import require_hooks
+from warpvet.worker.hooks import after_import, require_hooks
 from warpvet.worker.languages.cuda_cpp.building import Builder
 from warpvet.worker.languages.cuda_cpp.lines import Lines, calling_file
 from warpvet.worker.languages.cuda_cpp.recipes import BUILDERS, Recipe, attach
@@ -56,7 +54,7 @@ class Site:
     is_timed: bool = False
 
 
-class Loader(importlib.abc.MetaPathFinder):
+class Loader:
     """It waits for PyTorch's builders to be imported, since that is slow and starts the CUDA driver."""
 
     def __init__(self, site: Site) -> None:
@@ -64,36 +62,22 @@ class Loader(importlib.abc.MetaPathFinder):
         self._built: dict[str, Any] = {}
         self._lines = Lines()
         self._originals: dict[str, Any] = {}
-        sys.meta_path.insert(0, self)
-        if BUILDERS in sys.modules:
-            self._replace_builders(sys.modules[BUILDERS])
+        self._is_open = True
+        after_import(BUILDERS, self._replace_builders)
 
     def close(self) -> None:
-        sys.meta_path.remove(self)
+        self._is_open = False
         while self._originals:
             setattr(self._builders, *self._originals.popitem())
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == BUILDERS else None
-        if spec is not None:
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def execute_and_replace(module: types.ModuleType) -> None:
-                execute(module)
-                self._replace_builders(module)
-
-            loader.exec_module = execute_and_replace
-        return spec
-
-    def _replace_builders(self, builders: Any) -> None:
-        self._builders = builders
-        for name in ("load_inline", "load"):
-            self._originals[name] = getattr(builders, name)
-            setattr(builders, name, functools.partial(self._load, name))
+    def _replace_builders(self) -> None:
+        self._builders: Any = sys.modules[BUILDERS]
+        for name in ("load_inline", "load") if self._is_open else ():
+            self._originals[name] = getattr(self._builders, name)
+            setattr(self._builders, name, functools.partial(self._load, name))
 
     def _load(self, builder: str, /, *args: Any, warpvet_caller: str = "", **kwargs: Any) -> Any:
-        if not self._originals:
+        if not self._is_open:
             # A module that was imported meanwhile has kept this function.
             return getattr(self._builders, builder)(*args, **kwargs)
         # PyTorch adds to the lists that it is given.
