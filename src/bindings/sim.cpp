@@ -140,6 +140,13 @@ void bind_sim(nb::module_& module) {
            [](sim::Module& self, const std::string& name) {
              return std::bit_cast<std::uintptr_t>(self.variable(name).data());
            })
+      .def("variables",
+           [](sim::Module& self) {
+             nb::list places;
+             for (const std::span<std::byte> bytes : self.variables())
+               places.append(nb::make_tuple(std::bit_cast<std::uintptr_t>(bytes.data()), bytes.size()));
+             return places;
+           })
       .def("launch", launch);
   module.def("tensor_map", tensor_map);
 }

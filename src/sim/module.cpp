@@ -142,6 +142,14 @@ const Program& Module::program(const std::string& kernel) const {
   return found->second;
 }
 
+std::vector<std::span<std::byte>> Module::variables() {
+  std::vector<std::span<std::byte>> all;
+  for (const ptx::Variable& one : source_.variables) {
+    if (is_stored(one)) all.push_back(variable(one.name));
+  }
+  return all;
+}
+
 std::span<std::byte> Module::variable(const std::string& name) {
   const auto found = std::ranges::find(source_.variables, name, &ptx::Variable::name);
   if (found == source_.variables.end() || !is_stored(*found))

@@ -27,6 +27,7 @@ class Module {
   /// The bytes of a `.global` or `.const` variable, which last from launch to launch. A kernel may be given their
   /// address.
   std::span<std::byte> variable(const std::string& name);
+  std::vector<std::span<std::byte>> variables();
 
   /// What to pass for a pointer into the launch's buffer `index`. Unlike the host's address, it is the same in every
   /// run, and far from any other buffer.

@@ -67,6 +67,9 @@ def test_its_twin_fails_at_the_line_of_cuda(judge, case, kind, text):
         pytest.param("triple: forks too early", {"wrong-stream"}, marks=slow),
         pytest.param("triple: allocates", set(), marks=slow),
         pytest.param("triple: reads an item", set(), marks=slow),
+        pytest.param("multiply: a global", set(), marks=slow),
+        ("multiply: an attribute", set()),
+        pytest.param("multiply: pinned", set(), marks=slow),
         pytest.param("operator: right", set(), marks=slow),
         pytest.param("operator: default stream", {"wrong-stream"}, marks=slow),
         pytest.param("triple: returns to the host", {"wrong-device"}, marks=slow),
@@ -82,6 +85,7 @@ def test_host_code(judge, case, kinds, device):
     ("how", "kind", "words"),
     [
         ("forks and never joins", "late-work", "through another stream"),
+        ("forks and reuses", "wrong-value", "SYN-01"),
         ("host pointer", "out-of-bounds", "in none of its tensors"),
         ("reads a device pointer", "crash", "Segmentation fault"),
         ("huge block", "unwritten", "last error: a launch was refused"),

@@ -1,7 +1,8 @@
 """Streams, events, generators and the host's tensors on the simulator."""
 
+import concurrent.futures
+import functools
 import random
-import threading
 
 import pytest
 import torch
@@ -42,11 +43,21 @@ thread = threading.Thread(target=fill)
 thread.start()
 thread.join()
 return out"""
+REUSED = """scratch = x * 3
+side.wait_stream(caller)
+with torch.cuda.stream(side):
+    out = scratch * 2
+    out /= 2
+caller.wait_stream(side) # Before it is reused.
+scratch.zero_()
+caller.wait_stream(side)
+return out"""
 HOST_WAITS = """x.sum().item()
 with torch.cuda.stream(side):
     out = x * 3
     out.cpu()
 return out"""
+BODIES = "HALVES", "EVENT", "THREE", "THREAD", "REUSED", "HOST_WAITS"
 
 
 @pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -62,16 +73,30 @@ return out"""
         (THREE, "", set()),
         (THREE, "other.wait_stream(side)", {"wrong-stream"}),
         (THREAD, "", set()),
+        (THREAD, "with torch.cuda.stream(caller):\n        ", {"wrong-stream"}),
+        (REUSED, "", set()),
+        (REUSED, "caller.wait_stream(side) # Before it is reused.", {"wrong-value"}),
         (HOST_WAITS, "", set()),
         (HOST_WAITS, "x.sum().item()", {"wrong-stream"}),
     ],
-    ids=lambda value: {HALVES: "halves", EVENT: "event", THREE: "three", THREAD: "thread", HOST_WAITS: "host"}.get(
-        str(value), str(value)
-    ),
+    ids=lambda value: next((name.lower() for name in BODIES if globals()[name] == value), str(value).strip()),
 )
 def test_each_wait_is_needed(body, dropped, kinds, device):
-    report = check(TRIPLE, model(START + body.replace(dropped or "\0", "pass")), device, gates="CMP-01,SYN-01")
+    report = check(TRIPLE, model(START + body.replace(dropped or "\0", "")), device, gates="CMP-01,SYN-01")
     assert report.verdict == ("fail" if kinds else "pass") and failing_kinds(report) >= kinds, str(report)
+
+
+def launch(order, cells, work):
+    order.launch(work, [cells.untyped_storage()], work)
+
+
+def mix(cells, to, source):
+    cells[to] = (cells[to] + 2 * cells[source] + 1) % 251
+
+
+def in_a_thread(work):
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(work).result()
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -79,7 +104,8 @@ def test_work_that_waits_for_what_it_needs_gives_the_result_of_one_stream(seed):
     draw, order = random.Random(seed), Streams()
     streams = [order.default, *(order.create(draw.random() < 0.3) for _ in range(3))]
     cells, expected, last_user = torch.arange(6.0), torch.arange(6.0), {}
-    for _ in range(40):
+
+    def step():
         order.current = draw.choice(streams)
         to, source = draw.sample(range(6), 2)
         if draw.random() < 0.2:
@@ -88,10 +114,28 @@ def test_work_that_waits_for_what_it_needs_gives_the_result_of_one_stream(seed):
             order.synchronize(order.record(draw.choice(streams)))
         for cell in (to, source):
             order.wait(order.current, last_user.get(cell, frozenset()))
-        with order.launching([cells.untyped_storage()]):
-            cells[to] = (cells[to] + 2 * cells[source] + 1) % 251
+        launch(order, cells, functools.partial(mix, cells, to, source))
         last_user[to] = last_user[source] = order.record(order.current)
-        expected[to] = (expected[to] + 2 * expected[source] + 1) % 251
+        mix(expected, to, source)
+
+    for _ in range(40):
+        in_a_thread(step) if draw.random() < 0.3 else step()
+    order.synchronize()
+    assert torch.equal(cells, expected)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_delayed_stream_gives_the_result_of_running_last(seed):
+    draw, order, cells, expected = random.Random(seed), Streams(), torch.arange(6.0), torch.arange(6.0)
+    prompt, late = order.create(), order.create()
+    with order.on(late):
+        order.delay()
+    steps = [(draw.choice([prompt, late]), *draw.sample(range(6), 2)) for _ in range(20)]
+    for stream, to, source in steps:
+        with order.on(stream):
+            launch(order, cells, functools.partial(mix, cells, to, source))
+    for _, to, source in sorted(steps, key=lambda step: step[0] is late):
+        mix(expected, to, source)
     order.synchronize()
     assert torch.equal(cells, expected)
 
@@ -99,24 +143,9 @@ def test_work_that_waits_for_what_it_needs_gives_the_result_of_one_stream(seed):
 def test_another_threads_stream_hides_nothing_from_the_caller():
     order, cell = Streams(), torch.ones(1)
     order.delay()
-    with order.launching([cell.untyped_storage()]):
-        cell.fill_(2)
-    thread = threading.Thread(target=setattr, args=(order, "current", order.create()))
-    thread.start()
-    thread.join()
+    launch(order, cell, lambda: cell.fill_(2))
+    in_a_thread(lambda: setattr(order, "current", order.create()))
     assert cell.item() == 2
-
-
-def test_a_delayed_write_lands_over_one_that_did_not_wait():
-    order, cell = Streams(), torch.ones(1)
-    order.delay()
-    with order.launching([cell.untyped_storage()]):
-        cell.fill_(-2.7)
-    with order.on(order.create()):
-        assert cell.item() == 1
-        cell.fill_(5)
-    order.synchronize()
-    assert cell.item() == pytest.approx(-2.7)
 
 
 @pytest.mark.parametrize(

@@ -137,6 +137,35 @@ def test_a_tensor_may_come_to_the_gpu_in_any_way(making):
     assert (report.verdict, report.findings) == ("pass", []), str(report)
 
 
+FACTOR = "tl.store(out + at, tl.load(three) * values, at < size)"
+
+
+@pytest.mark.parametrize(
+    ("making", "factor", "kinds"),
+    [
+        ("self.three = torch.tensor([3.0])", "self.three", {"raises"}),
+        ("self.three = 3 * torch.ones(1)", "self.three", {"raises"}),
+        ("pass", "THREE", {"raises"}),
+        ("pass", "THREE.to(x.device)", set()),
+        ("pass", "THREE.pin_memory()", set()),
+        ("self.three = torch.tensor([3.0], device='cuda')", "self.three", set()),
+        ("self.three = torch.tensor([3.0], pin_memory=True)", "self.three", set()),
+        ("self.register_buffer('three', THREE)", "self.three", set()),
+    ],
+)
+@pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_only_a_models_parameters_and_buffers_are_moved_for_it(making, factor, kinds, device):
+    source = kernel(FACTOR, decorator="THREE = torch.tensor([3.0])", block=f"{factor}, BLOCK=256")
+    source = source.replace("size, BLOCK:", "size, three, BLOCK:").replace("__init__()", f"__init__(); {making}")
+    report = judge(source, device=device)
+    assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "pass", kinds), str(report)
+
+
+def test_a_kernel_may_time_itself_with_tritons_benchmark():
+    report = judge(kernel(checks="assert triton.testing.do_bench(lambda: None) > 0"))
+    assert report.verdict == "pass", str(report)
+
+
 def test_a_kernel_may_time_itself_with_events():
     checks = """
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)

@@ -5,6 +5,7 @@ import math
 import re
 import struct
 import time
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -73,6 +74,16 @@ class Driver:
     def get_benchmarker(self) -> Callable[..., list[float]]:
         return _time_once
 
+    def get_device_interface(self) -> Any:
+        """This and the next two are what `do_bench` asks for."""
+        return types.SimpleNamespace(Event=_Event, synchronize=tuple)
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        pass
+
+    def clear_cache(self, cache: None) -> None:
+        pass
+
     def get_device_properties(self, device: int) -> dict[str, int]:
         counts = {"multiprocessor_count": MULTIPROCESSORS[self._arch], "max_num_regs": _REGISTERS, "warpSize": 32}
         return counts | {"max_shared_mem": SHARED_MEMORY}
@@ -88,6 +99,18 @@ def _time_once(launch: Callable[[], object], quantiles: Sequence[float] = (0.5,)
     """The simulator has no time, so an autotuner runs each configuration and keeps the first."""
     launch()
     return [time.monotonic()] * len(quantiles)
+
+
+class _Event:
+    def __init__(self, enable_timing: bool = False) -> None:
+        pass
+
+    def record(self) -> None:
+        pass
+
+    def elapsed_time(self, end: "_Event") -> float:
+        """In milliseconds. It is so long that a benchmark makes the fewest calls that it can."""
+        return 1e6
 
 
 class _Launcher:

@@ -158,12 +158,18 @@ torch::Tensor triple(torch::Tensor given, std::string how) {
   if (x.numel() > 0)
     scale<<<blocks_for(x.numel(), threads), threads, 0, stream>>>(
         x.data_ptr<float>(), factor, out.data_ptr<float>(), x.numel());
+  if (how == "forks and reuses") three.zero_();
   if (forks && how != "forks and never joins") {
     cudaEventRecord(event, stream);
     cudaStreamWaitEvent(caller, event);
   }
   if (own != nullptr) cudaFree(own);
   return out;
+}
+
+torch::Tensor multiply(torch::Tensor x, torch::Tensor on_host) {
+  TORCH_CHECK(on_host.is_cpu());
+  return triple(x, "") * (*on_host.data_ptr<float>() / 3);
 }
 
 TORCH_LIBRARY(warpvet_test, library) { library.def("triple(Tensor x, str how) -> Tensor"); }
@@ -173,14 +179,23 @@ DECLARATIONS = """
 torch::Tensor maximum(torch::Tensor, int);
 torch::Tensor rectified_product(torch::Tensor, torch::Tensor, int);
 torch::Tensor triple(torch::Tensor, std::string);
+torch::Tensor multiply(torch::Tensor, torch::Tensor);
 """
-built = load_inline("cases", DECLARATIONS, SOURCE, functions=["maximum", "rectified_product", "triple"])
+built = load_inline("cases", DECLARATIONS, SOURCE, functions=["maximum", "rectified_product", "triple", "multiply"])
 FLAWS = ["right", "no mask", "no barrier", "loses NaN"]
+THREE = torch.tensor(3.0)
 
 
 class ModelNew(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.three = 3 * torch.ones(1)
+
     def forward(self, *inputs):
         function, _, how = os.environ["CASE"].partition(": ")
+        if function == "multiply":
+            factors = {"a global": THREE, "an attribute": self.three, "pinned": THREE.pin_memory()}
+            return built.multiply(*inputs, factors[how])
         if function == "operator":
             return torch.ops.warpvet_test.triple(*inputs, how)
         return getattr(built, function)(*inputs, how if function == "triple" else FLAWS.index(how))

@@ -99,7 +99,8 @@ class Call:
 
     def _restore(self, move: bool = False) -> None:
         types = (getattr(torch, self._probe.dtype),) if self._probe.dtype else ()
-        self._instance.restore(types, self._request.setup.kept_dtype, move)
+        with self._device.in_call():
+            self._instance.restore(types, self._request.setup.kept_dtype, move)
 
     def _call_and_report(self, inputs: Labelled, earlier_calls: int) -> None:
         scenario, seen, setup = self._scenario, self._seen, self._request.setup

@@ -58,7 +58,7 @@ class Candidate:
         if isinstance(device, SimulatedDevice):
             fake = device.fake_cuda
             fake.refuse, fake.on_address = launches.obstruct, simulation.expose
-            simulation.is_on_host, simulation.streams = fake.is_on_host, fake.streams
+            simulation.is_out_of_reach, simulation.streams = fake.is_out_of_reach, fake.streams
             simulation.launch_error = lambda: fake.launch_error
             os.environ["WARPVET_BACKEND"] = f"sim:{device.info.arch}"
         self._monitors = Monitors(heap, launches, simulation, tamper, Exporter(device), Profiles(launches))
@@ -88,7 +88,7 @@ class Candidate:
     def _load(self) -> Done:
         code = self._opening.code
         self._instances = Instances()
-        with self._kernel_code(Conditions()):
+        with self._kernel_code(Conditions()), self._placing():
             self._file = None if code.source is None else KernelFile(code.source, inherited=code.inherited)
         if self._file is not None:
             self._monitors.launches.coverage.watch_file(self._file.code, self._file.source)
@@ -177,7 +177,12 @@ class Candidate:
         self._monitors.heap.configure()
         self._device.seed(probe.model_seed)
         loaded = {one.label: self._device.view(one.tensor) for one in setup.loaded}
-        return Instance(self._construct(recipe), self._device.place, setup.refills, loaded)
+        with self._placing():
+            return Instance(self._construct(recipe), self._device.place, setup.refills, loaded)
+
+    def _placing(self) -> contextlib.AbstractContextManager[None]:
+        """A file's tensors stay on the CPU unless it or its model moves them, on the simulator too."""
+        return contextlib.nullcontext() if self._opening.code.source is None else self._device.in_call()
 
     @contextlib.contextmanager
     def _kernel_code(self, conditions: Conditions) -> Iterator[None]:

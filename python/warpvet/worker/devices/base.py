@@ -52,7 +52,7 @@ class Device:
         return 0
 
     def in_call(self) -> contextlib.AbstractContextManager[Any]:
-        """Round a call of either model."""
+        """Round code whose tensors must be where they would be on a GPU, such as a call of either model."""
         return contextlib.nullcontext()
 
     def delay_current_stream(self) -> None:

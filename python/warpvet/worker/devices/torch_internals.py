@@ -11,7 +11,7 @@ import torch
 import torch._dynamo  # Dispatch modes import it on first use, so the fork server does it for every worker.
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload, OpOverloadPacket
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 from torch.utils._python_dispatch import _disable_current_modes as without_dispatch_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
@@ -55,6 +55,16 @@ def without_fused_rnns() -> Iterator[None]:
     finally:
         for switch in switches:
             switch(True)
+
+
+@contextlib.contextmanager
+def in_this_thread(mode: TorchDispatchMode) -> Iterator[None]:
+    """Entering a mode would also set flags that all threads share."""
+    _push_mode(mode)
+    try:
+        yield
+    finally:
+        _pop_mode()
 
 
 def is_profiling() -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import weakref
 from collections.abc import Callable, Iterator
 
@@ -13,6 +14,7 @@ from warpvet.sim.arguments import TensorMap, Unwritten, View
 from warpvet.sim.launcher import Launch, Launcher
 from warpvet.sim.results import Finding, Result
 from warpvet.worker.devices.heap import Heap
+from warpvet.worker.devices.simulated.runtime.memory import host_bytes
 from warpvet.worker.devices.simulated.streams import Streams
 from warpvet.worker.failures import Failed
 from warpvet.worker.languages.launches import Compiled, Launches, evidence_in
@@ -46,7 +48,7 @@ class Simulation(Launcher):
         self._launches = launches
         self._described: dict[tuple[str, int], Compiled] = {}
         self._exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
-        self.is_on_host: Callable[[torch.Tensor], bool] = lambda tensor: False
+        self.is_out_of_reach: Callable[[torch.Tensor], bool] = lambda tensor: False
         self.streams = Streams()
         self.launch_error: Callable[[], tuple[int, str] | None] = lambda: None
         self.begin(Conditions())
@@ -111,8 +113,8 @@ class Simulation(Launcher):
         exposed = [("a tensor that it has the address of", storage) for storage in self._exposed.values()]
         launch.reached = [*launch.reached, *exposed]
         try:
-            with self.streams.launching(_storages_of(launch)), self._simulating():
-                result = launch.run(self._heap.poisoned)
+            run = functools.partial(self._run, launch)
+            result = self.streams.launch(run, _storages_of(launch), functools.partial(_run_again, run))
         except _native.TooLong:
             self._spent = 2 * _CALL_BUDGET
             self.failure = Failed("too_long", "the call would take too long to simulate")
@@ -128,10 +130,14 @@ class Simulation(Launcher):
             raise self.failure
         return result
 
+    def _run(self, launch: Launch) -> Result:
+        with self._simulating():
+            return launch.run(self._heap.poisoned)
+
     def _refuse_host_tensors(self, launch: Launch) -> None:
         """As Triton's launcher does on a GPU."""
         for name, value in zip(launch.names, launch.arguments, strict=True):
-            if isinstance(value, torch.Tensor) and value.numel() > 0 and self.is_on_host(value):
+            if isinstance(value, torch.Tensor) and value.numel() > 0 and self.is_out_of_reach(value):
                 raise ValueError(f"{launch.name} cannot reach its argument {name}, which is on the CPU")
 
     @contextlib.contextmanager
@@ -166,7 +172,14 @@ class Simulation(Launcher):
         return self._described[key]
 
 
+def _run_again(run: Callable[[], Result]) -> None:
+    """On inputs that another stream has changed. Whatever goes wrong then shows in the output."""
+    with contextlib.suppress(_native.TooLong):
+        run()
+
+
 def _storages_of(launch: Launch) -> Iterator[torch.UntypedStorage]:
+    yield from (host_bytes(*place).untyped_storage() for place in launch.machine.variables() if place[1])
     for value in [*launch.arguments, *(one for _, one in launch.reached)]:
         value = value.map if isinstance(value, View) else value
         value = value.tensor if isinstance(value, TensorMap | Unwritten) else value

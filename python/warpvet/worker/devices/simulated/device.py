@@ -7,7 +7,7 @@ from warpvet.sim import Module, driver
 from warpvet.worker.devices.cpu import CpuDevice
 from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.simulated.fake_cuda import HOOKS, FakeCuda
-from warpvet.worker.devices.simulated.operations import FakeGpuOperations, takes_cuda_path
+from warpvet.worker.devices.simulated.operations import FakeGpuOperations, follow_new_threads, takes_cuda_path
 from warpvet.worker.devices.torch_internals import OpOverload, without_dispatch_modes
 from warpvet.worker.hooks import require_hooks
 
@@ -23,6 +23,7 @@ class SimulatedDevice(CpuDevice):
         Module.default_arch = arch
         self.fake_cuda = FakeCuda(self.info, driver.MULTIPROCESSORS[arch])
         self.streams = self.fake_cuda.streams
+        follow_new_threads(self.fake_cuda)
 
     def make_heap(self) -> Heap:
         return _Heap()
@@ -39,6 +40,7 @@ class SimulatedDevice(CpuDevice):
                 yield
         finally:
             fake.is_in_call = was_in_call
+        self.streams.catch_up()
 
     def runs_cuda_kernel_of(self, operation: OpOverload) -> bool:
         return takes_cuda_path(operation)

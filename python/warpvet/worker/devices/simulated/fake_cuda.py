@@ -7,6 +7,7 @@ import contextlib
 import functools
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
@@ -91,7 +92,8 @@ PLACES: dict[Callable[..., Any], str] = {}
 class FakeCuda:
     def __init__(self, info: DeviceInfo, multiprocessors: int) -> None:
         self._on_host: set[StorageWeakRef] = set()
-        # Outside a call, the harness would move what is made to the GPU.
+        self._shared: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+        # A library's test may give the simulator tensors that it made on the CPU, so only in here are those the host's.
         self.is_in_call = False
         self.streams = fake_streams.Stream.order = Streams()
         # The code and the cause of the runtime's last error, until someone asks for it.
@@ -130,13 +132,28 @@ class FakeCuda:
     def put_on_gpu(self, tensor: torch.Tensor) -> None:
         self._on_host -= {_storage_of(tensor)}
 
-    def _moved(self, tensor: torch.Tensor, to_host: bool) -> torch.Tensor:
+    def is_shared(self, tensor: torch.Tensor) -> bool:
+        """Whether both the host and the GPU can reach it, as they can pinned memory."""
+        return tensor.layout == torch.strided and tensor.untyped_storage() in self._shared
+
+    def is_out_of_reach(self, tensor: torch.Tensor) -> bool:
+        return self.is_on_host(tensor) and not self.is_shared(tensor)
+
+    def is_pinned(self, tensor: torch.Tensor) -> bool:
+        return self.is_on_host(tensor) and self.is_shared(tensor)
+
+    def pin(self, tensor: torch.Tensor) -> torch.Tensor:
+        self.put_on_host(tensor)
+        self._shared.add(tensor.untyped_storage())
+        return tensor
+
+    def _moved(self, tensor: torch.Tensor, to_host: bool, non_blocking: bool = False) -> torch.Tensor:
         if self.is_on_host(tensor) == to_host:
             return tensor
+        if not (non_blocking and self.is_pinned(tensor)):
+            self.streams.synchronize_current()
         copy = tensor.clone()
         (self.put_on_host if to_host else self.put_on_gpu)(copy)
-        # A copy to or from pageable memory makes the host wait for its stream.
-        self.streams.synchronize(self.streams.record(self.streams.current))
         return copy
 
     def _making_on_cpu(self, make: Callable[..., Any]) -> Callable[..., Any]:
@@ -145,17 +162,16 @@ class FakeCuda:
             if not self._is_open:
                 # A module that was imported meanwhile may have kept this function.
                 return make(*args, **kwargs)
-            # A GPU can reach pinned memory.
-            is_for_gpu = bool(kwargs.pop("pin_memory", False))
-            if names_gpu(kwargs.get("device")):
-                kwargs["device"], is_for_gpu = _CPU, True
-            result = make(*args, **kwargs)
-            if is_for_gpu:
-                return self._moved(result, False)
-            if self.is_in_call and _sees_a_gpu() and not _gpu_is_default():
-                takes_device = any(isinstance(one, torch.Tensor) for one in (*args, *kwargs.values()))
-                if not takes_device and result.layout == torch.strided:
+            is_pinned, is_for_gpu = kwargs.pop("pin_memory", False), names_gpu(kwargs.get("device"))
+            result = make(*args, **kwargs | ({"device": _CPU} if is_for_gpu else {}))
+            if is_pinned or is_for_gpu:
+                return self.pin(result) if is_pinned else self._moved(result, False)
+            takes_device = any(isinstance(one, torch.Tensor) for one in (*args, *kwargs.values()))
+            if _sees_a_gpu() and not _gpu_is_default() and not takes_device and result.layout == torch.strided:
+                if self.is_in_call:
                     self.put_on_host(result)
+                else:
+                    self._shared.add(result.untyped_storage())
             return result
 
         return made
@@ -172,7 +188,7 @@ class FakeCuda:
 
         def to_list(tensor: torch.Tensor) -> Any:
             if on_gpu(tensor):
-                self.streams.synchronize(self.streams.record(self.streams.current))
+                self.streams.synchronize_current()
             return real.tolist(tensor)
 
         moved = self._moved
@@ -186,7 +202,7 @@ class FakeCuda:
                 # A library that names the CPU may have read that from a tensor which passes for the GPU's.
                 return moved(result, _sees_a_gpu()) if place in ("cpu", _CPU) else result
             args, kwargs = (args, kwargs | {"device": _CPU}) if "device" in kwargs else ((_CPU, *args[1:]), kwargs)
-            return moved(real.to(tensor, *args, **kwargs), False)
+            return moved(real.to(tensor, *args, **kwargs), False, kwargs.get("non_blocking", False))
 
         def typed(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
             """A tensor type's name may have come from a tensor on the GPU, and does not say so."""
@@ -204,12 +220,13 @@ class FakeCuda:
             "to": to,
             "type": typed,
             "type_as": lambda tensor, other: to(tensor, other),
-            "cuda": lambda tensor, *args, **kwargs: moved(tensor, False),
+            "cuda": lambda tensor, device=None, non_blocking=False, **kwargs: moved(tensor, False, non_blocking),
             "cpu": pretend(lambda tensor, *args, **kwargs: moved(tensor, True), real.cpu),
             "get_device": pretend(lambda tensor: 0 if on_gpu(tensor) else -1, real.get_device),
             "data_ptr": pretend(address, real.data_ptr),
             "tolist": pretend(to_list, real.tolist),
-            "pin_memory": lambda tensor, *args: moved(tensor, False),
+            "pin_memory": lambda tensor, *args: tensor if self.is_pinned(tensor) else self.pin(tensor.clone()),
+            "is_pinned": pretend(lambda tensor, *args: self.is_pinned(tensor), real.is_pinned),
             "record_stream": lambda tensor, stream: None,
         }
         for name, method in (

@@ -1,14 +1,16 @@
 """The order of work on the simulator's streams.
 
 All work runs at once, when the host asks for it. But what a delayed stream writes is hidden from each stream that has
-not waited for it, and lands over whatever those wrote meanwhile. So a missing wait gives the values that it would on a
-GPU, and streams that share a tensor without sharing its elements do not disturb one another.
+not waited for it, and lands over whatever those wrote meanwhile. If they changed what it read, it runs again first. So
+a missing wait gives the values that it would on a GPU, and streams that share a tensor without sharing its elements do
+not disturb one another.
 """
 
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import torch
 
@@ -16,6 +18,7 @@ from warpvet.worker.devices.torch_internals import without_dispatch_modes
 
 # CUDA keeps 1 and 2 as other names for a default stream.
 _FIRST_HANDLE = 16
+_Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass(eq=False)
@@ -31,8 +34,17 @@ class _Write:
         self.other = held
 
 
+@dataclasses.dataclass(eq=False)
+class _Work:
+    past: "Past"
+    writes: list[_Write] = dataclasses.field(default_factory=list)
+    # The addresses of the storages that it may read. `again` keeps them alive.
+    reads: frozenset[int] = frozenset()
+    again: Callable[[], object] = tuple
+
+
 # The delayed work that comes before some point in a stream.
-Past = frozenset[_Write]
+Past = frozenset[_Work]
 
 
 @dataclasses.dataclass(eq=False)
@@ -44,32 +56,38 @@ class Stream:
 
 
 class Streams:
+    """Between turns, memory holds what the current stream of the thread that made this would read."""
+
     def __init__(self) -> None:
         self.default = Stream(0)
         self._streams = dict.fromkeys(range(_FIRST_HANDLE), self.default)
         self._thread = threading.local()
         self._owner = threading.current_thread()
-        self._is_shared = False
-        self._delayed: list[_Write] = []
-        self._shown: list[_Write] = []
+        self._owners_stream = self.default
+        self._lock = threading.RLock()
+        self._delayed: list[_Work] = []
+        self._shown: list[_Work] = []
+        self._overtaken: set[_Work] = set()
 
     def create(self, is_blocking: bool = False) -> Stream:
-        handle = len(self._streams)
-        return self._streams.setdefault(handle, Stream(handle, is_blocking))
+        with self._lock:
+            handle = len(self._streams)
+            return self._streams.setdefault(handle, Stream(handle, is_blocking))
 
     def find(self, handle: int) -> Stream | None:
         return self._streams.get(handle)
 
     @property
     def current(self) -> Stream:
-        """Memory always holds what this stream would read."""
         stream: Stream = getattr(self._thread, "stream", self.default)
         return stream
 
     @current.setter
     def current(self, stream: Stream) -> None:
-        self._thread.stream = stream
-        self._show(stream.past)
+        with self._turn():
+            self._thread.stream = stream
+            if threading.current_thread() is self._owner:
+                self._owners_stream = stream
 
     @contextlib.contextmanager
     def on(self, stream: Stream) -> Iterator[None]:
@@ -79,74 +97,133 @@ class Streams:
         finally:
             self.current = before
 
+    @property
+    def has_delayed_work(self) -> bool:
+        return bool(self._delayed)
+
     def delay(self) -> None:
         """The current stream's next work waits until the host does."""
-        self._is_shared &= threading.active_count() > 1
-        if not self._is_shared and threading.current_thread() is self._owner:
-            self._add([_Write(torch.empty(0), torch.empty(0))])
+        with self._turn():
+            self._show(self.current.past)
+            self._add(_Work(self.current.past))
 
     def record(self, stream: Stream) -> Past:
-        if self._delayed and (stream is self.default or stream.is_blocking):
-            partners = [one for one in self._streams.values() if one.is_blocking] if stream is self.default else []
-            stream.past = stream.past.union(self.default.past, *(one.past for one in partners))
-        return stream.past
+        with self._lock:
+            if self._delayed and (stream is self.default or stream.is_blocking):
+                partners = [one for one in self._streams.values() if one.is_blocking] if stream is self.default else []
+                stream.past = stream.past.union(self.default.past, *(one.past for one in partners))
+            return stream.past
 
     def wait(self, stream: Stream, past: Past) -> None:
-        stream.past |= past
-        self._show(self.current.past)
+        with self._turn():
+            stream.past |= past
 
     def synchronize(self, past: Past | None = None) -> None:
         """The host waits for this work, or for all."""
-        if self._delayed:
-            landed = frozenset(self._delayed) if past is None else past
-            self._show(landed)
-            self._delayed, self._shown = [one for one in self._delayed if one not in landed], []
-            for stream in self._streams.values():
-                stream.past -= landed
-            self._show(self.current.past)
+        with self._turn():
+            if self._delayed:
+                self.catch_up()
+                landed = frozenset(self._delayed) if past is None else past
+                self._show(landed)
+                self._delayed, self._shown = [one for one in self._delayed if one not in landed], []
+                for stream in self._streams.values():
+                    stream.past -= landed
 
-    def begin_work(self) -> bool:
-        """Whether the current stream's next work is delayed. If so, what it writes must be noted."""
-        self._show(self.record(self.current))
-        return bool(self._shown)
+    def synchronize_current(self) -> None:
+        self.synchronize(self.record(self.current))
 
-    def note_writes(self, old_values: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> None:
-        """Each tensor has just been written in full, and held these values before."""
-        # A write through `data` leaves the tensor's version as it is.
-        self._add([_Write(tensor.data, old) for tensor, old in old_values])
+    def catch_up(self) -> None:
+        """Runs delayed work again, in its order, where what it reads has changed since it was asked for."""
+        with self._turn(), _unwatched():
+            for at, work in enumerate(self._delayed if self._overtaken else []):
+                if work in self._overtaken:
+                    self._show(work.past)
+                    for write in work.writes:
+                        write.other = write.target.clone()
+                    work.again()
+                    for write in work.writes:
+                        write.mask = None if write.mask is None else write.target != write.other
+                    self._shown.append(work)
+                    self._overtake(self._delayed[at + 1 :], (write.target for write in work.writes))
+            self._overtaken.clear()
 
     @contextlib.contextmanager
-    def launching(self, storages: Iterable[torch.UntypedStorage]) -> Iterator[None]:
-        """Round a kernel that may write anywhere in these."""
-        if not self.begin_work():
-            yield
-            return
-        with without_dispatch_modes():
-            distinct = {storage.data_ptr(): storage for storage in storages}
-            targets = [torch.empty(0, dtype=torch.uint8).set_(storage) for storage in distinct.values()]
-            before = [target.clone() for target in targets]
-        yield
-        with without_dispatch_modes():
-            self._add([_Write(new, old, new != old) for new, old in zip(targets, before, strict=True)])
+    def working(self) -> Iterator[bool]:
+        """Memory holds what the current stream would read. It gives whether that stream is delayed.
 
-    def _add(self, writes: list[_Write]) -> None:
-        self._delayed += writes
-        self._shown += writes
-        self.current.past = self.current.past.union(writes)
+        If any is, the work must be noted, by `note_delayed` or by `note_prompt`.
+        """
+        with self._turn():
+            self._show(self.record(self.current))
+            yield bool(self._shown)
+
+    def note_delayed(
+        self,
+        old_values: Iterable[tuple[torch.Tensor, torch.Tensor]],
+        read: Iterable[torch.Tensor],
+        again: Callable[[], object],
+    ) -> None:
+        """Each tensor has just been written in full, and held these values before."""
+        # A write through `data` leaves the tensor's version as it is.
+        writes = [_Write(tensor.data, old) for tensor, old in old_values]
+        self._add(_Work(self.current.past, writes, _addresses(read), again))
+
+    def note_prompt(self, written: Iterable[torch.Tensor]) -> None:
+        self._overtake(self._delayed, written)
+
+    def launch(
+        self, run: Callable[[], _Result], reached: Iterable[torch.UntypedStorage], again: Callable[[], object]
+    ) -> _Result:
+        """Runs a kernel that may read and write anywhere in these."""
+        with self.working() as is_delayed:
+            if not self._delayed:
+                return run()
+            with _unwatched():
+                distinct = {storage.data_ptr(): storage for storage in reached}
+                targets = [torch.empty(0, dtype=torch.uint8).set_(storage) for storage in distinct.values()]
+                before = [target.clone() for target in targets]
+            result = run()
+            with _unwatched():
+                if is_delayed:
+                    writes = [_Write(new, old, new != old) for new, old in zip(targets, before, strict=True)]
+                    self._add(_Work(self.current.past, writes, _addresses(targets), again))
+                else:
+                    self.note_prompt(new for new, old in zip(targets, before, strict=True) if not new.equal(old))
+            return result
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Memory can hold only one stream's view, so threads take turns."""
+        with self._lock:
+            try:
+                yield
+            finally:
+                self._show(self._owners_stream.past)
+
+    def _overtake(self, works: list[_Work], written: Iterable[torch.Tensor]) -> None:
+        addresses = _addresses(written)
+        self._overtaken.update(work for work in works if work.reads & addresses)
+
+    def _add(self, work: _Work) -> None:
+        self._delayed.append(work)
+        self._shown.append(work)
+        self.current.past |= {work}
 
     def _show(self, past: Past) -> None:
-        if threading.current_thread() is not self._owner:
-            # Memory can hold only one stream's view, so all work lands once a second thread takes part.
-            self._is_shared = True
-            self._swap_to(frozenset(self._delayed))
-            self._delayed, self._shown = [], []
-        else:
-            self._swap_to(past)
-
-    def _swap_to(self, past: Past) -> None:
         wanted = [one for one in self._delayed if one in past]
         if wanted != self._shown:
-            with without_dispatch_modes(), torch.inference_mode():
-                for write in [*reversed(self._shown), *wanted]:
+            hidden = [write for work in self._shown for write in work.writes]
+            with _unwatched():
+                for write in [*reversed(hidden), *(write for work in wanted for write in work.writes)]:
                     write.swap()
             self._shown = wanted
+
+
+def _addresses(tensors: Iterable[torch.Tensor]) -> frozenset[int]:
+    return frozenset(tensor.untyped_storage().data_ptr() for tensor in tensors)
+
+
+@contextlib.contextmanager
+def _unwatched() -> Iterator[None]:
+    with without_dispatch_modes(), torch.inference_mode():
+        yield

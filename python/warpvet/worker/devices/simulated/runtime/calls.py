@@ -14,7 +14,7 @@ from warpvet.sim.driver import SHARED_MEMORY
 from warpvet.sim.launcher import Launch, Launcher, Settings
 from warpvet.worker.devices.simulated.fake_cuda import FakeCuda
 from warpvet.worker.devices.simulated.runtime.images import Kernel, ptx_in, without_other_kernels
-from warpvet.worker.devices.simulated.runtime.memory import DEVICE_BIT, Memory
+from warpvet.worker.devices.simulated.runtime.memory import DEVICE_BIT, Memory, host_bytes
 from warpvet.worker.devices.simulated.streams import Past, Stream
 
 _ABANDONED = -1
@@ -195,7 +195,7 @@ class Runtime:
         machine, variable = self._image(image)[0], _text(name)
         start = machine.variable_address(variable)
         if start not in self._variables:
-            self._variables[start] = _host_bytes(start, len(machine.read_variable(variable)))
+            self._variables[start] = host_bytes(start, len(machine.read_variable(variable)))
         return self.memory.expose(self._variables[start])
 
     def fill(self, to: int, value: int, size: int, stream: int) -> None:
@@ -206,15 +206,18 @@ class Runtime:
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         with self._on(stream):
-            self._bytes(to, size).copy_(self._bytes(source, size))
             if not to & DEVICE_BIT:
-                self._streams.synchronize(self._streams.current.past)
+                self._streams.synchronize_current()
+            values = self._bytes(source, size)
+            if not source & DEVICE_BIT and not self.memory.find(source):
+                self._fake.put_on_host(values)
+            self._bytes(to, size).copy_(values)
 
     def _bytes(self, address: int, size: int) -> torch.Tensor:
         if not size:
             return torch.empty(0, dtype=torch.uint8)
         place = self.memory.find(address)
-        found = place.bytes(size) if place else _host_bytes(address, size) if 0 < address < DEVICE_BIT else None
+        found = place.bytes(size) if place else host_bytes(address, size) if 0 < address < DEVICE_BIT else None
         if found is None:
             raise _CudaError(_INVALID_VALUE, f"a copy or fill of {size} bytes goes outside its tensor")
         return found
@@ -270,7 +273,3 @@ def _text(address: int) -> str:
 
 def _array(element: Any, address: int, count: int) -> list[int]:
     return list((element * count).from_address(address))
-
-
-def _host_bytes(address: int, size: int) -> torch.Tensor:
-    return torch.frombuffer((ctypes.c_ubyte * size).from_address(address), dtype=torch.uint8)

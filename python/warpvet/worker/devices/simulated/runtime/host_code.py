@@ -136,7 +136,7 @@ class HostCode(OperationMode):
         result = real_args[0].clone() if name == "_pin_memory" else operation(*real_args, **real_kwargs)
         sources = {id(reals[id(one)]): one for one in given}
         if on_gpu and not to_gpu:
-            self._fake.streams.synchronize(self._fake.streams.current.past)
+            self._fake.streams.synchronize_current()
         return tree_map_only(
             torch.Tensor, lambda one: self._place(one, sources.get(id(one)), to_gpu, is_pinned), result
         )
@@ -151,17 +151,17 @@ class HostCode(OperationMode):
         if to_gpu:
             self._fake.put_on_gpu(result)
             return self._twin_of(result)
-        self._fake.put_on_host(result)
-        if is_pinned:
-            self.runtime.memory.expose(result, is_pinned=True)
-        return result
+        (self._fake.pin if is_pinned else self._fake.put_on_host)(result)
+        return self._twin_of(result) if is_pinned else result
 
     def _twin_of(self, real: torch.Tensor) -> torch.Tensor:
         if real.layout != torch.strided:
             raise self._fake.refuse("the simulator cannot give an extension a sparse tensor")
-        if not real.is_cpu or self._fake.is_on_host(real):
+        if not real.is_cpu or self._fake.is_out_of_reach(real):
             return real
-        address, size = self.runtime.memory.expose(real), real.untyped_storage().nbytes()
+        address, size = self.runtime.memory.expose(real, self._fake.is_shared(real)), real.untyped_storage().nbytes()
+        if self._fake.is_on_host(real):
+            return real
         form = {
             "size": real.shape,
             "stride": real.stride(),

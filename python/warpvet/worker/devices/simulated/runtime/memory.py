@@ -1,5 +1,6 @@
 """The addresses that compiled host code is given for the simulated GPU's memory."""
 
+import ctypes
 import dataclasses
 import weakref
 
@@ -52,6 +53,10 @@ class Memory:
 
     def storages(self) -> list[torch.UntypedStorage]:
         return list(self._storages.values())
+
+
+def host_bytes(address: int, size: int) -> torch.Tensor:
+    return torch.frombuffer((ctypes.c_ubyte * size).from_address(address), dtype=torch.uint8)
 
 
 def view_of(
