@@ -60,6 +60,7 @@ def made_up_report(chance: random.Random) -> dict[str, Any]:
             for gate in GATES
         },
         **{"kernel": "<kernel>", "seed": 0, "profile": "default", "findings": findings, "notes": [], "seconds": 4.2},
+        "unreached": {},
     }
 
 

@@ -25,8 +25,8 @@ _Path = str | os.PathLike[str]
 def check(problem: _Path, kernel: _Path, *, case: int | None = None, **options: Any) -> Report:
     """Holds a kernel to the contracts of a problem. Each is a path, or source text.
 
-    The options are those of `warpvet check`: device, arch, profile, allow, deny, gates, seed, timeout, memory,
-    max_size, time, fail_fast, pass_env and allow_read; and level, with the other words of a contract.
+    The options are those of `warpvet check`: device, arch, profile, allow, deny, gates, seed, timeout, time_limit,
+    memory, max_size, time, fail_fast, pass_env and allow_read; and level, with the other words of a contract.
     `case` chooses among those that a benchmark's task lists.
     A wrong kernel is a Report; a missing file or a bad option raises UsageError. Threads may call it at once.
     """

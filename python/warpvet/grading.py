@@ -60,7 +60,7 @@ def has_loaded(report: Report) -> bool:
 
 
 def ran_out_of_time(report: Report) -> bool:
-    """Whether a task's time limit ended the check before it had a verdict."""
+    """Whether the time limit ended the check before it had a verdict."""
     return report.verdict == "inconclusive" and report.hindrance == "time-limit"
 
 

@@ -10,6 +10,7 @@ from warpvet.options import Options
 from warpvet.programs import Program, program_of
 from warpvet.protocol.messages import Question
 from warpvet.report.record import Report, make_report
+from warpvet.report.unreached import note_unreached
 from warpvet.request import ask_judge
 from warpvet.sandbox.modules import imports_in
 from warpvet.source import Source
@@ -36,17 +37,29 @@ def judge(
     on_gate: Callable[[str], object] = str,
     time_limit: float | None = None,
 ) -> Report:
-    """After `time_limit` seconds the judging ends at once, and the report holds what had been found."""
+    """When its time is up the judging ends at once, and the report holds what had been found.
+
+    `time_limit` is what is left of it, if some has been spent elsewhere.
+    """
     started = time.monotonic()
-    found = ask_judge(problem, kernel, options, on_gate, replay=replay, time_limit=time_limit)
+    limit = options.time_limit if time_limit is None else time_limit
+    begun: list[str] = []
+
+    def begin(gate: str) -> None:
+        begun.append(gate)
+        on_gate(gate)
+
+    found = ask_judge(problem, kernel, options, begin, replay=replay, time_limit=limit)
     report = make_report(found, shown, options.seed, options.profile, time.monotonic() - started)
+    if report.hindrance == "time-limit" and replay is None:
+        note_unreached(report, begun)
     if report.verdict == "fail" and problem.file and problem.file.stem in imports_in(shown.text):
         report.notes.append(f"a kernel may not import its problem, unless --allow-read names {problem.file.name}")
     if report.scope["device"] == "cuda":
-        add_source_lines(report, problem, kernel, options, shown, time_limit and time_limit - report.seconds)
+        add_source_lines(report, problem, kernel, options, shown, limit - report.seconds)
         report.seconds = round(time.monotonic() - started, 3)
     if options.time and report.verdict == "pass":
-        add_timing(report, problem, kernel, options, shown)
+        add_timing(report, problem, kernel, options, shown, time_limit=limit - report.seconds)
     return report
 
 

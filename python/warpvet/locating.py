@@ -18,7 +18,7 @@ _MOST_SECONDS = 30.0
 
 
 def add_source_lines(
-    report: Report, problem: Program, kernel: Program, options: Options, shown: Source, time_limit: float | None
+    report: Report, problem: Program, kernel: Program, options: Options, shown: Source, time_limit: float
 ) -> None:
     wanted = [one for one in report.findings if one.severity == "fail" and one.kind in _KINDS and one.inputs]
     # An error of the GPU's surfaces at whichever call comes next, so the line of a crash says little.
@@ -35,7 +35,7 @@ def add_source_lines(
         dataclasses.replace(options, device="sim", arch=arch),
         purpose="locate",
         sightings=list(sightings.values()),
-        time_limit=_MOST_SECONDS if time_limit is None else min(time_limit, _MOST_SECONDS),
+        time_limit=min(time_limit, _MOST_SECONDS),
     )
     faults = dict(zip(sightings, found.get("lines", ()), strict=False))
     for finding in report.findings:

@@ -35,6 +35,8 @@ class Options:
     gates: str | Iterable[str] | None = None
     seed: int = 0
     timeout: float = 30.0
+    # Far more than a right kernel takes, even one that nvcc compiles for each probe on a slow machine.
+    time_limit: float = 7200.0
     memory: float = dataclasses.field(default_factory=_default_memory)
     fail_fast: bool = False
     arch: str | None = None
@@ -73,7 +75,7 @@ class Options:
             raise UsageError(f"the seed must be a whole number from 0 to 2^62, not {self.seed!r}")
         if not isinstance(self.time, int) or isinstance(self.time, bool) or not 0 <= self.time <= 1000:
             raise UsageError(f"time must be a whole number of calls from 0 to 1000, not {self.time!r}")
-        for name, unit in (("timeout", "seconds"), ("memory", "GiB"), ("max_size", "GiB")):
+        for name, unit in (("timeout", "seconds"), ("time_limit", "seconds"), ("memory", "GiB"), ("max_size", "GiB")):
             amount = getattr(self, name)
             if name == "max_size" and amount is None:
                 continue

@@ -19,9 +19,14 @@ from warpvet.sandbox.sight import sight_of
 
 
 def ask_judge(
-    problem: Program, kernel: Program, options: Options, on_gate: Callable[[str], object] = str, **more: Any
+    problem: Program,
+    kernel: Program,
+    options: Options,
+    on_gate: Callable[[str], object] = str,
+    time_limit: float | None = None,
+    **more: Any,
 ) -> dict[str, Any]:
-    """The native report. `more` holds other fields of the CheckRequest."""
+    """The native report. `time_limit` takes the place of the options' own. `more` holds other fields of the request."""
     contract = options.project | declared_in(problem.code.source or "") | options.declared()
     try:
         fork_server = shared_fork_server()
@@ -61,6 +66,7 @@ def ask_judge(
         seed=options.seed,
         fail_fast=options.fail_fast,
         timeout=options.timeout,
+        time_limit=options.time_limit if time_limit is None else time_limit,
         memory_limit=int(options.memory * 2**30),
         timed_calls=options.time,
         **more,

@@ -99,7 +99,7 @@ def made_up_report(*faults, stock="pass", reason=None, detail="it differs", skip
         "kernel": "<kernel>",
         "scope": {"device": "cpu", "device_name": "CPU", "stated_size_run": True, "guards": {"no_network": True}},
         **{"seed": 0, "profile": "default", "stock": stock, "gates": gates, "findings": findings},
-        **{"notes": [], "seconds": 1.5, "timing": None, "hindrance": None},
+        **{"notes": [], "seconds": 1.5, "timing": None, "hindrance": None, "unreached": {}},
         **{"level": "drop-in", "holds": None if failed or reason else "drop-in", "contract": {}},
     } | more
 

@@ -99,6 +99,19 @@ def test_an_inconclusive_kernel_is_judged_again_only_if_asked(audit, checks):
     assert verdicts("a.db") == [("k", "pass")] and len(checks) == 2
 
 
+def test_a_row_that_ran_out_of_time_is_named_and_a_rerun_may_give_it_more(warpvet, audit):
+    write_lines("rows.jsonl", {"k": RIGHT})
+    unreached = "CMP-01, EXC-01 at stated, or begun general or drop-in"
+    assert audit("rows.jsonl", "--time-limit", "1e-9", *QUICK) == (
+        0,
+        "1 rows: 0 pass, 0 fail, 1 inconclusive; 1 ran out of time; 1 judged in this run\n",
+        f"warpvet: k: time ran out before it had finished {unreached}\n",
+    )
+    assert f"Time ran out before these had finished\n  k: {unreached}\n" in warpvet("report", "a.db")[1]
+    out = audit("rows.jsonl", "--retry-inconclusive")[1]
+    assert out == "1 rows: 1 pass, 0 fail, 0 inconclusive; 1 judged in this run\n"
+
+
 def test_the_paper_profile_is_read_as_a_check_would_judge_it(warpvet, audit):
     kernels = {
         "refuses": kernel("x * 3 if x.dtype == torch.float32 else 1 / 0"),

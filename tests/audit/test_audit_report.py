@@ -214,6 +214,30 @@ def test_levels_count_the_accepted_rows_that_were_held_to_them(tmp_path):
     assert "general 66.7% [20.8, 93.9] 2/3 -" in " ".join(report_audit(path, "text").split())
 
 
+def test_no_profile_and_no_rate_counts_a_gate_that_time_cut_short(tmp_path):
+    def late(*faults, **unreached):
+        return made_up_report(*faults, reason="late", in_error=["LAY-01"], unreached=unreached)
+
+    early = {"general": ["LAY-01", "USE-01"], "drop-in": list(GATES)}
+    judged = [
+        (row("early"), late(**early)),
+        (row("stray"), late("MEM-01 out-of-bounds", **early)),
+        (row("last"), late(**{"drop-in": ["LAY-01", "USE-01"]})),
+        (row("right"), made_up_report()),
+    ]
+    path = make_database(tmp_path / "a.db", judged)
+    assert [(one["verdict"], one["paper_verdict"]) for one in table_of(path)] == [
+        ("inconclusive", "inconclusive"),
+        ("fail", "inconclusive"),
+        ("inconclusive", "pass"),
+        ("pass", "pass"),
+    ]
+    figures = figures_of(path)
+    assert [counted(figures["profiles"]["default"]["gates"][gate]) for gate in ("MEM-01", "EXC-01")] == [(1, 2), (0, 1)]
+    assert figures["out_of_time"][1] == {"id": "stray", "verdict": "fail", "unreached": early}
+    assert all("; 3 ran out of time" in report_audit(path, form) for form in ("text", "html"))
+
+
 def test_an_accepted_finding_only_warns_under_the_paper_profile_too(tmp_path):
     report = made_up_report("EXC-01 lost-nan", verdict="pass")
     report["findings"][0] |= {"severity": "warn", "accepted": "inputs are checked first"}

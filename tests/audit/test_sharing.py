@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -85,6 +86,7 @@ def audit_with(warpvet, monkeypatch):
 STARVED = [
     made_up_report(reason="the GPU is full: CUDA out of memory", hindrance="shortage"),
     made_up_report("CMP-01 hang", hindrance="shortage"),
+    made_up_report("CMP-01 hang", hindrance="time-limit"),
 ]
 
 
@@ -190,6 +192,38 @@ def test_a_kernel_is_blamed_only_for_what_it_does_alone(audit_with, starved):
 
     assert audit_with(judge) == (0, "", ["pass", "pass", "pass", starved["verdict"]])
     assert crowds == [1] * 4
+
+
+def test_a_check_that_is_only_slow_is_not_made_again(audit_with):
+    together, tries = threading.Barrier(4), []
+
+    def judge(kernel, device):
+        tries.append(kernel)
+        together.wait(60)
+        return made_up_report(*["CMP-01 wrong-value"][: number_of(kernel) % 2], reason="late", hindrance="time-limit")
+
+    assert audit_with(judge) == (0, "", ["inconclusive", "fail"] * 2) and len(tries) == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "seconds"),
+    [("--device cuda", 900), ("--device cuda:0 --time-limit 5000", 5000), ("--device sim", 7200)],
+)
+def test_an_audit_gives_each_check_a_time_limit(warpvet, monkeypatch, options, seconds):
+    limits = []
+
+    def judge(problem, kernel, options, on_gate, time_limit):
+        limits.append(time_limit)
+        return as_report(made_up_report())
+
+    monkeypatch.setattr(scheduler, "find_gpus", lambda: {"cuda:0": 100})
+    monkeypatch.setattr(GpuNeeds, "of", lambda *arguments: 1)
+    monkeypatch.setattr(scheduler, "judge_sources", judge)
+    monkeypatch.setattr("warpvet.scheduling.task.time", types.SimpleNamespace(monotonic=itertools.count().__next__))
+    write_lines("rows.jsonl", numbered_kernels(2))
+    assert warpvet("audit", "rows.jsonl", "--db", "a.db", "--jobs", 1, *options.split())[0] == 0
+    # Reading the texts and measuring the problem each took one tick.
+    assert limits == [seconds - 2] * 2
 
 
 def test_kernels_are_mixed_and_one_with_many_configurations_starts_early(warpvet, monkeypatch):

@@ -1,4 +1,4 @@
-"""The server, on loopback. Its queue is tested with a scheduler whose checks end when the test says so."""
+"""The server, on loopback. Its queue is tested with stand-ins whose checks end when the test says so."""
 
 import asyncio
 import base64
@@ -7,7 +7,9 @@ import contextlib
 import dataclasses
 import http.client
 import json
+import math
 import os
+import queue
 import re
 import subprocess
 import sys
@@ -20,6 +22,7 @@ from hypothesis import strategies as st
 from support import PLANTED, TRIPLE, model, problem
 
 from warpvet import Report, UsageError, cli
+from warpvet.scheduling import dispatcher, executor
 from warpvet.scheduling.reading import read_pair
 from warpvet.scheduling.scheduler import Scheduler
 from warpvet.scheduling.task import CheckLost, MachineUnusable, Task, TimeLimit
@@ -115,7 +118,9 @@ def test_triton_kernels_are_judged_and_timed_on_a_gpu():
 
 def passing(kernel):
     scope = {"device": "cpu", "device_name": "CPU"}
-    return Report("pass", None, kernel, scope, 0, "default", "pass", {"USE-01": {"status": "pass"}}, [], [], 1.0)
+    return Report(
+        "pass", None, kernel, scope, 0, "default", "pass", {"USE-01": {"status": "pass", "probes": 1}}, [], [], 1.0
+    )
 
 
 class HeldScheduler:
@@ -129,37 +134,54 @@ class HeldScheduler:
         assert self.go.wait(120)
         return self.script.pop(0)() if self.script else passing(task.kernel)
 
+    def stop(self):
+        self.go.set()
+
 
 @pytest.fixture
-def held():
-    """Starts a server in this process, and returns its scheduler and a function that asks it."""
-    scheduler, loop = HeldScheduler(), asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
+def listen(monkeypatch):
+    """Starts a server on an executor, in this process, and returns a function that asks it."""
+    monkeypatch.setattr(dispatcher, "_POLL_SECONDS", 0.01)
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
 
-    def start(capacity=64, token=None):
+    def start(executor, capacity=64, token=None, time_limit=math.inf):
         from aiohttp import web
 
         from warpvet.serve.routes import make_application
 
-        runner = web.AppRunner(make_application(task_queue.TaskQueue(scheduler, 2, capacity), token))
+        tasks = stack.enter_context(contextlib.closing(task_queue.TaskQueue(executor, capacity)))
+        runner = web.AppRunner(make_application(tasks, token, time_limit), shutdown_timeout=1)
         asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
         asyncio.run_coroutine_threadsafe(web.TCPSite(runner, "127.0.0.1", 0).start(), loop).result()
         stack.callback(lambda: asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result())
-        stack.callback(scheduler.go.set)
-        return scheduler, lambda *request, **headers: ask(runner.addresses[0][1], *request, **headers)
+        return lambda *request, **headers: ask(runner.addresses[0][1], *request, **headers)
 
     with contextlib.ExitStack() as stack:
         stack.callback(loop.call_soon_threadsafe, loop.stop)
         yield start
 
 
-def wait_for_tasks(call, count):
+@pytest.fixture
+def held(listen, monkeypatch):
+    """Starts a server with two jobs on this machine, and returns its scheduler and a function that asks it."""
+    scheduler, local = HeldScheduler(), executor.LocalExecutor(2)
+    monkeypatch.setattr(executor, "Scheduler", lambda *settings: scheduler)
+    local.start({}, unconfined=False)
+    yield lambda **settings: (scheduler, listen(local, **settings))
+    scheduler.go.set()
+
+
+def wait_until(condition):
     for _ in range(6000):
-        if call("/health")[1]["queue_status"]["tasks"] == count:
+        if condition():
             return
         time.sleep(0.02)
-    raise TimeoutError(f"the server never held {count} tasks")
+    raise TimeoutError("it never came about")
+
+
+def wait_for_tasks(call, count):
+    wait_until(lambda: call("/health")[1]["queue_status"]["tasks"] == count)
 
 
 def test_it_holds_64_requests_turns_the_next_away_and_loses_none(held):
@@ -167,6 +189,7 @@ def test_it_holds_64_requests_turns_the_next_away_and_loses_none(held):
     with concurrent.futures.ThreadPoolExecutor(65) as clients:
         answers = [clients.submit(call, "/evaluate", task(f"t{n}", f"kernel {n}", full_report=True)) for n in range(64)]
         wait_for_tasks(call, 64)
+        wait_until(lambda: len(scheduler.tasks) == 2)
         assert call("/evaluate", task("one more"))[0] == 429 and call("/status/one%20more")[0] == 404
         assert call("/evaluate/batch", {"batch_id": "b", "tasks": [task("another")]})[0] == 429
         assert call("/evaluate", task("t3", "another kernel"))[0] == 409 and call("/results/t3")[0] == 404
@@ -224,12 +247,113 @@ def test_a_shortage_is_told_as_the_machines_and_is_never_correct(held):
     assert call("/evaluate", task("a"))[1]["verdict"] == "pass"
 
 
+class HeldCluster:
+    """An executor whose nodes come and go, and whose attempts end, when the test says so."""
+
+    def __init__(self, size):
+        self.size, self.error = size, None
+        self._attempts, self._new = [], queue.SimpleQueue()
+
+    def jobs(self):
+        return self.size
+
+    def has_room(self):
+        if error := self.error:
+            raise error
+        return sum(not attempt.done() for attempt in self._attempts) < self.size
+
+    def submit(self, task):
+        self._attempts.append(concurrent.futures.Future())
+        self._new.put((task, self._attempts[-1]))
+        return self._attempts[-1]
+
+    def close(self):
+        pass
+
+    def take(self):
+        return self._new.get(timeout=120)
+
+
+@pytest.fixture
+def clients():
+    threads = concurrent.futures.ThreadPoolExecutor(2)
+    yield threads
+    threads.shutdown(wait=False)
+
+
+def batch_of(names):
+    return {"batch_id": "b", "tasks": [task(name, name, full_report=True) for name in names]}
+
+
+def kernels_judged(answer):
+    return "".join(result["metadata"]["warpvet"]["kernel"] for result in answer.result(120)[1]["results"])
+
+
+def test_the_task_of_a_lost_node_goes_first_and_keeps_its_place_in_the_queue(listen, clients):
+    cluster = HeldCluster(2)
+    call = listen(cluster, capacity=3)
+    answer = clients.submit(call, "/evaluate/batch", batch_of("abc"))
+    (_, lost), (_, kept) = cluster.take(), cluster.take()
+    cluster.size = 1
+    lost.set_exception(CheckLost("the node has gone"))
+    wait_until(lambda: call("/health")[1]["queue_status"] == {"tasks": 3, "capacity": 3, "jobs": 1})
+    assert [call(f"/status/{name}")[1]["status"] for name in "abc"] == ["processing", "processing", "pending"]
+    assert call("/evaluate", task("d"))[0] == 429
+    kept.set_result(passing("b"))
+    for name, outcome, alone in [("a", None, False), ("a", passing("a"), True), ("c", passing("c"), False)]:
+        sent, attempt = cluster.take()
+        assert (sent.kernel, sent.alone) == (name, alone)
+        attempt.set_result(outcome)
+    assert kernels_judged(answer) == "abc"
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (None, "no node of the cluster is ready"),
+        (MachineUnusable("no node can judge"), "no node can judge"),
+        (ConnectionError("the head is silent"), "ConnectionError: the head is silent"),
+    ],
+)
+def test_with_no_node_tasks_wait_for_one_and_are_turned_away_only_later(listen, clients, monkeypatch, error, words):
+    monkeypatch.setattr(task_queue, "_PATIENCE_SECONDS", math.inf)
+    cluster = HeldCluster(1)
+    call = listen(cluster)
+    answer = clients.submit(call, "/evaluate/batch", batch_of("ab"))
+    _, attempt = cluster.take()
+    cluster.size, cluster.error = 0, error
+    attempt.set_exception(CheckLost("the node has gone"))
+    wait_until(lambda: call("/health")[0] == 503)
+    health = call("/health")[1]
+    assert (health["status"], health["detail"], health["queue_status"]["tasks"]) == ("unhealthy", words, 2)
+
+    cluster.size, cluster.error = 2, None
+    for sent, attempt in (cluster.take(), cluster.take()):
+        attempt.set_result(passing(sent.kernel))
+    assert kernels_judged(answer) == "ab" and call("/health")[0] == 200
+
+    monkeypatch.setattr(task_queue, "_PATIENCE_SECONDS", 0)
+    cluster.size, cluster.error = 0, error
+    assert call("/evaluate", task("c")) == (503, {"detail": words})
+    assert call("/results/c")[1]["graded_reward"] is None
+
+
+@pytest.mark.parametrize(("asked", "seconds"), [(20, 20), (300, 45.5)])
+def test_a_task_has_its_timeout_or_the_servers_limit_if_that_is_less(listen, clients, asked, seconds):
+    cluster = HeldCluster(1)
+    answer = clients.submit(listen(cluster, time_limit=45.5), "/evaluate", task("a", timeout=asked))
+    sent, attempt = cluster.take()
+    attempt.set_result(dataclasses.replace(passing(""), verdict="inconclusive", hindrance="time-limit"))
+    assert sent.time_limit.left == seconds and answer.result(120)[1]["error_message"].endswith(f"after {seconds} s")
+
+
 def judged(kernel, gates=None, **fields):
-    scheduler = Scheduler({"device": "cpu", "allow": "no-kernel", "gates": gates, "timeout": 3600}, 1)
-    # The workers' parent is warm before the task's time begins, as it is in the server.
-    scheduler.run(read_request(task("warm", "")).task)
-    (job,) = task_queue.TaskQueue(scheduler, 1, 1).submit([read_request(task("a", kernel, **fields))])
-    return job.future.result(timeout=120)
+    local = executor.LocalExecutor(1)
+    local.start({"device": "cpu", "allow": "no-kernel", "gates": gates, "timeout": 3600}, unconfined=False)
+    local.warm_up()
+    with contextlib.closing(task_queue.TaskQueue(local, 1)) as tasks:
+        (job,) = tasks.submit([read_request(task("a", kernel, **fields))])
+        return job.future.result(timeout=120)
 
 
 def sleeps_after(calls, expression):
@@ -377,7 +501,7 @@ def test_a_token_is_asked_of_every_route(held):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "localhost.invalid"])
 def test_any_address_but_loopback_needs_a_token(host, monkeypatch, capsys):
     """Nothing here may listen, even if the guard is broken."""
-    monkeypatch.setattr(server, "Scheduler", None)
+    monkeypatch.setattr(server, "make_executor", None)
     monkeypatch.setattr(server.signal, "signal", lambda *handler: None)
     monkeypatch.delenv("WARPVET_TOKEN", raising=False)
     assert cli.main(["serve", "--host", host]) == 2 and "needs WARPVET_TOKEN" in capsys.readouterr().err

@@ -152,3 +152,10 @@ def read_texts(database: sqlite3.Connection, pair: int) -> tuple[str, str]:
                FROM pairs WHERE id = ?"""
     problem, kernel = database.execute(query, [pair]).fetchone()
     return problem, kernel
+
+
+def read_unreached(database: sqlite3.Connection) -> dict[int, dict[str, list[str]]]:
+    """For each pair that ran out of time, the gates that it did not finish at each level."""
+    # Such gates count as in error, so few reports have to be parsed.
+    query = "SELECT pair, json_extract(report, '$.unreached') FROM results WHERE gates_in_error != ''"
+    return {pair: gates for pair, text in database.execute(query) if (gates := json.loads(text or "{}"))}

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import importlib.util
 import os
 import sqlite3
 import sys
@@ -11,18 +10,19 @@ from typing import Any
 
 from tqdm import tqdm
 
-from warpvet._native import UsageError
 from warpvet.audit import Unfinished
-from warpvet.audit.database import create_tables, open_database, read_settings, upgrade
+from warpvet.audit.database import create_tables, open_database, read_settings, read_unreached, upgrade
 from warpvet.audit.dispatch import judge_pairs
 from warpvet.audit.order import in_judging_order
-from warpvet.audit.settings import kept_settings, settle_options
+from warpvet.audit.settings import kept_settings, settle_options, with_time_limit
 from warpvet.audit.store import pending_pairs, store_rows
 from warpvet.formats.corpora import read_corpus
 from warpvet.formats.corpora.rows import storable
 from warpvet.options import Options
 from warpvet.report.escape import escape
-from warpvet.scheduling.executor import Executor, LocalExecutor
+from warpvet.report.unreached import describe_unreached
+from warpvet.scheduling.choosing import make_executor
+from warpvet.scheduling.executor import Executor
 from warpvet.scheduling.task import MachineUnusable
 
 _MOST_CAUSES_SHOWN = 5
@@ -44,11 +44,14 @@ def run_audit(
     # A relative path stays the same if the corpus and the database are moved together.
     source = storable(os.path.relpath(corpus.resolve(), path.resolve().parent))
     try:
-        with contextlib.closing(_make_executor(jobs, ray)) as executor, open_database(path, create=True) as database:
+        with (
+            contextlib.closing(make_executor(jobs, ray, _warn)) as executor,
+            open_database(path, create=True) as database,
+        ):
             options = settle_options(given, read_settings(database), executor.has_gpu())
             if given.get("project") and given["project"] != options["project"]:
                 _warn("[tool.warpvet] is not as it was when this database was begun, and the database's is used")
-            executor.start(options, unconfined)
+            executor.start(with_time_limit(options), unconfined)
             create_tables(database, kept_settings(options))
             # Another audit may have made the tables first.
             settle_options(options, read_settings(database), executor.has_gpu())
@@ -57,21 +60,12 @@ def run_audit(
             _warn_of_bad_rows(database, source)
             pairs = pending_pairs(database, source, retry)
             _judge(database, pairs, executor)
+            _warn_of_late_rows(database, source)
             return _sum_up(database, source, len(pairs))
     except sqlite3.OperationalError as error:
         raise Unfinished(f"cannot write to {path}: {error}") from None
     except MachineUnusable as error:
         raise Unfinished(str(error)) from None
-
-
-def _make_executor(jobs: int | None, ray: str | None) -> Executor:
-    if ray is None:
-        return LocalExecutor(jobs)
-    if importlib.util.find_spec("ray") is None:
-        raise UsageError("--ray needs Ray, which the extra warpvet[ray] installs")
-    from warpvet.scheduling.ray_executor import RayExecutor
-
-    return RayExecutor(ray, jobs, _warn)
 
 
 def _judge(database: sqlite3.Connection, pairs: list[int], executor: Executor) -> None:
@@ -101,11 +95,26 @@ def _warn_of_bad_rows(database: sqlite3.Connection, source: str) -> None:
         _warn(f"and {len(bad) - _MOST_CAUSES_SHOWN} more rows cannot be read; warpvet report lists them")
 
 
+def _late_rows(database: sqlite3.Connection, source: str) -> list[tuple[str, dict[str, list[str]]]]:
+    unreached = read_unreached(database)
+    rows = database.execute("SELECT id, pair FROM rows WHERE source = ? ORDER BY rowid", [source])
+    return [(name, unreached[pair]) for name, pair in rows if pair in unreached]
+
+
+def _warn_of_late_rows(database: sqlite3.Connection, source: str) -> None:
+    late = _late_rows(database, source)
+    for name, unreached in late[:_MOST_CAUSES_SHOWN]:
+        _warn(f"{name}: time ran out before it had finished {describe_unreached(unreached)}")
+    if len(late) > _MOST_CAUSES_SHOWN:
+        _warn(f"and {len(late) - _MOST_CAUSES_SHOWN} more rows ran out of time; warpvet report lists them")
+
+
 def _sum_up(database: sqlite3.Connection, source: str, judged: int) -> str:
     query = "SELECT verdict, count(*) FROM rows LEFT JOIN results USING (pair) WHERE source = ? GROUP BY verdict"
     counts = collections.Counter(dict(database.execute(query, [source]).fetchall()))
     unread = f" ({counts[None]} unreadable)" if counts[None] else ""
+    late = f"; {count} ran out of time" if (count := len(_late_rows(database, source))) else ""
     return (
         f"{counts.total()} rows: {counts['pass']} pass, {counts['fail']} fail, "
-        f"{counts['inconclusive'] + counts[None]} inconclusive{unread}; {judged} judged in this run"
+        f"{counts['inconclusive'] + counts[None]} inconclusive{unread}{late}; {judged} judged in this run"
     )

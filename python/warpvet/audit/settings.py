@@ -10,6 +10,8 @@ from warpvet.report.escape import escape
 from warpvet.report.text import describe_contract
 from warpvet.scheduling.scheduler import with_device
 
+# A deep network takes about four minutes on an H100, and one slow kernel must not hold an audit open for hours.
+_SECONDS_ON_A_GPU = 900.0
 _LISTS = ("allow", "deny", "gates", "fixed", "may_overwrite", "dtypes", "layouts", "skip", "requires")
 _KEPT = (
     "device",
@@ -46,6 +48,11 @@ def settle_options(given: dict[str, Any], stored: dict[str, Any], has_gpu: bool)
                 "leave the option out, or use another database"
             )
     return merged
+
+
+def with_time_limit(options: dict[str, Any]) -> dict[str, Any]:
+    """It is not kept, so that a rerun can give more time to what ran out of it."""
+    return {"time_limit": _SECONDS_ON_A_GPU} | options if options["device"].startswith("cuda") else options
 
 
 def kept_settings(given: dict[str, Any]) -> dict[str, Any]:

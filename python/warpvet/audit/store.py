@@ -63,11 +63,13 @@ def pending_pairs(database: sqlite3.Connection, source: str, inconclusive_too: b
 def store_result(database: sqlite3.Connection, pair: int, report: dict[str, Any]) -> None:
     """`report` is the JSON of `warpvet check`. What a report over many rows needs is copied into columns."""
     gates = report["gates"].items()
+    # No profile may pass a kernel on a gate that time cut short, so such a gate counts as in error.
+    unreached = {name for names in report["unreached"].values() for name in names}
     result = [
         *(pair, report["verdict"], report["reason"], report["stock"]),
         *(report["scope"]["stated_size_run"], report["seconds"]),
         " ".join(name for name, gate in gates if gate["probes"]),
-        " ".join(name for name, gate in gates if gate["status"] != "skip" and gate["reason"]),
+        " ".join(name for name, gate in gates if name in unreached or (gate["status"] != "skip" and gate["reason"])),
         *(warpvet.__version__, json.dumps(report, separators=(",", ":"))),
         *(report["level"], report["holds"]),
     ]

@@ -18,7 +18,6 @@ def _add_audit_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--problems", type=Path, metavar="DIR", help="the problems, if they are not in the source folder"
     )
-    parser.add_argument("--ray", metavar="ADDRESS", help="judge on this Ray cluster: HOST:PORT, or auto")
     parser.add_argument("--retry-inconclusive", action="store_true", help="judge the inconclusive kernels again")
     add_scheduler_flags(parser)
     add_judging_flags(parser)

@@ -15,6 +15,9 @@ def add_device_flags(parser: argparse.ArgumentParser) -> None:
 def add_worker_flags(parser: argparse.ArgumentParser) -> None:
     add_device_flags(parser)
     parser.add_argument("--timeout", type=float, metavar="S", help="for each call of the kernel (default 30)")
+    parser.add_argument(
+        "--time-limit", type=float, metavar="S", help="for a whole check (default 7200; 900 in an audit on a GPU)"
+    )
     parser.add_argument("--pass-env", action="append", metavar="NAME", help="let the code see this variable")
     parser.add_argument("--allow-read", action="append", metavar="PATH", help="let it read this file or folder")
 
@@ -58,6 +61,7 @@ def add_time_flag(parser: argparse.ArgumentParser) -> None:
 
 def add_scheduler_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=count, metavar="N", help="checks at a time on a machine (default: its cores)")
+    parser.add_argument("--ray", metavar="ADDRESS", help="judge on this Ray cluster: HOST:PORT, or auto")
     parser.add_argument("--unconfined", action="store_true", help="run even where kernels cannot be confined")
 
 

@@ -26,6 +26,7 @@ def _serve(arguments: argparse.Namespace) -> NoReturn:
         host=arguments.host,
         port=arguments.port,
         jobs=arguments.jobs,
+        ray=arguments.ray,
         capacity=arguments.queue,
         unconfined=arguments.unconfined,
         by_level=arguments.by_level,

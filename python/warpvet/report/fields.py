@@ -52,3 +52,4 @@ class ReportFields:
     holds: str | None = None
     contract: dict[str, Any] = dataclasses.field(default_factory=dict)
     line_coverage: dict[str, Any] | None = None
+    unreached: dict[str, list[str]] = dataclasses.field(default_factory=dict)

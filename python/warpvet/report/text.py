@@ -104,7 +104,7 @@ def _notes(report: ReportFields) -> list[str]:
     notes = [f"declared: {describe_contract(report.contract)}"] * bool(report.contract) + report.notes
     skipped = collections.defaultdict(list)
     for name, gate in report.gates.items():
-        if gate["status"] == "skip" and gate["reason"] not in ("not replayed", "not selected"):
+        if gate["status"] == "skip" and gate["reason"] not in ("not replayed", "not selected", "time ran out"):
             skipped[gate["reason"]].append(name)
     if report.verdict == "inconclusive" and not any(gate["probes"] for gate in report.gates.values()):
         return notes

@@ -1,4 +1,4 @@
-"""What runs an audit's tasks: this machine's threads, or a cluster."""
+"""What runs the tasks of an audit or a server: this machine's threads, or a cluster."""
 
 import concurrent.futures
 from typing import Any, Protocol
@@ -6,9 +6,9 @@ from typing import Any, Protocol
 from warpvet.report import Report
 from warpvet.scheduling.capacity import default_jobs, find_gpus
 from warpvet.scheduling.scheduler import Scheduler
-from warpvet.scheduling.task import MachineUnusable, Task
+from warpvet.scheduling.task import Task
 
-# It holds what `Scheduler.run` returned or raised.
+# It holds what `Scheduler.run` returned or raised. MachineUnusable means that there is no other machine to try.
 Attempt = concurrent.futures.Future[Report | None]
 
 
@@ -17,8 +17,14 @@ class Executor(Protocol):
 
     def start(self, options: dict[str, Any], unconfined: bool) -> None: ...
 
+    def warm_up(self) -> None:
+        """Returns when a task would be judged without delay. Raises MachineUnusable if no machine can judge."""
+
+    def jobs(self) -> int:
+        """How many tasks it can run at once, as things stand."""
+
     def has_room(self) -> bool:
-        """Whether another task may be submitted now. Raises MachineUnusable when none ever can be."""
+        """Whether another task may be submitted now. Raises MachineUnusable while no machine can judge."""
 
     def submit(self, task: Task) -> Attempt: ...
 
@@ -38,11 +44,15 @@ class LocalExecutor:
     def start(self, options: dict[str, Any], unconfined: bool) -> None:
         self._scheduler = Scheduler(options, self._jobs, unconfined)
 
+    def warm_up(self) -> None:
+        assert self._scheduler is not None
+        self._scheduler.warm_up()
+
+    def jobs(self) -> int:
+        return self._jobs
+
     def has_room(self) -> bool:
-        for attempt in [attempt for attempt in self._attempts if attempt.done()]:
-            if isinstance(error := attempt.exception(), MachineUnusable):
-                raise error
-            self._attempts.remove(attempt)
+        self._attempts = [attempt for attempt in self._attempts if not attempt.done()]
         return len(self._attempts) < self._jobs
 
     def submit(self, task: Task) -> Attempt:

@@ -2,7 +2,9 @@
 
 import concurrent.futures
 import dataclasses
+import functools
 import logging
+import signal
 import socket
 import time
 import urllib.parse
@@ -19,22 +21,28 @@ from warpvet.report import Report
 from warpvet.scheduling.capacity import jobs_for
 from warpvet.scheduling.executor import Attempt
 from warpvet.scheduling.scheduler import Scheduler
-from warpvet.scheduling.task import MachineUnusable, Task
+from warpvet.scheduling.task import CheckLost, MachineUnusable, Task, TimeLimit
 
 _REFRESH_SECONDS = 2
 _PATIENCE_SECONDS = 60
 # The wait before each new worker on a node, while none lives to finish a task. A shortage needs time to pass.
 _RESTART_SECONDS = (1, 2, 4, 8, 15, 30, 60, 60)
+# A node that cannot judge may be mended, as when its disk is cleared, and a server runs for days.
+_GIVEN_UP_SECONDS = 300
+
+# A task reaches a node as a copy, so what is left of its time comes back with the report.
+_Reply = tuple[Report | None, TimeLimit | None]
 
 
 class _RemoteScheduler:
     def start(self, options: dict[str, Any], jobs: int, unconfined: bool, version: str) -> None:
         if version != warpvet.__version__:
-            raise MachineUnusable(f"it has warpvet {warpvet.__version__}, and the audit has {version}")
+            raise MachineUnusable(f"it has warpvet {warpvet.__version__}, and this machine has {version}")
         self._scheduler = Scheduler(options, jobs, unconfined)
+        self._scheduler.warm_up()
 
-    def run(self, task: Task) -> Report | None:
-        return self._scheduler.run(task)
+    def run(self, task: Task) -> _Reply:
+        return self._scheduler.run(task), task.time_limit
 
 
 @dataclasses.dataclass
@@ -45,10 +53,13 @@ class _Worker:
     actor: Any
     jobs: int
     started: concurrent.futures.Future[None]
-    attempts: list[Attempt] = dataclasses.field(default_factory=list)
+    attempts: list[concurrent.futures.Future[_Reply]] = dataclasses.field(default_factory=list)
+
+    def is_ready(self) -> bool:
+        return self.started.done() and not self.started.exception()
 
     def room(self) -> int:
-        return self.jobs - len(self.attempts) if self.started.done() and not self.started.exception() else 0
+        return self.jobs - len(self.attempts) if self.is_ready() else 0
 
 
 class RayExecutor:
@@ -57,14 +68,18 @@ class RayExecutor:
         self._workers: dict[str, _Worker] = {}
         self._deaths: dict[str, int] = {}
         self._restart_times: dict[str, float] = {}
-        self._given_up: dict[str, str] = {}
+        # The cause for each node, and when it will be tried again.
+        self._given_up: dict[str, tuple[str, float]] = {}
         self._next_refresh = 0.0
         self._patience_ends: float | None = time.monotonic() + _PATIENCE_SECONDS
+        # Ray puts its own in its place.
+        on_termination = signal.getsignal(signal.SIGTERM)
         try:
             _require_listener(address)
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (OSError, ValueError, RuntimeError, RayError) as error:
             raise UsageError(f"cannot join a Ray cluster at {address}: {_last_line(error)}") from None
+        signal.signal(signal.SIGTERM, on_termination)
 
     def has_gpu(self) -> bool:
         return bool(ray.cluster_resources().get("GPU"))
@@ -76,13 +91,21 @@ class RayExecutor:
             raise MachineUnusable("the cluster has no GPU for --device cuda")
         self._options, self._unconfined = options, unconfined
 
+    def warm_up(self) -> None:
+        """Each node warms up before it is given a task, so this waits only for the first."""
+        while not self.has_room():
+            time.sleep(0.1)
+
+    def jobs(self) -> int:
+        return sum(worker.jobs for worker in self._workers.values() if worker.is_ready())
+
     def has_room(self) -> bool:
         for node in list(self._workers):
             self._check_worker(node)
         if time.monotonic() >= self._next_refresh or not self._workers:
             self._refresh_nodes()
         if not self._workers and not self._restart_times:
-            last = [f"; the last: {cause}" for cause in self._given_up.values()][-1:]
+            last = [f"; the last: {cause}" for cause, _ in self._given_up.values()][-1:]
             raise MachineUnusable("no node of the cluster can judge" + "".join(last))
         if any(worker.started.done() for worker in self._workers.values()):
             self._patience_ends = None
@@ -94,19 +117,22 @@ class RayExecutor:
     def submit(self, task: Task) -> Attempt:
         worker = max(self._workers.values(), key=lambda worker: worker.room() / worker.jobs)
         worker.attempts.append(worker.actor.run.remote(task).future())
-        return worker.attempts[-1]
+        attempt = Attempt()
+        worker.attempts[-1].add_done_callback(functools.partial(_pass_on, task, attempt))
+        return attempt
 
     def close(self) -> None:
         ray.shutdown()
 
     def _refresh_nodes(self) -> None:
-        """Nodes come and go while an audit runs."""
+        """Nodes come and go while tasks run."""
         self._next_refresh = time.monotonic() + _REFRESH_SECONDS
         alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
         for node in self._workers.keys() - alive.keys():
             self._give_up(node, "it has left the cluster")
         now = time.monotonic()
         self._restart_times = {node: at for node, at in self._restart_times.items() if node in alive and at > now}
+        self._given_up = {node: why for node, why in self._given_up.items() if why[1] > now}
         for node in alive.keys() - self._workers.keys() - self._given_up.keys() - self._restart_times.keys():
             resources = alive[node]["Resources"]
             cores = int(resources.get("CPU", 0))
@@ -139,6 +165,8 @@ class RayExecutor:
                 return self._give_up(node, _last_line(error))
 
     def _restart_later(self, node: str) -> None:
+        # Other nodes may have gone with this one, and its tasks must not be sent there.
+        self._next_refresh = 0.0
         deaths = self._deaths.get(node, 0)
         if deaths == len(_RESTART_SECONDS):
             return self._give_up(node, "its worker keeps ending")
@@ -151,8 +179,18 @@ class RayExecutor:
     def _give_up(self, node: str, cause: str) -> None:
         worker = self._workers.pop(node)
         ray.kill(worker.actor)
-        self._given_up[node] = cause
+        self._given_up[node] = cause, time.monotonic() + _GIVEN_UP_SECONDS
         self._warn(f"going on without the node at {worker.host}: {cause}")
+
+
+def _pass_on(task: Task, attempt: Attempt, remote: concurrent.futures.Future[_Reply]) -> None:
+    if error := remote.exception():
+        # Whatever has become of this node, another may judge the task.
+        return attempt.set_exception(CheckLost(_last_line(error)))
+    report, limit = remote.result()
+    if task.time_limit and limit:
+        task.time_limit.left = limit.left
+    attempt.set_result(report)
 
 
 def _require_listener(address: str) -> None:

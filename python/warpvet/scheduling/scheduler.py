@@ -8,7 +8,7 @@ from typing import Any
 
 from warpvet import _native, sandbox
 from warpvet._native import UsageError
-from warpvet.contract import LEVELS
+from warpvet.contract import LEVELS, WORDS
 from warpvet.folders import build_folder
 from warpvet.judge import add_timing, can_be_timed, judge_sources
 from warpvet.options import ARCHS, Options
@@ -19,10 +19,21 @@ from warpvet.scheduling.budget import Budget
 from warpvet.scheduling.capacity import find_gpus
 from warpvet.scheduling.reading import read_pair
 from warpvet.scheduling.sizing import GpuNeeds
-from warpvet.scheduling.task import CheckLost, MachineUnusable, Task
+from warpvet.scheduling.task import CheckLost, MachineUnusable, Task, TimeLimit
 from warpvet.source import Source
 
 _LEAST_FREE_DISK = 64 << 20
+_FIRST_PROBLEM = """import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x + x
+def get_inputs():
+    return [torch.rand(4)]
+"""
+# The user's contract and time limit were not meant for this problem.
+_FIRST_OPTIONS = dict.fromkeys(WORDS) | {"project": {}, "gates": "RES-01", "time": 0, "time_limit": Options.time_limit}
+# What a kernel may be found to do because others have taken the machine's time or memory.
+_SIGNS_OF_SHORTAGE = ("hang", "memory-limit", "crash")
 
 
 def with_device(options: dict[str, Any], has_gpu: bool) -> dict[str, Any]:
@@ -51,33 +62,38 @@ class Scheduler:
             # Without a GPU the budget counts jobs, and each check needs one.
             self._budget = Budget({device: jobs})
 
+    def warm_up(self) -> None:
+        """No task's time is then spent on importing PyTorch, and a machine that cannot judge takes no task."""
+        self.run(Task(_FIRST_PROBLEM, _FIRST_PROBLEM, options=_FIRST_OPTIONS))
+
     def run(self, task: Task) -> Report | None:
         """Waits for a device, judges the task, and times it if it passes. Threads may call it at once.
 
         Returns None if another check may be to blame for the result. The task must then be run again, alone.
         """
-        with task.time_limit.spend() as seconds:
-            pair = read_pair(task, seconds)
         options = dataclasses.replace(self._options, **task.options)
+        limit = task.time_limit or TimeLimit(options.time_limit)
+        with limit.spend() as seconds:
+            pair = read_pair(task, seconds)
         try:
-            return self._judge(task, pair.problem, pair.kernel, options)
+            return self._judge(task, pair.problem, pair.kernel, options, limit)
         except UsageError as error:
             # A contract that does not fit one problem must not stop the others.
             return _unjudged(str(error), pair.kernel, options)
 
-    def _judge(self, task: Task, problem: Source, kernel: Source, options: Options) -> Report | None:
+    def _judge(self, task: Task, problem: Source, kernel: Source, options: Options, limit: TimeLimit) -> Report | None:
         _require_disk(kernel)
-        with task.time_limit.spend() as seconds:
+        with limit.spend() as seconds:
             need = self._gpu_needs.of(problem.text, seconds) if self._gpu_needs else 1
-        with self._budget.reserve(need, task.alone) as lease, task.time_limit.spend() as seconds:
+        with self._budget.reserve(need, task.alone) as lease, limit.spend() as seconds:
             self._end_if_stopping()
             untimed = dataclasses.replace(options, device=lease.device, time=0)
             report = judge_sources(problem, kernel, untimed, on_gate=self._end_if_stopping, time_limit=seconds)
         if not report.scope["guards"] and report.hindrance != "time-limit":
             raise MachineUnusable(report.reason)
-        disturbed = lease.shared and report.hindrance == "shortage"
+        disturbed = lease.shared and _ran_short(report, task)
         if options.time and report.verdict == "pass" and report.hindrance != "no-worker" and not disturbed:
-            with self._budget.reserve(need, alone=can_be_timed(report)) as lease, task.time_limit.spend() as seconds:
+            with self._budget.reserve(need, alone=can_be_timed(report)) as lease, limit.spend() as seconds:
                 self._end_if_stopping()
                 timed = dataclasses.replace(options, device=lease.device)
                 add_timing(report, program_of(problem), program_of(kernel), timed, kernel, task.profile, seconds)
@@ -93,6 +109,13 @@ class Scheduler:
     def _end_if_stopping(self, gate: str = "") -> None:
         if self._stopping.is_set():
             raise CheckLost("the work has been stopped")
+
+
+def _ran_short(report: Report, task: Task) -> bool:
+    if report.hindrance == "time-limit" and task.time_limit is None:
+        # This hindrance hides an earlier shortage, and another attempt would have its whole time.
+        return any(one.severity == "fail" and one.kind in _SIGNS_OF_SHORTAGE for one in report.findings)
+    return report.hindrance == "shortage"
 
 
 def _unjudged(reason: str, kernel: Source, options: Options) -> Report:

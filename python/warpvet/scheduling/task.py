@@ -17,21 +17,20 @@ class CheckLost(Exception):
     """A check came to no end, through no fault of its kernel."""
 
 
+@dataclasses.dataclass
 class TimeLimit:
-    """The seconds that are left to a task, over all its attempts. Waiting for a device costs none."""
+    """The seconds that are left to a task. Waiting for a device costs none."""
 
-    def __init__(self, seconds: float | None = None) -> None:
-        self._left = seconds
+    left: float
 
     @contextlib.contextmanager
-    def spend(self) -> Iterator[float | None]:
+    def spend(self) -> Iterator[float]:
         """Yields what is left, and charges the time until the block ends."""
         started = time.monotonic()
         try:
-            yield self._left
+            yield self.left
         finally:
-            if self._left is not None:
-                self._left -= time.monotonic() - started
+            self.left -= time.monotonic() - started
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +42,8 @@ class Task:
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     # Whether to run PyTorch's profiler after the timing.
     profile: bool = False
-    time_limit: TimeLimit = dataclasses.field(default_factory=TimeLimit, repr=False)
+    # For all its attempts together. With none, each attempt has the time that the scheduler's options give a check.
+    time_limit: TimeLimit | None = dataclasses.field(default=None, repr=False)
     # The name of the problem's class. That of the kernel has "New" after it.
     entry_point: str = "Model"
     # Whether it must have a device to itself.

@@ -1,6 +1,7 @@
 """KernelGYM's request and response. Fields that mean nothing here are ignored, as its own server ignores others."""
 
 import dataclasses
+import math
 import re
 from typing import Any
 
@@ -25,7 +26,7 @@ _COVERAGE = {
 class Request:
     id: str
     task: Task
-    timeout: int
+    timeout: float
     force_refresh: bool
     full_report: bool
 
@@ -59,7 +60,8 @@ def _read_text(fields: Any, name: str) -> str:
     return text_of(text)
 
 
-def read_request(fields: Any) -> Request:
+def read_request(fields: Any, time_limit: float = math.inf) -> Request:
+    """`time_limit` is the most that the server gives a task, whatever that asks for."""
     name = storable(read_field(fields, "task_id", str))
     if not 0 < len(name) <= 100:
         raise Refusal(422, "task_id must have from 1 to 100 characters")
@@ -73,7 +75,7 @@ def read_request(fields: Any) -> Request:
     calls = _read_count(fields, "num_perf_trials", 100, 1000)
     timed = read_field(fields, "run_performance", bool, read_field(fields, "measure_performance", bool, True))
     profile = read_field(fields, "enable_profiling", bool, False)
-    timeout = _read_count(fields, "timeout", 300, 3600)
+    timeout = min(_read_count(fields, "timeout", 300, 3600), time_limit)
     task = Task(problem, kernel, {"time": calls if timed else 0}, profile, TimeLimit(timeout), entry)
     refresh, full_report = (read_field(fields, flag, bool, False) for flag in ("force_refresh", "full_report"))
     return Request(name, task, timeout, refresh, full_report)
@@ -94,7 +96,7 @@ def _ending(report: Report, request: Request, correct: bool) -> tuple[str, str |
     if report.verdict == "fail":
         return "completed", "CORRECTNESS_ERROR" if has_loaded(report) else "COMPILATION_ERROR", render_brief(report)
     if ran_out_of_time(report):
-        return "timeout", "TIMEOUT_ERROR", f"there was no verdict after {request.timeout} s"
+        return "timeout", "TIMEOUT_ERROR", f"there was no verdict after {request.timeout:g} s"
     if correct:
         return "completed", None, None
     if report.hindrance == "shortage":

@@ -17,7 +17,7 @@ MOST_BODY_BYTES = 16 << 20
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
 
 
-def make_application(queue: TaskQueue, token: str | None) -> web.Application:
+def make_application(queue: TaskQueue, token: str | None, time_limit: float) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
@@ -29,7 +29,7 @@ def make_application(queue: TaskQueue, token: str | None) -> web.Application:
 
     async def evaluate(request: web.Request) -> web.Response:
         # A long text takes a while to check, and other requests must go on meanwhile.
-        parsed = await asyncio.to_thread(read_request, await _body(request))
+        parsed = await asyncio.to_thread(read_request, await _body(request), time_limit)
         result = await _result(queue.submit([parsed])[0])
         if result["status"] == "failed":
             # The machine is at fault. A client tries again after this status, and punishes the kernel for any other.
@@ -41,7 +41,7 @@ def make_application(queue: TaskQueue, token: str | None) -> web.Application:
         name, tasks = read_field(body, "batch_id", str), read_field(body, "tasks", list)
         if not tasks:
             raise Refusal(422, "tasks is empty")
-        parsed = await asyncio.to_thread(lambda: [read_request(task) for task in tasks])
+        parsed = await asyncio.to_thread(lambda: [read_request(task, time_limit) for task in tasks])
         results = [await _result(job) for job in queue.submit(parsed)]
         completed = sum(result["status"] == "completed" for result in results)
         counts = {"total_tasks": len(results), "completed_tasks": completed, "failed_tasks": len(results) - completed}
@@ -60,8 +60,12 @@ def make_application(queue: TaskQueue, token: str | None) -> web.Application:
         return web.json_response(job.future.result())
 
     async def health(request: web.Request) -> web.Response:
-        load = {"tasks": queue.load(), "capacity": queue.capacity}
-        return web.json_response({"status": "healthy", "warpvet": warpvet.__version__, "queue_status": load})
+        jobs, trouble = queue.health
+        load = {"tasks": queue.load(), "capacity": queue.capacity, "jobs": jobs}
+        answer = {"status": "healthy", "warpvet": warpvet.__version__, "queue_status": load}
+        if trouble is None:
+            return web.json_response(answer)
+        return web.json_response(answer | {"status": "unhealthy", "detail": trouble}, status=503)
 
     application = web.Application(middlewares=[guard], client_max_size=MOST_BODY_BYTES)
     application.add_routes(

@@ -1,30 +1,22 @@
 """Starts the server."""
 
 import asyncio
+import contextlib
 import importlib.util
 import os
 import signal
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from warpvet._native import UsageError
-from warpvet.contract import WORDS
 from warpvet.options import Options
-from warpvet.scheduling.capacity import default_jobs, find_gpus
-from warpvet.scheduling.scheduler import Scheduler, with_device
-from warpvet.scheduling.task import MachineUnusable, Task
+from warpvet.report.escape import escape
+from warpvet.scheduling.choosing import make_executor
+from warpvet.scheduling.scheduler import with_device
+from warpvet.scheduling.task import MachineUnusable
 from warpvet.serve.access import take_token
 from warpvet.serve.task_queue import TaskQueue
-
-_FIRST_PROBLEM = """import torch
-class Model(torch.nn.Module):
-    def forward(self, x):
-        return x + x
-def get_inputs():
-    return [torch.rand(4)]
-"""
-# The user's contract was not written for this problem.
-_FIRST_OPTIONS = dict.fromkeys(WORDS) | {"project": {}, "gates": "RES-01"}
 
 
 def serve(
@@ -32,6 +24,7 @@ def serve(
     host: str,
     port: int,
     jobs: int | None,
+    ray: str | None,
     capacity: int,
     unconfined: bool,
     by_level: bool,
@@ -39,7 +32,7 @@ def serve(
 ) -> NoReturn:
     """`given` holds the options of a check that the user named. They apply to every task."""
     token = take_token(host)
-    Options.of(given)
+    time_limit = Options.of(given).time_limit
     if not 0 <= port < 2**16:
         raise UsageError(f"the port must be from 0 to 65535, not {port}")
     if importlib.util.find_spec("aiohttp") is None:
@@ -47,29 +40,38 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         # Threads cannot be interrupted in a check. Nothing needs tidying: workers end with this process.
         signal.signal(number, lambda number, frame: os._exit(128 + number))
-    jobs = jobs or default_jobs()
-    options = with_device(given, bool(find_gpus()))
-    try:
-        scheduler = Scheduler(options, jobs, unconfined)
-        # The first request then waits for no import, and a machine that cannot judge takes none.
-        scheduler.run(Task(_FIRST_PROBLEM, _FIRST_PROBLEM, options=_FIRST_OPTIONS))
-    except MachineUnusable as error:
-        raise RuntimeError(error) from None
+    stdout = sys.stdout
+    # Ray prints its own news, and stdout is for the address alone.
+    with contextlib.redirect_stdout(sys.stderr):
+        executor = make_executor(jobs, ray, _warn)
+        options = with_device(given, executor.has_gpu())
+        try:
+            executor.start(options, unconfined)
+            executor.warm_up()
+        except MachineUnusable as error:
+            raise RuntimeError(error) from None
+        place = f"{executor.jobs()} at a time" if ray is None else f"on the Ray cluster at {ray}"
 
-    def announce(url: str) -> None:
-        say(f"listening on {url} ({options['device']}, {jobs} at a time)")
+        def announce(url: str) -> None:
+            with contextlib.redirect_stdout(stdout):
+                say(f"listening on {url} ({options['device']}, {place})")
 
-    asyncio.run(_listen(TaskQueue(scheduler, jobs, capacity, by_level), host, port, token, announce))
+        with contextlib.closing(TaskQueue(executor, capacity, by_level)) as queue:
+            asyncio.run(_listen(queue, host, port, token, time_limit, announce))
+
+
+def _warn(text: str) -> None:
+    print(f"warpvet: {escape(text)}", file=sys.stderr)
 
 
 async def _listen(
-    queue: TaskQueue, host: str, port: int, token: str | None, announce: Callable[[str], None]
+    queue: TaskQueue, host: str, port: int, token: str | None, time_limit: float, announce: Callable[[str], None]
 ) -> NoReturn:
     from aiohttp import web
 
     from warpvet.serve.routes import make_application
 
-    runner = web.AppRunner(make_application(queue, token), access_log=None)
+    runner = web.AppRunner(make_application(queue, token, time_limit), access_log=None)
     await runner.setup()
     try:
         await web.TCPSite(runner, host, port, backlog=1024).start()

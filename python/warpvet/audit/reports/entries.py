@@ -7,7 +7,7 @@ import json
 import sqlite3
 from typing import Any, NamedTuple
 
-from warpvet.audit.database import read_settings, selecting
+from warpvet.audit.database import read_settings, read_unreached, selecting
 from warpvet.audit.reports.profiles import Fault, Outcome, make_fault, profiles_of, under
 from warpvet.report import Finding, Report
 
@@ -67,6 +67,8 @@ class Audit:
     entries: list[Entry]
     # By pair, in the order of its faults. Empty unless it was asked for.
     evidence: dict[int | None, list[Evidence]]
+    # By pair, for those that ran out of time.
+    unreached: dict[int, dict[str, list[str]]]
 
     def report_of(self, entry: Entry) -> Report:
         (text,) = self.database.execute("SELECT report FROM results WHERE pair = ?", [entry.pair]).fetchone()
@@ -116,4 +118,5 @@ def read_audit(database: sqlite3.Connection, with_evidence: bool) -> Audit:
             entries.append(
                 Entry(name, source, _FLAGS[accepted], pair, operator, read, reason, stock, _FLAGS[stated], seconds)
             )
-    return Audit(database, settings, entries, evidence)
+        unreached = read_unreached(database)
+    return Audit(database, settings, entries, evidence, unreached)

@@ -39,7 +39,7 @@ def _count_profile(profile: str, alike: dict[Any, int], funnel: dict[str, int]) 
         if accepted and outcome.verdict != "inconclusive":
             failures = outcome.failures
             depths[operator, max(map(_depth, failures), default=0)] += rows
-            gate_sets[frozenset([fault.gate for fault in failures]), outcome.applied] += rows
+            gate_sets[frozenset([fault.gate for fault in failures]), outcome.applied - outcome.in_error] += rows
 
     failed: Counter[str] = Counter()
     applied: Counter[str] = Counter()
@@ -106,5 +106,10 @@ def count_audit(audit: Audit) -> dict[str, Any]:
             {"id": entry.id, "readable": entry.pair is not None, "reason": entry.reason}
             for entry in done
             if entry.reading.own.verdict == "inconclusive"
+        ],
+        "out_of_time": [
+            {"id": entry.id, "verdict": entry.reading.own.verdict, "unreached": audit.unreached[entry.pair]}
+            for entry in readable
+            if entry.pair in audit.unreached
         ],
     }

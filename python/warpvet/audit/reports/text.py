@@ -10,6 +10,7 @@ from warpvet.audit.reports.sample import Drawn
 from warpvet.audit.settings import describe_settings
 from warpvet.report.escape import escape
 from warpvet.report.text import render_text
+from warpvet.report.unreached import describe_unreached
 
 FUNNEL = {
     "rows": "rows",
@@ -62,13 +63,19 @@ def render_figures(figures: dict[str, Any]) -> str:
     lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     if figures["fast_p"]:
         lines += ["", "   ".join(f"fast_{p} {share:.1%}" for p, share in figures["fast_p"].items())]
-    closing = ["", "Brackets hold 95% intervals."]
-    return "\n".join([summary(figures), describe_settings(figures["settings"]), *lines, *_reasons(figures), *closing])
+    reasons = [(row["id"], row["reason"]) for row in figures["inconclusive"]]
+    late = [(row["id"], describe_unreached(row["unreached"])) for row in figures["out_of_time"]]
+    lines += [*_grouped("Inconclusive", reasons), *_grouped("Time ran out before these had finished", late)]
+    return "\n".join(
+        [summary(figures), describe_settings(figures["settings"]), *lines, "", "Brackets hold 95% intervals."]
+    )
 
 
 def summary(figures: dict[str, Any]) -> str:
+    late = f"; {len(figures['out_of_time'])} ran out of time" if figures["out_of_time"] else ""
     pending = f"; {figures['pending']} more are not judged yet" if figures["pending"] else ""
-    return f"{figures['total']} rows, {figures['distinct']} distinct kernels, {figures['disputed']} disputed{pending}"
+    counts = f"{figures['total']} rows, {figures['distinct']} distinct kernels, {figures['disputed']} disputed"
+    return counts + late + pending
 
 
 def _show(rate: dict[str, Any] | None) -> str:
@@ -77,10 +84,11 @@ def _show(rate: dict[str, Any] | None) -> str:
     return f"{rate['rate']:6.1%} [{100 * rate['low']:.1f}, {100 * rate['high']:.1f}] {rate['count']}/{rate['of']}"
 
 
-def _reasons(figures: dict[str, Any]) -> list[str]:
+def _grouped(title: str, reasons: list[tuple[str, str]]) -> list[str]:
+    """`reasons` holds the id and the words of each row."""
     rows = collections.defaultdict(list)
-    for row in figures["inconclusive"]:
-        rows[row["reason"]].append(row["id"])
+    for name, reason in reasons:
+        rows[reason].append(name)
     commonest = sorted(rows.items(), key=lambda item: -len(item[1]))
     lines = [
         escape(f"  {ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''}: {reason}")
@@ -88,7 +96,7 @@ def _reasons(figures: dict[str, Any]) -> list[str]:
     ]
     if len(rows) > _MOST_REASONS:
         lines.append(f"  and {len(rows) - _MOST_REASONS} other reasons, which the other formats list")
-    return ["", "Inconclusive", *lines] if lines else []
+    return ["", title, *lines] if lines else []
 
 
 def render_sample(audit: Audit, sample: list[Drawn]) -> str:
