@@ -11,6 +11,7 @@ from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.cpu import CpuDevice
 from warpvet.worker.devices.cuda.device import CudaDevice
 from warpvet.worker.devices.simulated.device import SimulatedDevice
+from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.failures import Obstacle
 from warpvet.worker.hooks import require_hooks
 from warpvet.worker.languages.table import LANGUAGES
@@ -24,6 +25,9 @@ def warm_up(folder: str) -> None:
     with torch.device("meta"), CostCounter():
         layers = torch.nn.Sequential(torch.nn.Conv1d(2, 2, 1), torch.nn.LayerNorm(2), torch.nn.Linear(2, 2))
         (layers(torch.rand(1, 2, 2)) * 2).softmax(-1).mean()
+    with without_dispatch_modes():
+        # Its first use imports a module.
+        pass
     for language in LANGUAGES:
         language.warm_up(folder)
     # The collector would otherwise touch, and so copy, every page of the fork server in each worker.

@@ -1,0 +1,34 @@
+"""What a worker imports after the fork, every check pays for again."""
+
+from pathlib import Path
+
+from support import PLANTED
+
+import warpvet
+from warpvet import request
+
+# The collector no longer lists what the fork server froze. One import comes before the count and one after it, to
+# show that both are seen.
+COUNTING = """
+import gc, sched, sys
+if not hasattr(sys, "imports"):
+    sys.imports = open("imports", "a", buffering=1)
+    print(*(one.__name__ for one in gc.get_objects() if type(one) is type(sys)), file=sys.imports)
+    sys.addaudithook(lambda event, about: event == "import" and print(about[0], file=sys.imports))
+import netrc
+"""
+
+
+def test_the_workers_of_a_triton_check_import_next_to_nothing(monkeypatch):
+    imported, remove_folder = {}, request.remove_folder
+
+    def read_first(folder):
+        imported.update({path.parent.name: set(path.read_text().split()) for path in Path(folder).glob("*/imports")})
+        remove_folder(folder)
+
+    monkeypatch.setattr(request, "remove_folder", read_first)
+    texts = [(PLANTED / name).read_text() + COUNTING for name in ("problems/scale.py", "triton/scale_twin.py")]
+    assert warpvet.check(*texts, device="sim").verdict == "pass"
+    assert imported["oracle"] == {"sched", "netrc", "warpvet_problem"}
+    # Triton's extension imports this at its first launch.
+    assert imported["candidate"] - {"triton.tools.tensor_descriptor"} == {"sched", "netrc", "warpvet_kernel"}
