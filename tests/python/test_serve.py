@@ -323,9 +323,9 @@ def test_with_no_node_tasks_wait_for_one_and_are_turned_away_only_later(listen, 
     _, attempt = cluster.take()
     cluster.size, cluster.error = 0, error
     attempt.set_exception(CheckLost("the node has gone"))
-    wait_until(lambda: call("/health")[0] == 503)
-    health = call("/health")[1]
-    assert (health["status"], health["detail"], health["queue_status"]["tasks"]) == ("unhealthy", words, 2)
+    wait_until(lambda: call("/health")[1].get("detail") == words)
+    status, health = call("/health")
+    assert (status, health["status"], health["queue_status"]["tasks"]) == (503, "unhealthy", 2)
 
     cluster.size, cluster.error = 2, None
     for sent, attempt in (cluster.take(), cluster.take()):
@@ -334,6 +334,7 @@ def test_with_no_node_tasks_wait_for_one_and_are_turned_away_only_later(listen, 
 
     monkeypatch.setattr(task_queue, "_PATIENCE_SECONDS", 0)
     cluster.size, cluster.error = 0, error
+    wait_until(lambda: call("/health")[1].get("detail") == words)
     assert call("/evaluate", task("c")) == (503, {"detail": words})
     assert call("/results/c")[1]["graded_reward"] is None
 

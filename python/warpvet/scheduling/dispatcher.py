@@ -34,7 +34,8 @@ class Dispatcher(Generic[Key]):
 
     def submit(self) -> None:
         """Fills the executor's room. If the executor raises, every task that it did not take still waits."""
-        while self._executor.has_room() and self._waiting:
+        # An attempt that has ended is collected first, since its task may have to go ahead of the others.
+        while self._executor.has_room() and self._waiting and not any(attempt.done() for attempt in self._running):
             key, task = self._waiting[0]
             task = task or self._task_of(key)
             attempt = self._executor.submit(task)
