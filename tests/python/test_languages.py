@@ -114,6 +114,14 @@ def test_assert_conforms_copies_a_kernel_from_a_script(language):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("settings, verdict", [("", "pass"), ("fullgraph=True", "inconclusive")])
+def test_helion_inside_torch_compile(settings, verdict):
+    source = changed("helion_row_max", "    def forward", f"    @torch.compile({settings})\n    def forward")
+    report = judge("helion_row_max", source, gates="CMP-01", level="stated")
+    assert report.verdict == verdict, str(report)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("language", ["gluon", "helion", "tilelang", "cute"])
 def test_the_cpu_gives_no_verdict(language):
     report = judge(f"{language}_row_max", source_of(f"{language}_row_max"), "cpu")

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import torch
+
 from warpvet.protocol.messages import Observations, Open
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.simulated import compilers
@@ -55,6 +57,8 @@ class Helion(Language):
         for place in _COMPILERS:
             hooks.surround(place, self._compiling)
         if watching:
+            # Dynamo would trace Helion's own compiler, and again at every call, since its limit is lifted.
+            hooks.replace(f"{_KERNEL}.__call__", torch.compiler.disable)
             hooks.wrap(f"{_BOUND}.autotune", self._choose)
             hooks.wrap(f"{_BOUND}.to_code", self._generate)
         else:
