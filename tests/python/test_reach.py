@@ -88,6 +88,20 @@ def test_a_grid_that_only_a_huge_size_overfills_is_named(where):
     assert (finding.kind, report.verdict) == ("refusal", "pass") and "65,535 on its second" in finding.detail
 
 
+def test_such_a_grid_is_named_after_a_launch_that_is_too_long_to_simulate():
+    before = f"""{ROWS}
+@triton.jit
+def copy(x, out, n):
+    for first in range(0, n, 128):
+        at = tl.program_id(0).to(tl.int64) * n + first + tl.arange(0, 128)
+        mask = first + tl.arange(0, 128) < n
+        tl.store(out + at, tl.load(x + at, mask), mask)
+"""
+    forward = "y = x.new_empty(x.shape)\ncopy[len(x),](x.contiguous(), y, x.size(1))\nreturn scaled(y, 3)"
+    report = warpvet.check(TRIPLE, model(forward, before=before), device="sim", gates="MEM-01", level="general")
+    assert [one.kind for one in report.findings] == ["refusal"] and "65,535 on its second" in str(report)
+
+
 def test_it_fails_within_reach_of_the_stated_size_or_if_denied(where):
     kernel = model("scaled(x, 3)", before=ROWS.replace(*NARROW_ROWS))
     large = problem("x * 3", sizes="rows, cols = 2**19, 256")

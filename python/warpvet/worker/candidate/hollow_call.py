@@ -48,6 +48,7 @@ class HollowCall(OperationMode):
             self._steps = StepLimit(self._request.conditions)
             self._monitors.launches.begin(lambda arguments: self._steps.count())
             made = self._call(model, recipe)
+            self._monitors.simulation.require_whole_sample()
             self._wait()
             self._device.check_launches()
             seen.leaves_end_unwritten = any(map(self._ends_in_poison, made))

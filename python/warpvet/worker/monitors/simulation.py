@@ -69,6 +69,10 @@ class Simulation(Launcher):
         """Until the next `begin`, only a few blocks of each launch run, and they write nothing."""
         self._is_sampled, self._budget = True, _SAMPLED_CALL_BUDGET
 
+    def require_whole_sample(self) -> None:
+        if self._spent > _CALL_BUDGET:
+            raise _too_long()
+
     def begin_call(self) -> None:
         self._spent = 0
         self.stores = StoreLog()
@@ -95,7 +99,7 @@ class Simulation(Launcher):
             self._refuse_host_tensors(launch)
         else:
             if self._launches.is_muted:
-                return Result([], True, 0, 0, set(), launch.ptx)
+                return _not_run(launch)
             self._launches.record(
                 self._describe(launch), [*launch.arguments, *(tensor for _, tensor in launch.reached)]
             )
@@ -117,7 +121,10 @@ class Simulation(Launcher):
             result = self.streams.launch(run, _storages_of(launch), functools.partial(_run_again, run))
         except _native.TooLong:
             self._spent = 2 * _CALL_BUDGET
-            self.failure = Failed("too_long", "the call would take too long to simulate")
+            if self._is_sampled:
+                # No result depends on it, and a later launch may still have a grid that a GPU refuses.
+                return _not_run(launch)
+            self.failure = _too_long()
             raise self.failure from None
         # A sweep of an autotuner's configurations stands for as many calls.
         self._spent += 0 if self._launches.sweeping else result.effort
@@ -170,6 +177,14 @@ class Simulation(Launcher):
         if key not in self._described:
             self._described[key] = Compiled([resources], evidence_in(launch.ptx))
         return self._described[key]
+
+
+def _too_long() -> Failed:
+    return Failed("too_long", "the call would take too long to simulate")
+
+
+def _not_run(launch: Launch) -> Result:
+    return Result([], True, 0, 0, set(), launch.ptx)
 
 
 def _run_again(run: Callable[[], Result]) -> None:
