@@ -8,12 +8,15 @@ TOOLS := torch==2.11.* triton==3.6.* scikit-build-core nanobind cmake ninja pyte
 # The calibration compiles against CuTe, and needs none of this package's Python.
 HEADERS := nvidia-cutlass==4.2.0.0
 INSTALLED := .venv/installed
+WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$$PATH"
+BUILD_SETTINGS := --quiet --no-build-isolation -Cbuild-dir=build -Ccmake.define.WARPVET_TESTS=ON \
+                  '-Cbuild.targets=_native;_recurrence'
 SOURCES := $(shell find $(wildcard src include tests/cpp cmake) -type f) CMakeLists.txt pyproject.toml
 ALL_CPP = $(shell find $(wildcard src include python tests examples) -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 HOST_CPP = $(shell $(BIN)/python -c "import json; print(*(u['file'] for u in json.load(open('build/compile_commands.json')) \
            if u['file'].startswith(('$(CURDIR)/src/', '$(CURDIR)/tests/'))))")
 
-.PHONY: build demo test test-full test-cpp fuzz protocol docs lint format
+.PHONY: build wheel demo test test-full test-cpp fuzz protocol docs lint format
 
 build: $(INSTALLED)
 
@@ -24,9 +27,15 @@ build: $(INSTALLED)
 	touch $@
 
 $(INSTALLED): .venv/tools $(SOURCES)
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip install --quiet --no-build-isolation --editable . \
-	    -Cbuild-dir=build -Ccmake.define.WARPVET_TESTS=ON '-Cbuild.targets=_native;_recurrence'
+	$(WITH_TOOLS) $(BIN)/python -m pip install $(BUILD_SETTINGS) --editable .
 	touch $@
+
+# auditwheel gives it the oldest manylinux tag that this machine's libraries allow.
+wheel: build
+	rm -rf build/wheel
+	$(BIN)/python -m pip install --quiet auditwheel patchelf
+	$(WITH_TOOLS) $(BIN)/python -m pip wheel $(BUILD_SETTINGS) --no-deps --wheel-dir build/wheel/plain .
+	$(WITH_TOOLS) auditwheel repair --wheel-dir build/wheel build/wheel/plain/*.whl
 
 # The first kernel is wrong, so its exit status is 1.
 demo: build
