@@ -34,23 +34,30 @@ def _lack(name: str) -> str:
 class Hooks:
     """Changes a library as the kernel imports it. Importing it ahead would cost every other kernel seconds."""
 
-    def __init__(self, refuse: Callable[[str], Exception] | None = None) -> None:
-        """With no `refuse`, a name that this version lacks is passed over, and the library works as it would alone."""
+    def __init__(self, refuse: Callable[[str], Exception] | None = None, entry: str = "") -> None:
+        """With no `refuse`, a name that this version lacks is passed over, and the library works as it would alone.
+
+        A module that is imported already may be of no use to the kernel. What it lacks stops only a call of `entry`.
+        """
         self._refuse = refuse
+        self._entry = entry
 
     def replace(self, place: str, make: Callable[[Any], Any]) -> None:
         """`place` is `module:attribute`, and `make` is given what is there now."""
         module, _, path = place.partition(":")
         *owners, name = path.split(".")
+        can_wait = bool(self._entry) and module in sys.modules
+
+        def refuse(*args: Any, **kwargs: Any) -> None:
+            if self._refuse is not None:
+                raise self._refuse(_lack(place)) from None
 
         def change() -> None:
             try:
                 owner = functools.reduce(getattr, owners, sys.modules[module])
                 old = getattr(owner, name)
             except AttributeError:
-                if self._refuse is not None:
-                    raise self._refuse(_lack(place)) from None
-                return
+                return Hooks().set(self._entry, refuse) if can_wait else refuse()
             is_static = isinstance(inspect.getattr_static(owner, name, None), staticmethod)
             setattr(owner, name, staticmethod(make(old)) if is_static else make(old))
 

@@ -62,10 +62,10 @@ class Language:
         return None
 
 
-def hooks_for(device: Device) -> Hooks:
+def hooks_for(device: Device, entry: str = "") -> Hooks:
     """The simulator needs each hook. A GPU runs the kernel without it, and only sees less."""
     if isinstance(device, SimulatedDevice):
-        return Hooks(lambda reason: device.fake_cuda.refuse(reason))
+        return Hooks(lambda reason: device.fake_cuda.refuse(reason), entry)
     return Hooks()
 
 

@@ -19,6 +19,7 @@ from warpvet.worker.languages.triton.language import is_compile_error
 from warpvet.worker.monitors.trace import CompiledOperation
 from warpvet.worker.source_lines import GENERATED
 
+_ENTRY = "torch:compile"
 _SETTINGS = {
     # The static launcher goes straight to the driver.
     "use_static_cuda_launcher": False,
@@ -40,12 +41,12 @@ class TorchCompile(Language):
     _in_graph = False
 
     def use_simulator(self, device: SimulatedDevice) -> None:
-        hooks = hooks_for(device)
+        hooks = hooks_for(device, _ENTRY)
         compilers.show_gpu_to_dynamo(hooks)
         compilers.run_inductors_output(hooks)
 
     def prepare(self, opening: Open, launches: Launches, watching: bool) -> None:
-        hooks = hooks_for(launches.device)
+        hooks = hooks_for(launches.device, _ENTRY)
         if isinstance(launches.device, SimulatedDevice):
             compilers.compile_for_gpu(hooks)
         around_import("torch._inductor.compile_fx", launches.clock.paused)

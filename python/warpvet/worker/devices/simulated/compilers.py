@@ -64,7 +64,9 @@ def moved_to_gpu(tensor: FakeTensor) -> FakeTensor:
 def show_gpu_to_dynamo(hooks: Hooks) -> None:
     """It traces on the CPU, where autograd can run, and the code that it traces is told of the GPU."""
     variables = "torch._dynamo.variables"
-    hooks.wrap(f"{variables}.tensor:TensorVariable.var_getattr", _attribute_on_gpu)
+    # PyTorch 2.11 has the first name, and 2.16 the second.
+    getter = "var_getattr" if hasattr(torch._dynamo.variables.TensorVariable, "var_getattr") else "tp_getattro_impl"
+    hooks.wrap(f"{variables}.tensor:TensorVariable.{getter}", _attribute_on_gpu)
     hooks.wrap(f"{variables}.torch:TorchInGraphFunctionVariable.call_function", _answer_for_gpu)
     for stand_in, place in PLACES.items():
         if place.startswith(("torch:", *_ASKED)) and "." not in place.partition(":")[2]:
