@@ -8,8 +8,10 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import os
+import re
 import shlex
 import shutil
+import statistics
 import subprocess
 import sys
 import sysconfig
@@ -27,6 +29,12 @@ def compiler() -> list[str]:
     return shlex.split(os.environ.get("CXX", "c++"))
 
 
+def standard() -> str:
+    """The flag that PyTorch builds extensions with. Its builders are read, since importing them starts the driver."""
+    builders = importlib.metadata.distribution("torch").locate_file("torch/utils/cpp_extension.py")
+    return statistics.mode(re.findall(r"-std=c\+\+\d+", builders.read_text(encoding="utf-8")))
+
+
 def precompile() -> Path | None:
     """Their folder, or None if they cannot be built. A build is then slower, and gives the same result."""
     torch = importlib.util.find_spec("torch")
@@ -35,7 +43,7 @@ def precompile() -> Path | None:
         return None
     include = Path(torch.origin).parent / "include"
     folders = include, include / "torch/csrc/api/include", sysconfig.get_path("include")
-    flags = ["-std=c++17", "-fPIC", "-DTORCH_API_INCLUDE_EXTENSION_H", *(f"-isystem{one}" for one in folders)]
+    flags = [standard(), "-fPIC", "-DTORCH_API_INCLUDE_EXTENSION_H", *(f"-isystem{one}" for one in folders)]
     header = (OUR_HEADERS / NAME).read_text()
     identity = f"{sys.version} {importlib.metadata.version('torch')} {os.stat(program).st_mtime} {flags} {header}"
     folder = builds_root().with_name("headers") / hashlib.sha256(identity.encode()).hexdigest()[:32]

@@ -19,7 +19,7 @@ _CUDA_LIBRARY = re.compile(r"-l(cu|nv|nccl)")
 def compile_stand_in(plan: Plan, cuda_home: Path) -> Path:
     step, output = plan.steps[0], plan.folder / "stand_in.o"
     folders = [word for before, word in zip(step.command, step.command[1:], strict=False) if before == "-isystem"]
-    flags = ["-std=c++17", "-fPIC", *(f"-isystem{one}" for one in [*folders, cuda_home / "include"])]
+    flags = [headers.standard(), "-fPIC", *(f"-isystem{one}" for one in [*folders, cuda_home / "include"])]
     try:
         run([*headers.compiler(), *flags, "-c", str(SOURCE), "-o", str(output)], plan.folder)
     except StepFailed as failed:
