@@ -162,3 +162,22 @@ def test_values_are_folded_into_their_range_and_those_inside_it_stay(text, dtype
     values = (torch.linspace(-3, 3, 61) * math.pow(10, power)).to(dtype)
     folded, was_inside = _folded(values, rules), torch.stack([_inside(values, rule) for rule in rules]).all(0)
     assert all(_inside(folded, rule).all() for rule in rules) and torch.equal(folded[was_inside], values[was_inside])
+
+
+def test_unique_indices_may_be_declared_though_a_misfit_repeats_one():
+    examples = [torch.randn(20, 8), torch.tensor([7, 2, 19, 0, 11, 5, 13])]
+    options = {"requires": "is_unique(at)", "gates": "CMP-01,CMP-03", "level": "general"}
+    assert warpvet.assert_conforms(lambda x, at: x[at], lambda x, at: x[at], examples, **options).verdict == "pass"
+
+
+def test_fixed_lengths_keep_their_values_while_other_sizes_change():
+    def kernel(x, lengths):
+        return x * 3 * (lengths.tolist() == [5, 17, 40, 9]) * (len(x) <= most_rows)
+
+    examples = [torch.randn(3, 71), torch.tensor([5, 17, 40, 9])]
+    options = {"fixed": "lengths", "gates": "CMP-01,CMP-03", "level": "general"}
+    most_rows = 2**40
+    warpvet.assert_conforms(kernel, lambda x, lengths: x * 3, examples, **options)
+    most_rows = 3
+    with pytest.raises(warpvet.ConformanceError, match="wrong-value"):
+        warpvet.assert_conforms(kernel, lambda x, lengths: x * 3, examples, **options)

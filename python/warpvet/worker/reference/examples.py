@@ -9,7 +9,7 @@ from warpvet.worker.model.build import FunctionModule, load_callable
 from warpvet.worker.model.operations import tensors_in
 from warpvet.worker.model.structure import inherit_structure, is_coded, structure_of
 from warpvet.worker.narrow_floats import PACKED
-from warpvet.worker.reference.indices import keep_in_bounds, resized_indices
+from warpvet.worker.reference.indices import bounding_extents, keep_in_bounds, resized_indices
 from warpvet.worker.reference.problem import Sizes, Variation, argument_names
 
 
@@ -32,6 +32,12 @@ class ExampleProblem:
         fixed = {1, 0} | {leaf for leaf in tree_leaves(self._examples) if isinstance(leaf, int)}
         extents = (extent for tensor in tensors_in(self._examples) for extent in tensor.shape)
         self.sizes = {f"size {extent}": extent for extent in extents if extent not in fixed}
+        stated = {extent: extent for extent in self.sizes.values()}
+        self.bounds = {
+            index: [f"size {extent}" for extent in bounding_extents(one, stated)]
+            for index, one in enumerate(tensors)
+            if _is_index(one)
+        }
 
     def at(self, sizes: Sizes) -> Variation:
         extents = {stated: sizes.get(name, stated) for name, stated in self.sizes.items()}
@@ -47,12 +53,16 @@ def _is_structured(example: torch.Tensor) -> bool:
     return example.is_floating_point() and (is_coded(example) or bool(structure_of(example)))
 
 
+def _is_index(example: torch.Tensor) -> bool:
+    return example.dtype in (torch.int64, torch.int32) and example.numel() > 0
+
+
 def _resized(example: torch.Tensor, extents: dict[int, int]) -> torch.Tensor:
     if example.dtype == PACKED:
         return _resized(example.view(torch.uint8), extents).view(PACKED)
     device = torch.get_default_device()
     shape = [extents.get(extent, extent) for extent in example.shape]
-    is_index = example.dtype in (torch.int64, torch.int32) and example.numel() > 0
+    is_index = _is_index(example)
     # This comes first, since it refuses sizes at which the indices cannot keep their structure.
     indices = resized_indices(example, shape, extents, only_check=device.type == "meta") if is_index else None
     if device.type == "meta":

@@ -14,6 +14,11 @@ def _indexed_extent(example: torch.Tensor, extents: dict[int, int]) -> int | Non
     return min((stated for stated in extents if stated > largest), default=None)
 
 
+def bounding_extents(example: torch.Tensor, extents: dict[int, int]) -> list[int]:
+    """The stated sizes whose change may change its values."""
+    return [one for one in (int(example.max()), _indexed_extent(example, extents)) if one and one in extents]
+
+
 def _is_sorted(example: torch.Tensor) -> bool:
     return example.dim() > 0 and example.size(-1) > 2 and bool((example.diff() >= 0).all())
 

@@ -38,6 +38,8 @@ class Problem(Protocol):
     constructor_names: list[str]
     # The input tensors that take no gradient, by their order among the arguments.
     frozen: set[int]
+    # The sizes that an input's integers are moved to fit, by the same order.
+    bounds: dict[int, list[str]]
 
     def at(self, sizes: Sizes) -> Variation: ...
 
@@ -74,6 +76,7 @@ class SourceProblem:
         self._load = functools.lru_cache(maxsize=8)(self._execute)
         self.sizes: Sizes = {}
         self.frozen: set[int] = set()
+        self.bounds: dict[int, list[str]] = {}
         stated = self.at({}).model_class
         self.argument_names = argument_names(getattr(stated, "forward", stated))
         self.constructor_names = argument_names(stated)

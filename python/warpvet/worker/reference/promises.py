@@ -37,6 +37,8 @@ class Promises:
             for name, value in floats_in(arguments, names).items()
         }
         self._fixed = [label for name in terms.fixed for label in self._find("fixed", name)]
+        # A fixed tensor of indices or lengths would have to change with these.
+        self._held_sizes = {name for label in self._fixed for name in problem.bounds.get(self._labels.index(label), ())}
         # A rule on a size of the problem's source has no axis, and keeps that size's name.
         self._dimensions: list[DimensionRule] = []
         self._ranges: dict[str, list[ValueRule]] = {}
@@ -96,7 +98,8 @@ class Promises:
                 continue
             broken = next(rule.text for rule in rules if not _inside(tensor, rule).all())
             is_own = probe.values.pattern == "native" or not tensor.is_floating_point()
-            if is_own and not probe.plant and not probe.dtype and not probe.sizes and not probe.integers:
+            is_changed = probe.plant or probe.dtype or probe.sizes or probe.integers or probe.scenario != "ordinary"
+            if is_own and not is_changed:
                 raise Contradiction(f"the problem's own values of {label} break the requirement {broken}")
             if is_own or not tensor.isfinite().all():
                 return f"the contract requires {broken}"
@@ -165,6 +168,8 @@ class Promises:
 
     def _limit(self, variable: SizeVariable) -> bool:
         """Gives it the limits of each dimension that it sets outright. False if it may not change at all."""
+        if variable.name in self._held_sizes:
+            return False
         doubled = {variable.name: 2 * variable.stated}
         try:
             shapes = self._shapes(doubled)
