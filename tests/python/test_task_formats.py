@@ -280,6 +280,20 @@ def test_a_malformed_solution_is_refused_by_its_file_and_field(given, message, t
         convert(tmp_path / "scale", tmp_path / "solution.json")
 
 
+@pytest.mark.parametrize("more, verdict", [("", "pass"), (", *rest", None), (", y=None", None)])
+def test_a_solution_that_names_no_style_is_judged_by_its_parameters(more, verdict, tmp_path):
+    given = solution()
+    given["sources"][0]["content"] = (
+        f"def go(x, weight, shift{more}):\n    return (x.float() * weight.float() + shift).flatten()\n"
+    )
+    write(tmp_path, SOL_EXECBENCH | {"solution.json": given})
+    if verdict is None:
+        with pytest.raises(warpvet.UsageError, match="spec.destination_passing_style: it is missing"):
+            convert(tmp_path / "scale", tmp_path / "solution.json")
+    else:
+        assert check(tmp_path / "scale", tmp_path / "solution.json", gates="CMP-01").verdict == verdict
+
+
 def test_python_of_no_format_is_told_the_formats():
     assert "GPU MODE's task.yml" in check("import torch\n", "import torch\n").reason
 

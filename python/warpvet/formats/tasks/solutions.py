@@ -36,7 +36,7 @@ class _Flags:
 @dataclasses.dataclass
 class _Specification:
     entry_point: Annotated[str, pydantic.Field(pattern=r"^[^:]+::[A-Za-z_][A-Za-z0-9_]*$")]
-    destination_passing_style: bool = True
+    destination_passing_style: bool | None = None
     # FlashInfer-Bench names one language, and SOL-ExecBench a list of them.
     language: str | None = None
     binding: Literal["torch", "tvm-ffi"] | None = None
@@ -93,7 +93,10 @@ def _wrap_json(kernel: Source, interface: Interface, modules: dict[str, str]) ->
     path, entry = spec.entry_point.split("::")
     if (path := str(PurePosixPath(path))) not in files:
         raise malformed(kernel.name, "spec.entry_point", f"{path} is not among the sources")
-    model = _model(interface, modules, spec.destination_passing_style)
+    fills = spec.destination_passing_style
+    if fills is None:
+        fills = not path.endswith(".py") or _takes_outputs(files[path], entry, interface, kernel.name)
+    model = _model(interface, modules, fills)
     if path.endswith(".py"):
         # Its other files may be imported by their names, or as parts of one package.
         folder = PurePosixPath(_PACKAGE, path).parent
@@ -105,6 +108,20 @@ def _wrap_json(kernel: Source, interface: Interface, modules: dict[str, str]) ->
     if (spec.binding or ("tvm-ffi" if spec.language else "torch")) != "torch":
         raise malformed(kernel.name, "spec.binding", "warpvet builds only the binding torch, and this is tvm-ffi")
     return Source(f"{kernel.name}#{path}", _built(files, entry, spec.compile_options or _Flags(), interface) + model)
+
+
+def _takes_outputs(text: str, entry: str, interface: Interface, name: str) -> bool:
+    """Solutions that do not say were written under both of the format's defaults."""
+    function = functions_in(tree).get(entry) if (tree := _parse(text)) else None
+    if function is None:
+        return True
+    positional = len(function.args.posonlyargs + function.args.args)
+    if positional - len(function.args.defaults) > interface.inputs:
+        return True
+    if function.args.vararg or positional > interface.inputs:
+        cause = f"it is missing, and {entry} could either return its outputs or be given them"
+        raise malformed(name, "spec.destination_passing_style", cause)
+    return False
 
 
 def _read_sources(solution: _Solution, kernel: Source) -> dict[str, str]:
