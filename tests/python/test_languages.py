@@ -114,6 +114,13 @@ def test_assert_conforms_copies_a_kernel_from_a_script(language):
 
 
 @pytest.mark.slow
+def test_a_compiled_function_may_move_a_tensor_to_the_gpu():
+    before = "THREE = torch.tensor([3.0])\ntriple = torch.compile(lambda x: x * THREE.to(x.device))"
+    report = warpvet.check(TRIPLE, model("triple(x)", before=before), device="sim", gates="CMP-01", level="stated")
+    assert report.verdict == "pass", str(report)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("settings, verdict", [("", "pass"), ("fullgraph=True", "inconclusive")])
 def test_helion_inside_torch_compile(settings, verdict):
     source = changed("helion_row_max", "    def forward", f"    @torch.compile({settings})\n    def forward")

@@ -57,6 +57,12 @@ def test_what_a_check_says_comes_before_the_default():
         assert with_default_device({"arch": "sm_90a"}) == {"arch": "sm_90a"}
 
 
+def test_a_device_guard_that_a_module_kept_still_works():
+    guard = torch.cuda.device
+    with warpvet.simulated_gpu(), guard(torch.device("cuda", 0)):
+        assert torch.cuda.current_device() == 0
+
+
 def test_an_unknown_architecture_is_refused():
     with pytest.raises(warpvet.UsageError, match="sm_90a and sm_100a"), warpvet.simulated_gpu("sm_80"):
         pass

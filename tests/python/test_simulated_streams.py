@@ -163,6 +163,27 @@ def test_a_result_must_be_where_the_references_is(reference, body, kinds):
     assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "pass", kinds), str(report)
 
 
+@pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    ("init", "body", "verdict"),
+    [
+        ("self.three = torch.tensor([3.0])", "(x + 0) * self.three", "fail"),
+        ("self.three = torch.from_numpy(torch.tensor([3.0]).numpy())", "x * self.three", "fail"),
+        ("self.layers = [nn.LayerNorm(1)]", "3 * x * self.layers[0].weight", "fail"),
+        ("", "x * torch.tensor([3.0])", "fail"),
+        ("self.three = torch.tensor(3.0)", "x * self.three", "pass"),
+        ("self.norm = nn.LayerNorm(1); self.norm.bias.data += torch.zeros(1)", "x * 3", "pass"),
+        ("", "x[torch.arange(len(x))] * 3", "pass"),
+        ("", "x * (torch.Tensor([1]) * torch.tensor([3.0])).to(x)", "pass"),
+        ("", "x * (torch.ones_like(x, device='cpu') * torch.tensor([3.0])).to(x)", "pass"),
+        ("", "(x.type(torch.FloatTensor) * torch.tensor([3.0])).to(x)", "pass"),
+    ],
+)
+def test_arithmetic_needs_its_tensors_on_one_device(init, body, verdict, device):
+    report = check(TRIPLE, model(body, init), device, gates="CMP-01", level="stated", fail_fast=True)
+    assert report.verdict == verdict and failing_kinds(report) <= {"raises"}, str(report)
+
+
 def test_a_generator_on_the_gpu():
     body = """source = torch.Generator(device=x.device).manual_seed(3)
 state = torch.cuda.get_rng_state()

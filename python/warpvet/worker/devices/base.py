@@ -3,7 +3,7 @@
 import contextlib
 import mmap
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy
@@ -54,6 +54,9 @@ class Device:
     def in_call(self) -> contextlib.AbstractContextManager[Any]:
         """Round code whose tensors must be where they would be on a GPU, such as a call of either model."""
         return contextlib.nullcontext()
+
+    def note_held(self, tensors: Iterable[torch.Tensor]) -> None:
+        """These were put on the device for the kernel."""
 
     def delay_current_stream(self) -> None:
         """Its work starts only after all that other streams are given meanwhile."""

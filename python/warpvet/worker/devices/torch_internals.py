@@ -30,7 +30,7 @@ HOOKS = """
     torch._C:_set_cudnn_benchmark torch._C:_set_cudnn_enabled torch._C:_set_mkldnn_enabled
     torch._C:DispatchKey torch._C:DispatchKeySet torch._C:_dispatch_has_computed_kernel_for_dispatch_key
     torch:ops.aten.add.Tensor._opname torch:ops.aten.add.Tensor._schema.is_mutable torch.autograd:_profiler_enabled
-    torch:Tensor._version torch.library:_impls
+    torch:Tensor._version torch.library:_impls torch._C:_current_graph_task_id
 """
 
 
@@ -65,6 +65,10 @@ def in_this_thread(mode: TorchDispatchMode) -> Iterator[None]:
         yield
     finally:
         _pop_mode()
+
+
+def is_in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
 
 
 def is_profiling() -> bool:

@@ -20,6 +20,7 @@ from warpvet.worker.monitors.trace import CompiledOperation
 from warpvet.worker.source_lines import GENERATED
 
 _ENTRY = "torch:compile"
+_GRAPH = "torch._inductor.output_code:CompiledFxGraph.__call__"
 _SETTINGS = {
     # The static launcher goes straight to the driver.
     "use_static_cuda_launcher": False,
@@ -49,6 +50,8 @@ class TorchCompile(Language):
         hooks = hooks_for(launches.device, _ENTRY)
         if isinstance(launches.device, SimulatedDevice):
             compilers.compile_for_gpu(hooks)
+            # The graph was traced with every tensor in one place, so it has lost its moves to the GPU.
+            hooks.surround(_GRAPH, launches.device.fake_cuda.all_on_gpu)
         around_import("torch._inductor.compile_fx", launches.clock.paused)
         hooks.surround("torch._dynamo.convert_frame:_compile", launches.clock.paused)
         # A backward is compiled when it first runs, and a file of Inductor's output compiles as it loads.
@@ -60,7 +63,7 @@ class TorchCompile(Language):
             dynamo.show_inductors_work(hooks, launches.device.place)
             for name, value in _SETTINGS.items():
                 hooks.set(f"torch._inductor.config:{name}", value)
-            hooks.surround("torch._inductor.output_code:CompiledFxGraph.__call__", self._running_graph)
+            hooks.surround(_GRAPH, self._running_graph)
             hooks.wrap("torch._inductor.runtime.triton_heuristics:CachingAutotuner.run", self._launch)
 
     def choose_config(self, config: int, sweep: bool) -> None:

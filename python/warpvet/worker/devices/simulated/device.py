@@ -1,5 +1,5 @@
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 
@@ -41,6 +41,10 @@ class SimulatedDevice(CpuDevice):
         finally:
             fake.is_in_call = was_in_call
         self.streams.catch_up()
+
+    def note_held(self, tensors: Iterable[torch.Tensor]) -> None:
+        for tensor in tensors:
+            self.fake_cuda.put_on_gpu(tensor)
 
     def runs_cuda_kernel_of(self, operation: OpOverload) -> bool:
         return takes_cuda_path(operation)

@@ -8,7 +8,7 @@ import functools
 import sys
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
@@ -27,7 +27,8 @@ HOOKS = """
 GPU = fake_streams.GPU
 _CPU = torch.device("cpu")
 _LIBRARIES = ("torch", "triton", "warpvet", "numpy", "einops")
-_MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_like randint_like normal empty_strided"
+_MORE_FACTORIES = """empty_like zeros_like ones_like full_like rand_like randn_like randint_like normal empty_strided
+    from_numpy"""
 _METHODS = "new_empty new_zeros new_ones new_full new_tensor new_empty_strided"
 # Libraries choose a vendor, and often a configuration, by the GPU's name.
 _MODELS = {"sm_90a": "NVIDIA H100", "sm_100a": "NVIDIA B200"}
@@ -47,6 +48,14 @@ def names_gpu(place: Any) -> bool:
 
 def _storage_of(tensor: torch.Tensor) -> StorageWeakRef | None:
     return StorageWeakRef(tensor.untyped_storage()) if tensor.layout == torch.strided else None
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+
+
+def _is_in_a_layer() -> bool:
+    return str(sys._getframe(2).f_globals.get("__name__")).startswith("torch.nn.modules.")
 
 
 def _gpu_is_default() -> bool:
@@ -92,6 +101,8 @@ PLACES: dict[Callable[..., Any], str] = {}
 class FakeCuda:
     def __init__(self, info: DeviceInfo, multiprocessors: int) -> None:
         self._on_host: set[StorageWeakRef] = set()
+        # A tensor in neither set passes for the GPU's, but may have been made where we did not see it.
+        self._on_gpu: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         self._shared: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         # A library's test may give the simulator tensors that it made on the CPU, so only in here are those the host's.
         self.is_in_call = False
@@ -130,7 +141,21 @@ class FakeCuda:
             self._on_host = {one for one in self._on_host if not one.expired()} | {storage}
 
     def put_on_gpu(self, tensor: torch.Tensor) -> None:
-        self._on_host -= {_storage_of(tensor)}
+        if self._on_host:
+            self._on_host -= {_storage_of(tensor)}
+        if _is_plain(tensor):
+            self._on_gpu.add(tensor.untyped_storage())
+
+    def is_surely_on_gpu(self, tensor: torch.Tensor) -> bool:
+        return _is_plain(tensor) and tensor.untyped_storage() in self._on_gpu and not self.is_on_host(tensor)
+
+    @contextlib.contextmanager
+    def all_on_gpu(self) -> Iterator[None]:
+        on_host, self._on_host = self._on_host, set()
+        try:
+            yield
+        finally:
+            self._on_host |= on_host
 
     def is_shared(self, tensor: torch.Tensor) -> bool:
         """Whether both the host and the GPU can reach it, as they can pinned memory."""
@@ -164,10 +189,21 @@ class FakeCuda:
                 return make(*args, **kwargs)
             is_pinned, is_for_gpu = kwargs.pop("pin_memory", False), names_gpu(kwargs.get("device"))
             result = make(*args, **kwargs | ({"device": _CPU} if is_for_gpu else {}))
-            if is_pinned or is_for_gpu:
-                return self.pin(result) if is_pinned else self._moved(result, False)
+            if is_pinned:
+                return self.pin(result)
+            if is_for_gpu:
+                self.put_on_gpu(result := self._moved(result, False))
+                return result
             takes_device = any(isinstance(one, torch.Tensor) for one in (*args, *kwargs.values()))
-            if _sees_a_gpu() and not _gpu_is_default() and not takes_device and result.layout == torch.strided:
+            if takes_device and self.is_in_call and _sees_a_gpu() and kwargs.get("device") in ("cpu", _CPU):
+                return self._moved(result, True)
+            is_new_weight = self.is_in_call and kwargs.get("device") is None and _is_in_a_layer()
+            if (
+                (_sees_a_gpu() or is_new_weight)
+                and not _gpu_is_default()
+                and not takes_device
+                and result.layout == torch.strided
+            ):
                 if self.is_in_call:
                     self.put_on_host(result)
                 else:
@@ -195,8 +231,8 @@ class FakeCuda:
 
         def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
             place = kwargs.get("device", args[0] if args else None)
-            if isinstance(place, torch.Tensor) and on_gpu(place):
-                return moved(real.to(tensor, *args, **kwargs), False)
+            if isinstance(place, torch.Tensor) and real.is_cpu.__get__(place):
+                return moved(real.to(tensor, *args, **kwargs), self.is_on_host(place))
             if not names_gpu(place):
                 result: torch.Tensor = real.to(tensor, *args, **kwargs)
                 # A library that names the CPU may have read that from a tensor which passes for the GPU's.
@@ -207,6 +243,8 @@ class FakeCuda:
         def typed(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
             """A tensor type's name may have come from a tensor on the GPU, and does not say so."""
             result = real.type(tensor, *args, **kwargs)
+            if args and getattr(args[0], "is_cuda", None) is False:
+                return moved(result, True)
             return moved(result, False) if args and isinstance(args[0], str) else result
 
         properties: dict[str, Callable[[torch.Tensor], Any]] = {
@@ -287,6 +325,9 @@ class FakeCuda:
             "device": contextlib.nullcontext(),
             "device_of": contextlib.nullcontext(),
         }
+        # A module may have kept the real class.
+        for name in ("__init__", "__enter__", "__exit__"):
+            self._replace(f"torch.cuda:device.{name}", functools.partial(_constant, None))
         # torch.accelerator asks the same of any vendor's device, partly under other names.
         generic = {name: value for name, value in answers.items() if name in torch.accelerator.__all__} | {
             "current_accelerator": torch.device("cuda"),

@@ -14,6 +14,7 @@ from warpvet.worker.devices.torch_internals import (
     arguments_by_name,
     has_python_cuda_kernel,
     in_this_thread,
+    is_in_backward,
     run_backend_kernel,
     tree_map_only,
 )
@@ -24,6 +25,10 @@ from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 _WAITS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 # These may be copies by the driver, after which PyTorch does not ask whether a launch has failed.
 _COPIES = {"copy", "clone", "_to_copy", "_local_scalar_dense", "lift_fresh", "detach", "set"}
+_ON_ONE_DEVICE = set(
+    """cat stack index_select gather scatter scatter_add embedding where masked_fill native_layer_norm native_batch_norm
+    native_group_norm""".split()
+)
 
 
 def takes_cuda_path(operation: Operation) -> bool:
@@ -63,6 +68,17 @@ class FakeGpuOperations(OperationMode):
             for tensor in tensors_in(result):
                 fake.put_on_host(tensor)
             return result
+        is_on_gpu = any(map(fake.is_surely_on_gpu, given))
+        if is_on_gpu and any(fake.is_on_host(one) and one.dim() and one.numel() for one in given):
+            _refuse_mixing(operation, name, fake.is_on_host(given[0]))
+        result = self._run_on_gpu(operation, name, args, kwargs, given)
+        for tensor in tensors_in(result) if is_on_gpu else ():
+            if not fake.is_on_host(tensor):
+                fake.put_on_gpu(tensor)
+        return result
+
+    def _run_on_gpu(self, operation: Operation, name: str, args: Any, kwargs: Any, given: list[torch.Tensor]) -> Any:
+        fake = self._fake
         if name in operations.EMPTY or torch.Tag.inplace_view in operation.tags:
             return operation(*args, **kwargs)
         if fake.launch_error and name not in _COPIES and not operations.is_library_product(name):
@@ -110,6 +126,13 @@ class FakeGpuOperations(OperationMode):
 
         args, kwargs = tree_map_only(torch.Tensor, keep, (args, kwargs))
         return functools.partial(_run_into, functools.partial(operation, *args, **kwargs), fresh)
+
+
+def _refuse_mixing(operation: Operation, name: str, is_first_on_host: bool) -> None:
+    """Autograd does not move a gradient back where a tensor was moved, so a backward is left alone."""
+    needs_one_device = torch.Tag.pointwise in operation.tags or name in operations.PRODUCTS or name in _ON_ONE_DEVICE
+    if (needs_one_device or (name == "index" and is_first_on_host)) and not is_in_backward():
+        raise RuntimeError(f"{name} is given tensors on both cuda:0 and cpu")
 
 
 def _run_into(run: Callable[[], Any], fresh: dict[int, torch.Tensor]) -> None:
