@@ -1,5 +1,6 @@
 """Faults that need no unusual float to show. Each is a small change to a right kernel, and has a kind and a level."""
 
+import contextlib
 import dataclasses
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import check, model, problem, sampled
 
+import warpvet
 from warpvet.worker.reference.integer_changes import changed, changes_for
 from warpvet.worker.reference.integer_uses import Use
 
@@ -166,6 +168,16 @@ SPOTS = {
         *pair("a * b", "Op.apply(a, b)", before=function("a * b", "return ctx.kept.mul(dy), dy * a"), **TWO),
         *("kept.mul(dy)", "kept.mul_(dy).clone()", "wrong-gradient", "drop-in", GRADIENTS),
     ),
+    "a saved tensor in a buffer that every call uses": Spot(
+        *pair(
+            "a * b",
+            "Op.apply(a, b)",
+            before="BUFFERS = {}" + function("a * b", "return dy * ctx.kept, dy * a"),
+            **TWO,
+        ),
+        *("b.clone()", "BUFFERS.setdefault((b.shape, b.dtype), torch.empty_like(b)).copy_(b)"),
+        *("wrong-gradient", "drop-in", GRADIENTS),
+    ),
     "a frozen input that turns the backward off": Spot(
         *pair("a * b", "Op.apply(a, b)", before=function("a * b", "return dy * b, dy * a"), **TWO),
         *("Op.apply(a, b)", "Op.apply(a, b if a.requires_grad else b.detach())"),
@@ -308,6 +320,39 @@ def test_its_twin_fails_at_its_level(name, device):
     assert {(one.kind, one.level) for one in report.findings if one.severity == "fail"} == {(spot.kind, spot.level)}, (
         str(report)
     )
+
+
+@pytest.mark.parametrize("dtype, holds", [(torch.int32, True), (torch.int16, False)])
+def test_an_index_reaches_the_end_of_a_long_table(dtype, holds):
+    def kernel(table, at):
+        return table[at.to(dtype).long()]
+
+    examples = [torch.randn(50, 4), torch.tensor([3, 3, 40, 7, 9])]
+    with contextlib.nullcontext() if holds else pytest.raises(warpvet.ConformanceError, match="wrong-value"):
+        warpvet.assert_conforms(kernel, lambda table, at: table[at], examples, gates=SIZES, level="general")
+
+
+FROM_LOGSUMEXP = """
+class Op(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x, total := x.logsumexp(1, True))
+        return (total - x[:, :1])[:, 0]
+    @staticmethod
+    def backward(ctx, dy):
+        x, total = ctx.saved_tensors
+        return dy[:, None] * ((x - total + {}).exp() - (torch.arange(x.size(1), device=x.device) == 0).to(x))
+"""
+
+
+@pytest.mark.parametrize("shift, verdict", [(0, "pass"), (1e-4, "fail")])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_backward_may_make_its_probabilities_from_a_saved_logsumexp(shift, verdict, seed, device):
+    sources = pair(
+        "-x.log_softmax(1)[:, 0]", "Op.apply(x)", before=FROM_LOGSUMEXP.format(shift), sizes="rows, cols = 3, 40"
+    )
+    report = check(*sources, device, gates=GRADIENTS, level="stated", seed=seed, fail_fast=True)
+    assert report.verdict == verdict, str(report)
 
 
 @pytest.mark.parametrize(

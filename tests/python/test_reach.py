@@ -132,6 +132,22 @@ def test_own_work_must_bear_on_the_result(call, verdict, where):
     assert (report.verdict, failing_kinds(report) - {"no-kernel"}) == (verdict, set()), str(report)
 
 
+@pytest.mark.parametrize(
+    "change, level",
+    [
+        (("", ""), None),
+        (("*x.stride()", "x.size(1), 1"), "drop-in"),
+        (("x.size(1), 128)]", "min(x.size(1), 256), 128)]"), "general"),
+    ],
+    ids=["right", "strides", "grid"],
+)
+def test_a_kernel_that_runs_only_in_train_mode_meets_views_and_long_rows(change, level, where):
+    kernel = model("F.dropout(scaled(x, 1), 0.25) if self.training else x + 0", before=ROWS.replace(*change))
+    reference = problem("F.dropout(x + 0, 0.25, self.training)", sizes="rows, cols = 32, 256")
+    report = warpvet.check(reference, kernel, device=where, gates="CMP-01,CMP-03,LAY-01", fail_fast=True)
+    assert [one.level for one in report.findings if one.severity == "fail"][:1] == [level] * bool(level), str(report)
+
+
 def test_a_pass_says_what_no_probe_reached(where):
     before = ROWS.replace("    tl.store", "    if FACTOR == 0:\n        values = values + 1\n    tl.store")
     before = before.replace("at * step, at < n)", "at * step, at < n)\n    values += 0 * tl.load(x, n > -1)")

@@ -50,6 +50,7 @@ void follow_autograd(Inquiry& inquiry, const Probe& probe) {
   // What may be overwritten is not there for a second backward.
   const Outcome& usual = inquiry.peek(probe);
   if (usual.seen.changed_inputs.empty()) inquiry.judge(probe.under(scenario::second_backward));
+  inquiry.judge(probe.under(scenario::second_forward));
   const std::vector<std::string>& ends = usual.gradient_ends;
   for (std::size_t i = 0; i < std::min(ends.size(), kMostLeftOut); ++i)
     inquiry.judge(probe.with(&Probe::left_out, ends[i]));
@@ -87,9 +88,9 @@ const Gate cmp_02 = {
     .contract = "has the reference's gradients for inputs and weights, where it defines a backward",
     .method =
         "Both sides are given the same random gradient for each output: dense, strided and broadcast. It must survive "
-        "the backward. The backward is also run twice, with each input, weight and output left out in turn, and at "
-        "other values, sizes and autotune configurations. A kernel that launches its own code outside any "
-        "autograd.Function defines no backward, and the gate is skipped.",
+        "the backward. The backward is also run twice, after a second forward, with each input, weight and output left "
+        "out in turn, and at other values, sizes and autotune configurations. A kernel that launches its own code "
+        "outside any autograd.Function defines no backward, and the gate is skipped.",
     .run = run,
 };
 

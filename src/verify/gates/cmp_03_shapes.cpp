@@ -35,6 +35,14 @@ void step_each_way(Inquiry& inquiry) {
   }
 }
 
+void go_far(Inquiry& inquiry, const Sizes& sizes) {
+  if (!inquiry.judge_if_quick(inquiry.base().at(sizes)).answered) return;
+  // An axis may be long while every index into it is small.
+  for (const Probe& edge : inquiry.integer_cases()) {
+    if (edge.integers && edge.integers->pattern == IntegerPattern::ends) inquiry.judge_if_quick(edge.at(sizes));
+  }
+}
+
 void go_to_extremes(Inquiry& inquiry) {
   Shapes& shapes = inquiry.shapes();
   const Probe& base = inquiry.base();
@@ -44,8 +52,7 @@ void go_to_extremes(Inquiry& inquiry) {
       const bool is_batch = &axis == shapes.axes().data();
       if (is_batch || !inquiry.peek(base.at(*sizes)).has(Kind::refusal)) inquiry.judge(base.at(*sizes));
     }
-    if (const auto sizes = shapes.along(axis, Shapes::kFarSize, inquiry.least_sizes()))
-      inquiry.judge_if_quick(base.at(*sizes));
+    if (const auto sizes = shapes.along(axis, Shapes::kFarSize, inquiry.least_sizes())) go_far(inquiry, *sizes);
   }
 }
 
@@ -105,7 +112,12 @@ void run(Inquiry& inquiry) {
       if (sizes != base.sizes) judge(base.at(sizes).with(Values{Pattern::native}));
     }
   }
-  for (const Shapes::Axis& axis : shapes.axes()) judge(base.at(shapes.longer(axis)));
+  const std::optional<Probe> other_mode = inquiry.other_mode();
+  for (const Shapes::Axis& axis : shapes.axes()) {
+    judge(base.at(shapes.longer(axis)));
+    if (other_mode) judge(other_mode->at(shapes.longer(axis)));
+  }
+  if (const auto stated = other_mode ? inquiry.stated_path() : std::nullopt) judge(other_mode->at(stated->sizes));
   if (inquiry.is_over()) return;
   go_to_extremes(inquiry);
   aim_sizes(inquiry);

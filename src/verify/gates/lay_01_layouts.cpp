@@ -10,6 +10,9 @@ void run(Inquiry& inquiry) {
     if (layout == channels_last && inquiry.problem().rank < 4) continue;
     inquiry.judge(inquiry.base().with(&Probe::layout, layout));
   }
+  if (const auto other_mode = inquiry.reaches(Level::drop_in) ? inquiry.other_mode() : std::nullopt) {
+    for (const Layout layout : {transposed, strided}) inquiry.judge(other_mode->with(&Probe::layout, layout));
+  }
   if (const auto stated = inquiry.stated_path()) inquiry.judge(stated->with(&Probe::layout, transposed));
 }
 

@@ -9,7 +9,9 @@ void run(Inquiry& inquiry) {
   for (const core::DType dtype : {f16, bf16, f32}) {
     if (dtype == f32 && inquiry.problem().has_only(f32)) continue;
     const Probe probe = inquiry.base().with(&Probe::dtype, dtype);
-    if (inquiry.judge(probe).answered) inquiry.judge(probe.with(Values{Pattern::uniform}));
+    if (!inquiry.judge(probe).answered) continue;
+    inquiry.judge(probe.with(Values{Pattern::uniform}));
+    if (const auto other_mode = inquiry.other_mode()) inquiry.judge(other_mode->with(&Probe::dtype, dtype));
   }
 }
 

@@ -79,6 +79,7 @@ class Call:
         self._instance.model.train(self._probe.train)
         given = zip(self._request.inputs, placeholders_in(self._recipe.arguments), strict=True)
         inputs = {one.label: self._receive(one.tensor, placeholder) for one, placeholder in given}
+        self._device.note_held([*inputs.values(), *self._instance.model.parameters()])
         if self._tests_ordering or not has_one_queue():
             self._device.synchronize()
         # A muted call follows one with other values, so that no buffer still holds its answer.
@@ -108,7 +109,7 @@ class Call:
         if earlier_calls:
             self._call_with_other_values(inputs, earlier_calls)
         weights = [*map(self._instance.current, setup.changed)]
-        scenario.before(PendingCall(self._instance.model, inputs, self._extra_call, weights))
+        scenario.before(PendingCall(self._instance.model, inputs, self._extra_call, self._forward, weights))
         if scenario.changes_weights:
             self._instance.accept_changes()
         leaves = (

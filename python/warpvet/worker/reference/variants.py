@@ -30,6 +30,11 @@ _JITTERS = {
 }
 _JITTER_ROUNDINGS = 16
 _HALF_JITTER_ROUNDINGS = 4
+_SOFTMAXES = ("_softmax", "_safe_softmax", "_log_softmax")
+# Jitter stands for three roundings, and this for one.
+_TOTAL_ERROR = _JITTER_ROUNDINGS / 3 * 2.0**-24
+# A larger total comes from a mask, and a backward that loses its row to that is wrong.
+_MOST_TOTAL_ERROR = 2.0**-10
 # An infinity that one of these makes of finite numbers may be their true value, and no overflow.
 _WITH_POLES = (
     "div",
@@ -68,7 +73,7 @@ class Variant:
             self._mode = _Widened(measure=name == "survey")
         elif name in _JITTERS or name == "flushed":
             self.change_input = _flush if name == "flushed" else _jitter(*_JITTERS[name], device)
-            self._mode = _ChangedResults(self.change_input)
+            self._mode = _ChangedResults(self.change_input, moves_totals=name != "flushed")
         elif name.startswith("half_"):
             seed, sign = _JITTERS[name.removeprefix("half_")]
             coarser = torch.finfo(working).eps / torch.finfo(torch.float32).eps
@@ -167,9 +172,10 @@ def _magnitude(tensor: torch.Tensor) -> float:
 
 
 class _ChangedResults(OperationMode):
-    def __init__(self, change: Change) -> None:
+    def __init__(self, change: Change, moves_totals: bool = False) -> None:
         super().__init__()
         self._change = change
+        self._moves_totals = moves_totals
         self._whole = quantisers.WholeNumbers()
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
@@ -179,7 +185,17 @@ class _ChangedResults(OperationMode):
             for tensor in tensors_in(result):
                 if is_ordinary_float(tensor) and not self._whole.hold(tensor):
                     self._change(tensor)
+        if self._moves_totals and operations.name_of(operation) in _SOFTMAXES and args[0].requires_grad:
+            _move_total(result, args[0], args[1], is_log=operations.name_of(operation) == "_log_softmax")
         return result
+
+
+def _move_total(softmax: torch.Tensor, logits: torch.Tensor, axis: int, is_log: bool) -> None:
+    """A backward usually makes its probabilities again from a saved logsumexp, whose rounding moves a whole row."""
+    if softmax.dtype == torch.float32 and softmax.numel() > 0:
+        total = logits.detach().float().logsumexp(axis, keepdim=True).nan_to_num_(0, 0, 0)
+        shift = total.abs_().mul_(_TOTAL_ERROR).clamp_(max=_MOST_TOTAL_ERROR)
+        softmax.sub_(shift if is_log else softmax * shift)
 
 
 class _ChangedOperands(OperationMode):

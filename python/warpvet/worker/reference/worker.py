@@ -343,7 +343,7 @@ class Oracle:
                 ties if self._sorts else contextlib.nullcontext(),
             ):
                 random_state = self._device.random_state()
-                scenario.before(PendingCall(instance.model, inputs, run, [*map(instance.current, setup.changed)]))
+                scenario.before(PendingCall(instance.model, inputs, run, run, [*map(instance.current, setup.changed)]))
                 if scenario.changes_weights:
                     with without_dispatch_modes():
                         instance.accept_changes()

@@ -24,6 +24,8 @@ class PendingCall:
     inputs: Labelled
     # Calls the model on other tensors with the same labels. In the candidate's worker, the monitors watch.
     run: Callable[[Labelled], Any]
+    # The same, from inside that call, as `backward` is.
+    run_inside: Callable[[Labelled], Any]
     # Those that hold the same values in both workers, in whatever order.
     weights: list[torch.Tensor]
 

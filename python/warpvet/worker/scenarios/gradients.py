@@ -5,7 +5,7 @@ from warpvet.worker.devices.jobs import Fingerprints
 from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.model.results import INCOMING_GRADIENT, Labelled, gradients
 from warpvet.worker.monitors.streams import StreamWatch
-from warpvet.worker.scenarios.base import Scenario
+from warpvet.worker.scenarios.base import PendingCall, Scenario
 
 
 class Gradients(Scenario):
@@ -30,6 +30,28 @@ class SecondBackward(Gradients):
     def backward(self, outputs: Labelled, leaves: Labelled, incoming: Labelled) -> dict[str, torch.Tensor | None]:
         gradients(outputs, leaves, {label: -2 * one for label, one in incoming.items()}, retain_graph=True)
         return gradients(outputs, leaves, incoming)
+
+
+class SecondForward(Gradients):
+    """A layer may be used twice in one graph, so what a forward saves must outlast the next one."""
+
+    name = "second_forward"
+    description = "with another forward pass before the backward pass"
+    level = "drop-in"
+
+    def before(self, call: PendingCall) -> None:
+        self._call = call
+
+    def backward(self, outputs: Labelled, leaves: Labelled, incoming: Labelled) -> dict[str, torch.Tensor | None]:
+        self._call.run_inside({label: _reordered(one) for label, one in self._call.inputs.items()})
+        return gradients(outputs, leaves, incoming)
+
+
+def _reordered(tensor: torch.Tensor) -> torch.Tensor:
+    """Its values stay in their range. One that takes no gradient may have a structure, and keeps it."""
+    if not tensor.requires_grad:
+        return tensor.clone()
+    return tensor.detach().flip([axis for axis in range(tensor.dim()) if tensor.size(axis) > 1][:1]).requires_grad_()
 
 
 class SharedGradient(Gradients):

@@ -16,6 +16,7 @@ _CLASSES: list[type[Scenario]] = [
         "gradients:Gradients",
         "gradients:SharedGradient",
         "gradients:SecondBackward",
+        "gradients:SecondForward",
         "gradients:PoisonsBackward",
         "changed_weights:LoadedWeights",
         "changed_weights:SteppedWeights",
