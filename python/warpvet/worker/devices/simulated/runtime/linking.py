@@ -12,7 +12,7 @@ SOURCE = Path(__file__).with_name("stand_in.cpp")
 _NEEDS_GPU = re.compile(
     r"(__cuda|cu|cuda|cublas|cudnn|curand|cufft|cusolver|cusparse|cutensor|nvrtc|nccl)[A-Z]\w*$|(c10|at|torch)::cuda::.*\("
 )
-_NEEDS_NO_GPU = re.compile(r"cudaGetError(String|Name)|cudaRuntimeGetVersion")
+_NEEDS_NO_GPU = re.compile(r"cudaGetError(String|Name)|cudaRuntimeGetVersion|c10::cuda::CUDAErrorLogCapture::")
 _CUDA_LIBRARY = re.compile(r"-l(cu|nv|nccl)")
 
 

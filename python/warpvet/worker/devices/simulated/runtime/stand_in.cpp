@@ -380,10 +380,17 @@ cudaError_t MaybeSetDevice(DeviceIndex device) { return cudaSetDevice(device); }
 DeviceIndex ExchangeDevice(DeviceIndex device) { return set_device(device, false), 0; }
 DeviceIndex MaybeExchangeDevice(DeviceIndex device) { return ExchangeDevice(device); }
 
-void c10_cuda_check_implementation(int32_t error, const char*, const char*, uint32_t, bool) {
+static void raise_any(int32_t error) {
   if (error == 0) return;
   cudaGetLastError();
   TORCH_CHECK(false, "CUDA error: ", cudaGetErrorString(static_cast<cudaError_t>(error)));
+}
+
+// PyTorch 2.11 calls the first of these, and 2.16 the second.
+class CUDAErrorLogCapture;
+void c10_cuda_check_implementation(int32_t error, const char*, const char*, uint32_t, bool) { raise_any(error); }
+void c10_cuda_check_implementation(int32_t error, const char*, const char*, uint32_t, bool, CUDAErrorLogCapture*) {
+  raise_any(error);
 }
 
 CUDAStream getDefaultCUDAStream(DeviceIndex) { return torch_stream(0); }
