@@ -51,7 +51,9 @@ def _reordered(tensor: torch.Tensor) -> torch.Tensor:
     """Its values stay in their range. One that takes no gradient may have a structure, and keeps it."""
     if not tensor.requires_grad:
         return tensor.clone()
-    return tensor.detach().flip([axis for axis in range(tensor.dim()) if tensor.size(axis) > 1][:1]).requires_grad_()
+    axes = [axis for axis in range(tensor.dim()) if tensor.size(axis) > 1]
+    # It is no leaf, since a forward may work in place.
+    return tensor.detach().requires_grad_().flip(axes[:1])
 
 
 class SharedGradient(Gradients):
