@@ -48,7 +48,7 @@ def errors_of(member, seed, backend):
     offsets = sorted({0, *ends, tokens})
     inputs = sample(member, (1, tokens, heads, keys, values), dtype, group=draw.choice([1, 2]), seed=seed)
     # A state must last from the first rank to the last. b is weaker still: at full strength, and with a gate that
-    # barely forgets, db is just over the bound, as docs/recurrence.md says.
+    # barely forgets, db is over the bound in one process too. test_hard_inputs.py holds that case to fla's error.
     for name in inputs.keys() & {"g", "b", "beta"}:
         least = 8 if name == "b" and backend != "cpu" else 1
         inputs[name] = inputs[name] / (max(tokens // 16, 1) if name == "g" else max(tokens // 128, least))

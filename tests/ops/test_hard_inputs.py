@@ -27,7 +27,7 @@ from running import (
 )
 
 from warpvet.ops import _call
-from warpvet.ops._samples import GATES, function_of, results, sample, truth
+from warpvet.ops._samples import GATES, bound, function_of, results, sample, truth
 
 BOUND = 2e-2
 PEER = json.loads(Path(__file__).with_name("peer_errors.json").read_text())
@@ -44,6 +44,14 @@ def test_hard_keys_and_decays(backend, kind, member, tokens):
     peer = PEER.get(f"{kind}, {tokens} tokens", {"errors": {}})["errors"].get(member, {})
     bounds = {name: twice if BOUND < (twice := 2 * peer.get(name, 0)) < math.inf else BOUND for name in expected}
     assert_within(run(backend, function_of(member), inputs), expected, bounds)
+
+
+@pytest.mark.parametrize("backend, member", cases([*SIMULATED, *ON_GPU], "gdn2", "kda", share=0.5))
+def test_under_a_gate_that_barely_forgets_no_error_is_over_both_the_bound_and_flas(backend, member):
+    """Some twenty roundings of operands reach db there, and none has much of its error. docs/benchmarks.md has them."""
+    peer = PEER["slow, 1024 tokens"]["errors"][member]
+    bounds = {name: max(bound(member), error) for name, error in peer.items()}
+    check(backend, function_of(member), hard_inputs.hard("slow", member, 1024), bounds)
 
 
 @pytest.mark.parametrize(
