@@ -31,8 +31,9 @@ def compiler() -> list[str]:
 
 def standard() -> str:
     """The flag that PyTorch builds extensions with. Its builders are read, since importing them starts the driver."""
-    builders = importlib.metadata.distribution("torch").locate_file("torch/utils/cpp_extension.py")
-    return statistics.mode(re.findall(r"-std=c\+\+\d+", builders.read_text(encoding="utf-8")))
+    builders = Path(str(importlib.metadata.distribution("torch").locate_file("torch/utils/cpp_extension.py")))
+    flags: list[str] = re.findall(r"-std=c\+\+\d+", builders.read_text(encoding="utf-8"))
+    return statistics.mode(flags)
 
 
 def precompile() -> Path | None:

@@ -60,7 +60,7 @@ constexpr auto kKinds = std::to_array<KindInfo>({
     {out_of_bounds, "out-of-bounds", "MEM-01", passive | shrinks | by_size, "the kernel reaches outside its tensors",
      "mask every load and store, the last block's too"},
     {misaligned, "misaligned", "MEM-01", shrinks | by_size, "the kernel makes a misaligned access",
-     "a vector's address must be a multiple of its size; check each cast to a vector, and each promise such as Triton's multiple_of"},
+     "a vector's address must be a multiple of its size; check each cast to one, and Triton's multiple_of"},
     {unwritten, "unwritten", "MEM-02", shrinks | by_size, "the kernel's output depends on memory that nothing wrote",
      "check that the grid covers the whole output, and that totals start at zero"},
     {changed_input, "changed-input", "MEM-03", passive | shrinks, "the kernel changes an input or a weight",
