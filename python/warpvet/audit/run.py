@@ -60,8 +60,9 @@ def run_audit(
             _warn_of_bad_rows(database, source)
             pairs = pending_pairs(database, source, retry)
             _judge(database, pairs, executor)
-            _warn_of_late_rows(database, source)
-            return _sum_up(database, source, len(pairs))
+            late = _late_rows(database, source)
+            _warn_of_late_rows(late)
+            return _sum_up(database, source, len(pairs), len(late))
     except sqlite3.OperationalError as error:
         raise Unfinished(f"cannot write to {path}: {error}") from None
     except MachineUnusable as error:
@@ -101,19 +102,18 @@ def _late_rows(database: sqlite3.Connection, source: str) -> list[tuple[str, dic
     return [(name, unreached[pair]) for name, pair in rows if pair in unreached]
 
 
-def _warn_of_late_rows(database: sqlite3.Connection, source: str) -> None:
-    late = _late_rows(database, source)
+def _warn_of_late_rows(late: list[tuple[str, dict[str, list[str]]]]) -> None:
     for name, unreached in late[:_MOST_CAUSES_SHOWN]:
         _warn(f"{name}: time ran out before it had finished {describe_unreached(unreached)}")
     if len(late) > _MOST_CAUSES_SHOWN:
         _warn(f"and {len(late) - _MOST_CAUSES_SHOWN} more rows ran out of time; warpvet report lists them")
 
 
-def _sum_up(database: sqlite3.Connection, source: str, judged: int) -> str:
+def _sum_up(database: sqlite3.Connection, source: str, judged: int, late_rows: int) -> str:
     query = "SELECT verdict, count(*) FROM rows LEFT JOIN results USING (pair) WHERE source = ? GROUP BY verdict"
     counts = collections.Counter(dict(database.execute(query, [source]).fetchall()))
     unread = f" ({counts[None]} unreadable)" if counts[None] else ""
-    late = f"; {count} ran out of time" if (count := len(_late_rows(database, source))) else ""
+    late = f"; {late_rows} ran out of time" if late_rows else ""
     return (
         f"{counts.total()} rows: {counts['pass']} pass, {counts['fail']} fail, "
         f"{counts['inconclusive'] + counts[None]} inconclusive{unread}{late}; {judged} judged in this run"

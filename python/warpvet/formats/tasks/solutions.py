@@ -73,7 +73,7 @@ def wrap_solution(problem: Source, kernel: Source) -> Source:
     text = extract_code(kernel.text)
     if not text.strip() or (defines(text, "ModelNew") and not defines(text, interface.entry)):
         return dataclasses.replace(kernel, text=text)
-    function = functions_in(tree).get(interface.entry) if (tree := _parse(text)) else None
+    function = _function_in(text, interface.entry)
     fills = function is not None and len(function.args.args) - len(function.args.defaults) > interface.inputs
     text = _with_modules(text, modules, unpacking("warpvet_task", modules))
     return dataclasses.replace(
@@ -112,7 +112,7 @@ def _wrap_json(kernel: Source, interface: Interface, modules: dict[str, str]) ->
 
 def _takes_outputs(text: str, entry: str, interface: Interface, name: str) -> bool:
     """Solutions that do not say were written under both of the format's defaults."""
-    function = functions_in(tree).get(entry) if (tree := _parse(text)) else None
+    function = _function_in(text, entry)
     if function is None:
         return True
     positional = len(function.args.posonlyargs + function.args.args)
@@ -177,6 +177,10 @@ def _imports_any(node: ast.AST, modules: set[str]) -> bool:
     if isinstance(node, ast.ImportFrom):
         return node.level > 0 or (node.module or "").partition(".")[0] in modules
     return isinstance(node, ast.Import) and any(alias.name.partition(".")[0] in modules for alias in node.names)
+
+
+def _function_in(text: str, name: str) -> ast.FunctionDef | None:
+    return functions_in(tree).get(name) if (tree := _parse(text)) else None
 
 
 def _parse(text: str) -> ast.Module | None:

@@ -175,6 +175,7 @@ class FakeCuda:
     def _moved(self, tensor: torch.Tensor, to_host: bool, non_blocking: bool = False) -> torch.Tensor:
         if self.is_on_host(tensor) == to_host:
             return tensor
+        # A copy to or from pageable memory makes the host wait for its stream.
         if not (non_blocking and self.is_pinned(tensor)):
             self.streams.synchronize_current()
         copy = tensor.clone()
