@@ -159,9 +159,13 @@ Block& Block::partner(Witness who) const {
 
 SharedPlace Block::locate(u64 address, Space space, Witness who) {
   const u32 wanted = static_cast<u32>(address) >> kRankShift;
-  if (space == Space::shared) return {this, own(address)};
   // One that is far out is told as a stray access to the block's own.
-  if (wanted >= kMostRanks) return {this, static_cast<u32>(address)};
+  if (wanted >= kMostRanks || (space == Space::shared && cluster.size() == 1)) return {this, static_cast<u32>(address)};
+  if (space == Space::shared && wanted != rank) {
+    reporter.stop(Problem::illegal, who,
+                  core::cat("has rank ", rank, ", and gives an address of rank ", wanted,
+                            " to an instruction for its own shared memory"));
+  }
   return {&peer(wanted, who), static_cast<u32>(address) & kWithinBlock};
 }
 

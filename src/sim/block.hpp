@@ -53,7 +53,7 @@ class Block {
   Stamp started() const { return started_; }
   bool has_exited() const { return has_exited_; }
 
-  /// For an operand that can only be in this block's shared memory, where the hardware ignores the rank.
+  /// For an operand that can only be in this block's shared memory, whose rank is not checked.
   u32 own(u64 address) const { return static_cast<u32>(address) & own_bits_; }
   /// For one in any space. Stops the launch if the cluster has no such block.
   SharedPlace locate(u64 address, Space space, Witness who);

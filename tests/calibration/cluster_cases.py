@@ -33,7 +33,6 @@ BODIES = {
         shr.u32 %r8, %near, 24; keep %r8; sub.u32 %r8, %r5, %near; keep %r8;
         getctarank.shared::cluster.u32 %r8, %r5; keep %r8;
     """,
-    "own_access_ignores_the_rank": "and.b32 %r8, %near, 0xFFFFFF; ld.shared.b32 %r8, [%r8]; keep %r8;",
     "generic": """
         cvt.u64.u32 %x1, %near; cvta.shared.u64 %x1, %x1; mapa.u64 %x2, %x1, 2; ld.b32 %r8, [%x2]; keep %r8;
         isspacep.shared %p0, %x2; keep %p0; isspacep.shared::cluster %p0, %x2; keep %p0;

@@ -10,9 +10,7 @@ import numpy as np
 
 FOLDER = Path(__file__).with_name("recordings")
 NAMES = "integer float comparison conversion approximate atomic warp control memory mbarrier mma wgmma tma".split()
-# No GPU has run these yet. Each is compared as soon as its file is there.
-NEW = "wmma narrow double cluster".split()
-NAMES += NEW
+NAMES += "wmma narrow double cluster".split()
 # Family, then case name, then a function that builds the case.
 FAMILIES = {name: import_module(f"{name}_cases").CASES for name in NAMES}
 
@@ -22,10 +20,6 @@ def save(folder, family, outputs):
     archive = io.BytesIO()
     np.savez(archive, **outputs)
     (folder / f"{family}.npz.xz").write_bytes(lzma.compress(archive.getvalue()))
-
-
-def awaits_recording(family):
-    return family in NEW and not (FOLDER / f"{family}.npz.xz").exists()
 
 
 @cache

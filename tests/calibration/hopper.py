@@ -52,8 +52,6 @@ def replay(family, name, seed=0):
         raise AssertionError("\n".join([f"{title}: {wrong.size} of {expected.size} differ from the H100's", *lines]))
 
 
-_ALL = [(family, name) for family, cases in families.FAMILIES.items() for name in cases]
-UNRECORDED = {f"{family}/{name}": (family, name) for family, name in _ALL if families.awaits_recording(family)}
 CASES = {
-    f"{family}/{name}": partial(replay, family, name) for family, name in _ALL if f"{family}/{name}" not in UNRECORDED
+    f"{family}/{name}": partial(replay, family, name) for family, cases in families.FAMILIES.items() for name in cases
 }

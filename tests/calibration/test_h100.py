@@ -1,4 +1,4 @@
-import families
+import cluster_cases
 import hopper
 import pytest
 
@@ -12,11 +12,11 @@ def test_simulator_matches_the_h100(name):
     hopper.CASES[name]()
 
 
-@pytest.mark.parametrize("name", hopper.UNRECORDED)
-def test_case_that_no_h100_has_run(name):
-    family, case = hopper.UNRECORDED[name]
-    hopper.simulate(families.FAMILIES[family][case](), seed=0)
-    pytest.skip(f"there is no recording to compare with: run record.py {family} on an H100")
+def test_an_instruction_for_a_blocks_own_shared_memory_needs_its_rank():
+    """An H200 ends this launch with CUDA_ERROR_ILLEGAL_INSTRUCTION."""
+    case = cluster_cases.in_clusters("and.b32 %r8, %near, 0xFFFFFF; ld.shared.b32 %r8, [%r8]; keep %r8;")
+    with pytest.raises(sim.Fault, match="gives an address of rank 0"):
+        hopper.simulate(case, seed=0)
 
 
 @pytest.mark.parametrize("name", REFUSED)
