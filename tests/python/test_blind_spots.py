@@ -277,6 +277,19 @@ SPOTS = {
         *pair("F.dropout(x, 0.2, self.training)", "x * noise(x, self.training)", before=DROPPING),
         *("numpy.random.rand", "numpy.random.RandomState(1).rand", "wrong-value", "stated"),
     ),
+    "dropout with one mask for every row": Spot(
+        *pair("F.dropout(x, 0.2, self.training)", "x * noise(x[:], self.training)", before=DROPPING),
+        *("x[:]", "x[:1]", "wrong-value", "stated"),
+    ),
+    "dropout with one mask for every block": Spot(
+        *pair(
+            "F.dropout(x, 0.2, self.training)",
+            "x * noise(x, self.training).flatten()[torch.arange(x.numel(), device=x.device)].view_as(x)",
+            "torch.randn(rows, cols)",
+            before=DROPPING,
+        ),
+        *("x.device)]", "x.device) % 256]", "wrong-value", "stated"),
+    ),
     "a backward with its own new mask": Spot(
         *pair("F.dropout(x, 0.2, self.training).cumsum(1)[:, ::3]", "Mix.apply(x, self.training)", before=DROPPING),
         *("* ctx.mask, None", "* noise(spread, ctx.training), None", "wrong-gradient", "stated", GRADIENTS),

@@ -1,8 +1,10 @@
 #include "verify/numerics/moments.hpp"
 
+#include <array>
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <set>
 
 #include "core/text.hpp"
 #include "verify/numerics/compare.hpp"
@@ -23,6 +25,9 @@ constexpr double kStandardErrors = 8;
 // Rounding and TF32 move a sum by less than this share of it.
 constexpr double kSlack = 5e-3;
 constexpr double kHalfSlack = 3e-2;
+// A kernel that leaves its row or its block out of a random number's counter repeats its draws this far apart.
+constexpr auto kBlockLengths = std::to_array<std::int64_t>({128, 256, 512, 1024, 2048, 4096});
+constexpr std::int64_t kMostPairs = 1 << 14;
 
 Numbers numbers_of(const core::Tensor& tensor) {
   const core::Tensor host = tensor.moved_to(nullptr);
@@ -75,7 +80,7 @@ class Moments {
     const auto own = [&](const Answer& answer) { return numbers_of(answer, label_); };
     const auto squared_gap = [](double a, double b) { return (a - b) * (a - b); };
     const auto joint = [](double a, double b) { return std::abs(a * b); };
-    std::vector<std::pair<const char*, Statistic>> statistics = {
+    std::vector<std::pair<std::string, Statistic>> statistics = {
         {"its product with the reference's mean", [&](auto& now, auto&) { return dot(own(now), mean_); }},
         {"its sum of squares", [&](auto& now, auto&) { return dot(own(now), own(now)); }},
         {"its squared change from one call to the next",
@@ -84,6 +89,10 @@ class Moments {
     if (is_gradient()) {
       statistics.emplace_back("its overlap with the output, which shows that both have one mask,",
                               [&](auto& now, auto&) { return sum_of(own(now), numbers_of(now, "out"), joint); });
+    }
+    for (const std::int64_t lag : lags()) {
+      statistics.emplace_back(cat("the covariance of its elements that lie ", lag, " apart"),
+                              [this, lag](auto& now, auto& last) { return covariance(now, last, lag); });
     }
     for (const auto& [name, statistic] : statistics) {
       const Sample wanted(reference_.subspan(kDrawsForTheMean), statistic);
@@ -102,6 +111,31 @@ class Moments {
  private:
   static double allowance(const Sample& a, const Sample& b, double deviation) {
     return kStandardErrors * deviation * std::sqrt(1 / a.count + 1 / b.count);
+  }
+
+  /// From an element to its neighbour along each axis, and to its like in the next block.
+  std::set<std::int64_t> lags() const {
+    const Result* result = find_result(first_, label_);
+    if (result == nullptr || !result->tensor) return {};
+    std::set<std::int64_t> found(kBlockLengths.begin(), kBlockLengths.end());
+    std::int64_t stride = 1;
+    for (auto size = result->tensor->shape.rbegin(); size != result->tensor->shape.rend(); stride *= *size++)
+      found.insert(stride);
+    std::erase_if(found, [&](std::int64_t lag) { return lag >= std::ssize(mean_); });
+    return found;
+  }
+
+  /// Each change is signed as its element's mean is, so that two which are dropped together count alike.
+  double covariance(const Answer& now, const Answer& last, std::int64_t lag) const {
+    const std::array results = {find_result(now, label_), find_result(last, label_)};
+    for (const Result* result : results) {
+      if (result == nullptr || !result->tensor || result->tensor->count() != std::ssize(mean_)) return NAN;
+    }
+    const core::Tensor a = results[0]->tensor->moved_to(nullptr), b = results[1]->tensor->moved_to(nullptr);
+    const auto change = [&](std::int64_t i) { return (a.elements()[i] - b.elements()[i]) * (mean_[i] < 0 ? -1 : 1); };
+    double total = 0;
+    for (std::int64_t i = 0; i < std::min(a.count() - lag, kMostPairs); ++i) total += change(i) * change(i + lag);
+    return total;
   }
 
   /// Where the output is linear in an input, as attention's is in its values, <dx, x> = <dy, y> under every mask.
