@@ -15,7 +15,8 @@ WARPVET_ENUM(Variant,
   survey,       // The truth, with its largest intermediate.
   // Other right answers.
   jitter_up, jitter_down, jitter_again, jitter_once_more, jitter_fourth, jitter_fifth,
-  half_jitter_up, half_jitter_down, half_jitter_again,
+  half_jitter_up, half_jitter_down, half_jitter_again_up, half_jitter_again_down, half_jitter_last_up,
+  half_jitter_last_down,
   sum_forward, sum_reversed, sum_in_lanes, sum_typical,
   rounded_operands, rounded_terms, fp8_totals,
   steps_up, steps_down, half_steps_up, half_steps_down, coarse_steps_up, coarse_steps_down,

@@ -28,6 +28,15 @@ _JITTERS = {
     "jitter_fourth": (3, 1),
     "jitter_fifth": (4, 1),
 }
+# Only one of a draw and its opposite can flip a choice, and only if it parts the rivals far enough.
+_HALF_JITTERS = {
+    "half_jitter_up": (0, 1),
+    "half_jitter_down": (0, -1),
+    "half_jitter_again_up": (1, 1),
+    "half_jitter_again_down": (1, -1),
+    "half_jitter_last_up": (2, 1),
+    "half_jitter_last_down": (2, -1),
+}
 _JITTER_ROUNDINGS = 16
 _HALF_JITTER_ROUNDINGS = 4
 _SOFTMAXES = ("_softmax", "_safe_softmax", "_log_softmax")
@@ -74,8 +83,8 @@ class Variant:
         elif name in _JITTERS or name == "flushed":
             self.change_input = _flush if name == "flushed" else _jitter(*_JITTERS[name], device)
             self._mode = _ChangedResults(self.change_input, moves_totals=name != "flushed")
-        elif name.startswith("half_"):
-            seed, sign = _JITTERS[name.removeprefix("half_")]
+        elif name in _HALF_JITTERS:
+            seed, sign = _HALF_JITTERS[name]
             coarser = torch.finfo(working).eps / torch.finfo(torch.float32).eps
             self._mode = _ChangedResults(
                 _jitter(seed, sign * coarser * _HALF_JITTER_ROUNDINGS / _JITTER_ROUNDINGS, device)
