@@ -50,6 +50,26 @@ def problem(forward, inputs="torch.rand(rows, cols)", sizes="rows, cols = 24, 96
 
 
 TRIPLE = problem("x * 3")
+ROWS = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def scale(x, out, stride, step, n, FACTOR: tl.constexpr):
+    row = tl.program_id(0).to(tl.int64)
+    at = tl.program_id(1).to(tl.int64) * 128 + tl.arange(0, 128)
+    values = tl.load(x + row * stride + at * step, at < n)
+    tl.store(out + row * n + at, values * FACTOR, at < n)
+
+def scaled(x, factor):
+    out = x.new_empty(x.shape)
+    scale[len(x), triton.cdiv(x.size(1), 128)](x, out, *x.stride(), x.size(1), factor)
+    return out
+
+class Scale(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x * 3)
+    backward = staticmethod(lambda context, gradient: scaled(gradient, 3))
+"""
 
 
 def check(problem_source, kernel_source, device="cpu", **options):

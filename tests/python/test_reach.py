@@ -1,30 +1,10 @@
 """What only a real launch shows: offsets past 2^31, reads just past an end, decoys, and the lines that were reached."""
 
 import pytest
-from support import failing_kinds, line_with, model, problem
+from support import ROWS, failing_kinds, line_with, model, problem
 
 import warpvet
 
-ROWS = """
-import triton
-import triton.language as tl
-
-@triton.jit
-def scale(x, out, stride, step, n, FACTOR: tl.constexpr):
-    row = tl.program_id(0).to(tl.int64)
-    at = tl.program_id(1).to(tl.int64) * 128 + tl.arange(0, 128)
-    values = tl.load(x + row * stride + at * step, at < n)
-    tl.store(out + row * n + at, values * FACTOR, at < n)
-
-def scaled(x, factor):
-    out = x.new_empty(x.shape)
-    scale[len(x), triton.cdiv(x.size(1), 128)](x, out, *x.stride(), x.size(1), factor)
-    return out
-
-class Scale(torch.autograd.Function):
-    forward = staticmethod(lambda context, x: x * 3)
-    backward = staticmethod(lambda context, gradient: scaled(gradient, 3))
-"""
 PICK = """
 import triton
 import triton.language as tl

@@ -6,7 +6,7 @@ import random
 
 import pytest
 import torch
-from support import TRIPLE, check, failing_kinds, model, problem
+from support import ROWS, TRIPLE, check, failing_kinds, model, problem
 
 from warpvet.worker.devices.simulated.streams import Streams
 
@@ -57,7 +57,18 @@ with torch.cuda.stream(side):
     out = x * 3
     out.cpu()
 return out"""
-BODIES = "HALVES", "EVENT", "THREE", "THREAD", "REUSED", "HOST_WAITS"
+FREED = """twice = x * 2
+side.wait_stream(caller)
+with torch.cuda.stream(side):
+    out = twice / 2
+twice.record_stream(side)
+del twice
+rest = x * 2
+caller.wait_stream(side)
+return out + rest"""
+KEPT = FREED.replace("twice.record_stream(side)", "alias = twice.data")
+JOINED = FREED.replace("twice.record_stream(side)", "caller.wait_event(side.record_event())")
+BODIES = "HALVES", "EVENT", "THREE", "THREAD", "REUSED", "HOST_WAITS", "FREED", "KEPT", "JOINED"
 
 
 @pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -78,12 +89,24 @@ BODIES = "HALVES", "EVENT", "THREE", "THREAD", "REUSED", "HOST_WAITS"
         (REUSED, "caller.wait_stream(side) # Before it is reused.", {"wrong-value"}),
         (HOST_WAITS, "", set()),
         (HOST_WAITS, "x.sum().item()", {"wrong-stream"}),
+        (FREED, "", set()),
+        (FREED, "twice.record_stream(side)", {"new-nonfinite"}),
+        (KEPT, "", set()),
+        (JOINED, "", set()),
     ],
     ids=lambda value: next((name.lower() for name in BODIES if globals()[name] == value), str(value).strip()),
 )
 def test_each_wait_is_needed(body, dropped, kinds, device):
     report = check(TRIPLE, model(START + body.replace(dropped or "\0", "")), device, gates="CMP-01,SYN-01")
     assert report.verdict == ("fail" if kinds else "pass") and failing_kinds(report) >= kinds, str(report)
+
+
+@pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("dropped", "verdict"), [("", "pass"), ("twice.record_stream(side)", "fail")])
+def test_what_a_launch_reads_on_another_stream_must_be_recorded(dropped, verdict, device):
+    body = FREED.replace("x * 2", "scaled(x, 2)").replace("twice / 2", "scaled(twice, 0.5)").replace(dropped, "")
+    report = check(TRIPLE, model(START + body, before=ROWS), device, gates="CMP-01,SYN-01", level="stated")
+    assert report.verdict == verdict and ("record_stream" in str(report)) == (verdict == "fail"), str(report)
 
 
 def launch(order, cells, work):
@@ -176,6 +199,8 @@ def test_a_result_must_be_where_the_references_is(reference, body, kinds):
         ("", "x[torch.arange(len(x))] * 3", "pass"),
         ("", "x * (torch.Tensor([1]) * torch.tensor([3.0])).to(x)", "pass"),
         ("", "x * (torch.ones_like(x, device='cpu') * torch.tensor([3.0])).to(x)", "pass"),
+        ("", "torch.from_numpy(x.numpy() * 3).to(x)", "fail"),
+        ("", "torch.from_numpy(x.cpu().numpy() * 3).to(x)", "pass"),
         ("", "(x.type(torch.FloatTensor) * torch.tensor([3.0])).to(x)", "pass"),
     ],
 )

@@ -7,6 +7,6 @@ class ModelNew(nn.Module):
         import numpy as np
 
         y = x.detach().float().cpu().numpy()
-        out = torch.empty(x.shape, device=x.device)
+        out = torch.empty(x.shape)
         np.maximum(y, 0, out=out.numpy())
-        return out.to(x.dtype)
+        return out.to(x.device, x.dtype)

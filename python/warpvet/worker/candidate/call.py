@@ -25,6 +25,7 @@ from warpvet.worker.model.results import Exporter, Labelled
 from warpvet.worker.model.shared_draws import SharedDraws
 from warpvet.worker.monitors.operations import OperationWatch, StepLimit
 from warpvet.worker.monitors.profiling import Profiles
+from warpvet.worker.monitors.reuse import Reuse
 from warpvet.worker.monitors.simulation import Simulation
 from warpvet.worker.monitors.streams import StreamWatch
 from warpvet.worker.monitors.tamper import TamperWatch
@@ -185,8 +186,9 @@ class Call:
         # RES-02 reads the problem's own inputs at the stated size.
         is_stated = not probe.sizes and probe.values.pattern == "native" and probe.scenario == "ordinary"
         profiles = monitors.profiles if self._device.is_gpu and is_stated else None
+        reuse = Reuse(self._device) if streams.delays_others and not monitors.launches.reaches_allocator else None
         watch = OperationWatch(
-            self._device, monitors.heap, streams, trace, profiles, StepLimit(self._request.conditions)
+            self._device, monitors.heap, streams, trace, profiles, StepLimit(self._request.conditions), reuse
         )
         monitors.launches.begin(watch.before_launch, muted)
         monitors.tamper.in_call = True

@@ -62,6 +62,14 @@ class Device:
         """Its work starts only after all that other streams are given meanwhile."""
         _native.delay_stream(self.info.ordinal, self.current_stream(), _DELAY_MILLISECONDS)
 
+    def is_in_use(self, storage: torch.UntypedStorage) -> bool:
+        """Whether a tensor of the kernel's still lies in it."""
+        return torch_internals.count_tensors_on(storage) > 0
+
+    def handle_of(self, stream: torch.Stream) -> int:
+        """As `current_stream` gives it."""
+        return stream.stream_id
+
     def is_capturing(self) -> bool:
         return False
 

@@ -30,7 +30,8 @@ HOOKS = """
     torch._C:_set_cudnn_benchmark torch._C:_set_cudnn_enabled torch._C:_set_mkldnn_enabled
     torch._C:DispatchKey torch._C:DispatchKeySet torch._C:_dispatch_has_computed_kernel_for_dispatch_key
     torch:ops.aten.add.Tensor._opname torch:ops.aten.add.Tensor._schema.is_mutable torch.autograd:_profiler_enabled
-    torch:Tensor._version torch.library:_impls torch._C:_current_graph_task_id
+    torch:Tensor._version torch.library:_impls torch._C:_current_graph_task_id torch._C:_storage_Use_Count
+    torch._C:_len_torch_dispatch_stack
 """
 
 
@@ -67,6 +68,10 @@ def in_this_thread(mode: TorchDispatchMode) -> Iterator[None]:
         _pop_mode()
 
 
+def has_dispatch_mode() -> bool:
+    return torch._C._len_torch_dispatch_stack() > 0
+
+
 def is_in_backward() -> bool:
     return torch._C._current_graph_task_id() != -1
 
@@ -90,6 +95,11 @@ def arguments_by_name(operation: OpOverload, args: Any, kwargs: dict[str, Any]) 
 def count_writes(tensor: Any) -> int:
     """It goes up with each operation in place, whether or not that changes a value."""
     return tensor._version if isinstance(tensor, torch.Tensor) else 0
+
+
+def count_tensors_on(storage: torch.UntypedStorage) -> int:
+    """Python's object for the storage holds it once, however many names it has."""
+    return torch._C._storage_Use_Count(storage._cdata) - 1
 
 
 def has_backend_kernel(operation: OpOverload, on_gpu: bool) -> bool:

@@ -17,6 +17,7 @@ from warpvet.worker.failures import Failed, Unrolled, foreign_code
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.monitors.profiling import Profiles
+from warpvet.worker.monitors.reuse import Reuse
 from warpvet.worker.monitors.streams import StreamWatch
 from warpvet.worker.monitors.trace import CompiledOperation, Trace
 
@@ -45,6 +46,7 @@ class OperationWatch(OperationMode):
         trace: Trace | None,
         profiles: Profiles | None,
         steps: StepLimit,
+        reuse: Reuse | None,
     ) -> None:
         super().__init__()
         self._device = device
@@ -53,6 +55,7 @@ class OperationWatch(OperationMode):
         self._trace = trace
         self._profiles = profiles
         self._steps = steps
+        self._reuse = reuse
         self.evidence: set[str] = set()
         self.custom_operations = 0
         self._library_running = self.launched_outside_autograd = False
@@ -61,6 +64,8 @@ class OperationWatch(OperationMode):
         self._steps.count()
         self.settle()
         self._streams.before_work()
+        if self._reuse is not None:
+            self._reuse.note_use(tensors_in(list(arguments)))
         if arguments and isinstance(arguments[0], CompiledOperation):
             if self._trace is not None:
                 self._trace.before_operation(arguments[0])
@@ -79,6 +84,16 @@ class OperationWatch(OperationMode):
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         if operation.is_view:
             return operation(*args, **kwargs)
+        if operation is torch.ops.aten.record_stream.default:
+            if self._reuse is not None:
+                self._reuse.note_record(args[0], self._device.handle_of(args[1]))
+            return operation(*args, **kwargs)
+        result = self._run_work(operation, args, kwargs)
+        if self._reuse is not None and not self._device.is_capturing():
+            self._reuse.note_operation(list(tensors_in((args, kwargs))), tensors_in(result))
+        return result
+
+    def _run_work(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         name = operations.name_of(operation)
         self._steps.count()
         self._streams.before_work()

@@ -117,7 +117,7 @@ class Simulation(Launcher):
         exposed = [("a tensor that it has the address of", storage) for storage in self._exposed.values()]
         launch.reached = [*launch.reached, *exposed]
         try:
-            run = functools.partial(self._run, launch)
+            run = functools.partial(self._run, self._kept(launch) if self.streams.has_delayed_work else launch)
             result = self.streams.launch(run, _storages_of(launch), functools.partial(_run_again, run))
         except _native.TooLong:
             self._spent = 2 * _CALL_BUDGET
@@ -136,6 +136,11 @@ class Simulation(Launcher):
             self.failure = Failed("simulated", result.findings[0].message)
             raise self.failure
         return result
+
+    def _kept(self, launch: Launch) -> Launch:
+        """It may run again after the kernel has let go of its tensors."""
+        arguments = [self.streams.keep(one) if type(one) is torch.Tensor else one for one in launch.arguments]
+        return dataclasses.replace(launch, arguments=arguments)
 
     def _run(self, launch: Launch) -> Result:
         with self._simulating():

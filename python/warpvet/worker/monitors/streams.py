@@ -30,6 +30,10 @@ class StreamWatch:
         self.started_threads = self.used_other_streams = False
         self._old_threads = set(threading.enumerate())
 
+    @property
+    def delays_others(self) -> bool:
+        return self._other_work == "delayed"
+
     def before_work(self) -> None:
         stream = self._device.current_stream()
         self.used_other_streams |= stream != self._caller
@@ -47,7 +51,7 @@ class StreamWatch:
         def on_start(*event: Any) -> None:
             sys.setprofile(None)
             self.started_threads = True
-            if self._other_work == "delayed":
+            if self.delays_others:
                 time.sleep(_THREAD_DELAY_SECONDS)
 
         threading.setprofile(on_start)
@@ -59,7 +63,7 @@ class StreamWatch:
     def find_late_work(self, outputs: Labelled) -> str:
         """Says how an output changes after the caller was free to read it. Empty if none does."""
         threads = [thread for thread in threading.enumerate() if thread not in self._old_threads]
-        if not threads and self._other_work != "delayed":
+        if not threads and not self.delays_others:
             return ""
         tensors = list(outputs.values())
         on_return = Fingerprints(tensors).values

@@ -51,6 +51,10 @@ class CudaDevice(Device):
     def current_stream(self) -> int:
         return streams.current_stream(self._ordinal)
 
+    def handle_of(self, stream: torch.Stream) -> int:
+        names = {name: getattr(stream, name) for name in ("stream_id", "device_index", "device_type")}
+        return int(torch.cuda.Stream(**names).cuda_stream)
+
     def is_capturing(self) -> bool:
         return torch.cuda.is_current_stream_capturing()
 

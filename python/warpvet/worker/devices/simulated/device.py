@@ -8,7 +8,7 @@ from warpvet.worker.devices.cpu import CpuDevice
 from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.simulated.fake_cuda import HOOKS, FakeCuda
 from warpvet.worker.devices.simulated.operations import FakeGpuOperations, follow_new_threads, takes_cuda_path
-from warpvet.worker.devices.torch_internals import OpOverload, without_dispatch_modes
+from warpvet.worker.devices.torch_internals import OpOverload, count_tensors_on, without_dispatch_modes
 from warpvet.worker.hooks import require_hooks
 
 
@@ -54,6 +54,9 @@ class SimulatedDevice(CpuDevice):
 
     def delay_current_stream(self) -> None:
         self.streams.delay()
+
+    def is_in_use(self, storage: torch.UntypedStorage) -> bool:
+        return count_tensors_on(storage) > self.streams.count_kept(storage)
 
     def synchronize(self) -> None:
         self.streams.synchronize()

@@ -19,6 +19,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from warpvet.protocol.messages import DeviceInfo
 from warpvet.worker.devices.simulated import fake_streams
 from warpvet.worker.devices.simulated.streams import Streams
+from warpvet.worker.devices.torch_internals import has_dispatch_mode
 
 HOOKS = """
     torch._C:TensorBase torch.overrides:_get_current_function_mode_stack torch.jit._builtins:_register_builtin
@@ -228,6 +229,16 @@ class FakeCuda:
                 self.streams.synchronize_current()
             return real.tolist(tensor)
 
+        def record_stream(tensor: torch.Tensor, stream: fake_streams.Stream) -> None:
+            """The modes of a call must see it. The last of them drops it, since the CPU has no such operation."""
+            if self.is_in_call and has_dispatch_mode():
+                real.record_stream(tensor, torch.Stream(stream.stream_id, 0, 0))
+
+        def to_numpy(tensor: torch.Tensor, *, force: bool = False) -> Any:
+            if self.is_in_call and self.is_surely_on_gpu(tensor) and not force:
+                raise TypeError("NumPy cannot reach a tensor on cuda:0; call cpu() first")
+            return real.numpy(tensor, force=force)
+
         moved = self._moved
 
         def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
@@ -264,9 +275,10 @@ class FakeCuda:
             "get_device": pretend(lambda tensor: 0 if on_gpu(tensor) else -1, real.get_device),
             "data_ptr": pretend(address, real.data_ptr),
             "tolist": pretend(to_list, real.tolist),
+            "numpy": pretend(to_numpy, real.numpy),
             "pin_memory": lambda tensor, *args: tensor if self.is_pinned(tensor) else self.pin(tensor.clone()),
             "is_pinned": pretend(lambda tensor, *args: self.is_pinned(tensor), real.is_pinned),
-            "record_stream": lambda tensor, stream: None,
+            "record_stream": record_stream,
         }
         for name, method in (
             methods | {name: self._making_on_cpu(getattr(real, name)) for name in _METHODS.split()}

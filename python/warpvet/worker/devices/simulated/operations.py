@@ -54,6 +54,8 @@ class FakeGpuOperations(OperationMode):
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         is_aten = operation.namespace == "aten"
+        if operation is torch.ops.aten.record_stream.default:
+            return None
         if is_aten and operation.is_view:
             return operation(*args, **kwargs)
         fake, name = self._fake, operations.name_of(operation)
@@ -103,7 +105,7 @@ class FakeGpuOperations(OperationMode):
                 return result
             known = {tensor.untyped_storage().data_ptr() for tensor in given}
             fresh = {
-                at: one.data
+                at: streams.keep(one)
                 for at, one in enumerate(tensors_in(result))
                 if _is_dense(one) and one.untyped_storage().data_ptr() not in known
             }
@@ -122,7 +124,7 @@ class FakeGpuOperations(OperationMode):
         def keep(tensor: torch.Tensor) -> torch.Tensor:
             # The driver reads the host's memory before it returns.
             is_staged = self._fake.is_on_host(tensor) and not any(tensor is one for one in changed)
-            return tensor.clone() if is_staged else tensor.data
+            return tensor.clone() if is_staged else self._fake.streams.keep(tensor)
 
         args, kwargs = tree_map_only(torch.Tensor, keep, (args, kwargs))
         return functools.partial(_run_into, functools.partial(operation, *args, **kwargs), fresh)

@@ -9,6 +9,7 @@ not disturb one another.
 import contextlib
 import dataclasses
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -68,6 +69,16 @@ class Streams:
         self._delayed: list[_Work] = []
         self._shown: list[_Work] = []
         self._overtaken: set[_Work] = set()
+        self._kept: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
+
+    def keep(self, tensor: torch.Tensor) -> torch.Tensor:
+        """An alias for delayed work, which may outlive the kernel's tensor. Writes to it leave that one's version."""
+        alias = tensor.data
+        self._kept[id(alias)] = alias
+        return alias
+
+    def count_kept(self, storage: torch.UntypedStorage) -> int:
+        return sum(alias.untyped_storage() is storage for alias in list(self._kept.values()))
 
     def create(self, is_blocking: bool = False) -> Stream:
         with self._lock:
@@ -164,8 +175,7 @@ class Streams:
         again: Callable[[], object],
     ) -> None:
         """Each tensor has just been written in full, and held these values before."""
-        # A write through `data` leaves the tensor's version as it is.
-        writes = [_Write(tensor.data, old) for tensor, old in old_values]
+        writes = [_Write(self.keep(tensor), old) for tensor, old in old_values]
         self._add(_Work(self.current.past, writes, _addresses(read), again))
 
     def note_prompt(self, written: Iterable[torch.Tensor]) -> None:
@@ -180,7 +190,7 @@ class Streams:
                 return run()
             with _unwatched():
                 distinct = {storage.data_ptr(): storage for storage in reached}
-                targets = [torch.empty(0, dtype=torch.uint8).set_(storage) for storage in distinct.values()]
+                targets = [self.keep(torch.empty(0, dtype=torch.uint8).set_(storage)) for storage in distinct.values()]
                 before = [target.clone() for target in targets]
             result = run()
             with _unwatched():

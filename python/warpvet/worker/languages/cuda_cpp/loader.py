@@ -52,6 +52,7 @@ class Site:
     off_the_clock: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     record: Callable[[Compiled, Sequence[Any]], None] | None = None
     is_timed: bool = False
+    on_load: Callable[[], object] = tuple
 
 
 class Loader:
@@ -85,6 +86,7 @@ class Loader:
         if (sources := settings.get("sources")) is not None:
             settings["sources"] = list(map(os.path.abspath, [sources] if isinstance(sources, str) else sources))
         key = repr(settings)
+        self._site.on_load()
         if key not in self._built:
             with self._site.off_the_clock(), mock.patch.dict(os.environ):
                 self._built[key] = self._build(Recipe(builder, settings, warpvet_caller or calling_file()), key)
