@@ -97,6 +97,23 @@ def test_a_step_has_the_same_bytes_alone_in_a_batch_and_among_several_tokens(whe
     assert torch.equal(state[0], whole["state"][1])
 
 
+@pytest.mark.parametrize("where, member, keys", cases(DECODERS, *itertools.product(MEMBERS, (64, 128, 256)), share=0.3))
+def test_a_batch_of_single_tokens_has_the_bytes_that_it_has_when_packed(where, member, keys):
+    draw, function = random.Random(f"{member} {keys}"), function_of(member, "fused_recurrent")
+    inputs = sample(member, (4, 1, 6, keys, 64), draw.choice([torch.bfloat16, torch.float32]), group=3)
+    options = {"use_qk_l2norm_in_kernel": draw.random() < 0.5, "state_v_first": draw.random() < 0.5}
+    if "g" in inputs and draw.random() < 0.5:
+        bias = torch.linspace(-3, 0, inputs["g"][0, 0].numel())
+        options |= {"use_gate_in_kernel": True, "A_log": torch.linspace(-1, 1, 6), "dt_bias": bias}
+    pool = pool_for(inputs).mT.contiguous() if options["state_v_first"] else pool_for(inputs)
+    options |= {"initial_state": pool, "ssm_state_indices": torch.tensor([9, -1, 0, SLOTS])}
+    found = call(where, function, **inputs, **options)
+    packed = {name: one.transpose(0, 1) for name, one in inputs.items()} | {"cu_seqlens": torch.arange(5)}
+    expected = call(where, function, **packed, **options)
+    assert torch.equal(found["o"][:, 0], expected["o"][0]) and torch.equal(found["state"], expected["state"])
+    assert [slot for slot in range(SLOTS) if not torch.equal(found["state"][slot], pool[slot])] == [0, 9]
+
+
 @pytest.mark.parametrize("where, member", cases(DECODERS, *MEMBERS, share=0.3))
 def test_a_step_puts_non_finite_values_where_the_recurrence_does(where, member):
     draw, inputs = random.Random(member), sample(member, (1, 3, 24, 40, 40), states=1)

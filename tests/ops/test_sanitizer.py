@@ -63,6 +63,14 @@ def serve(member, prefix, keys, values, slots, **options):
     assert all([one.cpu().isfinite().all() for one in function_of(member, prefix)(**inputs, **tables, **options)])
 
 
+def step(member, keys, **options):
+    inputs = {name: one.cuda() for name, one in sample(member, (3, 1, 2, keys, keys), states=3).items()}
+    found = function_of(member, "fused_recurrent")(
+        **inputs, ssm_state_indices=torch.tensor([-1, 2, 3]).cuda(), **options
+    )
+    assert all([one.cpu().isfinite().all() for one in found])
+
+
 if __name__ == "__main__":
     sees_all_stores = sys.argv[1] != "initcheck" or os.environ.get("WARPVET_BACKEND") == "sm_80"
     for member in sys.argv[2:]:
@@ -80,6 +88,7 @@ if __name__ == "__main__":
         serve(member, "chunk", 128, 128, [-1, 3, 4])
         serve(member, "fused_recurrent", *[(128, 128), (200, 37)][index % 2], [[-1, 0], [3, 1], [4, 2]])
         serve(member, "fused_recurrent", *[(64, 40), (128, 128)][index % 2], [-1, 3, 4], state_v_first=True)
+        step(member, (64, 128, 256)[index % 3], state_v_first=index % 2 == 1)
         if member == "linear_attn":
             for dtype, keys, values in (torch.bfloat16, 128, 128), (torch.bfloat16, 40, 200), (torch.float16, 64, 328):
                 launch(member, "chunk", 240, dtype, keys, values, normalize=True)

@@ -23,7 +23,7 @@ struct Fetched {
 
   WARPVET_DEVICE void fetch(const Input& input, int batch, int token, int head, int first_channel) {
     const int channel = first_channel + lane();
-    if (input.group > 1) head = static_cast<u32>(head) / input.group;
+    head = static_cast<int>(static_cast<u32>(head) * input.group_reciprocal >> 32);
     const char* from = input.data + batch * input.batch_bytes + token * input.token_bytes + head * input.head_bytes +
                        channel * input.channel_bytes;
     const auto read = [&]<class T>(T) {
@@ -56,7 +56,8 @@ WARPVET_DEVICE void store_run(Half* to, const Run& run) {
   __stwb(reinterpret_cast<uint2*>(to), {bits(0) | bits(1) << 16, bits(2) | bits(3) << 16});
 }
 
-template <int kKeys, bool kIsValueFirst>
+/// `kIsStep` is for one token of each sequence, and plain states. Its arithmetic is the same, in far less code.
+template <int kKeys, bool kIsValueFirst, bool kIsStep>
 class Decoder {
  public:
   WARPVET_DEVICE explicit Decoder(const Job& job)
@@ -64,6 +65,7 @@ class Decoder {
 
   WARPVET_DEVICE void run() {
     __shared__ Shared shared;
+    if constexpr (kIsStep) return run_step(shared);
     if (sequence_ == job_.sequences) return clear_unused_rows();
     span_ = job_.offsets == nullptr
                 ? Span{sequence_, 0, job_.tokens}
@@ -78,7 +80,7 @@ class Decoder {
 #pragma unroll 1
     do {
       const int leaving = slot_after(step);
-      if (step < span_.length) advance(step, shared);
+      if (step < span_.length) write_o(shared.tokens[step & 1], shared, advance(step, shared), index_of_o(step));
       write_state(leaving);
     } while (++step < span_.length);
   }
@@ -103,6 +105,21 @@ class Decoder {
     Token tokens[2];
     alignas(16) Shares recalled, read;
   };
+
+  WARPVET_DEVICE void run_step(Shared& shared) {
+    span_ = {sequence_, 0, 1};
+    read_state(job_.slots.entering(sequence_));
+    if (job_.gate_activation.curve != Curve::identity) a_log_.fetch(job_.a_log, 0, 0, head(), -lane());
+    fetch_token(0);
+    const int leaving = slot_after(0);
+    float* left = first_plain_run(job_.left.view, leaving == kNoSlot ? 0 : leaving);
+    std::int64_t o_index = index_of_o(0);
+    // This has them worked out while the reads are under way, and not where they are used.
+    asm volatile("" : "+l"(left), "+l"(o_index));
+    const float u = advance(0, shared);
+    if (leaving != kNoSlot) for_plain_runs(left, [](const Run& run, float* to) { store_run(to, run); });
+    write_o(shared.tokens[0], shared, u, o_index);
+  }
 
   WARPVET_DEVICE static int head() { return blockIdx.y; }
   WARPVET_DEVICE static int first_value() { return blockIdx.x * kTileValues; }
@@ -130,7 +147,8 @@ class Decoder {
       second_.fetch(input(1), span_.batch, span_.first + step, head(), reads_values() ? first_value() : 0);
   }
 
-  WARPVET_DEVICE void advance(int step, Shared& shared) {
+  /// Gives the u of this lane's column.
+  WARPVET_DEVICE float advance(int step, Shared& shared) {
     Token& token = shared.tokens[step & 1];
     publish(token);
     fetch_token(step + 1);
@@ -142,13 +160,20 @@ class Decoder {
                     : job_.erase == Erase::scalar ? token.beta * (v - recalled)
                                                   : fmaf(token.w[lane()], v, -recalled);
     add_update(token, u);
+    return u;
+  }
+
+  WARPVET_DEVICE std::int64_t index_of_o(int step) const {
+    return job_.o.index(span_.batch, span_.first + step, head(), first_value() + lane());
+  }
+
+  WARPVET_DEVICE void write_o(const Token& token, const Shared& shared, float u, std::int64_t index) const {
     if (reader_ != Reader::b) return;
     float overlap = 0;
     WARPVET_UNROLLED (int at = 0; at < kKeysALane; ++at)
       overlap = fmaf(token.q[32 * at + lane()], token.k[32 * at + lane()], overlap);
     const float o = fmaf(warp_sum(overlap), u, total(shared.read));
-    if (has_value(lane()))
-      portable::store(job_.o, job_.o.index(span_.batch, span_.first + step, head(), first_value() + lane()), o);
+    if (kIsStep || has_value(lane())) portable::store(job_.o, index, o);
   }
 
   WARPVET_DEVICE void publish(Token& token) const {
@@ -166,21 +191,24 @@ class Decoder {
       WARPVET_UNROLLED (int at = 0; at < kKeysALane; ++at)
         token.b[32 * at + lane()] = job_.erase == Erase::channel ? own[at] : 1;
       if (lane() == 0) token.beta = job_.beta_activation(own[0]);
-    } else if (job_.gate == Gate::channel) {
-      WARPVET_UNROLLED (int at = 0; at < kKeysALane; ++at)
-        token.decay[32 * at + lane()] = 32 * at + lane() < job_.key_size ? decay_of(own[at], at) : 1;
     } else {
-      const float decay = __shfl_sync(kAllLanes, decay_of(own[0], 0), 0);
-      WARPVET_UNROLLED (int at = 0; at < kKeysALane; ++at) token.decay[32 * at + lane()] = decay;
+      if (job_.gate_activation.curve != Curve::identity) [[unlikely]]
+        activate(own);
+      const float first = __shfl_sync(kAllLanes, own[0], 0);
+      WARPVET_UNROLLED (int at = 0; at < kKeysALane; ++at) {
+        const float decay = expf(job_.gate == Gate::channel ? own[at] : first);
+        token.decay[32 * at + lane()] = 32 * at + lane() < job_.key_size ? decay : 1;
+      }
     }
   }
 
-  WARPVET_DEVICE float decay_of(float g, int at) const {
+  WARPVET_DEVICE void activate(float (&g)[kKeysALane]) const {
     Activation<float> activation = job_.gate_activation;
-    if (activation.curve == Curve::identity) return expf(g);
     activation.rate = expf(a_log_.widen(job_.a_log, 0));
-    activation.bias = second_.widen(input(1), at);
-    return expf(activation(g));
+    WARPVET_UNROLLED (int at = 0; at < kKeysALane; ++at) {
+      activation.bias = second_.widen(input(1), at);
+      if (at == 0 || job_.gate == Gate::channel) g[at] = activation(g[at]);
+    }
   }
 
   /// S becomes P, and this thread leaves its shares of the two sums.
@@ -237,12 +265,18 @@ class Decoder {
     return view.index(static_cast<u32>(slot), blockIdx.y, kIsValueFirst ? value : key, kIsValueFirst ? key : value);
   }
 
+  WARPVET_DEVICE u32 plain_row() const { return kIsValueFirst ? kKeys : job_.value_size; }
+
+  WARPVET_DEVICE float* first_plain_run(const View& view, int slot) const {
+    const u32 key = key_of(0, 0), value = first_value() + value_of(0, 0);
+    return static_cast<float*>(view.data) + static_cast<u32>(slot) * view.strides[0] + blockIdx.y * view.strides[1] +
+           (kIsValueFirst ? value * plain_row() + key : key * plain_row() + value);
+  }
+
   /// A step of a small batch is as long as its instructions, and most of those would be guards and strides.
   template <class Visit>
-  WARPVET_DEVICE void for_plain_runs(const View& view, int slot, Visit visit) {
-    const u32 row = kIsValueFirst ? kKeys : job_.value_size, key = key_of(0, 0), value = first_value() + value_of(0, 0);
-    float* first = static_cast<float*>(view.data) + static_cast<u32>(slot) * view.strides[0] +
-                   blockIdx.y * view.strides[1] + (kIsValueFirst ? value * row + key : key * row + value);
+  WARPVET_DEVICE void for_plain_runs(float* first, Visit visit) {
+    const u32 row = plain_row();
     WARPVET_UNROLLED (int run = 0; run < kRuns; ++run)
       visit(state_[run], first + (kIsValueFirst ? run % 2 * 16 * row + run / 2 * 32 : run * 16 * row));
   }
@@ -250,8 +284,8 @@ class Decoder {
   WARPVET_DEVICE void read_state(int slot) {
     const View& view = job_.entering.view;
     if (slot == kNoSlot) return;
-    if (job_.entering.is_plain) [[likely]] {
-      return for_plain_runs(view, slot, [](Run& run, const float* from) {
+    if (kIsStep || job_.entering.is_plain) [[likely]] {
+      return for_plain_runs(first_plain_run(view, slot), [](Run& run, const float* from) {
         const float4 four = *reinterpret_cast<const float4*>(from);
         run = {{four.x, four.y, four.z, four.w}};
       });
@@ -278,7 +312,7 @@ class Decoder {
     const View& view = job_.left.view;
     if (slot == kNoSlot || view.data == nullptr) return;
     if (job_.left.is_plain) [[likely]]
-      return for_plain_runs(view, slot, [](const Run& run, float* to) { store_run(to, run); });
+      return for_plain_runs(first_plain_run(view, slot), [](const Run& run, float* to) { store_run(to, run); });
     const std::int64_t first = first_index(view, slot);
     if (!job_.left.has_runs) [[unlikely]] {
       return for_scattered(view, first, [&](const float& element, std::int64_t index) {
@@ -340,16 +374,20 @@ class Decoder {
 
 }  // namespace
 
-#define WARPVET_DECODER(name, keys, is_value_first, blocks)                                              \
+#define WARPVET_DECODER(name, blocks, ...)                                                               \
   extern "C" __global__ __launch_bounds__(kThreads, blocks) void name(const __grid_constant__ Job job) { \
-    Decoder<keys, is_value_first>(job).run();                                                            \
+    Decoder<__VA_ARGS__>(job).run();                                                                     \
   }
 
-WARPVET_DECODER(token_decode_64, 64, false, 8)
-WARPVET_DECODER(token_decode_128, 128, false, 5)
-WARPVET_DECODER(token_decode_256, 256, false, 3)
-WARPVET_DECODER(token_decode_64_v_first, 64, true, 8)
-WARPVET_DECODER(token_decode_128_v_first, 128, true, 5)
-WARPVET_DECODER(token_decode_256_v_first, 256, true, 3)
+#define WARPVET_DECODERS(keys, blocks, step_blocks, v_first_step_blocks)    \
+  WARPVET_DECODER(token_decode_##keys, blocks, keys, false, false)          \
+  WARPVET_DECODER(token_decode_##keys##_v_first, blocks, keys, true, false) \
+  WARPVET_DECODER(token_step_##keys, step_blocks, keys, false, true)        \
+  WARPVET_DECODER(token_step_##keys##_v_first, v_first_step_blocks, keys, true, true)
+
+// Of each kernel, the most blocks that fit on a multiprocessor with hardly a spill.
+WARPVET_DECODERS(64, 8, 8, 8)
+WARPVET_DECODERS(128, 5, 8, 6)
+WARPVET_DECODERS(256, 3, 4, 4)
 
 }  // namespace warpvet::recurrence::decoding

@@ -26,7 +26,7 @@ States states_of(const MaybeTensor& tensor, const Problem& sizes) {
 }
 
 Input input_of(const MaybeTensor& tensor, int group = 1) {
-  if (!tensor) return {.group = 1};
+  if (!tensor) return {};
   const View view = view_of(tensor);
   const std::int64_t bytes = core::size_of(view.dtype);
   return {.data = static_cast<const char*>(view.data),
@@ -34,8 +34,8 @@ Input input_of(const MaybeTensor& tensor, int group = 1) {
           .token_bytes = view.strides[1] * bytes,
           .head_bytes = view.strides[2] * bytes,
           .channel_bytes = view.strides[3] * bytes,
+          .group_reciprocal = ((std::uint64_t{1} << 32) + group - 1) / group,
           .channels = static_cast<int>(tensor->shape.size() == 4 ? tensor->shape[3] : 1),
-          .group = group,
           .dtype = view.dtype};
 }
 
@@ -48,8 +48,10 @@ Input parameter_of(MaybeTensor tensor, int heads) {
   return input_of(tensor);
 }
 
-std::string kernel_for(const Problem& sizes) {
-  return "token_decode_" + std::to_string(padded_keys(sizes)) + (sizes.state_v_first ? "_v_first" : "");
+std::string kernel_for(const Problem& sizes, const Job& job) {
+  const bool is_step = job.tokens == 1 && job.offsets == nullptr && job.entering.is_plain && job.left.is_plain;
+  return (is_step ? "token_step_" : "token_decode_") + std::to_string(padded_keys(sizes)) +
+         (sizes.state_v_first ? "_v_first" : "");
 }
 
 }  // namespace
@@ -84,7 +86,8 @@ void launch(Queue& queue, const ops::Call& call, const Problem& sizes, const int
   const int sequences = sizes.sequences + (offsets != nullptr ? 1 : 0);
   for (; job.first_sequence < sequences; job.first_sequence += kMostLayers) {
     const auto layers = static_cast<unsigned>(std::min(sequences - job.first_sequence, kMostLayers));
-    queue.launch({"decode", kernel_for(sizes), {tiles, static_cast<unsigned>(sizes.heads), layers}, kThreads}, job);
+    queue.launch({"decode", kernel_for(sizes, job), {tiles, static_cast<unsigned>(sizes.heads), layers}, kThreads},
+                 job);
   }
 }
 

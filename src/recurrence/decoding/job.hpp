@@ -24,8 +24,9 @@ struct States {
 struct Input {
   const char* data;
   std::int64_t batch_bytes, token_bytes, head_bytes, channel_bytes;
+  /// 2^32 over the heads that share one of its own, rounded up. It divides exactly, since heads are under 2^16.
+  std::uint64_t group_reciprocal;
   int channels;  ///< Zero if there is no such input.
-  int group;     ///< The heads that share one of its own.
   core::DType dtype;
 };
 
