@@ -9,80 +9,98 @@
 namespace warpvet::gpu {
 namespace {
 
-// Each repeat costs a call of the driver.
 constexpr std::size_t kRepeated = 32 * kPage;
 // An offset that wraps is at most 2^31 elements of eight bytes short of the start.
 constexpr std::size_t kGuard = (std::size_t{16} << 30) + kRepeated;
+// It is at least 2 GiB short, so less than that may be mapped before a tensor whose offsets can wrap.
+constexpr std::size_t kLeastWrap = std::size_t{2} << 30;
+constexpr std::size_t kLeastCapacity = std::size_t{32} << 30;
+
+/// Addresses that end in a page of their own. The mapped part before it grows downwards, in repeats of the same pages.
+///
+/// Each repeat takes a lock that every process on the GPU shares, so a range is kept until the process ends.
+class Range {
+ public:
+  Range(int ordinal, std::size_t capacity)
+      : access_{{CU_MEM_LOCATION_TYPE_DEVICE, ordinal}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE},
+        capacity_(capacity),
+        repeated_(create(kRepeated)) {
+    WARPVET_CUDA(cuMemAddressReserve, &last_page_, kGuard + capacity + kRepeated, kPage, 0, 0);
+    last_page_ += kGuard + capacity;
+    WARPVET_CUDA(cuMemMap, last_page_, kPage, 0, create(kPage), 0);
+    WARPVET_CUDA(cuMemSetAccess, last_page_, kPage, &access_, 1);
+  }
+
+  bool can_hold(std::size_t body) const {
+    return body <= capacity_ && (body + kPage < kLeastWrap || mapped_ < body + kLeastWrap / 2);
+  }
+  std::size_t distance_from(std::size_t body) const { return std::max(body, mapped_) - std::min(body, mapped_); }
+
+  /// The start of a tensor that has so many bytes before the last page.
+  CUdeviceptr place(std::size_t body, std::uint8_t fill) {
+    for (; mapped_ < body; mapped_ += kRepeated) {
+      const CUdeviceptr start = last_page_ - mapped_ - kRepeated;
+      WARPVET_CUDA(cuMemMap, start, kRepeated, 0, repeated_, 0);
+      WARPVET_CUDA(cuMemSetAccess, start, kRepeated, &access_, 1);
+    }
+    WARPVET_CUDA(cuMemsetD8, last_page_ - kRepeated, fill, kRepeated + kPage);
+    return last_page_ - body;
+  }
+
+ private:
+  CUmemGenericAllocationHandle create(std::size_t bytes) const {
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = access_.location;
+    CUmemGenericAllocationHandle pages = 0;
+    WARPVET_CUDA(cuMemCreate, &pages, bytes, &properties, 0);
+    return pages;
+  }
+
+  CUmemAccessDesc access_;
+  std::size_t capacity_;
+  CUmemGenericAllocationHandle repeated_;
+  CUdeviceptr last_page_ = 0;
+  std::size_t mapped_ = 0;
+};
+
+/// A range is in use while anything but this list holds it.
+std::shared_ptr<Range> find_range(int ordinal, std::size_t body) {
+  static std::mutex mutex;
+  static std::map<int, std::vector<std::shared_ptr<Range>>> ranges;
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<Range> best;
+  for (const auto& range : ranges[ordinal]) {
+    const bool fits = range.use_count() == 1 && range->can_hold(body);
+    if (fits && (!best || range->distance_from(body) < best->distance_from(body))) best = range;
+  }
+  return best ? best : ranges[ordinal].emplace_back(std::make_shared<Range>(ordinal, round_up(body, kLeastCapacity)));
+}
 
 class Hollow final : public core::Storage {
  public:
-  Hollow(Context& context, std::size_t bytes)
-      : context_(context),
-        size_(bytes),
-        body_(std::max(round_up(bytes, kPage), 2 * kPage) - kPage),
-        repeated_(std::min(body_, kRepeated)),
-        span_(round_up(body_, repeated_)) {}
-  Hollow(const Hollow&) = delete;
-  Hollow& operator=(const Hollow&) = delete;
-
-  ~Hollow() override {
-    // Results are ignored: after a fault every call fails, and the process is about to end.
-    if (reserved_ == 0) return;
-    WARPVET_DRIVER(cuCtxPushCurrent)(current_);
-    for (const auto& [address, bytes] : mapped_) WARPVET_DRIVER(cuMemUnmap)(address, bytes);
-    for (const CUmemGenericAllocationHandle pages : pages_) WARPVET_DRIVER(cuMemRelease)(pages);
-    WARPVET_DRIVER(cuMemAddressFree)(reserved_, kGuard + span_ + kRepeated);
-    WARPVET_DRIVER(cuCtxPopCurrent)(&current_);
-  }
-
-  void map(int ordinal, std::uint8_t fill) {
+  Hollow(int ordinal, std::size_t bytes, std::uint8_t fill) : context_(Context::of(ordinal)), size_(bytes) {
     const Context::Scope scope(context_);
-    WARPVET_CUDA(cuCtxGetCurrent, &current_);
-    WARPVET_CUDA(cuMemAddressReserve, &reserved_, kGuard + span_ + kRepeated, kPage, 0, 0);
-    const CUdeviceptr start = reserved_ + kGuard;
-    repeat(ordinal, start, repeated_, span_ / repeated_);
-    repeat(ordinal, start + span_, kPage, 1);
-    const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, ordinal}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    WARPVET_CUDA(cuMemSetAccess, start, span_ + kPage, &access, 1);
-    WARPVET_CUDA(cuMemsetD8, start + span_ - repeated_, fill, repeated_ + kPage);
+    const std::size_t body = std::max(round_up(bytes, kPage), 2 * kPage) - kPage;
+    range_ = find_range(ordinal, body);
+    start_ = range_->place(body, fill);
   }
 
-  /// It lies so that it ends in the last page.
-  void* data() const override { return std::bit_cast<void*>(reserved_ + kGuard + span_ - body_); }
+  void* data() const override { return std::bit_cast<void*>(start_); }
   std::size_t size() const override { return size_; }
   core::Launcher* device() const override { return &context_; }
 
  private:
-  void repeat(int ordinal, CUdeviceptr start, std::size_t bytes, std::size_t times) {
-    CUmemAllocationProp properties{};
-    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal};
-    CUmemGenericAllocationHandle pages = 0;
-    WARPVET_CUDA(cuMemCreate, &pages, bytes, &properties, 0);
-    pages_.push_back(pages);
-    for (std::size_t at = 0; at < times; ++at) {
-      WARPVET_CUDA(cuMemMap, start + at * bytes, bytes, 0, pages, 0);
-      mapped_.emplace_back(start + at * bytes, bytes);
-    }
-  }
-
   Context& context_;
   std::size_t size_;
-  std::size_t body_;  ///< All but the last page.
-  std::size_t repeated_;
-  std::size_t span_;  ///< The body, in whole repeats.
-  CUcontext current_ = nullptr;
-  CUdeviceptr reserved_ = 0;
-  std::vector<CUmemGenericAllocationHandle> pages_;
-  std::vector<std::pair<CUdeviceptr, std::size_t>> mapped_;
+  std::shared_ptr<Range> range_;
+  CUdeviceptr start_ = 0;
 };
 
 }  // namespace
 
 std::shared_ptr<core::Storage> allocate_hollow(int ordinal, std::size_t bytes, std::uint8_t fill) {
-  auto hollow = std::make_shared<Hollow>(Context::of(ordinal), bytes);
-  hollow->map(ordinal, fill);
-  return hollow;
+  return std::make_shared<Hollow>(ordinal, bytes, fill);
 }
 
 }  // namespace warpvet::gpu

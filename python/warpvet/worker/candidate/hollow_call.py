@@ -19,7 +19,7 @@ from warpvet.worker.monitors.operations import StepLimit
 from warpvet.worker.scenarios.base import Scenario
 
 _LARGEST_REAL = 1 << 20
-# On a GPU each holds some memory until the call has ended.
+# On a GPU each holds some memory until the process ends.
 _MOST_TENSORS = 48
 _MOST_FILLED_BYTES = 1 << 28
 _POISON = 0xFF
@@ -55,7 +55,7 @@ class HollowCall(OperationMode):
             seen.seconds = self._waited
         finally:
             self._monitors.launches.begin()
-            # Nothing may be unmapped under a launch that is still running.
+            # Nothing may be reused under a launch that is still running.
             if not self._device.has_faulted():
                 self._monitors.heap.find_stray_write()
 
