@@ -1,6 +1,6 @@
 """Seeks a real fault in a kernel that warpvet rejects, by running it plainly on the inputs of the witness search.
 
-The fault must be gross, and on an input that the kernel's contract allows.
+The fault must be gross or a drift, and on an input that the kernel's contract allows.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from ledger import Record
 from mutation.running import Problem, Results, Scene
-from mutation.trials import Trial, trials_for
+from mutation.trials import VALUES, Trial, trials_for
 from mutation.witnesses import AGREES, DIFFERS, error_of
 from torch import Tensor
 from verdicts import Pair
@@ -53,10 +53,15 @@ def _wrong_result(found: Results, expected: Results, truths: Results, may_overwr
     return None
 
 
+def _drifting_result(found: Results, again: Results) -> str | None:
+    return next((name for name, one in found.items() if not torch.allclose(one, again[name], 0, 0, True)), None)
+
+
 def _search(pair: Pair, model: type[torch.nn.Module], folder: Path) -> tuple[Trial, str] | None:
     problem = Problem(pair.problem, has_backward=True)
     stated = pair.options.get("dtypes", ["float32"])[0]
-    for trial in trials_for(problem.stated, True, problem.elements, seed=0):
+    in_half = (Trial(values=name, dtype="float16") for name in VALUES)
+    for trial in [*trials_for(problem.stated, True, problem.elements, seed=0), *in_half]:
         if trial.hollow or trial.frozen is not None or trial.backwards > 1 or trial.config:
             continue
         trial = dataclasses.replace(trial, dtype=stated if trial.dtype == "float32" else trial.dtype)
@@ -67,6 +72,7 @@ def _search(pair: Pair, model: type[torch.nn.Module], folder: Path) -> tuple[Tri
             found = scene.run(model, device="cuda")
             # The kernel may have no backward.
             scene.differentiates = bool(scene.incoming)
+            again = found if "drift" in pair.options.get("accept", ()) else scene.run(model, device="cuda")
             expected, truths = scene.run(problem.model), scene.run(problem.model, torch.float64)
         except torch.AcceleratorError:
             raise
@@ -75,10 +81,11 @@ def _search(pair: Pair, model: type[torch.nn.Module], folder: Path) -> tuple[Tri
             if trial == Trial(dtype=stated):
                 raise
             continue
-        if result := _wrong_result(found, expected, truths, "may_overwrite" in pair.options):
+        wrong = _wrong_result(found, expected, truths, "may_overwrite" in pair.options)
+        if result := wrong or _drifting_result(found, again):
             kept = {name: getattr(scene, name) for name in ("arguments", "inputs", "weights", "incoming")}
-            torch.save(kept | {"result": result}, folder / "tensors.pt")
-            return trial, result
+            torch.save(kept | {"result": result, "drifts": not wrong}, folder / "tensors.pt")
+            return trial, result if wrong else f"{result}, from run to run,"
     return None
 
 

@@ -30,10 +30,15 @@ def answer(model: torch.nn.Module, device: str) -> dict[str, torch.Tensor]:
 
 def main() -> None:
     saved = torch.load(Path(__file__).parent / "tensors.pt")
-    expected = answer(importlib.import_module("problem").Model(*saved["arguments"]), "cpu")
-    found = answer(importlib.import_module("kernel").ModelNew(*saved["arguments"]), "cuda")
-    name = saved["result"]
-    torch.testing.assert_close(found[name], expected[name], equal_nan=True, msg=lambda text: f"{name}: {text}")
+    kernel, name = importlib.import_module("kernel").ModelNew, saved["result"]
+    found = answer(kernel(*saved["arguments"]), "cuda")[name]
+    if saved["drifts"]:
+        for _ in range(20):
+            again = answer(kernel(*saved["arguments"]), "cuda")[name]
+            assert torch.allclose(found, again, 0, 0, equal_nan=True), f"{name} differs from run to run"
+    else:
+        expected = answer(importlib.import_module("problem").Model(*saved["arguments"]), "cpu")[name]
+        torch.testing.assert_close(found, expected, equal_nan=True, msg=lambda text: f"{name}: {text}")
 
 
 if __name__ == "__main__":
