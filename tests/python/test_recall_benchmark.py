@@ -6,7 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from support import TESTS
+from support import TESTS, sampled
+
+import warpvet
 
 BENCH = TESTS.parent / "bench"
 sys.path.append(str(BENCH))
@@ -67,6 +69,27 @@ def test_a_change_that_changes_nothing_has_no_witness():
 @pytest.mark.parametrize("operator", ["bound", "padding", "stride", "float-cast", "term"])
 def test_a_witness_holds_for_the_compiled_mutant(operator):
     assert confirm(MUTANTS[f"log_softmax/{operator}/1"])["shows"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, id=kind, marks=sampled(name, 0.3))
+        for kind, name in {
+            "an overflow before a long launch": "layer_norm/index-cast/2",
+            "an overflow after a long launch": "matrix_vector/index-cast/2",
+            "a cap that the least sizes hide": "embedding/grid/1",
+            "a cap below a size that is refused": "blur_twice/grid/1",
+            "a threshold on a norm": "l2_normalize/constant/1",
+            "padding above the values": "max_pool2d/padding/2",
+            "padding above the values, beside a mask": "masked_block_right/padding/1",
+        }.items()
+    ],
+)
+def test_a_mutant_that_needs_a_probe_of_its_own_is_found(name):
+    mutant = MUTANTS[name]
+    report = warpvet.check(mutant.pair.problem, mutant.pair.kernel, device="sim", fail_fast=True)
+    assert report.verdict == "fail" or mutant.effect in {one.kind for one in report.findings}, str(report)
 
 
 def test_what_counts_as_found():

@@ -57,9 +57,9 @@ bool Examiner::has_examined(const Probe& probe) const {
   return std::ranges::any_of(known_, [&](const auto& known) { return known.first == probe; });
 }
 
-bool Examiner::has_answered(const std::function<bool(const Probe&)>& condition) const {
-  return std::ranges::any_of(known_,
-                             [&](const auto& known) { return known.second.answered && condition(known.first); });
+bool Examiner::has_counted(const std::function<bool(const Probe&)>& condition) const {
+  return std::ranges::any_of(
+      known_, [&](const auto& known) { return known.second.counts && known.second.sound() && condition(known.first); });
 }
 
 Trial Examiner::begin_trial(const Probe& probe) {

@@ -17,8 +17,8 @@ class Examiner {
   /// A probe is run only once. Its outcome stays valid as long as the examiner.
   const Outcome& examine(const Probe& probe);
   bool has_examined(const Probe& probe) const;
-  /// Whether the candidate has answered a probe that meets the condition.
-  bool has_answered(const std::function<bool(const Probe&)>& condition) const;
+  /// Whether a probe that meets the condition was answered, and could have shown a wrong answer.
+  bool has_counted(const std::function<bool(const Probe&)>& condition) const;
   EdgeCases edge_cases(const Probe& probe) { return reference_.edge_cases(probe); }
   /// Runs it even if it has been run, and keeps nothing.
   Outcome run(const Probe& probe);

@@ -21,7 +21,7 @@ class SizeAimer {
     // The innermost size is the one that kernels most often switch on.
     for (auto axis = shapes_.axes().rbegin(); axis != shapes_.axes().rend(); ++axis) {
       const bool was_passed =
-          inquiry_.examiner().has_answered([&](const Probe& probe) { return Shapes::get(probe.sizes, *axis) > size; });
+          inquiry_.examiner().has_counted([&](const Probe& probe) { return Shapes::get(probe.sizes, *axis) > size; });
       const bool had_gap = has_gap();
       if (had_gap || threshold.is_equality) ask(*axis, size);
       if (had_gap || !was_passed) ask(*axis, size + 1);
@@ -58,6 +58,9 @@ void aim_values(Inquiry& inquiry, const Probe& probe) {
     if (asked.size() >= kMostValues || !asked.insert(threshold.value).second) continue;
     for (const double centre : {threshold.value, -threshold.value})
       inquiry.judge(probe.with(Values{.scale = size / 4, .offset = centre}));
+    // It may be the norm of a row that is compared.
+    const auto terms = static_cast<double>(inquiry.shapes().footprint(probe.sizes).reduction);
+    if (size < 1 && terms > 1) inquiry.judge(probe.with(Values{.scale = size / 2 / std::sqrt(terms)}));
     // Equal terms round the same way every time, which no witness imitates inside a product. At a kink, a gradient is
     // open.
     if (threshold.is_equality && !inquiry.problem().products && probe.scenario == scenario::ordinary)

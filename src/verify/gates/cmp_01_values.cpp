@@ -7,16 +7,16 @@ namespace {
 constexpr int kMostDraws = 6;
 constexpr Values kZeros{Pattern::constant};
 constexpr Values kHuge{.scale = 1e6};
+constexpr Values kFarBelow{Pattern::uniform, 1e6, -2e6};
 constexpr Values kTiny{.scale = 1e-6};
 constexpr Values kOffset{.offset = 1000};
 
 void vary_values(Inquiry& inquiry) {
   const Probe& base = inquiry.base();
   // 3e-3 puts a variance beside the usual epsilons; 50 is past where exp(2x) overflows.
-  for (const Values& values :
-       {Values{Pattern::native}, Values{Pattern::uniform, 1, -2}, Values{Pattern::integers}, Values{Pattern::ramp},
-        kZeros, Values{.scale = 3e-3}, Values{.scale = 50}, kOffset, Values{.offset = -1000}, Values{Pattern::uneven},
-        kTiny, kHuge, Values{Pattern::uniform, 1e6, -2e6}}) {
+  for (const Values& values : {Values{Pattern::native}, Values{Pattern::uniform, 1, -2}, Values{Pattern::integers},
+                               Values{Pattern::ramp}, kZeros, Values{.scale = 3e-3}, Values{.scale = 50}, kOffset,
+                               Values{.offset = -1000}, Values{Pattern::uneven}, kTiny, kHuge, kFarBelow}) {
     inquiry.judge(base.with(values));
   }
   // With these as the largest values, the scale of an 8-bit or a 4-bit quantiser is exact.
@@ -25,7 +25,7 @@ void vary_values(Inquiry& inquiry) {
   }
   const int draws = inquiry.problem().draws;
   for (int draw = 0; draws > 1 && draw < std::min(draws, kMostDraws); ++draw) {
-    for (Values values : {kZeros, kOffset, kTiny, kHuge}) {
+    for (Values values : {kZeros, kOffset, kTiny, kHuge, kFarBelow}) {
       values.only = draw;
       inquiry.judge(base.with(values));
     }

@@ -35,12 +35,22 @@ void step_each_way(Inquiry& inquiry) {
   }
 }
 
-void go_far(Inquiry& inquiry, const Sizes& sizes) {
-  if (!inquiry.judge_if_quick(inquiry.base().at(sizes)).answered) return;
-  // An axis may be long while every index into it is small.
-  for (const Probe& edge : inquiry.integer_cases()) {
-    if (edge.integers && edge.integers->pattern == IntegerPattern::ends) inquiry.judge_if_quick(edge.at(sizes));
+/// False if the kernel gives no answer there.
+bool go_far(Inquiry& inquiry, const Shapes::Axis& axis, std::int64_t size) {
+  Shapes& shapes = inquiry.shapes();
+  // Where the other sizes are one, the answer may be a constant, which shows nothing.
+  for (const Sizes& others : {inquiry.least_sizes(), shapes.small()}) {
+    const auto sizes = shapes.along(axis, size, others);
+    if (!sizes) break;
+    const Outcome& outcome = inquiry.judge_if_quick(inquiry.base().at(*sizes));
+    if (!outcome.answered) return false;
+    // An axis may be long while every index into it is small.
+    for (const Probe& edge : inquiry.integer_cases()) {
+      if (edge.integers && edge.integers->pattern == IntegerPattern::ends) inquiry.judge_if_quick(edge.at(*sizes));
+    }
+    if (outcome.counts) break;
   }
+  return true;
 }
 
 void go_to_extremes(Inquiry& inquiry) {
@@ -52,7 +62,12 @@ void go_to_extremes(Inquiry& inquiry) {
       const bool is_batch = &axis == shapes.axes().data();
       if (is_batch || !inquiry.peek(base.at(*sizes)).has(Kind::refusal)) inquiry.judge(base.at(*sizes));
     }
-    if (const auto sizes = shapes.along(axis, Shapes::kFarSize, inquiry.least_sizes())) go_far(inquiry, *sizes);
+    if (!go_far(inquiry, axis, Shapes::kFarSize)) go_far(inquiry, axis, Shapes::kLongSize);
+    // CMP-02 looks at the forward at these sizes, and leaves what is wrong there to this gate.
+    for (const std::int64_t size : {Shapes::kFarSize, Shapes::kLongSize}) {
+      const auto sizes = shapes.along(axis, size, shapes.small());
+      if (sizes && inquiry.examiner().has_examined(base.at(*sizes))) inquiry.judge_if_quick(base.at(*sizes));
+    }
   }
 }
 

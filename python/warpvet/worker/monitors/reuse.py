@@ -29,6 +29,8 @@ class Reuse:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._blocks: dict[int, _Block] = {}
+        # A GPU loads a kernel at its first launch, and waits for every stream to do so.
+        torch.empty(1024, dtype=torch.uint8, device=device.place).fill_(_NAN_BYTE)
 
     def note_use(self, tensors: Iterable[torch.Tensor]) -> None:
         for block in self._blocks_of(tensors):

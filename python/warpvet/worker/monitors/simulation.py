@@ -25,7 +25,9 @@ from warpvet.worker.source_lines import KERNEL_FILE, line_in
 _CALL_BUDGET = 100_000_000
 # Far past the stated sizes a call is worth less, unless the kernel's own constants point there.
 _FAR_CALL_BUDGET = 8_000_000
-_SAMPLED_CALL_BUDGET = 2_000_000
+# One launch that is too long leaves enough for those after it.
+_SAMPLED_LAUNCH_BUDGET = 2_000_000
+_SAMPLED_CALL_BUDGET = 3 * _SAMPLED_LAUNCH_BUDGET
 # A warp that runs so many instructions is taken to be endless.
 _WARP_BUDGET = 2**24
 
@@ -70,11 +72,11 @@ class Simulation(Launcher):
         self._is_sampled, self._budget = True, _SAMPLED_CALL_BUDGET
 
     def require_whole_sample(self) -> None:
-        if self._spent > _CALL_BUDGET:
+        if self._was_cut:
             raise _too_long()
 
     def begin_call(self) -> None:
-        self._spent = 0
+        self._spent, self._was_cut = 0, False
         self.stores = StoreLog()
 
     def expose(self, tensor: torch.Tensor) -> None:
@@ -103,10 +105,11 @@ class Simulation(Launcher):
             self._launches.record(
                 self._describe(launch), [*launch.arguments, *(tensor for _, tensor in launch.reached)]
             )
+        budget = max(self._budget - self._spent, 0)
         launch.settings = dataclasses.replace(
             launch.settings,
             poison=self._heap.poison,
-            budget=max(self._budget - self._spent, 0),
+            budget=min(budget, _SAMPLED_LAUNCH_BUDGET) if self._is_sampled else budget,
             warp_budget=_WARP_BUDGET,
             seed=self._conditions.schedule,
             trace_nan=self._conditions.trace_nan,
@@ -120,10 +123,11 @@ class Simulation(Launcher):
             run = functools.partial(self._run, self._kept(launch) if self.streams.has_delayed_work else launch)
             result = self.streams.launch(run, _storages_of(launch), functools.partial(_run_again, run))
         except _native.TooLong:
-            self._spent = 2 * _CALL_BUDGET
             if self._is_sampled:
-                # No result depends on it, and a later launch may still have a grid that a GPU refuses.
+                # No result depends on it, and a later launch may still stray, or have a grid that a GPU refuses.
+                self._spent, self._was_cut = self._spent + _SAMPLED_LAUNCH_BUDGET, True
                 return _not_run(launch)
+            self._spent = 2 * _CALL_BUDGET
             self.failure = _too_long()
             raise self.failure from None
         # A sweep of an autotuner's configurations stands for as many calls.

@@ -70,6 +70,9 @@ class Thresholds:
                     operands = [step]
                 case ast.Compare(left=first, comparators=others) if not _OTHER_MATTERS.search(ast.unparse(node)):
                     operands = [first, *(item for one in others for item in getattr(one, "elts", [one]))]
+                case ast.keyword(arg="other", value=ast.UnaryOp(operand=ast.Constant(value=float())) as padding):
+                    # It may stand for -Inf, and then wins against any lower value.
+                    operands = [padding]
                 case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=arguments):
                     operands = arguments if name in _CAPS else arguments[2:] if name == "range" else []
             is_equality = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In)

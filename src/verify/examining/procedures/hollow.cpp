@@ -32,7 +32,10 @@ std::optional<Fault> find_bad_grid(const Answer& answer) {
   return Fault{Kind::refusal, answer.failure->message, answer.failure->line};
 }
 
-bool is_clean(const Answer& answer) { return !answer.failure && !find_overflow(answer); }
+/// The simulator may give up on a long launch. That is still as far as it follows the same launch at a larger size.
+bool is_clean(const Answer& answer) {
+  return (!answer.failure || answer.failure->cause == FailureCause::too_long) && !find_overflow(answer);
+}
 
 class Growth {
  public:
