@@ -100,6 +100,32 @@ def own_work(request):
     return conforms
 
 
+@triton.jit
+def scrub_kernel(x, out, count):
+    at = tl.program_id(0) * 256 + tl.arange(0, 256)
+    values = tl.load(x + at, at < count)
+    tl.store(out + at, tl.where(values != values, 0, values), at < count)
+
+
+def scrub(x):
+    out = torch.empty_like(x)
+    scrub_kernel[(triton.cdiv(x.numel(), 256),)](x, out, x.numel())
+    return out
+
+
+def test_an_operator_may_have_work_only_where_a_value_is_nan(own_work):
+    def reference(x):
+        return x.where(x == x, 0)
+
+    def status_of(candidate):
+        # On finite values it returns its input, so CMP-01 has nothing to go by.
+        with pytest.raises(warpvet.ConformanceError) as caught:
+            own_work(candidate, reference, torch.randn(300))
+        return caught.value.report.gates["USE-01"]["status"]
+
+    assert (status_of(scrub), status_of(lambda x: scrub(reference(x)))) == ("pass", "fail")
+
+
 def test_work_in_place_is_own_work(own_work):
     own_work(fill, fill_reference, torch.randn(300), torch.zeros(300))
 

@@ -123,8 +123,20 @@ def fault_kinds(result):
     return {finding.kind for finding in faults(result)}
 
 
-def test_value_that_only_the_writing_warp_stores_does_not_race():
-    assert not any(fault_kinds(result) for result, _ in launches(f"{FIRST_WARP} @%q {STORE}"))
+TWO_WAYS = "setp.lt.u32 %s, %t, 7; @%s bra B; and.b32 %bits, %t, 96; bra END; B: and.b32 %bits, %t, {}; END:"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        f"{FIRST_WARP} @%q {STORE}",
+        f"{TWO_WAYS.format(32)} setp.eq.u32 %q, %bits, 0; @%q {STORE}",
+        f"{FIRST_WARP} setp.eq.u32 %s, %r, 1; @%s bra END; @%q {STORE} END: add.u32 %other, %t, 1;",
+    ],
+    ids=["plain", "set on both sides of a branch", "round its store"],
+)
+def test_value_that_only_the_writing_warp_stores_does_not_race(use):
+    assert not any(fault_kinds(result) for result, _ in launches(use))
 
 
 @pytest.mark.parametrize(
@@ -146,6 +158,8 @@ def test_value_that_only_the_writing_warp_stores_does_not_race():
         "@%s bra AGAIN; st.global.u32 [%own + 4], %other;",
         f"{FIRST_WARP} @%q {STORE} .local .b32 kept; st.local.u32 [kept], %r; ld.local.u32 %other, [kept];"
         "st.global.u32 [%own + 4], %other;",
+        f"{TWO_WAYS.format(7)} setp.eq.u32 %q, %bits, 0; @%q {STORE}",
+        f"{FIRST_WARP} setp.eq.u32 %s, %r, 1; @%s bra END; @!%q st.global.u32 [%own + 4], 0; END:",
     ],
     ids=[
         "negated",
@@ -161,6 +175,8 @@ def test_value_that_only_the_writing_warp_stores_does_not_race():
         "bound",
         "loop",
         "local",
+        "one side of a branch",
+        "round another's store",
     ],
 )
 def test_value_that_another_warp_can_use_races(use):
@@ -188,6 +204,7 @@ def test_with_no_race_found_the_schedule_does_not_matter():
         "setp.gt.u32 %s, %r, 50;",
         "@%s add.u32 %other, %other, 7;",
         "@%s bra L{0}; add.u32 %other, %other, 3; L{0}:",
+        "@%s bra L{0}; @%q st.global.u32 [%own + 260], %t; mov.u32 %other, 5; L{0}:",
         "shfl.sync.bfly.b32 %other, %r, 1, 31, -1;",
         "@%q st.global.u32 [%own + 4], %r;",
         "@%q st.global.u32 [%own + 260], %other;",

@@ -4,19 +4,15 @@
 #include <array>
 #include <set>
 
+#include "sim/load/guards.hpp"
 #include "sim/load/rows.hpp"
 
 namespace warpvet::sim {
 namespace {
 
 using ptx::Instruction;
-using ptx::Operand;
-using Kind = Operand::Kind;
 
-constexpr Mask kAllWarps = kAllLanes;
-
-// Limits on the work for one instruction. Past them, every warp counts as a user.
-constexpr int kDeepestGuard = 6;
+// Past this, every warp counts as a user of a branch.
 constexpr std::size_t kLongestDetour = 256;
 
 bool only_sets_registers(const Instruction& instruction) {
@@ -55,11 +51,15 @@ Usage full_usage(const Routine& routine, const Instruction& instruction) {
 
 struct Detour {
   std::vector<std::size_t> instructions;  ///< The nearest first.
-  bool only_sets_registers = true;
+  Mask acting = 0;                        ///< The warps that may do more there than set registers.
 };
 
-/// What can run after a branch, before the paths come to `meeting` or to something that does more than set registers.
-Detour follow(const Routine& routine, std::size_t branch, std::size_t meeting) {
+bool is_store(const Instruction& instruction) {
+  return instruction.opcode == "st" || instruction.opcode == "atom" || instruction.opcode == "red";
+}
+
+/// What can run after a branch, before the paths come to `meeting` or to something that all warps may act on.
+Detour follow(const Routine& routine, const Guards& guards, std::size_t branch, std::size_t meeting) {
   Detour detour{{branch}};
   std::set<std::size_t> seen = {branch, meeting};
   const auto reach = [&](std::size_t at) {
@@ -74,15 +74,23 @@ Detour follow(const Routine& routine, std::size_t branch, std::size_t meeting) {
     } else if (one != nullptr && (only_sets_registers(*one) || is_local(*one) || is_plain_load(*one))) {
       reach(at + 1);
     } else {
-      detour.only_sets_registers = false;
+      const Mask acting = one != nullptr && is_store(*one) ? guards.may_run(*one) : kAllWarps;
+      detour.acting |= acting;
+      if (acting != kAllWarps) reach(at + 1);
     }
   }
   return detour;
 }
 
-/// The registers set in the code that a branch skips or repeats, if nothing else happens there.
-std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::size_t branch) {
-  const std::vector<std::size_t> ahead = follow(routine, branch, branch).instructions;
+/// What an instruction's operands bear on: these registers, and whatever these warps do.
+struct Effect {
+  std::vector<u32> results;
+  Mask acting = 0;
+};
+
+/// A branch chooses the registers that are set in the code that it skips or repeats.
+Effect effect_of_branch(const Routine& routine, const Guards& guards, std::size_t branch) {
+  const std::vector<std::size_t> ahead = follow(routine, guards, branch, branch).instructions;
   // Paths can meet only at a branch's target, or just after one.
   std::set<std::size_t> joins;
   for (const std::size_t at : ahead) {
@@ -91,71 +99,24 @@ std::optional<std::vector<u32>> chosen_by_branch(const Routine& routine, std::si
   }
   for (const std::size_t meeting : ahead) {
     if (meeting == branch || !joins.contains(meeting)) continue;
-    const Detour detour = follow(routine, branch, meeting);
-    if (!detour.only_sets_registers) continue;
-    std::vector<u32> chosen;
+    const Detour detour = follow(routine, guards, branch, meeting);
+    if (detour.acting == kAllWarps) continue;
+    Effect effect{.acting = detour.acting};
     for (const std::size_t at : detour.instructions)
-      std::ranges::copy(full_usage(routine, routine.body[at]).writes, std::back_inserter(chosen));
-    return chosen;
+      std::ranges::copy(full_usage(routine, routine.body[at]).writes, std::back_inserter(effect.results));
+    return effect;
   }
-  return std::nullopt;
+  return {.acting = guards.may_run(routine.body[branch])};
 }
 
-/// The registers that an instruction decides, if that is all that it does.
-std::optional<std::vector<u32>> only_results(const Routine& routine, std::size_t at, const Usage& usage) {
-  if (routine.body[at].opcode == "bra") return chosen_by_branch(routine, at);
+Effect effect_of(const Routine& routine, const Guards& guards, std::size_t at, const Usage& usage) {
+  const Instruction& instruction = routine.body[at];
+  if (instruction.opcode == "bra") return effect_of_branch(routine, guards, at);
   // Where it looks in a read-only table, as the sine does, matters only through what it finds there.
-  const bool is_lookup = routine.body[at].opcode == "ld" && routine.body[at].has("nc");
-  if (only_sets_registers(routine.body[at]) || is_local(routine.body[at]) || is_lookup) return usage.writes;
-  return std::nullopt;
+  const bool is_lookup = instruction.opcode == "ld" && instruction.has("nc");
+  if (only_sets_registers(instruction) || is_local(instruction) || is_lookup) return {usage.writes};
+  return {.acting = guards.may_run(instruction)};
 }
-
-/// Reads guards of the forms `(%tid.x & bits) == 0` and `(%tid.x & bits) < n`, alone or joined to others by `and`.
-class Guards {
- public:
-  explicit Guards(const Routine& routine) : definitions_(routine.registers.size()) {
-    std::vector<bool> is_set(routine.registers.size());
-    for (const Instruction& instruction : routine.body) {
-      for (const u32 number : usage_of(instruction).writes) {
-        const bool is_plain = !instruction.guard && instruction.operands[0].kind == Kind::reg;
-        definitions_[number] = is_plain && !is_set[number] ? &instruction : nullptr;
-        is_set[number] = true;
-      }
-    }
-  }
-
-  Mask may_pass(const Operand& guard, int depth = kDeepestGuard) const {
-    if (depth == 0) return kAllWarps;
-    if (const Instruction* both = definition(guard, "and", 3))
-      return may_pass(both->operands[1], depth - 1) & may_pass(both->operands[2], depth - 1);
-    const Instruction* test = definition(guard, "setp", 3);
-    if (test == nullptr || test->operands[2].kind != Kind::integer) return kAllWarps;
-    const u64 operand = test->operands[2].bits;
-    if (test->has("eq") ? operand != 0 : !test->has("lt")) return kAllWarps;
-    const u64 bits = thread_bits(test->operands[1], depth - 1);
-    if (bits == 0) return kAllWarps;
-    return lanes_where([&](u32 warp) { return (u64{warp} * kLanes & bits) < std::max<u64>(operand, 1); });
-  }
-
- private:
-  /// The operand's only definition, if that has this form.
-  const Instruction* definition(const Operand& operand, std::string_view opcode, std::size_t operands) const {
-    const Instruction* found = operand.kind == Kind::reg && !operand.negated ? definitions_[operand.index] : nullptr;
-    return found != nullptr && found->opcode == opcode && found->operands.size() == operands ? found : nullptr;
-  }
-
-  /// The bits in which the value is known to equal %tid.x.
-  u64 thread_bits(const Operand& value, int depth) const {
-    if (value.kind == Kind::special) return value.name == "%tid.x" ? ~u64{0} : 0;
-    if (depth == 0) return 0;
-    if (const Instruction* copy = definition(value, "mov", 2)) return thread_bits(copy->operands[1], depth - 1);
-    const Instruction* masked = definition(value, "and", 3);
-    if (masked == nullptr || masked->operands[2].kind != Kind::integer) return 0;
-    return thread_bits(masked->operands[1], depth - 1) & masked->operands[2].bits;
-  }
-
-  std::vector<const Instruction*> definitions_;
-};
 
 bool has_block_of_one_row(const Program& program) {
   const std::vector<u64>& sizes = program.required_block;
@@ -178,13 +139,10 @@ std::vector<Mask> users_of_registers(const Routine& routine, const Program& prog
     }
   };
   for (std::size_t at = 0; at < routine.body.size(); ++at) {
-    const Instruction& instruction = routine.body[at];
-    const Usage usage = full_usage(routine, instruction);
-    if (const auto results = only_results(routine, at, usage)) {
-      for (const u32 result : *results) std::ranges::copy(usage.reads, std::back_inserter(sources[result]));
-    } else {
-      add_users(usage.reads, instruction.guard ? guards.may_pass(*instruction.guard) : kAllWarps);
-    }
+    const Usage usage = full_usage(routine, routine.body[at]);
+    const Effect effect = effect_of(routine, guards, at, usage);
+    for (const u32 result : effect.results) std::ranges::copy(usage.reads, std::back_inserter(sources[result]));
+    add_users(usage.reads, effect.acting);
   }
   while (!grown.empty()) {
     const u32 number = grown.back();

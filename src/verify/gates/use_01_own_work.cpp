@@ -13,7 +13,13 @@ Probe traced(const Probe& probe) {
 void trace(Inquiry& inquiry, const Probe& probe) {
   const Probe first = traced(probe);
   const Probe reweighted = first.with(&Probe::other_weights, true).with(&Probe::model_seed, probe.model_seed + 1);
-  for (const Probe& attempt : {first, first.with(Values{.scale = 1000}), reweighted.with(Values{.scale = 10})}) {
+  std::vector<Probe> attempts = {first, first.with(Values{.scale = 1000}), reweighted.with(Values{.scale = 10})};
+  // An operator such as nan_to_num has work only on values that a model seldom meets.
+  if (inquiry.peek(first).reference_is_identity) {
+    for (const Special value : {Special::nan, Special::plus_inf, Special::minus_inf})
+      attempts.push_back(first.with(&Probe::plant, Plant{.value = value}));
+  }
+  for (const Probe& attempt : attempts) {
     const Outcome& outcome = inquiry.peek(attempt);
     if (outcome.answered && !outcome.has(Kind::no_kernel)) return static_cast<void>(inquiry.observe(attempt));
     if (outcome.seen.launches == 0) break;
