@@ -1,7 +1,8 @@
 """Records an H100's outputs: python tests/calibration/record.py [FAMILY ...]
 
 Needs numpy, ptxas and the CUDA driver. With --assemble-only it needs no GPU.
-The recordings are from an H100 80GB HBM3, with driver 580.178.04 and ptxas 13.0.88.
+The recordings are from an H100 80GB HBM3, with driver 580.178.04 and ptxas 13.0.88. Those of wmma, narrow, double
+and cluster are from an H200.
 """
 
 import argparse

@@ -403,6 +403,13 @@ def test_a_probe_whose_answer_is_open_is_skipped(reference, kernel, device):
     assert report.verdict == "pass", str(report)
 
 
+def test_an_empty_batch_that_pytorch_returns_unchanged_sets_no_shape():
+    unshuffle = "x.unflatten(3, (3, 2)).unflatten(2, (2, 2)).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)"
+    sources = pair("F.pixel_unshuffle(x, 2)", unshuffle, "torch.rand(rows, 3, 4, 6)", sizes="rows = 5")
+    report = check(*sources, gates="CMP-01,CMP-03")
+    assert report.verdict == "pass", str(report)
+
+
 def test_a_row_that_the_reference_leaves_nan_may_be_anything(device):
     softmax = "x.masked_fill(~keep, -math.inf).softmax(1)"
     report = check(*pair(softmax, f"{softmax}.nan_to_num(0)", **MASKED), device, gates="CMP-01")

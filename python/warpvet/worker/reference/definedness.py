@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from warpvet.worker.devices.torch_internals import arguments_by_name, tree_map_only
+from warpvet.worker.devices.torch_internals import arguments_by_name, is_in_place, tree_map_only
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.narrow_floats import is_ordinary_float
@@ -32,6 +32,8 @@ class Definedness(OperationMode):
             on_host = tree_map_only(torch.Tensor, lambda tensor: tensor.to("cpu", copy=True), (args, kwargs))
             operation(*on_host[0], **on_host[1])
         result = operation(*args, **kwargs)
+        if _misshapes_nothing(operation, args, kwargs, result):
+            raise Undefined(f"{name} gives an empty tensor a shape that it gives no other")
         named = arguments_by_name(operation, args, kwargs)
         if _writes_twice(name, named):
             raise Undefined(f"{name} writes one element twice")
@@ -43,6 +45,24 @@ class Definedness(OperationMode):
 def require_numbers(outputs: Iterable[torch.Tensor]) -> None:
     if any(output.isnan().any() for output in outputs):
         raise Undefined("its answer holds NaN")
+
+
+def _misshapes_nothing(operation: Operation, args: Any, kwargs: Any, result: Any) -> bool:
+    """Some of PyTorch's kernels return an empty input as it is."""
+    given = args[0] if args else None
+    if not all(isinstance(one, torch.Tensor) and one.numel() == 0 for one in (given, result)):
+        return False
+    if result.shape != args[0].shape or torch.Tag.pointwise in operation.tags or is_in_place(operation):
+        return False
+    filled = [max(size, 1) for size in result.shape]
+    others = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), (args[1:], kwargs))
+    try:
+        usual = operation(args[0].new_empty(filled, device="meta"), *others[0], **others[1])
+    except (RuntimeError, IndexError, ValueError):
+        return False
+    return usual.dim() != result.dim() or any(
+        size not in (0, other) for size, other in zip(result.shape, usual.shape, strict=True)
+    )
 
 
 def _writes_twice(name: str, named: dict[str, Any]) -> bool:
