@@ -123,6 +123,7 @@ def fault_kinds(result):
     return {finding.kind for finding in faults(result)}
 
 
+WARP_OR_LANE = ".reg .b32 %both; bfe.u32 %bits, %t, {}, 2; and.b32 %other, %t, 30; or.b32 %both, %bits, %other;"
 TWO_WAYS = "setp.lt.u32 %s, %t, 7; @%s bra B; and.b32 %bits, %t, 96; bra END; B: and.b32 %bits, %t, {}; END:"
 
 
@@ -132,8 +133,9 @@ TWO_WAYS = "setp.lt.u32 %s, %t, 7; @%s bra B; and.b32 %bits, %t, 96; bra END; B:
         f"{FIRST_WARP} @%q {STORE}",
         f"{TWO_WAYS.format(32)} setp.eq.u32 %q, %bits, 0; @%q {STORE}",
         f"{FIRST_WARP} setp.eq.u32 %s, %r, 1; @%s bra END; @%q {STORE} END: add.u32 %other, %t, 1;",
+        f"{WARP_OR_LANE.format(5)} setp.eq.u32 %q, %both, 0; @%q {STORE}",
     ],
-    ids=["plain", "set on both sides of a branch", "round its store"],
+    ids=["plain", "set on both sides of a branch", "round its store", "warp and lane"],
 )
 def test_value_that_only_the_writing_warp_stores_does_not_race(use):
     assert not any(fault_kinds(result) for result, _ in launches(use))
@@ -160,6 +162,8 @@ def test_value_that_only_the_writing_warp_stores_does_not_race(use):
         "st.global.u32 [%own + 4], %other;",
         f"{TWO_WAYS.format(7)} setp.eq.u32 %q, %bits, 0; @%q {STORE}",
         f"{FIRST_WARP} setp.eq.u32 %s, %r, 1; @%s bra END; @!%q st.global.u32 [%own + 4], 0; END:",
+        f"{WARP_OR_LANE.format(6)} setp.eq.u32 %q, %both, 0; @%q {STORE}",
+        f".reg .b32 %both; or.b32 %both, %t, -64; setp.lt.s32 %q, %both, 5; @%q {STORE}",
     ],
     ids=[
         "negated",
@@ -177,6 +181,8 @@ def test_value_that_only_the_writing_warp_stores_does_not_race(use):
         "local",
         "one side of a branch",
         "round another's store",
+        "other bits",
+        "sign",
     ],
 )
 def test_value_that_another_warp_can_use_races(use):

@@ -1,6 +1,7 @@
 #include "sim/load/guards.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "sim/load/rows.hpp"
 
@@ -12,7 +13,7 @@ using ptx::Operand;
 using Kind = Operand::Kind;
 
 // Limits on the work for one guard. Past them, every warp may pass.
-constexpr int kDeepest = 6;
+constexpr int kDeepest = 7;
 constexpr std::size_t kMostDefinitions = 3;
 
 bool has_form(const Instruction& instruction, std::string_view opcode, std::size_t operands) {
@@ -53,20 +54,49 @@ Mask Guards::may_be_true(const Instruction& definition, int depth) const {
   if (!has_form(definition, "setp", 3) || operands[2].kind != Kind::integer) return kAllWarps;
   const u64 bound = operands[2].bits;
   if (definition.has("eq") ? bound != 0 : !definition.has("lt")) return kAllWarps;
-  const u64 bits = thread_bits(operands[1], depth);
-  return lanes_where([&](u32 warp) { return (u64{warp} * kLanes & bits) < std::max<u64>(bound, 1); });
+  const bool is_signed = definition.has("lt") && !definition.has("u32") && !definition.has("u64");
+  const Ones ones = ones_in(operands[1], is_signed, depth);
+  return lanes_where([&](u32 warp) { return ones[warp] < std::max<u64>(bound, 1); });
 }
 
-u64 Guards::thread_bits(const Operand& value, int depth) const {
-  if (value.kind == Kind::special) return value.name == "%tid.x" ? ~u64{0} : 0;
-  const Definitions& all = definitions_of(value, depth);
-  u64 bits = all.empty() ? 0 : ~u64{0};
-  for (const Instruction* one : all) {
-    const bool is_masked = has_form(*one, "and", 3) && one->operands[2].kind == Kind::integer;
-    if (!is_masked && !has_form(*one, "mov", 2)) return 0;
-    bits &= thread_bits(one->operands[1], depth - 1) & (is_masked ? one->operands[2].bits : ~u64{0});
+Guards::Ones Guards::ones_in(const Operand& value, bool is_signed, int depth) const {
+  Ones ones{};
+  if (value.kind == Kind::special && value.name == "%tid.x") {
+    for (u32 warp = 0; warp < kLanes; ++warp) ones[warp] = u64{warp} * kLanes;
   }
-  return bits;
+  const Definitions& all = definitions_of(value, depth);
+  if (!all.empty()) ones.fill(~u64{0});
+  for (const Instruction* one : all)
+    std::ranges::transform(ones, ones_from(*one, is_signed, depth - 1), ones.begin(), std::bit_and());
+  return ones;
+}
+
+Guards::Ones Guards::ones_from(const Instruction& definition, bool is_signed, int depth) const {
+  const auto& operands = definition.operands;
+  if (has_form(definition, "mov", 2)) return ones_in(operands[1], is_signed, depth);
+  if (has_form(definition, "or", 3) && !is_signed) {
+    Ones ones = ones_in(operands[1], is_signed, depth);
+    std::ranges::transform(ones, ones_in(operands[2], is_signed, depth), ones.begin(), std::bit_or());
+    return ones;
+  }
+  const auto is_integer = [&](std::size_t at) { return operands[at].kind == Kind::integer; };
+  const auto is_count = [&](std::size_t at) { return is_integer(at) && operands[at].bits < 32; };
+  u64 shift = 0;
+  u64 mask = 0;
+  if (has_form(definition, "and", 3) && is_integer(2)) {
+    mask = operands[2].bits;
+  } else if (has_form(definition, "shr", 3) && is_count(2)) {
+    shift = operands[2].bits;
+    mask = ~u64{0};
+  } else if (has_form(definition, "bfe", 4) && definition.has("u32") && is_count(2) && is_count(3)) {
+    shift = operands[2].bits;
+    mask = (u64{1} << operands[3].bits) - 1;
+  } else {
+    return {};
+  }
+  Ones ones = ones_in(operands[1], is_signed, depth);
+  for (u64& one : ones) one = one >> shift & mask;
+  return ones;
 }
 
 }  // namespace warpvet::sim
