@@ -23,6 +23,15 @@ import warpvet
 
 # TF32 and a fast exponential are well within this share of a result's largest value.
 _GROSS = 1e-2
+# Among equal values, more than one index is right.
+_TIED = {"whole", "half zeros", "zeros", "ones", "some -Inf", "-Inf first"}
+_CANCELLING = "large halves that cancel"
+
+
+def _cancelling(tensor: Tensor) -> Tensor:
+    """Its total is small, but that of a few dozen neighbours is past the range of fp16."""
+    first = torch.arange(tensor.numel()).view(tensor.shape) < tensor.numel() // 2
+    return torch.where(first, 2048, -2048).to(tensor.dtype)
 
 
 def _is_allowed(scene: Scene, problem: Problem, contract: dict[str, Any]) -> bool:
@@ -60,13 +69,18 @@ def _drifting_result(found: Results, again: Results) -> str | None:
 def _search(pair: Pair, model: type[torch.nn.Module], folder: Path) -> tuple[Trial, str] | None:
     problem = Problem(pair.problem, has_backward=True)
     stated = pair.options.get("dtypes", ["float32"])[0]
-    in_half = (Trial(values=name, dtype="float16") for name in VALUES)
+    in_half = (Trial(values=name, dtype="float16") for name in [*VALUES, _CANCELLING])
     for trial in [*trials_for(problem.stated, True, problem.elements, seed=0), *in_half]:
         if trial.hollow or trial.frozen is not None or trial.backwards > 1 or trial.config:
+            continue
+        # PyTorch's own answer to an empty input is often open to dispute.
+        if not all(trial.numbers.values()):
             continue
         trial = dataclasses.replace(trial, dtype=stated if trial.dtype == "float32" else trial.dtype)
         try:
             scene = problem.scene(trial)
+            if trial.values == _CANCELLING:
+                scene.inputs = [_cancelling(one) if one.is_floating_point() else one for one in scene.inputs]
             if not _is_allowed(scene, problem, pair.options):
                 continue
             found = scene.run(model, device="cuda")
@@ -81,6 +95,8 @@ def _search(pair: Pair, model: type[torch.nn.Module], folder: Path) -> tuple[Tri
             if trial == Trial(dtype=stated):
                 raise
             continue
+        if trial.values in _TIED or trial.dtype != "float32":
+            truths = {name: one for name, one in truths.items() if one.is_floating_point()}
         wrong = _wrong_result(found, expected, truths, "may_overwrite" in pair.options)
         if result := wrong or _drifting_result(found, again):
             kept = {name: getattr(scene, name) for name in ("arguments", "inputs", "weights", "incoming")}

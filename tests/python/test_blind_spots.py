@@ -404,8 +404,8 @@ def test_a_probe_whose_answer_is_open_is_skipped(reference, kernel, device):
 
 
 def test_an_empty_batch_that_pytorch_returns_unchanged_sets_no_shape():
-    unshuffle = "x.unflatten(3, (3, 2)).unflatten(2, (2, 2)).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)"
-    sources = pair("F.pixel_unshuffle(x, 2)", unshuffle, "torch.rand(rows, 3, 4, 6)", sizes="rows = 5")
+    unshuffle = "x.unflatten(3, (3, 2)).unflatten(2, (x.size(2) // 2, 2)).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)"
+    sources = pair("F.pixel_unshuffle(x, 2)", unshuffle, "torch.rand(rows, 3, 2 * high, 6)", sizes="rows, high = 5, 2")
     report = check(*sources, gates="CMP-01,CMP-03")
     assert report.verdict == "pass", str(report)
 

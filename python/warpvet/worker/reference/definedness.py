@@ -11,6 +11,8 @@ from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.narrow_floats import is_ordinary_float
 
 _DIVISIONS = {"div", "floor_divide", "remainder", "fmod"}
+# It stands in for an empty axis, which an operator may divide into parts.
+_DIVISIBLE = 720
 
 
 class Undefined(Exception):
@@ -54,7 +56,7 @@ def _misshapes_nothing(operation: Operation, args: Any, kwargs: Any, result: Any
         return False
     if result.shape != args[0].shape or torch.Tag.pointwise in operation.tags or is_in_place(operation):
         return False
-    filled = [max(size, 1) for size in result.shape]
+    filled = [size or _DIVISIBLE for size in result.shape]
     others = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), (args[1:], kwargs))
     try:
         usual = operation(args[0].new_empty(filled, device="meta"), *others[0], **others[1])
