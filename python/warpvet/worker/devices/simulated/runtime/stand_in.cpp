@@ -127,6 +127,42 @@ c10::cuda::CUDAStream torch_stream(Word handle) {
   return c10::cuda::CUDAStream(c10::cuda::CUDAStream::UNCHECKED, stream);
 }
 
+/// PyTorch may keep its own guard's table of methods in its library, where they would call the real runtime.
+class DeviceGuard final : public c10::impl::DeviceGuardImplInterface {
+ public:
+  using Device = c10::Device;
+  using Stream = c10::Stream;
+  using Index = c10::DeviceIndex;
+
+  c10::DeviceType type() const override { return c10::kCUDA; }
+  Index deviceCount() const noexcept override { return 1; }
+  Device getDevice() const override { return own_.getDevice(); }
+  Device exchangeDevice(Device device) const override { return own_.exchangeDevice(device); }
+  void setDevice(Device device) const override { own_.setDevice(device); }
+  void uncheckedSetDevice(Device device) const noexcept override { own_.uncheckedSetDevice(device); }
+  void synchronizeDevice(Index) const override { cudaDeviceSynchronize(); }
+
+  Stream getStream(Device device) const override { return own_.getStream(device); }
+  Stream getDefaultStream(Device device) const override { return own_.getDefaultStream(device); }
+  Stream getNewStream(Device device, int priority) const override { return own_.getNewStream(device, priority); }
+  Stream getStreamFromGlobalPool(Device device, bool) const override { return getNewStream(device, 0); }
+  Stream exchangeStream(Stream stream) const override { return own_.exchangeStream(stream); }
+  bool queryStream(const Stream& stream) const override { return own_.queryStream(stream); }
+  void synchronizeStream(const Stream& stream) const override { own_.synchronizeStream(stream); }
+
+  void record(void** event, const Stream& stream, Index index, c10::EventFlag flag) const override {
+    own_.record(event, stream, index, flag);
+  }
+  void block(void* event, const Stream& stream) const override { own_.block(event, stream); }
+  bool queryEvent(void* event) const override { return own_.queryEvent(event); }
+  void synchronizeEvent(void* event) const override { own_.synchronizeEvent(event); }
+  double elapsedTime(void* start, void* end, Index index) const override { return own_.elapsedTime(start, end, index); }
+  void destroyEvent(void* event, Index index) const noexcept override { own_.destroyEvent(event, index); }
+
+ private:
+  c10::cuda::impl::CUDAGuardImpl own_;
+};
+
 }  // namespace
 
 void warpvet_refuse(const char* name) { ask("refuse", name); }
@@ -136,7 +172,7 @@ extern "C" {
 /// While an extension runs, PyTorch's own device guards must not reach for the driver either. A second call undoes it.
 void warpvet_swap_device_guard(Answerer caller) {
   answer = caller;
-  static const c10::impl::DeviceGuardImplInterface* other = new c10::cuda::impl::CUDAGuardImpl;
+  static const c10::impl::DeviceGuardImplInterface* other = new DeviceGuard;
   other = c10::impl::device_guard_impl_registry[static_cast<size_t>(c10::kCUDA)].exchange(other);
 }
 
