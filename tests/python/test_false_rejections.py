@@ -152,6 +152,34 @@ def test_a_kernel_may_have_work_only_in_train_mode(own_work):
     own_work(Noisy(square), Noisy(torch.square), torch.randn(300))
 
 
+@triton.jit
+def dropout_kernel(x, out, count, seed, rate):
+    at = tl.program_id(0) * 256 + tl.arange(0, 256)
+    values = tl.load(x + at, at < count)
+    tl.store(out + at, values * ((tl.rand(seed, at) >= rate) / (1 - rate)), at < count)
+
+
+class Dropout(torch.nn.Module):
+    def forward(self, x):
+        out, seed = torch.empty_like(x), int(torch.randint(2**31 - 1, (), device="cpu"))
+        dropout_kernel[(triton.cdiv(x.numel(), 256),)](x, out, x.numel(), seed, 0.25 * self.training)
+        return out
+
+
+class Copied(torch.nn.Module):
+    def forward(self, x):
+        dropped = torch.nn.functional.dropout(x, 0.25, self.training)
+        out = torch.empty_like(x)
+        dropout_kernel[(triton.cdiv(x.numel(), 256),)](dropped, out, x.numel(), 0, 0.0)
+        return out
+
+
+def test_a_dropout_may_launch_a_copy_in_eval_mode(own_work):
+    own_work(Dropout(), torch.nn.Dropout(0.25), torch.randn(3000))
+    with pytest.raises(AssertionError, match="no-kernel"):
+        own_work(Copied(), torch.nn.Dropout(0.25), torch.randn(3000))
+
+
 def test_only_the_examples_that_ask_for_a_gradient_get_one():
     class Scale(torch.autograd.Function):
         @staticmethod

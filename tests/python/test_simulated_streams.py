@@ -106,7 +106,7 @@ def test_each_wait_is_needed(body, dropped, kinds, device):
 def test_what_a_launch_reads_on_another_stream_must_be_recorded(dropped, verdict, device):
     body = FREED.replace("x * 2", "scaled(x, 2)").replace("twice / 2", "scaled(twice, 0.5)").replace(dropped, "")
     report = check(TRIPLE, model(START + body, before=ROWS), device, gates="CMP-01,SYN-01", level="stated")
-    assert report.verdict == verdict and ("record_stream" in str(report)) == (verdict == "fail"), str(report)
+    assert report.verdict == verdict and ("call record_stream" in str(report)) == (verdict == "fail"), str(report)
 
 
 def launch(order, cells, work):

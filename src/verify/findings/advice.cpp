@@ -34,7 +34,14 @@ bool needs_sizes(const Case& one) {
 
 bool needs_new_weights(const Case& one) { return one.probe.scenario.ends_with("_weights"); }
 
+bool needs_late_stream(const Case& one) {
+  return one.probe.scenario == "late_output" && info(one.cause.fault.kind).is(KindInfo::shrinks);
+}
+
 constexpr auto kAdvice = std::to_array<Advice>({
+    {needs_late_stream,
+     "another stream reads a tensor after it is changed or freed; wait for that stream first, or call record_stream",
+     true},
     {needs_offset, "it assumes that each input starts on a multiple of 16 bytes; copy one that does not", true},
     {needs_view, "it assumes that an input is dense; call .contiguous() on it, or pass its strides to the kernel",
      true},

@@ -42,7 +42,7 @@ void run(Inquiry& inquiry) {
   Probe probe = inquiry.stated().value_or(inquiry.base());
   // All of the kernel's work may lie in one mode, as dropout's does.
   if (const Outcome& usual = inquiry.peek(traced(probe));
-      usual.seen.launches == 0 && (!probe.train || usual.reference_is_identity)) {
+      usual.reference_is_identity || (usual.seen.launches == 0 && !probe.train)) {
     const Probe other = probe.with(&Probe::train, !probe.train);
     if (inquiry.peek(traced(other)).seen.launches > 0) probe = other;
   }
