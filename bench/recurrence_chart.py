@@ -29,11 +29,11 @@ def main() -> None:
     figure = Figure(figsize=(10, 3.6), layout="constrained")
     for axes, shape in zip(figure.subplots(1, len(SHAPES), sharey=True), SHAPES, strict=True):
         cases = [record["cases"][member] for member in members]
-        ours, theirs = ([case[side].get(f"{shape}, ms", 0) for case in cases] for side in ("ours", "theirs"))
+        ours, theirs = ([case[side][f"{shape}, ms"] for case in cases] for side in ("warpvet", "fla"))
         rows = range(len(members))
-        axes.barh([row + 0.2 for row in rows], theirs, 0.38, color="#b4b9c0", label=record["peer"])
+        axes.barh([row + 0.2 for row in rows], theirs, 0.38, color="#b4b9c0", label=f"fla {record['peers']['fla']}")
         bars = axes.barh([row - 0.2 for row in rows], ours, 0.38, color="#1f6fb2", label="warpvet")
-        ratios = [f"{slow / fast:.1f}x" if slow else "peer not timed" for slow, fast in zip(theirs, ours, strict=True)]
+        ratios = [f"{slow / fast:.1f}x" for slow, fast in zip(theirs, ours, strict=True)]
         axes.bar_label(bars, ratios, padding=3)
         axes.set(title=f"{shape} tokens", xlabel="ms", ylim=(len(members) - 0.4, -0.6))
         axes.set_yticks(rows, [NAMES[member] for member in members])

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from recurrence_timing import load_peer, median_ms
+from recurrence_peers import load_fla
+from recurrence_timing import median_ms
 
 from warpvet.ops import _samples
 
@@ -54,7 +55,7 @@ def main() -> None:
         parser.error("it needs an NVIDIA GPU")
     print(torch.cuda.get_device_name())
     for member in arguments.members or _samples.GATES:
-        peer = None if arguments.alone else load_peer("fla-core", member)
+        peer = None if arguments.alone else load_fla(member)
         for batch in BATCHES:
             times = measure(member, batch, arguments.v_first, peer, arguments.rounds)
             print(f"{member:17} {batch:4}", *(f"{name} {us:7.1f} us  " for name, us in times.items()), flush=True)

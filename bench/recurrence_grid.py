@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from recurrence_timing import load_peer, median_ms, step_of
+from recurrence_peers import load_fla, tune_in_turn
+from recurrence_timing import median_ms, step_of
 
 from warpvet import ops
 from warpvet.ops import _samples
@@ -62,10 +63,12 @@ def main() -> None:
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("it needs an NVIDIA GPU")
+    if arguments.warm:
+        tune_in_turn()
     record = {}
     for case in [CASES[number] for number in arguments.cases] or CASES:
         rounds = 1 if arguments.warm else arguments.rounds
-        times = {} if arguments.alone else {"fla": time_case(case, load_peer("fla-core", case.member), rounds)}
+        times = {} if arguments.alone else {"fla": time_case(case, load_fla(case.member), rounds)}
         if arguments.warm:
             continue
         times |= {

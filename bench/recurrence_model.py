@@ -4,7 +4,8 @@ import argparse
 import importlib
 
 import torch
-from recurrence_timing import Work, load_peer, median_ms, peak_mebibytes
+from recurrence_peers import load_fla, tune_in_turn
+from recurrence_timing import Work, median_ms, peak_mebibytes
 
 from warpvet.compat.fla import install
 
@@ -33,11 +34,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help=f"of {', '.join(MODELS)}; both by default")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--warm", action="store_true", help="only compile fla's kernels")
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("it needs an NVIDIA GPU")
-    load_peer("fla-core", "gla")
+    if arguments.warm:
+        tune_in_turn()
+    load_fla("gla")
     steps = {label: step for name in arguments.models or MODELS for label, step in steps_of(name).items()}
+    if arguments.warm:
+        for step in steps.values():
+            step()
+        return
     for library in "fla", "warpvet":
         if library == "warpvet":
             install()

@@ -1,6 +1,5 @@
-"""What the benchmarks of the recurrences share: times and memory on a GPU, and the peers."""
+"""What the benchmarks of the recurrences share: times and memory on a GPU."""
 
-import importlib
 import statistics
 from collections.abc import Callable
 from typing import Any
@@ -10,14 +9,6 @@ import torch
 from warpvet.ops import _samples
 
 Work = Callable[[], object]
-
-
-def load_peer(peer: str, member: str) -> Any:
-    if peer == "flash-qla":
-        return importlib.import_module("flash_qla")
-    # On Hopper below Triton 3.7.1 it refuses the scalar gate's backward. The errors printed here check its results.
-    vars(importlib.import_module("fla.ops.common.chunk_o"))["TRITON_ABOVE_3_7_1"] = True
-    return importlib.import_module(f"fla.ops.{member}")
 
 
 def median_ms(work: Work, rounds: int) -> float:
