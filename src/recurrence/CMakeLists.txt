@@ -57,10 +57,16 @@ if(WARPVET_NVCC AND WARPVET_CUDA_INCLUDE)
       if("${version} ${gate} ${erase}" MATCHES "^(100 none|80 none scalar)")
         continue()
       endif()
-      foreach(keys 64 128 256)
-        warpvet_kernel_image(sm_${name}_${gate}_${erase}_half_${keys} backends/sm${version}/kernels.cu
+      set(sizes 64 128 256)
+      if(version EQUAL 90 AND NOT gate STREQUAL "channel")
+        list(APPEND sizes narrow)
+      endif()
+      foreach(size IN LISTS sizes)
+        string(REPLACE narrow 64 keys ${size})
+        warpvet_kernel_image(sm_${name}_${gate}_${erase}_half_${size} backends/sm${version}/kernels.cu
           ARCH ${target_${name}}
           DEFINES WARPVET_ARCHITECTURE=sm${version} WARPVET_GATE=${gate} WARPVET_ERASE=${erase} WARPVET_KEYS=${keys}
+                  WARPVET_BLOCK_SLABS=$<IF:$<STREQUAL:${size},narrow>,1,2>
                   WARPVET_CHANNEL_GATE=$<STREQUAL:${gate},channel> WARPVET_ERASES=$<NOT:$<STREQUAL:${erase},none>>)
       endforeach()
     endforeach()

@@ -28,8 +28,9 @@ IMAGES = [
     for arch in ("sm_90a", "sm_100a")
     for kind in KINDS
     for dtype in ("bf16", "f16")
-    for keys in (64, 128, 256)
+    for keys in (64, 128, 256, "narrow")
     if arch == "sm_90a" or not kind.startswith("none")
+    if keys != "narrow" or (arch == "sm_90a" and not kind.startswith("channel"))
 ]
 GDN, KDA = "sm_100a_scalar_scalar_bf16_128", "sm_100a_channel_scalar_bf16_128"
 ONLY_THE_FORWARD = """
@@ -135,8 +136,8 @@ def test_the_machine_code_has_tensor_cores_and_tma_and_no_spills_in_a_scan(image
     # It only adds up what `gradients` left.
     kernels.pop("join", None)
     fuses, has_channels = not image.endswith("_256"), "a_channel" in image
-    has_summaries = re.fullmatch(r"sm_90a_(scalar|none)_scalar_.*_(64|128)", image) is not None
-    assert len(kernels) == 6 + 2 * (fuses and has_channels) + has_summaries
+    has_summaries = re.fullmatch(r"sm_90a_(scalar|none)_scalar_.*_(64|128|narrow)", image) is not None
+    assert len(kernels) == 6 + 2 * (fuses and has_channels) + has_summaries - 2 * image.endswith("narrow")
     for name, used in kernels.items():
         # A gate on each channel rescales both operands for each pair of blocks, so those products come from registers.
         in_registers = name == "prepare" and has_channels

@@ -42,6 +42,12 @@ def test_l2norm_of_grouped_heads(backend, member):
     agree(backend, with_options(member, use_qk_l2norm_in_kernel=True), by_hand, inputs, bound(member))
 
 
+@pytest.mark.parametrize("backend, group", cases(EVERYWHERE, 3, 7, share=0.5))
+def test_a_group_of_heads_that_is_no_power_of_two(backend, group):
+    inputs = sample("gated_delta_rule", (1, 40, 3 * group, 64, 64), group=group)
+    check(backend, function_of("gated_delta_rule"), inputs, bound("gated_delta_rule"))
+
+
 @pytest.mark.parametrize("backend, member, least", cases(EVERYWHERE, *GATE_CURVES, share=0.2))
 def test_the_gate_inside_the_kernel(backend, member, least):
     def by_hand(g, A_log, dt_bias, **others):

@@ -22,6 +22,16 @@ WARPVET_DEVICE int warp_index() { return __shfl_sync(kAllLanes, threadIdx.x / 32
 /// Whole warps that share a task.
 struct Team {
   int thread, threads;
+  int warp;  ///< `thread / 32`, of which the compiler knows that all lanes agree.
+
+  /// So many warps from the block's `first`.
+  WARPVET_DEVICE static Team of_warps(int first, int warps) {
+    return {static_cast<int>(threadIdx.x) - 32 * first, 32 * warps, warp_index() - first};
+  }
+
+  WARPVET_DEVICE static Team of_warpgroup() { return {thread_in_warpgroup(), kWarpgroup, warp_index() % 4}; }
+  WARPVET_DEVICE Team reversed() const { return {threads - 1 - thread, threads, threads / 32 - 1 - warp}; }
+  WARPVET_DEVICE Team without_first_warp() const { return {thread - 32, threads - 32, warp - 1}; }
 };
 
 /// Number 0 is __syncthreads.

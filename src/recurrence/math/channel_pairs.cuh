@@ -6,13 +6,21 @@
 #pragma once
 
 #include "recurrence/math/decay.cuh"
+#include "recurrence/math/pairs.cuh"
 #include "recurrence/math/tiles.cuh"
 
 namespace warpvet::recurrence::chunked {
 
 struct PairSums {
-  Strip<Fragment> reading;  ///< For A.
-  Strip<Fragment> erasing;  ///< For L. A scalar beta is left out.
+  LowerBand reading;  ///< For A.
+  LowerBand erasing;  ///< For L. A scalar beta is left out.
+};
+
+/// The same, as a product over the whole chunk gives them.
+struct PairStrips {
+  Strip<Fragment> reading, erasing;
+
+  WARPVET_DEVICE PairSums lower(int band) const { return {LowerBand::of(reading, band), LowerBand::of(erasing, band)}; }
 };
 
 /// In shared memory. q, k and b give way to the record's reading, writing and erasing tiles. Where there is no b, its
@@ -35,13 +43,7 @@ class ChannelPairs {
     return *this;
   }
 
-  WARPVET_DEVICE PairSums sums() {
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      sums_.reading[block] = choose(block == band_, own_reading_, sums_.reading[block]);
-      sums_.erasing[block] = choose(block == band_, own_erasing_, sums_.erasing[block]);
-    }
-    return sums_;
-  }
+  WARPVET_DEVICE const PairSums& sums() const { return sums_; }
 
  private:
   struct Raw {
@@ -83,10 +85,11 @@ class ChannelPairs {
       const Packed keys =
           pack(Fragment::of([&](int at) { return k[at] * reciprocal(fmaxf(decay.since[at], MildRows::kLeastDecay)); }));
       // A token's pair with itself has no decay, and is much of o under strong gates. So it takes q and k as they came.
-      const Fragment undecayed = multiply(raw.q, raw.k, own_reading_);
-      const Fragment decayed = multiply(mild.keep(pack(q * decay.since)), keys, own_reading_);
-      own_reading_ = Fragment::of([&](int at) { return Fragment::is_on_diagonal(at) ? undecayed[at] : decayed[at]; });
-      if constexpr (kErases) own_erasing_ = multiply(mild.keep(pack(e * decay.since)), keys, own_erasing_);
+      const Fragment undecayed = multiply(raw.q, raw.k, sums_.reading.own);
+      const Fragment decayed = multiply(mild.keep(pack(q * decay.since)), keys, sums_.reading.own);
+      sums_.reading.own =
+          Fragment::of([&](int at) { return Fragment::is_on_diagonal(at) ? undecayed[at] : decayed[at]; });
+      if constexpr (kErases) sums_.erasing.own = multiply(mild.keep(pack(e * decay.since)), keys, sums_.erasing.own);
     }
     add_earlier_blocks(step, q * decay.since, e * decay.since, k * decay.until, decay.total);
     if (!mild.are_all()) add_levels(step, raw, mild);
@@ -102,14 +105,14 @@ class ChannelPairs {
         if (at / 2 != 2 && is_wanted(at) && !mild.has(at / 2 % 2)) sum[at] += product[at];
       }
     };
-    if (!is_bf16()) add(own_reading_, multiply(raw.q, raw.k), Fragment::is_on_diagonal);
+    if (!is_bf16()) add(sums_.reading.own, multiply(raw.q, raw.k), Fragment::is_on_diagonal);
     Decay decay(gates(step));
     WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
       const auto meets = [&](int at) { return meets_at(level, at); };
       const Fragment factor = decay.to_middle(level);
       const Packed keys = pack(k * factor);
-      add(own_reading_, multiply(pack(q * factor), keys), meets);
-      if constexpr (kErases) add(own_erasing_, multiply(pack(e * factor), keys), meets);
+      add(sums_.reading.own, multiply(pack(q * factor), keys), meets);
+      if constexpr (kErases) add(sums_.erasing.own, multiply(pack(e * factor), keys), meets);
       if (level < kLevels - 1) decay.widen(level);
     }
   }
@@ -126,8 +129,8 @@ class ChannelPairs {
         k *= across;
       } else if (block < band_ && block < kBlocks - 1) {
         const Packed keys = reinterpret_cast<const Packed&>(exchange.keys[block][lane()]);
-        sums_.reading[block] = multiply(pack(q), keys, sums_.reading[block]);
-        if constexpr (kErases) sums_.erasing[block] = multiply(pack(e), keys, sums_.erasing[block]);
+        sums_.reading.earlier[block] = multiply(pack(q), keys, sums_.reading.earlier[block]);
+        if constexpr (kErases) sums_.erasing.earlier[block] = multiply(pack(e), keys, sums_.erasing.earlier[block]);
         q *= across;
         e *= across;
       }
@@ -163,8 +166,6 @@ class ChannelPairs {
   BlockExchange* exchanges_;
   int band_;
   PairSums sums_{};
-  Fragment own_reading_{};
-  Fragment own_erasing_{};
 };
 
 }  // namespace warpvet::recurrence::chunked

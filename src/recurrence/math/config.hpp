@@ -30,6 +30,11 @@ struct Config {
   Erase erase;
   /// 1, 2 or 4. K is padded to as many slabs with zeros, which change no result.
   int key_slabs;
+  /// The most slabs of V in a block. With one, an image is narrow.
+  int block_slabs = kMostSlabs;
+
+  /// It serves only heads of one slab by one. Its blocks are small enough for two to share a multiprocessor.
+  WARPVET_PORTABLE constexpr bool is_narrow() const { return block_slabs == 1; }
 
   WARPVET_PORTABLE constexpr int keys() const { return key_slabs * kSlab; }
   WARPVET_PORTABLE constexpr bool erases() const { return erase != Erase::none; }

@@ -193,19 +193,38 @@ WARPVET_DEVICE void add_row_dots(float2& shares, const Fragment& a, const Fragme
   }
 }
 
+/// A lane and its partner each give up one of two sums, and finish the other. The lane with the `mask` bit has the
+/// second.
+WARPVET_DEVICE float exchange_sums(float first, float second, int mask) {
+  const bool takes_second = (lane() & mask) != 0;
+  return (takes_second ? second : first) + from_lane_xor(takes_second ? first : second, mask);
+}
+
 /// Stores the sum of each of the sixteen columns.
 WARPVET_DEVICE void store_column_sums(float* sums, const Fragment& fragment) {
   const bool takes_right = (lane() & 16) != 0;
   const bool takes_odd = (lane() & 8) != 0;
-  // Each exchange halves the columns that a lane still answers for.
-  const auto exchange = [](float first, float second, bool takes_second, int mask) {
-    return (takes_second ? second : first) + from_lane_xor(takes_second ? first : second, mask);
-  };
-  const float even = exchange(fragment[0] + fragment[2], fragment[4] + fragment[6], takes_right, 16);
-  const float odd = exchange(fragment[1] + fragment[3], fragment[5] + fragment[7], takes_right, 16);
-  float sum = exchange(even, odd, takes_odd, 8);
+  const float even = exchange_sums(fragment[0] + fragment[2], fragment[4] + fragment[6], 16);
+  const float odd = exchange_sums(fragment[1] + fragment[3], fragment[5] + fragment[7], 16);
+  float sum = exchange_sums(even, odd, 8);
   sum += from_lane_xor(sum, 4);
   if ((lane() & 4) == 0) sums[Fragment::column(4 * takes_right + takes_odd)] = sum;
+}
+
+/// The same for all 64 columns, with no lane idle in any exchange. `place` says where a block's sums go.
+template <class Place>
+WARPVET_DEVICE void store_column_sums(const Strip<Fragment>& strip, Place place) {
+  float2 halves[kBlocks];
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
+    const Fragment& terms = strip[block];
+    halves[block] = {exchange_sums(terms[0] + terms[2], terms[4] + terms[6], 16),
+                     exchange_sums(terms[1] + terms[3], terms[5] + terms[7], 16)};
+  }
+  const auto join = [](float2 first, float2 second, int mask) {
+    return float2{exchange_sums(first.x, second.x, mask), exchange_sums(first.y, second.y, mask)};
+  };
+  const float2 sums = join(join(halves[0], halves[1], 4), join(halves[2], halves[3], 4), 8);
+  *reinterpret_cast<float2*>(place(lane() / 4 % 4) + Fragment::column(lane() / 16 * 4)) = sums;
 }
 
 }  // namespace warpvet::recurrence::chunked

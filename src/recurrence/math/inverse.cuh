@@ -3,6 +3,7 @@
 //   T_ii by substitution in fp32        T_ij^T = -(sum_(j <= k < i) T_kj^T L_ik^T) T_ii^T
 #pragma once
 
+#include "recurrence/math/pairs.cuh"
 #include "recurrence/math/tiles.cuh"
 
 namespace warpvet::recurrence::chunked {
@@ -51,13 +52,12 @@ WARPVET_DEVICE void publish_block(Erasures& erasures, int row, int column, const
 }
 
 /// Each warp leaves its band of L for `invert`.
-WARPVET_DEVICE void publish_lower(const Strip<Fragment>& lower, int band, Erasures& erasures) {
+WARPVET_DEVICE void publish_lower(const LowerBand& lower, int band, Erasures& erasures) {
   WARPVET_UNROLLED (int block = 0; block < kBlocks - 1; ++block) {
-    if (block < band) publish_block(erasures, band, block, lower[block]);
+    if (block < band) publish_block(erasures, band, block, lower.earlier[block]);
   }
-  const Fragment own = own_block(lower, band);
   WARPVET_UNROLLED (int at = 0; at < 8; ++at)
-    erasures.diagonal[band][Fragment::column(at)][Fragment::row(at)] = own[at];
+    erasures.diagonal[band][Fragment::column(at)][Fragment::row(at)] = lower.own[at];
 }
 
 /// Each warp writes its band of T^T into a Blocked tile. `barrier` is that of their warpgroup.
@@ -71,17 +71,15 @@ WARPVET_DEVICE void invert(int band, Erasures& erasures, char* tile, Barrier bar
                 Fragment::of([&](int at) { return diagonal[Fragment::column(at)][Fragment::row(at)]; }));
   const Parts own = Parts::of(Fragment::of([&](int at) { return diagonal[Fragment::row(at)][Fragment::column(at)]; }));
   sync(barrier, kWarpgroup);
-  Strip<Parts> solved{};
-  WARPVET_UNROLLED (int i = 0; i < kBlocks; ++i) {
-    if (i == band) solved[i] = own;
-    if (i > band) {
-      Fragment sum{};
-      WARPVET_UNROLLED (int k = 0; k < i; ++k) {
-        if (k >= band) sum = multiply(solved[k], published(i, k), sum);
-      }
-      solved[i] = Parts::of(multiply(Parts::of(-sum), published(i, i)));
+  // Each block goes into all the later sums as soon as it is known, so that few products wait on one another.
+  Strip<Fragment> sums{};
+  WARPVET_UNROLLED (int k = 0; k < kBlocks; ++k) {
+    Parts solved{};
+    if (k >= band) {
+      solved = k == 0 || k == band ? own : Parts::of(multiply(Parts::of(-sums[k]), published(k, k)));
+      WARPVET_UNROLLED (int i = k + 1; i < kBlocks; ++i) sums[i] = multiply(solved, published(i, k), sums[i]);
     }
-    store_blocked(tile, band, i, solved[i].high);
+    store_blocked(tile, band, k, solved.high);
   }
 }
 

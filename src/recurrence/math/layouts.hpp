@@ -93,15 +93,16 @@ struct alignas(16) TokenSums {
 };
 
 /// The same for a backward that is one kernel, with a share from each slab or band.
-struct alignas(16) PairedSums {
+template <int kSlabs>
+struct alignas(16) PairedSumsOf {
   /// The states' parts of q . dq, k . de and k . c
-  float query[kMostSlabs][kChunk], erased[kMostSlabs][kChunk], written[kMostSlabs][kChunk];
+  float query[kSlabs][kChunk], erased[kSlabs][kChunk], written[kSlabs][kChunk];
   /// Of M * (q k^T) below its diagonal, and of N * (k k^T).
   float rows[2][kChunk];
   float columns[2][kBlocks][kChunk];
   float diagonal[kChunk];
-  float beta_by_value[kMostBands][kChunk];
-  float overlap[kMostBands];
+  float beta_by_value[kSlabs * kBlocks][kChunk];
+  float overlap[kSlabs * kBlocks];
 };
 
 /// One part of K's share of the sums over all channels.

@@ -7,18 +7,24 @@
 #include "recurrence/device/shared_memory.cuh"
 #include "recurrence/math/layouts.hpp"
 
+// Only a narrow image has to say.
+#ifndef WARPVET_BLOCK_SLABS
+#define WARPVET_BLOCK_SLABS 2
+#endif
+
 /// As PTX names it.
 #define WARPVET_TYPE "bf16"
 
 namespace warpvet::recurrence::chunked {
 
 inline constexpr Config kConfig{Architecture::WARPVET_ARCHITECTURE, Gate::WARPVET_GATE, Erase::WARPVET_ERASE,
-                                WARPVET_KEYS / kSlab};
+                                WARPVET_KEYS / kSlab, WARPVET_BLOCK_SLABS};
 
 // Device code may read a constant only if it is a scalar.
 inline constexpr Gate kGate = kConfig.gate;
 inline constexpr Erase kErase = kConfig.erase;
 inline constexpr int kKeySlabs = kConfig.key_slabs;
+inline constexpr int kBlockSlabs = kConfig.block_slabs;
 inline constexpr int kKeys = kConfig.keys();
 inline constexpr int kPartSlabs = kConfig.part_slabs();
 inline constexpr int kKeyParts = kConfig.key_parts();

@@ -63,8 +63,8 @@ WARPVET_DEVICE void measure_norms(Factors& factors, Swizzled q, Swizzled k, bool
 
 /// A band of q k^T and of k k^T on mma.sync, up to its block on the diagonal.
 template <bool kReading = true, bool kErasing = kErases>
-WARPVET_DEVICE PairSums pairs_by_warp(Swizzled q, Swizzled k, int band) {
-  PairSums sums{};
+WARPVET_DEVICE PairStrips pairs_by_warp(Swizzled q, Swizzled k, int band) {
+  PairStrips sums{};
 #pragma unroll 2
   for (int term = 0; term < kKeys / kBand; ++term) {
     const Packed queries = kReading ? load(q, band, term) : Packed{},
@@ -98,21 +98,21 @@ WARPVET_DEVICE void derive_factors(Factors& to, const Factors& from, int token, 
 }
 
 /// From a band of sum_d q_id k_jd, with D_ijd in it for a gate on each channel.
-WARPVET_DEVICE void record_pairs(Record& record, const Factors& factors, int band, const Strip<Fragment>& sums,
-                                 float scale) {
+WARPVET_DEVICE void record_pairs(Record& record, const Factors& factors, int band, const LowerBand& sums, float scale) {
   const Fragment row = Fragment::by_row(factors.query_norm + kBand * band) * Fragment::filled(scale);
-  store_blocked(record.pairs.bytes, band, pack(weigh_pairs(sums, band, row, factors, Diagonal::kept)));
+  weigh_pairs(sums, band, row, factors, Diagonal::kept).for_packed(band, [&](int block, const Packed& packed) {
+    store_blocked(record.pairs.bytes, band, block, packed);
+  });
 }
 
 /// L, from the same sums of e and k, with a scalar beta left out.
-WARPVET_DEVICE void publish_erasures(const Factors& factors, int band, const Strip<Fragment>& sums,
-                                     Erasures& erasures) {
+WARPVET_DEVICE void publish_erasures(const Factors& factors, int band, const LowerBand& sums, Erasures& erasures) {
   Fragment row = Fragment::by_row(factors.key_norm + kBand * band);
   if constexpr (kErase == Erase::scalar) row *= Fragment::by_row(factors.beta + kBand * band);
   publish_lower(weigh_pairs(sums, band, row, factors, Diagonal::dropped), band, erasures);
 }
 
-WARPVET_DEVICE void record_inverse(Record& record, const Factors& factors, int band, const Strip<Fragment>& sums,
+WARPVET_DEVICE void record_inverse(Record& record, const Factors& factors, int band, const LowerBand& sums,
                                    Erasures& erasures) {
   publish_erasures(factors, band, sums, erasures);
   invert(band, erasures, record.inverse.bytes, Barrier::helpers);

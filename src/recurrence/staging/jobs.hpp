@@ -9,8 +9,6 @@
 namespace warpvet::recurrence::staging {
 
 inline constexpr int kThreads = 256;
-/// A thread of a transfer takes this many tokens, which are a slab.
-inline constexpr int kSlabTokens = 32;
 inline constexpr int kWideChannels = 4;
 /// Six inputs, dO and two states.
 inline constexpr int kMostTransfers = 9;
@@ -41,7 +39,9 @@ struct Transfer {
   bool is_wide;        ///< A thread takes kWideChannels at once, and otherwise one.
   unsigned end_block;  ///< Its blocks follow those of the transfer before it.
 
-  WARPVET_PORTABLE int batch_slabs() const { return (tokens + kSlabTokens - 1) / kSlabTokens; }
+  /// A thread takes this many, which are a slab. With one channel, longer slabs would leave most of the GPU idle.
+  WARPVET_PORTABLE int slab_tokens() const { return channels == 1 ? 8 : 32; }
+  WARPVET_PORTABLE int batch_slabs() const { return (tokens + slab_tokens() - 1) / slab_tokens(); }
   WARPVET_PORTABLE std::int64_t threads() const {
     return std::int64_t{batches} * batch_slabs() * heads * channels / (is_wide ? kWideChannels : 1);
   }

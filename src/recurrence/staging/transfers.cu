@@ -128,8 +128,8 @@ __device__ void move_slab(const TransferJob& job, const Transfer& transfer, std:
   const std::int64_t slab = thread * kWidth / row;
   const int within = static_cast<int>(thread * kWidth - slab * row);
   const int batch = static_cast<int>(slab / transfer.batch_slabs());
-  const int first = static_cast<int>(slab - std::int64_t{batch} * transfer.batch_slabs()) * kSlabTokens;
-  const int last = min(first + kSlabTokens, transfer.tokens);
+  const int first = static_cast<int>(slab - std::int64_t{batch} * transfer.batch_slabs()) * transfer.slab_tokens();
+  const int last = min(first + transfer.slab_tokens(), transfer.tokens);
   const bool has_gaps = job.offsets != nullptr && !transfer.is_state;
   const int begin = has_gaps ? job.offsets[0] : 0;
   const int end = has_gaps ? job.offsets[job.sequences] : transfer.tokens;

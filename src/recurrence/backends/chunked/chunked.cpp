@@ -30,10 +30,11 @@ std::int64_t count_chunks(const Problem& problem) {
 class Plan {
  public:
   Plan(Architecture architecture, const Problem& problem)
-      : config(config_for(architecture, problem.gate, problem.erase, problem.key_size)),
+      : config(config_for(architecture, problem.gate, problem.erase, problem.key_size, problem.value_size)),
         job_{.problem = problem,
              .key_slabs = config.key_slabs,
              .value_slabs = slabs_of(problem.value_size),
+             .group_reciprocal = std::uint64_t{UINT32_MAX} / (problem.heads / problem.key_heads) + 1,
              .chunks = count_chunks(problem)} {}
 
   /// What the gradients need of a chunk.
@@ -210,7 +211,8 @@ std::vector<std::string> image_names(int capability) {
   for (int keys = kSlab; keys <= kMostKeys; keys *= 2) {
     for (const MemberKinds& member : kMembers) {
       for (const core::DType dtype : {core::DType::bf16, core::DType::f16})
-        names.push_back(image_name(config_for(architecture_of(capability), member.gate, member.erase, keys), dtype));
+        names.push_back(
+            image_name(config_for(architecture_of(capability), member.gate, member.erase, keys, keys), dtype));
     }
   }
   return names;

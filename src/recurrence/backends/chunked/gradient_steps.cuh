@@ -23,9 +23,12 @@ WARPVET_DEVICE void store_pair_gradients(const Job& job, const KeyBandTiles& til
   const Fragment row = Fragment::by_row((is_erasing ? factors.key_norm : factors.query_norm) + kBand * band) *
                        Fragment::filled(is_erasing ? -1.0F : job.problem.scale);
   const Diagonal diagonal = is_erasing || kDecays ? Diagonal::dropped : Diagonal::kept;
-  store(tiles.pair_gradients.slab(is_erasing ? 1 : 0), band, pack(weigh_pairs(product, band, row, factors, diagonal)));
+  const LowerBand pairs = LowerBand::of(product, band);
+  weigh_pairs(pairs, band, row, factors, diagonal).for_packed(band, [&](int block, const Packed& packed) {
+    store(tiles.pair_gradients.slab(is_erasing ? 1 : 0), band, block, packed);
+  });
   if (!kDecays || is_erasing) return;
-  const Fragment own = own_block(product, band) * row * columns(factors.key_norm, band);
+  const Fragment own = pairs.own * row * columns(factors.key_norm, band);
   WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
     if (Fragment::row(at) == Fragment::column(at)) tiles.sums.diagonal[kBand * band + Fragment::row(at)] = own[at];
   }

@@ -10,17 +10,21 @@
 namespace warpvet::recurrence::chunked {
 namespace {
 
-/// A Config's number has a digit in base 3 for each of its architecture, gate, erase and size.
-constexpr int kConfigs = 81;
+/// A Config's number has a digit in base 3 for each of its architecture, gate and erase, and one in base 4 for its
+/// size.
+constexpr int kConfigs = 108;
+constexpr int kNarrow = 3;
 
 constexpr Config numbered(int number) {
-  return {static_cast<Architecture>(number / 27), static_cast<Gate>(number / 9 % 3), static_cast<Erase>(number / 3 % 3),
-          1 << number % 3};
+  const int kind = number / 4, size = number % 4;
+  return {static_cast<Architecture>(kind / 9), static_cast<Gate>(kind / 3 % 3), static_cast<Erase>(kind % 3),
+          size == kNarrow ? 1 : 1 << size, size == kNarrow ? 1 : kMostSlabs};
 }
 
 int number_of(const Config& config) {
-  return static_cast<int>(config.architecture) * 27 + static_cast<int>(config.gate) * 9 +
-         static_cast<int>(config.erase) * 3 + std::countr_zero(static_cast<unsigned>(config.key_slabs));
+  const int kind =
+      static_cast<int>(config.architecture) * 9 + static_cast<int>(config.gate) * 3 + static_cast<int>(config.erase);
+  return 4 * kind + (config.is_narrow() ? kNarrow : std::countr_zero(static_cast<unsigned>(config.key_slabs)));
 }
 
 template <Config kConfig>
@@ -48,13 +52,15 @@ constexpr auto kAllSizes = []<int... kNumbers>(std::integer_sequence<int, kNumbe
 
 }  // namespace
 
-Config config_for(Architecture architecture, Gate gate, Erase erase, int keys) {
+Config config_for(Architecture architecture, Gate gate, Erase erase, int keys, int values) {
   // Images of their own would be a little faster, and would lengthen the build.
   const bool has_own =
       architecture == Architecture::sm90 || (architecture == Architecture::sm80 && erase == Erase::none);
   const bool borrows_gate = gate == Gate::none && !has_own;
+  const bool is_narrow =
+      architecture == Architecture::sm90 && gate != Gate::channel && keys <= kSlab && values <= kSlab;
   return {architecture, borrows_gate ? Gate::scalar : gate, erase,
-          static_cast<int>(std::bit_ceil(static_cast<unsigned>(slabs_of(keys))))};
+          static_cast<int>(std::bit_ceil(static_cast<unsigned>(slabs_of(keys)))), is_narrow ? 1 : kMostSlabs};
 }
 
 std::string image_name(const Config& config, core::DType dtype) {
@@ -63,7 +69,8 @@ std::string image_name(const Config& config, core::DType dtype) {
   std::string name = kArchitectures.at(static_cast<std::size_t>(config.architecture));
   name += kKinds.at(static_cast<std::size_t>(config.gate));
   name += kKinds.at(static_cast<std::size_t>(config.erase));
-  return name + (dtype == core::DType::bf16 ? "_bf16_" : "_f16_") + std::to_string(config.keys());
+  return name + (dtype == core::DType::bf16 ? "_bf16_" : "_f16_") +
+         (config.is_narrow() ? "narrow" : std::to_string(config.keys()));
 }
 
 const Sizes& sizes_of(const Config& config) { return kAllSizes.at(number_of(config)); }

@@ -8,7 +8,7 @@
 namespace warpvet::recurrence::chunked {
 
 /// Of the image that serves such a member. One that has no gate may run with a scalar gate of zero.
-Config config_for(Architecture architecture, Gate gate, Erase erase, int keys);
+Config config_for(Architecture architecture, Gate gate, Erase erase, int keys, int values);
 
 /// As src/recurrence/CMakeLists.txt names it.
 std::string image_name(const Config& config, core::DType dtype);

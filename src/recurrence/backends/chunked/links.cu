@@ -10,22 +10,35 @@
 namespace warpvet::recurrence::chunked {
 namespace {
 
+constexpr int kMostKeys = 256;
+
 using Columns = float[kLinkedValues];
+
+/// A warp's square of 32 numbers a lane. Read across in the first place, each load would touch 32 lines.
+WARPVET_DEVICE void transpose(float* numbers) {
+  __shared__ float squares[kMostKeys][33];
+  __syncwarp();
+  WARPVET_UNROLLED (int at = 0; at < 32; ++at) squares[threadIdx.x - lane() + at][lane()] = numbers[at];
+  __syncwarp();
+  WARPVET_UNROLLED (int at = 0; at < 32; ++at) numbers[at] = squares[threadIdx.x][at];
+}
 
 /// It takes the rows of P^T a piece at a time.
 template <int kKeys, int kPiece>
 WARPVET_DEVICE void add_transition(const float* transition, bool is_transposed, const Columns& own, Columns& sums) {
   __shared__ __align__(16) Columns state[kKeys];
+  const int warps_keys = threadIdx.x - lane();
 #pragma unroll 1
   for (int first = 0; first < kKeys; first += kPiece) {
     // The barriers keep the compiler from putting these loads off, so all are in flight at once.
-    alignas(16) float row[kPiece];
+    float row[kPiece];
+    const float* corner =
+        transition + lane() + (is_transposed ? warps_keys * kKeys + first : first * kKeys + warps_keys);
+    WARPVET_UNROLLED (int square = 0; square < kPiece; square += 32, corner += is_transposed ? 32 : 32 * kKeys) {
+      WARPVET_UNROLLED (int key = 0; key < 32; ++key) row[square + key] = corner[key * kKeys];
+    }
     if (is_transposed) {
-      WARPVET_UNROLLED (int key = 0; key < kPiece; key += 4)
-        reinterpret_cast<float4&>(row[key]) =
-            reinterpret_cast<const float4&>(transition[threadIdx.x * kKeys + first + key]);
-    } else {
-      WARPVET_UNROLLED (int key = 0; key < kPiece; ++key) row[key] = (transition + threadIdx.x)[(first + key) * kKeys];
+      WARPVET_UNROLLED (int square = 0; square < kPiece; square += 32) transpose(row + square);
     }
     __syncthreads();
     WARPVET_UNROLLED (int value = 0; value < kLinkedValues; ++value) state[threadIdx.x][value] = own[value];
@@ -74,11 +87,11 @@ WARPVET_DEVICE void link(const Job& job, Direction direction) {
 
 }  // namespace
 
-extern "C" __global__ __launch_bounds__(256, 1) void forward_link(const __grid_constant__ Job job) {
+extern "C" __global__ __launch_bounds__(kMostKeys, 1) void forward_link(const __grid_constant__ Job job) {
   link(job, Direction::forward);
 }
 
-extern "C" __global__ __launch_bounds__(256, 1) void reverse_link(const __grid_constant__ Job job) {
+extern "C" __global__ __launch_bounds__(kMostKeys, 1) void reverse_link(const __grid_constant__ Job job) {
   link(job, Direction::reverse);
 }
 

@@ -23,7 +23,8 @@ WARPVET_DEVICE void prepare_chunk(const Job& job, Products undecayed_pairs) {
   const int band = warp_index();
   if (threadIdx.x == 0) Mbarrier(storage.filled).init_for_warps(kBlocks);
   __syncthreads();
-  load_key_side(job, Loader(chunk, storage.filled, {thread_in_warpgroup(), kWarpgroup}), storage.inputs);
+  const Copies copies{chunk, Team::of_warpgroup()};
+  copies.load(storage.filled, [&](const auto& mover) { load_key_side(job, mover, storage.inputs); });
   if (band == kBlocks - 1) publish_scalars(factors, scrubbed(job, read_scalars(job, chunk)));
   Mbarrier(storage.filled).wait(0);
   measure_norms(factors, view(storage.inputs.q), view(storage.inputs.k), job.problem.normalises);
@@ -31,7 +32,7 @@ WARPVET_DEVICE void prepare_chunk(const Job& job, Products undecayed_pairs) {
                              kErase == Erase::channel ? view(storage.inputs.b) : view(storage.erasing),
                              view(storage.inputs.g), record.factors.decay};
   const PairSums sums = kGate == Gate::channel ? ChannelPairs(storage.exchanges, band).add(decayed, kKeys).sums()
-                                               : undecayed_pairs(storage);
+                                               : undecayed_pairs(storage).lower(band);
   if constexpr (kGate == Gate::channel) fence_for_async();
   __syncthreads();
   const bool stores_tiles = kGate == Gate::channel && threadIdx.x == kWarpgroup - 1;

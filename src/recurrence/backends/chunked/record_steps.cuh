@@ -6,14 +6,21 @@
 
 namespace warpvet::recurrence::chunked {
 
+/// With no branch, which the compiler would make, and find the address anew within it.
+WARPVET_DEVICE float read_or_zero(const float* from, bool exists) {
+  float value = 0;
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.f32 %0, [%1]; }"
+               : "+f"(value)
+               : "l"(from), "r"(int{exists}));
+  return value;
+}
+
 /// By one warp. A member with no gate may run in the kernels for a scalar one, and reads zeros.
 WARPVET_DEVICE TokenScalars read_scalars(const Job& job, const Chunk& chunk) {
   const auto pair = [&](const Rows& rows) {
-    const auto scalar = [&](int token) {
-      return token < chunk.rows && rows.data != nullptr ? *rows.at<float>(chunk.batch, chunk.first + token, chunk.head)
-                                                        : 0.0F;
-    };
-    return float2{scalar(2 * lane()), scalar(2 * lane() + 1)};
+    const float* first = rows.at<float>(chunk.batch, chunk.first + 2 * lane(), chunk.head);
+    const int left = rows.data == nullptr ? 0 : chunk.rows - 2 * lane();
+    return float2{read_or_zero(first, left > 0), read_or_zero(first + rows.token_stride, left > 1)};
   };
   return {kGate == Gate::scalar ? pair(job.problem.in.g) : float2{},
           kErase == Erase::scalar ? pair(job.problem.in.b) : float2{}};

@@ -11,7 +11,7 @@ template <Direction kDirection>
 class Stage {
  public:
   using Storage = ScanStorage<kConfig, kDirection>;
-  static_assert(sizeof(Storage) <= kMostSharedBytes);
+  static_assert(sizeof(Storage) <= most_shared_bytes(kConfig));
 
   WARPVET_DEVICE static Storage& storage() { return shared_storage<Storage>(); }
 
@@ -28,11 +28,14 @@ class Stage {
 
   /// `reads` if the scan, or the record that it keeps, needs q.
   WARPVET_DEVICE void fill(const Job& job, const WorkItem<kDirection>& item, int step, bool reads, Team team) const {
-    const Chunk chunk = item.chunk(step);
-    // With one stage nothing can load while the scan works, so the chunk waits in L2.
-    if constexpr (Storage::kStages == 1) load(job, item, reads, Prefetcher{chunk, team});
+    const Copies copies{item.chunk(step), team};
+    const auto tiles = [&](const auto& mover) { load(job, item, reads, mover); };
+    // With no stage to spare for loading, a chunk waits in L2.
+    if constexpr (Storage::kStages == 1) copies.prefetch(tiles);
+    if (Storage::kPrepares && Storage::kStages == 2 && step + 1 < item.chunks())
+      Copies{item.chunk(step + 1), team.without_first_warp()}.prefetch(tiles);
     Mbarrier(storage().emptied[at_.index]).wait(at_.round - 1);
-    load(job, item, reads, Loader(chunk, storage().filled[at_.index], team));
+    copies.load(storage().filled[at_.index], tiles);
   }
 
   WARPVET_DEVICE void wait_until_filled() const { Mbarrier(storage().filled[at_.index]).wait(at_.round); }
@@ -70,7 +73,7 @@ class Stage {
         loader.whole(to.record.writing, from.writing);
       }
     }
-    const int key_head = job.problem.key_head(item.head);
+    const int key_head = job.key_head(item.head);
     if (reads) loader.slabs(to.q, key_slabs(job, job.q, in.q, key_head));
     if (kErases || item.kIsForward || !item.summarises) loader.slabs(to.k, key_slabs(job, job.k, in.k, key_head));
     const auto values = [&](const TensorMap& map, const Rows& rows) {
@@ -78,7 +81,6 @@ class Stage {
     };
     loader.slabs(to.values, item.kIsForward ? values(job.v, in.v) : values(job.d_o, job.out.o));
     loader.slabs(to.w, values(job.w, in.w));
-    loader.finish();
   }
 
   /// A gate on each channel has decayed tiles in the record. The others use q and k as they came.

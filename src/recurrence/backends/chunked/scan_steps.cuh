@@ -125,6 +125,16 @@ WARPVET_DEVICE Strip<Packed> rounded_off(const Strip<Fragment>& strip) {
   return strip_of([&](int block) { return rounded_off(strip[block]); });
 }
 
+/// Stores a band of dY, and its share of each token's v . dY. That takes dY rounded as in k . de, which cancels much of
+/// it.
+WARPVET_DEVICE void take_scalar_d_y(Swizzled tile, int band, const Strip<Packed>& d_y, const Strip<Packed>& v,
+                                    float* shares) {
+  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) store_transposed(tile, block, band, d_y[block]);
+  store_column_sums(strip_of([&](int block) { return unpack(d_y[block]) * unpack(v[block]); }),
+                    [&](int block) { return shares + kBand * block; });
+  __syncwarp();
+}
+
 /// What multiplies the erasing tile in dS, from dY.
 WARPVET_DEVICE Strip<Packed> erased_gradient(const Strip<Fragment>& d_y, const Factors& factors) {
   return strip_of([&](int block) {

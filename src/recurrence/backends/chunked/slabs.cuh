@@ -18,11 +18,13 @@ struct Slabs {
 
   WARPVET_DEVICE Slabs unscrubbed() const { return {map, rows, channels, head, first, count, element_bytes, false}; }
 
-  template <class Take>
+  /// There is at least one slab, and at most `kSlabs`.
+  template <int kSlabs, class Take>
   WARPVET_DEVICE void for_boxes(const Chunk& chunk, Take take) const {
-#pragma unroll 1
-    for (int slab = 0; slab < count; ++slab)
-      take(slab * kSlabBytes, int4{(first + slab) * 128 / element_bytes, head, chunk.first, chunk.batch});
+    WARPVET_UNROLLED (int slab = 0; slab < kSlabs; ++slab) {
+      if (slab == 0 || slab < count)
+        take(slab * kSlabBytes, int4{(first + slab) * (128 / element_bytes), head, chunk.first, chunk.batch});
+    }
   }
 
   /// Gives each piece of 16 bytes in a tile its address in the rows, if it has one.
@@ -75,11 +77,10 @@ template <class Mover, int kSlabs>
 WARPVET_DEVICE void load_key_side(const Job& job, const Mover& loader, KeySide<kSlabs>& to, int first = 0) {
   const Operands& in = job.problem.in;
   const int head = loader.chunk.head;
-  loader.slabs(to.q, key_slabs(job, job.q, in.q, job.problem.key_head(head), first, kSlabs));
-  loader.slabs(to.k, key_slabs(job, job.k, in.k, job.problem.key_head(head), first, kSlabs));
+  loader.slabs(to.q, key_slabs(job, job.q, in.q, job.key_head(head), first, kSlabs));
+  loader.slabs(to.k, key_slabs(job, job.k, in.k, job.key_head(head), first, kSlabs));
   loader.slabs(to.g, key_slabs(job, job.g, in.g, head, first, kSlabs, sizeof(float)));
   loader.slabs(to.b, key_slabs(job, job.b, in.b, head, first, kSlabs));
-  loader.finish();
 }
 
 /// Their gradients, which have taken their places.

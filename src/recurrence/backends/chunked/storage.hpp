@@ -14,6 +14,11 @@ namespace warpvet::recurrence::chunked {
 inline constexpr int kMostSharedBytes = 227 * 1024;
 inline constexpr int kMostStages = 4;
 
+/// Each block on a multiprocessor takes a KiB more than it asks for.
+constexpr int most_shared_bytes(const Config& config) {
+  return config.is_narrow() ? (kMostSharedBytes - 1024) / 2 : kMostSharedBytes;
+}
+
 using MbarrierWord = std::uint64_t;
 
 /// What the warps that scan need for tcgen05.
@@ -24,8 +29,8 @@ struct CoreStorage {
 };
 
 /// The stages of a ring that fit beside `others`, and a last KiB for barriers.
-constexpr int stages_that_fit(std::size_t stage, std::size_t others) {
-  const auto count = static_cast<int>((kMostSharedBytes - 1024 - others) / stage);
+constexpr int stages_that_fit(const Config& config, std::size_t stage, std::size_t others) {
+  const auto count = static_cast<int>((most_shared_bytes(config) - 1024 - others) / stage);
   return count < kMostStages ? count : kMostStages;
 }
 
@@ -56,7 +61,7 @@ struct ScanStorage {
     /// A gate on each channel has decayed tiles in the record instead.
     SwizzledTile<kConfig.has_channel_gate() ? 0 : kConfig.key_slabs> q, k;
     /// v or dO. Once a warp has read its band, O or dY leaves through it.
-    SwizzledTile<kMostSlabs> values;
+    SwizzledTile<kConfig.block_slabs> values;
     SwizzledTile<kIsForward && kConfig.erase == Erase::channel ? kMostSlabs : 0> w;
     RecordOf<kConfig> record;
   };
@@ -67,7 +72,7 @@ struct ScanStorage {
   static constexpr bool kParks =
       kConfig.architecture == Architecture::sm90 && kIsForward && kConfig.erases() && kConfig.key_slabs > kMostSlabs;
   using Parking = SwizzledTile<kParks ? kMostSlabs : 0>;
-  static constexpr int kStages = stages_that_fit(sizeof(Stage), sizeof(Parking) + kInverts * sizeof(Erasures));
+  static constexpr int kStages = stages_that_fit(kConfig, sizeof(Stage), sizeof(Parking) + kInverts * sizeof(Erasures));
 
   Stage stages[kStages];
   Parking parking;
@@ -94,13 +99,15 @@ struct GradientStorage {
   struct Stage {
     SwizzledTile<1> d_o;
     SwizzledTile<kConfig.erases() ? 1 : 0> d_y;
+    SwizzledTile<kConfig.erase == Erase::scalar ? 1 : 0> v;
     UpdateTile<kConfig, 1> update;
     BlockedTile<kConfig.part_slabs()> state, d_state;
   };
   using Keys = KeySideOf<kConfig, kConfig.part_slabs()>;
   using PairGradients = BlockedTile<kConfig.erases() ? 2 : 1>;
-  static constexpr int kStages = stages_that_fit(
-      sizeof(Stage), sizeof(Keys) + sizeof(PairGradients) + 2 * sizeof(FactorsOf<kConfig>) + sizeof(TokenSums));
+  static constexpr int kStages =
+      stages_that_fit(kConfig, sizeof(Stage),
+                      sizeof(Keys) + sizeof(PairGradients) + 2 * sizeof(FactorsOf<kConfig>) + sizeof(TokenSums));
 
   Stage stages[kStages];
   Keys keys;                     ///< Their gradients leave through them.
@@ -120,20 +127,23 @@ struct GradientStorage {
 /// twice.
 template <Config kConfig>
 struct BackwardStorage {
+  static constexpr int kSlabs = kConfig.block_slabs;
+
   KeySideOf<kConfig, kConfig.key_slabs> keys[2];  ///< dq and dk leave through them.
-  SwizzledTile<kMostSlabs> d_o, v;                ///< dv leaves through v.
-  SwizzledTile<kConfig.erases() ? kMostSlabs : 0> d_y;
-  UpdateTile<kConfig, kMostSlabs> update;
-  BlockedTile<kConfig.key_slabs> state[kMostSlabs], d_state[kMostSlabs];
+  SwizzledTile<kSlabs> d_o, v;                    ///< dv leaves through v.
+  SwizzledTile<kConfig.erases() ? kSlabs : 0> d_y;
+  UpdateTile<kConfig, kSlabs> update;
+  BlockedTile<kConfig.key_slabs> state[kSlabs], d_state[kSlabs];
   BlockedTile<1> pairs, m;
   BlockedTile<kConfig.erases() ? 1 : 0> inverse;  ///< beta N takes its place.
   FactorsOf<kConfig> factors[2];
-  PairedSums sums;
+  PairedSumsOf<kSlabs> sums;
   // Filled in this order.
   MbarrierWord keys_filled[2];  ///< q, k and the Factors
   MbarrierWord outputs_filled;  ///< dO and A
+  MbarrierWord values_filled;   ///< v, or room for dv
+  MbarrierWord inverse_filled;  ///< T
   MbarrierWord kept_filled;     ///< U and S
-  MbarrierWord inverse_filled;  ///< T, and v or room for dv
   /// M, N, dv and the sums are complete. Only q, k, M and N are still needed.
   MbarrierWord halfway;
   MbarrierWord done;

@@ -12,7 +12,8 @@
 //         slab of K, with tokens as rows. Then one that helps, as in backward_tiles.cuh.
 //
 //           workers   dY, dS, dv | M, N, the states' parts of dq and dk | halfway | the pairs' parts | done
-//           helpers   the next q, k in, and its others to L2            | dO, A, U, S in; dv out    | T, v in; keys out
+//           helpers   the next q, k in, and its others to L2            | dO, A, v in; dv out       | T, U, S in; keys
+//           out
 #pragma once
 
 #include "recurrence/backends/fused/backward_tiles.cuh"
@@ -35,19 +36,16 @@ class BackwardStep {
   WARPVET_DEVICE void take_d_y(const Strip<Fragment>& d_y) const {
     const u32 values = cores_.band;
     const auto v = view(tiles_.all().v);
-    if constexpr (!kErases) tiles_.wait(tiles_.all().inverse_filled);
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      Packed d_v = pack(d_y[block]);
-      if constexpr (kErases) {
-        store_transposed(view(tiles_.all().d_y), block, values, d_v);
-        // Rounded as in k . de, which cancels much of it.
-        store_column_sums(tiles_.sums().beta_by_value[values] + kBand * block,
-                          unpack(d_v) * unpack(load_transposed(v, block, values)));
-        d_v = pack(d_y[block] * columns(tiles_.factors().beta, block));
-        __syncwarp();
-      }
-      store_transposed(v, block, values, writer_.checked(d_v));
+    tiles_.wait(tiles_.all().values_filled);
+    Strip<Packed> d_v = pack(d_y);
+    // Every load comes before the first store, or the blocks would wait on one another.
+    if constexpr (kErases) {
+      const Strip<Packed> given = load_band(v, values), rounded = d_v;
+      d_v = scaled(d_y, tiles_.factors().beta);
+      take_scalar_d_y(view(tiles_.all().d_y), values, rounded, given, tiles_.sums().beta_by_value[values]);
     }
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block)
+      store_transposed(v, block, values, writer_.checked(d_v[block]));
   }
 
   /// M, or beta N.
@@ -60,27 +58,33 @@ class BackwardStep {
                     [&](int at, auto add) { add(0, left.slab(at).columns(), tiles_.update_terms(at)); });
     const Fragment norm = by_token(is_erasing ? factors.key_norm : factors.query_norm);
     const Fragment sign = Fragment::filled(is_erasing ? -1.0F : job_.problem.scale);
-    const Strip<Fragment> pairs =
-        weigh_pairs(products[0], band(), norm * sign, factors, is_erasing ? Diagonal::dropped : Diagonal::kept);
+    const LowerBand pairs = weigh_pairs(LowerBand::of(products[0], band()), band(), norm * sign, factors,
+                                        is_erasing ? Diagonal::dropped : Diagonal::kept);
     const Fragment beta = kErases && is_erasing ? by_token(factors.beta) : Fragment::filled(1);
-    store(is_erasing ? tiles_.n() : tiles_.m(), band(), strip_of([&](int block) { return pack(pairs[block] * beta); }));
+    (pairs * beta).for_packed(band(), [&](int block, const Packed& packed) {
+      store(is_erasing ? tiles_.n() : tiles_.m(), band(), block, packed);
+    });
     if (!needs_sums()) return;
     cores_.multiply(kKeySlabs, dots,
                     [&](int at, auto add) { add(0, rows.slab(at).columns(), tiles_.k().slab(at).columns()); });
     PairedSums& sums = tiles_.sums();
     float2 row{}, diagonal{};
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      Fragment terms = pairs[block] * dots[0][block];
-      WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
-        const bool may_be_own = at < 2 || at >= 6;
-        if (may_be_own && block == band() && Fragment::row(at) == Fragment::column(at)) {
-          (at < 2 ? diagonal.x : diagonal.y) = terms[at];
-          terms[at] = 0;
-        }
-        ((at & 2) == 0 ? row.x : row.y) += terms[at];
+    // The band's own block stands last, and those above the diagonal are zeros.
+    Strip<Fragment> terms = strip_of([&](int block) {
+      if (block == kBlocks - 1) return pairs.own * own_block(dots[0], band());
+      return choose(block < band(), pairs.earlier[block] * dots[0][block], {});
+    });
+    WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
+      float& own = terms[kBlocks - 1][at];
+      if ((at < 2 || at >= 6) && Fragment::is_on_diagonal(at)) {
+        (at < 2 ? diagonal.x : diagonal.y) = own;
+        own = 0;
       }
-      store_column_sums(sums.columns[is_erasing][band()] + kBand * block, terms * beta);
+      WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) ((at & 2) == 0 ? row.x : row.y) += terms[block][at];
     }
+    store_column_sums(strip_of([&](int block) { return terms[block] * beta; }), [&](int block) {
+      return sums.columns[is_erasing][band()] + kBand * (block == kBlocks - 1 ? band() : block + (block >= band()));
+    });
     store_row_sums(sums.rows[is_erasing] + kBand * band(), row);
     if (!is_erasing && job_.problem.normalises) store_row_sums(sums.diagonal + kBand * band(), diagonal);
   }
@@ -216,7 +220,7 @@ WARPVET_DEVICE void scan_and_differentiate(const Job& job) {
   const int warps = kBlocks * job.slabs;
   if (threadIdx.x == 0) BackwardTiles::init(warps, kBlocks);
   Cores::start(BackwardTiles::all().cores, warps);
-  take_roles(
+  take_roles<kBlockSlabs>(
       warps, [&](int warp) { differentiate(job, item, warp); },
       [&](Team team) { BackwardHelper(job, item, team).run(); });
 }

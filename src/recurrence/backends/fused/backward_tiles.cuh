@@ -10,7 +10,9 @@ namespace warpvet::recurrence::fused {
 
 using namespace chunked;
 
-static_assert(sizeof(BackwardStorage<kConfig>) <= kMostSharedBytes);
+static_assert(sizeof(BackwardStorage<kConfig>) <= most_shared_bytes(kConfig));
+
+using PairedSums = PairedSumsOf<kBlockSlabs>;
 
 /// The BackwardStorage at one step.
 struct BackwardTiles {
@@ -23,6 +25,7 @@ struct BackwardTiles {
     Mbarrier(all().keys_filled[1]).init_for_warps(helping_warps);
     Mbarrier(all().outputs_filled).init_for_warps(helping_warps);
     Mbarrier(all().kept_filled).init_for_warps(helping_warps);
+    Mbarrier(all().values_filled).init_for_warps(helping_warps);
     Mbarrier(all().inverse_filled).init_for_warps(helping_warps);
     Mbarrier(all().halfway).init_for_warps(working_warps);
     Mbarrier(all().done).init_for_warps(working_warps);
@@ -95,33 +98,38 @@ class BackwardHelper {
     const int steps = item_.chunks();
     if (steps == 0) return;
     load_keys(0);
+    const auto outputs = [&](const auto& mover) { load_outputs(mover); };
+    const auto kept = [&](const auto& mover) { load_kept(mover); };
+    const auto values = [&](const auto& mover) { load_values(mover); };
+    const auto inverse = [&](const auto& mover) { load_inverse(mover); };
 #pragma unroll 1
     for (int step = 0; step <= steps; ++step) {
       const BackwardTiles before{step - 1};
-      const Chunk chunk = item_.chunk(step), last = item_.chunk(step - 1);
-      const Unloader unloader{last, team_};
+      const Copies coming{item_.chunk(step), team_}, leaving{item_.chunk(step - 1), team_};
       if (step > 0) before.wait(all.halfway);
-      if (step < steps) {
-        load_outputs(Loader(chunk, all.outputs_filled, team_));
-        load_kept(Loader(chunk, all.kept_filled, team_));
-      }
+      // Copies arrive in order, so each goes just ahead of those that are needed later.
+      if (step < steps) coming.load(all.outputs_filled, outputs);
       if (step > 0) {
-        unloader.slabs(all.v, all_values(job_.d_v, job_.d_in.v));
-        write_token_gradients(before, last);
-        unloader.finish();
-        before.wait(all.done);
+        leaving.unload([&](const auto& mover) { mover.slabs(all.v, all_values(job_.d_v, job_.d_in.v)); });
+        write_token_gradients(before, leaving.chunk);
+        leaving.finish_unloading();
       }
-      if (step < steps) load_inverse(Loader(chunk, all.inverse_filled, team_));
+      if (step < steps) coming.load(all.values_filled, values);
+      if (step > 0) before.wait(all.done);
+      if (step < steps && kErases) coming.load(all.inverse_filled, inverse);
+      if (step < steps) coming.load(all.kept_filled, kept);
       if (step > 0) {
-        unload_key_side(job_, unloader, before.keys());
-        unloader.finish();
+        leaving.unload([&](const auto& mover) { unload_key_side(job_, mover, before.keys()); });
+        leaving.finish_unloading();
       }
       if (step + 1 >= steps) continue;
       load_keys(step + 1);
-      const Chunk next = item_.chunk(step + 1);
-      load_outputs(Prefetcher{next, team_});
-      load_inverse(Prefetcher{next, team_});
-      load_kept(Prefetcher{next, team_});
+      Copies{item_.chunk(step + 1), team_}.prefetch([&](const auto& mover) {
+        load_outputs(mover);
+        load_values(mover);
+        load_inverse(mover);
+        load_kept(mover);
+      });
     }
   }
 
@@ -133,33 +141,32 @@ class BackwardHelper {
 
   WARPVET_DEVICE void load_keys(int step) const {
     const BackwardTiles tiles{step};
-    const Chunk chunk = item_.chunk(step);
-    const Loader loader(chunk, tiles.all().keys_filled[step & 1], team_);
-    loader.whole(tiles.factors(), record_of(job_, chunk).factors);
-    load_key_side(job_, loader, tiles.keys());
+    Copies{item_.chunk(step), team_}.load(tiles.all().keys_filled[step & 1], [&](const auto& mover) {
+      mover.whole(tiles.factors(), record_of(job_, mover.chunk).factors);
+      load_key_side(job_, mover, tiles.keys());
+    });
   }
 
   template <class Mover>
   WARPVET_DEVICE void load_outputs(const Mover& loader) const {
     loader.slabs(BackwardTiles::all().d_o, all_values(job_.d_o, job_.out.o));
     loader.whole(BackwardTiles::all().pairs, record_of(job_, loader.chunk).pairs);
-    loader.finish();
   }
 
   template <class Mover>
   WARPVET_DEVICE void load_kept(const Mover& loader) const {
     load_update(job_, loader, BackwardTiles::all().update, 0, job_.value_slabs);
     loader.bytes(BackwardTiles::all().state, job_.states + loader.chunk.index * job_.state_bytes(), job_.state_bytes());
-    loader.finish();
   }
 
   template <class Mover>
   WARPVET_DEVICE void load_inverse(const Mover& loader) const {
-    if constexpr (kErases) {
-      loader.whole(BackwardTiles::all().inverse, record_of(job_, loader.chunk).inverse);
-      loader.slabs(BackwardTiles::all().v, all_values(job_.v, job_.problem.in.v));
-    }
-    loader.finish();
+    loader.whole(BackwardTiles::all().inverse, record_of(job_, loader.chunk).inverse);
+  }
+
+  template <class Mover>
+  WARPVET_DEVICE void load_values(const Mover& loader) const {
+    if constexpr (kErases) loader.slabs(BackwardTiles::all().v, all_values(job_.v, job_.problem.in.v));
   }
 
   /// The second warp takes the gate, and the last two take beta.

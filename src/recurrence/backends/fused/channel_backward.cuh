@@ -21,26 +21,25 @@ namespace warpvet::recurrence::fused {
 /// dv and dw take the places of v and w.
 WARPVET_DEVICE void take_d_y(const ChannelBackwardTiles& tiles, int band, const Strip<Fragment>& d_y, Writer& writer) {
   if constexpr (!ChannelBackwardTiles::kHasGates) tiles.wait(tiles.all().values_filled);
-  WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-    const auto replace = [&](Swizzled tile, const Packed& gradient) {
-      __syncwarp();
-      store_transposed(tile, block, band, writer.checked(gradient));
-    };
-    const Packed rounded = pack(d_y[block]);
-    if constexpr (kErases) {
-      store_transposed(view(tiles.d_y()), block, band, rounded);
-      const Packed v = load_transposed(view(tiles.v()), block, band);
-      if constexpr (kErase == Erase::scalar) {
-        // Rounded as in k . de, which cancels much of it.
-        store_column_sums(tiles.all().beta_by_value[band] + kBand * block, unpack(rounded) * unpack(v));
-        replace(view(tiles.v()), pack(d_y[block] * columns(tiles.factors().beta, block)));
-      } else {
-        replace(view(tiles.v()), rounded * load_transposed(view(tiles.w()), block, band));
-        replace(view(tiles.w()), rounded * v);
-      }
-    } else {
-      replace(view(tiles.v()), rounded);
-    }
+  const auto replace = [&](Swizzled tile, const Strip<Packed>& gradient) {
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block)
+      store_transposed(tile, block, band, writer.checked(gradient[block]));
+  };
+  // Every load comes before the first store, or the blocks would wait on one another.
+  const Strip<Packed> rounded = pack(d_y);
+  if constexpr (kErase == Erase::scalar) {
+    const Strip<Packed> v = load_band(view(tiles.v()), band), d_v = scaled(d_y, tiles.factors().beta);
+    take_scalar_d_y(view(tiles.d_y()), band, rounded, v, tiles.all().beta_by_value[band]);
+    replace(view(tiles.v()), d_v);
+  } else if constexpr (kErases) {
+    const Strip<Packed> v = load_band(view(tiles.v()), band), w = load_band(view(tiles.w()), band);
+    __syncwarp();
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block)
+      store_transposed(view(tiles.d_y()), block, band, rounded[block]);
+    replace(view(tiles.v()), strip_of([&](int block) { return rounded[block] * w[block]; }));
+    replace(view(tiles.w()), strip_of([&](int block) { return rounded[block] * v[block]; }));
+  } else {
+    replace(view(tiles.v()), rounded);
   }
 }
 
@@ -121,7 +120,7 @@ WARPVET_DEVICE void scan_and_differentiate(const Job& job) {
   const int warps = kBlocks * job.slabs;
   if (threadIdx.x == 0) ChannelBackwardTiles::init(warps, kBlocks);
   Cores::start(ChannelBackwardTiles::all().cores, warps);
-  take_roles<40>(
+  take_roles<kBlockSlabs, 40>(
       warps, [&](int warp) { differentiate(job, find_item(), warp); },
       [&](Team team) { ChannelBackwardHelper(job, find_item(), team).run(); });
 }

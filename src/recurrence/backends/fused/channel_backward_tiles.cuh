@@ -93,37 +93,40 @@ class ChannelBackwardHelper {
 #pragma unroll 1
     for (int step = 0; step <= steps; ++step) {
       const ChannelBackwardTiles tiles{step}, before{step - 1};
-      const Chunk chunk = item_.chunk(step), last = item_.chunk(step - 1);
-      const Prefetcher prefetcher{chunk, team_};
+      const Copies copies{item_.chunk(step), team_}, leaving{item_.chunk(step - 1), team_};
+      const auto second = [&](const auto& mover) { load_second(tiles, mover); };
+      const auto given = [&](const auto& mover) { load_values(tiles, mover); };
+      const auto state = [&](const auto& mover) { load_state(tiles, mover); };
+      const auto update = [&](const auto& mover) { load_update(job_, mover, tiles.update(), 0, job_.value_slabs); };
+      const auto keys = [&](const auto& mover) { load_keys(tiles, mover); };
+      const auto erasers = [&](const auto& mover) { load_erasers(tiles, mover); };
       if (step < steps) {
-        load_first(tiles, Loader(chunk, all.first_filled, team_));
-        load_second(tiles, prefetcher);
-        load_values(tiles, prefetcher);
-        load_state(tiles, prefetcher);
-        load_update(job_, prefetcher, tiles.update(), 0, job_.value_slabs);
+        copies.load(all.first_filled, [&](const auto& mover) { load_first(tiles, mover); });
+        copies.prefetch([&](const auto& mover) { second(mover), given(mover), state(mover), update(mover); });
       }
-      const Loader kept(chunk, all.kept_filled, team_);
       if (step > 0) before.wait(all.done);
-      if (step < steps) load_second(tiles, Loader(chunk, all.second_filled, team_));
-      if (step > 0) unload_keys(before, last);
-      if (step < steps && !kHasGates) load_values(tiles, Loader(chunk, all.values_filled, team_));
-      if (step < steps) load_state(tiles, kept);
-      if (step > 0) unload_gates(before, last);
+      if (step < steps && kErases) copies.load(all.second_filled, second);
+      if (step > 0) unload_keys(before, leaving);
+      if (step < steps && !kHasGates) copies.load(all.values_filled, given);
+      if (step < steps && !kHasGates) copies.start_to_load(all.kept_filled, state);
+      if (step > 0) unload_gates(before, leaving);
       if (step == steps) break;
-      if constexpr (kHasGates) load_values(tiles, Loader(chunk, all.values_filled, team_));
-      load_update(job_, kept, tiles.update(), 0, job_.value_slabs);
-      kept.finish();
-      load_keys(tiles, prefetcher);
-      load_erasers(tiles, prefetcher);
+      if constexpr (kHasGates) {
+        copies.load(all.values_filled, given);
+        copies.start_to_load(all.kept_filled, state);
+      }
+      copies.load(all.kept_filled, update);
+      copies.prefetch([&](const auto& mover) { keys(mover), erasers(mover); });
       tiles.wait(all.scanned);
-      const Unloader unloader{chunk, team_};
-      unloader.slabs(tiles.v(), values(job_.d_v, job_.d_in.v));
-      unloader.slabs(tiles.w(), values(job_.d_w, job_.d_in.w));
-      load_keys(tiles, Loader(chunk, all.keys_filled, team_));
-      unloader.finish();
+      copies.unload([&](const auto& mover) {
+        mover.slabs(tiles.v(), values(job_.d_v, job_.d_in.v));
+        mover.slabs(tiles.w(), values(job_.d_w, job_.d_in.w));
+      });
+      copies.load(all.keys_filled, keys);
+      copies.finish_unloading();
       if constexpr (kHasGates) Mbarrier(all.values_sent).arrive_as_warp();
       tiles.wait(all.multiplied);
-      load_erasers(tiles, Loader(chunk, all.erasers_filled, team_));
+      if constexpr (kHasGates) copies.load(all.erasers_filled, erasers);
     }
   }
 
@@ -147,7 +150,6 @@ class ChannelBackwardHelper {
     loader.whole(tiles.reading_tile(), record.reading);
     loader.slabs(tiles.all().d_o, values(job_.d_o, job_.out.o));
     if constexpr (!kHasGates) load_pairs(tiles, loader);
-    loader.finish();
   }
 
   /// T follows A in the record.
@@ -160,7 +162,6 @@ class ChannelBackwardHelper {
   WARPVET_DEVICE void load_second(const ChannelBackwardTiles& tiles, const Mover& loader) const {
     if constexpr (kHasGates) load_pairs(tiles, loader);
     if constexpr (!kHasGates) loader.whole(tiles.erasing_tile(), record_of(job_, loader.chunk).erasing);
-    if constexpr (kErases) loader.finish();
   }
 
   template <class Mover>
@@ -168,7 +169,6 @@ class ChannelBackwardHelper {
     if constexpr (kHasGates) loader.whole(tiles.erasing_tile(), record_of(job_, loader.chunk).erasing);
     if constexpr (kErases) loader.slabs(tiles.v(), values(job_.v, job_.problem.in.v));
     loader.slabs(tiles.w(), values(job_.w, job_.problem.in.w));
-    loader.finish();
   }
 
   template <class Mover>
@@ -180,23 +180,22 @@ class ChannelBackwardHelper {
   WARPVET_DEVICE void load_keys(const ChannelBackwardTiles& tiles, const Mover& loader) const {
     const Operands& in = job_.problem.in;
     loader.slabs(tiles.g(), gates(job_.g, in.g));
-    loader.slabs(tiles.q(), key_slabs(job_, job_.q, in.q, job_.problem.key_head(item_.head)));
-    loader.slabs(tiles.k(), key_slabs(job_, job_.k, in.k, job_.problem.key_head(item_.head)));
-    loader.finish();
+    loader.slabs(tiles.q(), key_slabs(job_, job_.q, in.q, job_.key_head(item_.head)));
+    loader.slabs(tiles.k(), key_slabs(job_, job_.k, in.k, job_.key_head(item_.head)));
   }
 
   template <class Mover>
   WARPVET_DEVICE void load_erasers(const ChannelBackwardTiles& tiles, const Mover& loader) const {
-    if constexpr (kErase != Erase::channel) return;
     loader.slabs(tiles.b(), key_slabs(job_, job_.b, job_.problem.in.b, item_.head));
-    loader.finish();
   }
 
-  WARPVET_DEVICE void unload_keys(const ChannelBackwardTiles& tiles, const Chunk& chunk) const {
+  WARPVET_DEVICE void unload_keys(const ChannelBackwardTiles& tiles, const Copies& copies) const {
     const Operands& to = job_.d_in;
-    const Unloader unloader{chunk, team_};
-    unloader.slabs(tiles.q(), key_slabs(job_, job_.d_q, to.q, item_.head));
-    unloader.slabs(tiles.k(), key_slabs(job_, job_.d_k, to.k, item_.head));
+    const Chunk& chunk = copies.chunk;
+    copies.unload([&](const auto& mover) {
+      mover.slabs(tiles.q(), key_slabs(job_, job_.d_q, to.q, item_.head));
+      mover.slabs(tiles.k(), key_slabs(job_, job_.d_k, to.k, item_.head));
+    });
     if (const int token = team_.thread - kChunk; kErase == Erase::scalar && token >= 0) {
       Writer writer;
       float sum = sum_of_bands(tiles.all().sums.beta, token);
@@ -206,14 +205,15 @@ class ChannelBackwardHelper {
       writer.report(job_, chunk.sequence, chunk.head);
     }
     // v and dY take these two places, and need not wait for dg.
-    if constexpr (!kHasGates) unloader.finish();
+    if constexpr (!kHasGates) copies.finish_unloading();
   }
 
-  WARPVET_DEVICE void unload_gates(const ChannelBackwardTiles& tiles, const Chunk& chunk) const {
-    const Unloader unloader{chunk, team_};
-    unloader.slabs(tiles.g(), gates(job_.d_g, job_.d_in.g));
-    unloader.slabs(tiles.b(), key_slabs(job_, job_.d_b, job_.d_in.b, item_.head));
-    unloader.finish();
+  WARPVET_DEVICE void unload_gates(const ChannelBackwardTiles& tiles, const Copies& copies) const {
+    copies.unload([&](const auto& mover) {
+      mover.slabs(tiles.g(), gates(job_.d_g, job_.d_in.g));
+      mover.slabs(tiles.b(), key_slabs(job_, job_.d_b, job_.d_in.b, item_.head));
+    });
+    copies.finish_unloading();
   }
 
   const Job& job_;

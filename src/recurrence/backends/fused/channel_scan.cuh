@@ -36,24 +36,24 @@ struct ChannelTiles {
   WARPVET_DEVICE static Swizzled values() { return view(all().values); }
   WARPVET_DEVICE static Swizzled w() { return view(all().w); }
 
-  /// `before_gates` is called once only they are left.
-  template <class Mover, class Wait>
-  WARPVET_DEVICE void load_keys(const Job& job, const Mover& loader, Wait before_gates) const {
+  template <class Mover>
+  WARPVET_DEVICE void load_keys(const Job& job, const Mover& loader) const {
     const Operands& in = job.problem.in;
     const int head = loader.chunk.head;
-    loader.slabs(record().reading, key_slabs(job, job.q, in.q, job.problem.key_head(head)));
-    loader.slabs(record().writing, key_slabs(job, job.k, in.k, job.problem.key_head(head)));
+    loader.slabs(record().reading, key_slabs(job, job.q, in.q, job.key_head(head)));
+    loader.slabs(record().writing, key_slabs(job, job.k, in.k, job.key_head(head)));
     if constexpr (kErase == Erase::channel) loader.slabs(record().erasing, key_slabs(job, job.b, in.b, head));
-    before_gates();
-    loader.slabs(all().g, key_slabs(job, job.g, in.g, head, 0, kKeySlabs, sizeof(float)));
-    loader.finish();
+  }
+
+  template <class Mover>
+  WARPVET_DEVICE static void load_gates(const Job& job, const Mover& loader) {
+    loader.slabs(all().g, key_slabs(job, job.g, job.problem.in.g, loader.chunk.head, 0, kKeySlabs, sizeof(float)));
   }
 
   template <class Mover>
   WARPVET_DEVICE static void load_values(const Job& job, const Mover& loader) {
     loader.slabs(all().values, value_slabs(job, job.v, job.problem.in.v, loader.chunk.head, 0, job.slabs));
     loader.slabs(all().w, value_slabs(job, job.w, job.problem.in.w, loader.chunk.head, 0, job.slabs));
-    loader.finish();
   }
 };
 
@@ -83,31 +83,34 @@ WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::f
 
 WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forward>& item, int warp) {
   auto& all = ChannelTiles::all();
-  // Counted from the last, since the first warps have the inverse to make.
-  const Team team{kWarpgroup * job.slabs - 1 - static_cast<int>(threadIdx.x), kWarpgroup * job.slabs};
-  const bool stores_records = team.thread == 0 && job.records != nullptr;
   Cores cores(all.cores, warp, job.slabs);
   ValueBand band(job, item, cores.band);
   cores.read_state(band);
 #pragma unroll 1
   for (ChannelTiles tiles{-1}; tiles.step < item.chunks(); ++tiles.step) {
+    // Counted from the last, since the first warps have the inverse to make.
+    const Team team = Team::of_warps(0, kBlocks * job.slabs).reversed();
     const Chunk chunk = item.chunk(tiles.step);
-    if (tiles.step >= 0) tiles.load_values(job, Loader(chunk, all.values_filled, team));
+    const auto values = [&](const auto& mover) { tiles.load_values(job, mover); };
+    const auto gates = [&](const auto& mover) { tiles.load_gates(job, mover); };
+    if (tiles.step >= 0) Copies{chunk, team}.load(all.values_filled, values);
     Mbarrier(all.keys_filled).wait(tiles.step);
     if (const ChannelTiles next{tiles.step + 1}; next.step < item.chunks()) {
-      const Chunk coming = item.chunk(next.step), later = item.chunk(next.step + 1);
-      next.load_keys(job, Loader(coming, all.keys_filled, team), [&] {
-        // By the second warp, so that the first need not issue these too.
-        const Team second{team.thread - 32, 32};
-        next.load_values(job, Prefetcher{coming, second});
-        if (later.rows > 0) next.load_keys(job, Prefetcher{later, second}, [] {});
-        // By the third, since the helpers have no registers to hold them.
-        if (warp == kBlocks * job.slabs - 3) {
-          publish_scalars(next.record().factors, scrubbed(job, read_scalars(job, coming)));
-          fence_for_async();
-        }
-        Mbarrier(all.gates_read).wait(tiles.step);
-      });
+      const Copies coming{item.chunk(next.step), team};
+      const auto keys = [&](const auto& mover) { next.load_keys(job, mover); };
+      coming.start_to_load(all.keys_filled, keys);
+      // By the second warp, so that the first need not issue these too.
+      const Team second = team.without_first_warp();
+      Copies{coming.chunk, second}.prefetch(values);
+      if (next.step + 1 < item.chunks())
+        Copies{item.chunk(next.step + 1), second}.prefetch([&](const auto& mover) { keys(mover), gates(mover); });
+      // By the third, since the helpers have no registers to hold them.
+      if (warp == kBlocks * job.slabs - 3) {
+        publish_scalars(next.record().factors, scrubbed(job, read_scalars(job, coming.chunk)));
+        fence_for_async();
+      }
+      Mbarrier(all.gates_read).wait(tiles.step);
+      coming.load(all.keys_filled, gates);
     }
     if (tiles.step < 0) continue;
     tiles.prepared().wait(tiles.step / 2);
@@ -120,6 +123,7 @@ WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forw
       Mbarrier(all.inverted).wait(tiles.step);
     }
     Mbarrier(all.values_filled).wait(tiles.step);
+    const bool stores_records = job.records != nullptr && leads(team);
     if (stores_records) store_record(record_of(job, chunk), tiles.record());
     __syncwarp();
     cores.forward<Pass::results, kErases>(
@@ -150,7 +154,7 @@ WARPVET_DEVICE void prepare_and_scan(const Job& job) {
     Mbarrier(all.prepared[1]).init_for_warps(kBlocks);
   }
   Cores::start(ChannelTiles::all().cores, bands);
-  take_roles<152>(
+  take_roles<kBlockSlabs, 152>(
       bands, [&](int warp) { load_and_scan(job, find_item(), warp); },
       [&](Team) { prepare_channels(job, find_item()); });
 }

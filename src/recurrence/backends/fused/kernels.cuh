@@ -22,9 +22,12 @@ static_assert(kConfig.fuses() == WARPVET_FUSES && kConfig.has_channel_gate() == 
 
 WARPVET_KERNEL(forward_scan) { scan<Direction::forward, Pass::results>(job); }
 WARPVET_KERNEL(forward_states) { scan<Direction::forward, Pass::states>(job); }
-WARPVET_KERNEL(reverse_scan) { scan<Direction::reverse, Pass::results>(job); }
 WARPVET_KERNEL(reverse_states) { scan<Direction::reverse, Pass::states>(job); }
+
+#if WARPVET_BLOCK_SLABS > 1
+WARPVET_KERNEL(reverse_scan) { scan<Direction::reverse, Pass::results>(job); }
 WARPVET_KERNEL(gradients) { WARPVET_ARCHITECTURE::find_gradients(job); }
+#endif
 
 #if WARPVET_CHANNEL_GATE || !WARPVET_FUSES
 extern "C" __global__ __launch_bounds__(kWarpgroup, kPreparingBlocks) void prepare(const __grid_constant__ Job job) {

@@ -39,21 +39,22 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
   constexpr int kLoading = Place::Storage::kStages - 2;
   const int band = warp_index() % kBlocks;
   const bool reads = kMayRead && (kPass == Pass::results || keeps_records(job, item));
-  // The first warps have the most of the inverse to do.
-  const Team from_last{team.threads - 1 - team.thread, team.threads};
+  // Those with time to spare load and read the scalars: the last have the least of an inverse, and the first of A.
+  constexpr int kScalarsBand = kErases ? kBlocks - 2 : 1;
+  const Team loaders = kErases ? team.reversed() : team;
   Place loading, stage;
-  TokenScalars scalars{};
+  TokenScalars scalars = read_scalars(job, item.chunk(0));
 #pragma unroll 1
   for (int step = -kLoading; step < item.chunks(); ++step) {
-    if (step + kLoading < item.chunks()) loading.fill(job, item, step + kLoading, reads, from_last);
+    if (step + kLoading < item.chunks()) loading.fill(job, item, step + kLoading, reads, loaders);
     loading.advance();
-    Record& record = stage.tiles().record;
-    if (band == kBlocks - 1) {
-      if (step >= 0) publish_scalars(record.factors, scrubbed(job, scalars));
-      if (step >= -1 && step + 1 < item.chunks()) scalars = read_scalars(job, item.chunk(step + 1));
-    }
     if (step < 0) continue;
 
+    Record& record = stage.tiles().record;
+    if (band == kScalarsBand) {
+      publish_scalars(record.factors, scrubbed(job, scalars));
+      if (step + 1 < item.chunks()) scalars = read_scalars(job, item.chunk(step + 1));
+    }
     const Swizzled k = view(stage.tiles().k);
     const Swizzled q = reads ? view(stage.tiles().q) : k;
     UndecayedPairs<kMakesPairs, kErases> pairs;
@@ -64,10 +65,12 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
     if (const int token = team.thread - kChunk; token >= 0)
       derive_factors(record.factors, record.factors, token, item.chunk(step).rows, job.problem.scale);
     pairs.await();
-    if (kMakesPairs && reads) record_pairs(record, record.factors, band, pairs.sums.reading, job.problem.scale);
+    if (kMakesPairs && reads)
+      record_pairs(record, record.factors, band, pairs.sums.lower(band).reading, job.problem.scale);
     // Those that never read serve `forward_summaries`, and have too few registers to hold the band's addresses.
     const int own = kMayRead ? band : static_cast<int>(afresh(band));
-    if constexpr (kErases) record_inverse(record, record.factors, own, pairs.sums.erasing, *Place::storage().erasures);
+    if constexpr (kErases)
+      record_inverse(record, record.factors, own, pairs.sums.lower(own).erasing, *Place::storage().erasures);
     stage.signal_prepared();
     stage.advance();
   }
@@ -78,7 +81,7 @@ WARPVET_DEVICE void make_pairs(const Job& job, const Stage<Direction::forward>& 
   UndecayedPairs<true, false> pairs;
   pairs.start(view(stage.tiles().q), view(stage.tiles().k), band);
   pairs.await();
-  record_pairs(stage.tiles().record, stage.factors(), band, pairs.sums.reading, job.problem.scale);
+  record_pairs(stage.tiles().record, stage.factors(), band, pairs.sums.lower(band).reading, job.problem.scale);
   stage.signal_paired();
 }
 
@@ -143,8 +146,13 @@ WARPVET_DEVICE void scan(const Job& job) {
       fill_stages<kPass>(job, find_item(), team);
     }
   };
-  constexpr int kHelpersRegisters = kPrepares ? 120 : !kIsWide ? 56 : kArchitecture == Architecture::sm90 ? 40 : 88;
-  take_roles<kHelpersRegisters>(bands, [&](int warp) { scan_band<kPass>(job, find_item(), warp); }, help);
+  constexpr int kHelpersRegisters = kPrepares                             ? (kArchitecture == Architecture::sm100 ? 120
+                                                                             : kBlockSlabs == 1                   ? 96
+                                                                                                                  : 104)
+                                    : !kIsWide                            ? 56
+                                    : kArchitecture == Architecture::sm90 ? 40
+                                                                          : 88;
+  take_roles<kBlockSlabs, kHelpersRegisters>(bands, [&](int warp) { scan_band<kPass>(job, find_item(), warp); }, help);
 }
 
 }  // namespace warpvet::recurrence::fused

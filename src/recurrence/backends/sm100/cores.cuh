@@ -259,7 +259,7 @@ class Cores : ScanColumns {
 /// The scan has all of tensor memory, so the warps that make its records use mma.sync.
 template <bool kReading, bool kErasing>
 struct UndecayedPairs {
-  PairSums sums;
+  PairStrips sums;
 
   WARPVET_DEVICE void start(Swizzled q, Swizzled k, int band) {
     __syncwarp();

@@ -10,7 +10,7 @@
 // Tensor memory: as in GradientColumns.
 #pragma once
 
-#include "recurrence/backends/chunked/gradient_helpers.cuh"
+#include "recurrence/backends/chunked/gradient_workers.cuh"
 #include "recurrence/device/sm100/tcgen05.cuh"
 
 namespace warpvet::recurrence::sm100 {
@@ -27,10 +27,6 @@ struct GradientColumns {
 
 /// After the warps that work on bands, one issues the products and the others load.
 inline constexpr int kLoadingWarps = 3;
-
-WARPVET_DEVICE Team loading_team(int bands) {
-  return {static_cast<int>(threadIdx.x) - 32 * (bands + 1), 32 * kLoadingWarps};
-}
 
 WARPVET_DEVICE void issue_gradient_products(const Job& job, u32 memory) {
   using Columns = GradientColumns;
@@ -67,14 +63,16 @@ WARPVET_DEVICE void differentiate_band(const Job& job, u32 memory, int warp) {
   ValuePosition at;
   for (Rounds round(job); round; round.advance()) {
     Fragment overlap{};
+    ScaledValues values;
+    Mbarrier(tiles.factors_filled).wait(round.number);
 #pragma unroll 1
     for (int left = job.value_slabs; left > 0; --left, at.advance()) {
       Mbarrier(tiles.filled[at.index]).wait(at.round);
       __syncwarp();
+      values.take(job, round, tiles.stages[at.index], job.value_slabs - left);
       add_state_overlap(overlap, view(tiles.stages[at.index].state), view(tiles.stages[at.index].d_state), keys.band);
       Mbarrier(tiles.emptied[at.index]).arrive_as_warp();
     }
-    Mbarrier(tiles.factors_filled).wait(round.number);
     sums_ready.wait_as_warp();
 #pragma unroll 1
     for (int matrix = warp / kBlocks; matrix < (kErases ? 2 : 1); matrix += kPartSlabs) {
@@ -85,7 +83,7 @@ WARPVET_DEVICE void differentiate_band(const Job& job, u32 memory, int warp) {
                       keys.load(Columns::kC)};
     Handover(tiles.values_done).signal_as_warp();
     sync(Barrier::workers, 32 * kPartBands);
-    finish_round(job, round, keys.band, sums, diagonal_shares(overlap));
+    finish_round(job, round, keys.band, sums, diagonal_shares(overlap), values);
   }
 }
 
@@ -104,7 +102,7 @@ WARPVET_DEVICE void find_gradients(const Job& job) {
     free_columns<kTensorColumns>(memory, kPartBands);
   } else {
     give_up_registers<56>();
-    if (warp > kPartBands) help_with_gradients(job, loading_team(kPartBands));
+    if (warp > kPartBands) help_with_gradients(job, Team::of_warps(kPartBands + 1, kLoadingWarps));
     if (warp == kPartBands && is_elected()) issue_gradient_products(job, memory);
   }
 }

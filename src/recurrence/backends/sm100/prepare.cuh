@@ -15,7 +15,7 @@ struct PairColumns {
   static_assert(kEnd * kPreparingBlocks <= kTensorColumns);
 };
 
-WARPVET_DEVICE PairSums undecayed_pairs(const PrepareStorage<kConfig>& storage) {
+WARPVET_DEVICE PairStrips undecayed_pairs(const PrepareStorage<kConfig>& storage) {
   const int warp = warp_index();
   Handover done(storage.multiplied);
   if (threadIdx.x == 0) done.init_for_products();
@@ -32,8 +32,8 @@ WARPVET_DEVICE PairSums undecayed_pairs(const PrepareStorage<kConfig>& storage) 
   }
   done.wait_as_warp();
   const Lanes lanes(memory, warp, 1);
-  const PairSums sums{lanes.load(PairColumns::kReading),
-                      kErases ? lanes.load(PairColumns::kErasing) : Strip<Fragment>{}};
+  const PairStrips sums{lanes.load(PairColumns::kReading),
+                        kErases ? lanes.load(PairColumns::kErasing) : Strip<Fragment>{}};
   free_columns<PairColumns::kEnd>(memory, kBlocks);
   return sums;
 }

@@ -64,8 +64,7 @@ struct Copier {
                      [&](u32 at, char*, bool) { shared<uint4>(to + at) = slabs.scrubbed(shared<uint4>(to + at)); });
   }
 
-  WARPVET_DEVICE void finish() const {}
-  WARPVET_DEVICE static Team block() { return {static_cast<int>(threadIdx.x), kThreads}; }
+  WARPVET_DEVICE static Team block() { return Team::of_warps(0, kThreads / 32); }
 };
 
 /// Sends results out.

@@ -158,7 +158,7 @@ WARPVET_DEVICE void find_gradients(const Job& job) {
   find_key_gradients(job, key_tiles, part_sums, band, products.keys, diagonal_shares(products.overlap), writer);
   __syncthreads();
   unload_key_side(job, Unloader<kWarpgroup>{chunk}, keys, part);
-  write_token_gradients(job, chunk, tiles.sums, part_sums, {static_cast<int>(threadIdx.x), kWarpgroup}, writer);
+  write_token_gradients(job, chunk, tiles.sums, part_sums, Team::of_warpgroup(), writer);
   writer.report(job, chunk.sequence, chunk.head);
 }
 

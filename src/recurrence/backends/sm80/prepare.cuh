@@ -46,7 +46,8 @@ WARPVET_DEVICE void prepare_chunk(const Job& job) {
     }
   }
   norms.publish(storage.factors);
-  const PairSums sums = kGate == Gate::channel ? pairs.sums() : pairs_by_warp(view(inputs.q), view(inputs.k), band);
+  const PairSums sums =
+      kGate == Gate::channel ? pairs.sums() : pairs_by_warp(view(inputs.q), view(inputs.k), band).lower(band);
   __syncthreads();
   write_record(job, chunk, storage.factors, sums, *storage.erasures);
 }

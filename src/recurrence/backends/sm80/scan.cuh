@@ -83,7 +83,7 @@ class Ring : Order<kDirection> {
       if constexpr (kGate == Gate::channel) {
         copier.bytes(&to, decayed.bytes + first * kSlabBytes, kSlabsALoad * kSlabBytes);
       } else {
-        copier.slabs(to, key_slabs(job_, job_.k, raw, job_.problem.key_head(item_.head), first, kSlabsALoad));
+        copier.slabs(to, key_slabs(job_, job_.k, raw, job_.key_head(item_.head), first, kSlabsALoad));
       }
     };
     const auto values = [&](const Rows& rows) {

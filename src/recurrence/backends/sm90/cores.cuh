@@ -292,7 +292,7 @@ class Cores {
 /// A band of q k^T and of k k^T, or of either, by a warpgroup. Other work may come before `await`.
 template <bool kReading, bool kErasing>
 struct UndecayedPairs {
-  PairSums sums{};
+  PairStrips sums{};
 
   WARPVET_DEVICE void start(Swizzled q, Swizzled k, int /*band*/) {
     pin_sums();
@@ -316,7 +316,7 @@ struct UndecayedPairs {
 };
 
 /// For `prepare`.
-WARPVET_DEVICE PairSums undecayed_pairs(const PrepareStorage<kConfig>& storage) {
+WARPVET_DEVICE PairStrips undecayed_pairs(const PrepareStorage<kConfig>& storage) {
   UndecayedPairs<true, kErases> pairs;
   pairs.start(view(storage.inputs.q), view(storage.inputs.k), 0);
   pairs.await();

@@ -1,6 +1,8 @@
 // Hopper's kernels for one Config and dtype.
 #include "recurrence/backends/sm90/cores.cuh"
+#if WARPVET_BLOCK_SLABS > 1
 #include "recurrence/backends/sm90/gradients.cuh"
+#endif
 // These need the two above.
 #include "recurrence/backends/fused/kernels.cuh"
 

@@ -63,7 +63,7 @@ WARPVET_DEVICE void summarise(const Job& job) {
   if (!find_item().exists()) return;
   const int bands = kBlocks * job.slabs;
   if (threadIdx.x == 0) Stage<Direction::forward>::init_ring(kBlocks, bands);
-  take_roles<88>(
+  take_roles<kBlockSlabs, 88>(
       bands, [&](int warp) { summarise_band(job, warp); },
       [&](Team team) { fused::prepare_stages<Pass::states, false>(job, find_item(), team); });
 }

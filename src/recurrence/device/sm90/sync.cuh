@@ -59,10 +59,11 @@ WARPVET_DEVICE void claim_registers() {
 }
 
 /// The first warps `work`, and a last warpgroup `help`s. Any mbarriers have been initialised, by any thread.
-template <int kHelpersRegisters = 56, class Work, class Help>
+template <int kMostWorkingGroups, int kHelpersRegisters = 56, class Work, class Help>
 WARPVET_DEVICE void take_roles(int working_warps, Work work, Help help) {
-  // A block starts with 168 registers a thread, and two groups that work with one that helps come to as many.
-  constexpr int kWorkersRegisters = (3 * 168 - kHelpersRegisters) / 2;
+  // A block of three warpgroups starts with 168 registers a thread. Two blocks of two each start with 128.
+  constexpr int kWorkersRegisters =
+      kMostWorkingGroups == 1 ? 2 * 128 - kHelpersRegisters : (3 * 168 - kHelpersRegisters) / 2;
   const int warp = warp_index();
   __syncthreads();
   if (warp < working_warps) {
@@ -71,7 +72,7 @@ WARPVET_DEVICE void take_roles(int working_warps, Work work, Help help) {
     work(warp_index());
   } else {
     give_up_registers<kHelpersRegisters>();
-    help(Team{thread_in_warpgroup(), kWarpgroup});
+    help(Team::of_warpgroup());
   }
 }
 
