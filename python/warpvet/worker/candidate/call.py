@@ -187,9 +187,8 @@ class Call:
         is_stated = not probe.sizes and probe.values.pattern == "native" and probe.scenario == "ordinary"
         profiles = monitors.profiles if self._device.is_gpu and is_stated else None
         reuse = Reuse(self._device) if streams.delays_others and not monitors.launches.reaches_allocator else None
-        watch = OperationWatch(
-            self._device, monitors.heap, streams, trace, profiles, StepLimit(self._request.conditions), reuse
-        )
+        steps = StepLimit(self._request.conditions)
+        watch = OperationWatch(self._device, monitors.heap, streams, trace, profiles, steps, reuse)
         monitors.launches.begin(watch.before_launch, muted)
         monitors.tamper.in_call = True
         try:
@@ -202,6 +201,8 @@ class Call:
             for language in LANGUAGES:
                 language.report(self._seen)
             watch.report(self._seen)
+            if not self._device.is_gpu and self._device.runs_kernels:
+                monitors.simulation.charge_steps(steps.taken)
             monitors.launches.begin()
 
     def _forward(self, inputs: Labelled) -> Labelled:

@@ -30,6 +30,20 @@ def watch_lines(module: types.CodeType, reach: Callable[[str, int], None]) -> No
         _trace(module.co_filename, functions, reach)
 
 
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """For work that runs none of the file's code. The debugger's hook makes all Python about three times as slow."""
+    hook = sys.gettrace()
+    if getattr(hook, "__module__", None) != __name__:
+        yield
+        return
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(hook)
+
+
 def _trace(path: str, functions: set[types.CodeType], reach: Callable[[str, int], None]) -> None:
     """Python 3.11 has only the debugger's hook, which is asked about every call in the process."""
     seen: set[int] = set()

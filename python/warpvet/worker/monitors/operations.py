@@ -29,11 +29,12 @@ class StepLimit:
     """Far past the stated sizes, a loop on the host with a launch for each row would take minutes."""
 
     def __init__(self, conditions: Conditions) -> None:
-        self._left = _MOST_STEPS if conditions.far_past_stated else math.inf
+        self._most = _MOST_STEPS if conditions.far_past_stated else math.inf
+        self.taken = 0
 
     def count(self) -> None:
-        self._left -= 1
-        if self._left < 0:
+        self.taken += 1
+        if self.taken > self._most:
             raise Unrolled(f"it makes over {_MOST_STEPS:,} launches and operations")
 
 

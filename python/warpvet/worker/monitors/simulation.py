@@ -28,6 +28,9 @@ _FAR_CALL_BUDGET = 8_000_000
 # One launch that is too long leaves enough for those after it.
 _SAMPLED_LAUNCH_BUDGET = 2_000_000
 _SAMPLED_CALL_BUDGET = 3 * _SAMPLED_LAUNCH_BUDGET
+# A launch or one of PyTorch's operations takes the host about so much. A deep network's do not shrink with its sizes.
+_STEP_EFFORT = 10_000
+_FREE_STEPS = 1024
 # A warp that runs so many instructions is taken to be endless.
 _WARP_BUDGET = 2**24
 
@@ -78,6 +81,10 @@ class Simulation(Launcher):
     def begin_call(self) -> None:
         self._spent, self._was_cut = 0, False
         self.stores = StoreLog()
+
+    def charge_steps(self, steps: int) -> None:
+        """So sizes are fitted to a loop on the host too, with a step for each row."""
+        self._spent += max(steps - _FREE_STEPS, 0) * _STEP_EFFORT
 
     def expose(self, tensor: torch.Tensor) -> None:
         """The candidate has asked for its address, which a kernel may get as a number or in a table."""

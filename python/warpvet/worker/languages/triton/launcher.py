@@ -12,6 +12,7 @@ from warpvet.protocol import messages
 from warpvet.worker.devices.base import NEEDS_GPU
 from warpvet.worker.languages.launches import Compiled, Launches, evidence_in
 from warpvet.worker.languages.triton.quick_launch import launch_quickly
+from warpvet.worker.monitors.host_lines import unwatched
 
 HOOKS = """
     triton.runtime.jit:JITFunction.run triton.runtime.jit:JITFunction._do_compile triton:knobs.runtime.interpret
@@ -41,7 +42,7 @@ def watch_launches(launches: Launches, toolchain_error: str | None) -> None:
         return run(function, *args, **kwargs)
 
     def paused_compile(*args: Any, **kwargs: Any) -> Any:
-        with launches.clock.paused():
+        with launches.clock.paused(), unwatched():
             return compile_(*args, **kwargs)
 
     def paused_load(kernel: Any) -> None:

@@ -22,6 +22,7 @@ from warpvet.worker.devices.simulated.runtime.memory import view_of
 from warpvet.worker.devices.torch_internals import tree_map_only, without_dispatch_modes
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.monitors.host_lines import unwatched
 
 HOOKS = """
     torch._C:_construct_storage_from_data_pointer torch._C:_construct_CUDA_Tensor_From_Storage_And_Metadata
@@ -96,7 +97,7 @@ class HostCode(OperationMode):
         # Otherwise PyTorch would choose cuDNN's operators for the twins, and the CPU has none of them.
         torch._C._set_cudnn_enabled(False)
         try:
-            with self:
+            with unwatched(), self:
                 yield
         except torch.AcceleratorError as error:
             if getattr(error, "error_code", 0) in _NO_GPU:
