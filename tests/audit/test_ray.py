@@ -29,6 +29,7 @@ def seen(tmp_path_factory):
             "RAY_USAGE_STATS_ENABLED": "0",
             # Without it, Ray listens on the machine's address and not on loopback.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "PYTHONPATH": str(Path(__file__).parents[1] / "python"),
             **dict.fromkeys(("RAY_TMPDIR", "TMPDIR", "HOME"), short),
         }
         script = Path(__file__).with_name("two_nodes.py")

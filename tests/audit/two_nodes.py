@@ -14,12 +14,12 @@ import signal
 import socket
 import struct
 import subprocess
-import time
 from pathlib import Path
 
 import ray
 from corpora import QUICK, TRIPLE, WARPVET, numbered_kernels, query, verdicts, wait_for_results, write_lines
 from ray.cluster_utils import Cluster
+from support import wait_until
 
 SET_INTERFACE_FLAGS, UP = 0x8914, 1
 SET_NAME, NO_NEW_PRIVILEGES = 15, 38
@@ -45,14 +45,6 @@ def audit(name, address, seen, *options):
 
 def results():
     return query("a.db", "SELECT count(*) FROM results")[0][0]
-
-
-def wait_until(condition):
-    for _ in range(2400):
-        if condition():
-            return
-        time.sleep(0.1)
-    raise TimeoutError("it never came about")
 
 
 def held_kernels():

@@ -1,6 +1,7 @@
 import fcntl
 
 import pytest
+from serving import held, listen  # noqa: F401
 from support import has_gpu
 
 

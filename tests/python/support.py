@@ -3,6 +3,7 @@
 import functools
 import random
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,14 @@ def has_gpu():
 def sampled(name, share):
     """The marks of a slow run. A fixed share of them, chosen by name, runs in CI too."""
     return [] if random.Random(name).random() < share else [pytest.mark.slow]
+
+
+def wait_until(condition):
+    for _ in range(12_000):
+        if condition():
+            return
+        time.sleep(0.02)
+    raise TimeoutError("it never came about")
 
 
 def model(forward, init="", name="ModelNew", arguments="x", init_arguments="", before=""):

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import os
 import sqlite3
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,8 @@ from warpvet.audit.store import pending_pairs, store_rows
 from warpvet.formats.corpora import read_corpus
 from warpvet.formats.corpora.rows import storable
 from warpvet.options import Options
-from warpvet.report.escape import escape
 from warpvet.report.unreached import describe_unreached
+from warpvet.report.warning import warn
 from warpvet.scheduling.choosing import make_executor
 from warpvet.scheduling.executor import Executor
 from warpvet.scheduling.task import MachineUnusable
@@ -40,17 +39,17 @@ def run_audit(
 ) -> str:
     """Returns a line that sums it up. `given` holds those options of a check that the user named."""
     Options.of(given)
-    rows = read_corpus(corpus, problems, _warn)
+    rows = read_corpus(corpus, problems, warn)
     # A relative path stays the same if the corpus and the database are moved together.
     source = storable(os.path.relpath(corpus.resolve(), path.resolve().parent))
     try:
         with (
-            contextlib.closing(make_executor(jobs, ray, _warn)) as executor,
+            contextlib.closing(make_executor(jobs, ray, warn)) as executor,
             open_database(path, create=True) as database,
         ):
             options = settle_options(given, read_settings(database), executor.has_gpu())
             if given.get("project") and given["project"] != options["project"]:
-                _warn("[tool.warpvet] is not as it was when this database was begun, and the database's is used")
+                warn("[tool.warpvet] is not as it was when this database was begun, and the database's is used")
             executor.start(with_time_limit(options), unconfined)
             create_tables(database, kept_settings(options))
             # Another audit may have made the tables first.
@@ -83,17 +82,13 @@ def _judge(database: sqlite3.Connection, pairs: list[int], executor: Executor) -
         raise Unfinished(f"{len(abandoned)} check(s) came to no end in three tries; the last: {abandoned[-1]}")
 
 
-def _warn(text: str) -> None:
-    tqdm.write(f"warpvet: {escape(text)}", sys.stderr)
-
-
 def _warn_of_bad_rows(database: sqlite3.Connection, source: str) -> None:
     query = "SELECT id, cause FROM rows WHERE source = ? AND cause IS NOT NULL ORDER BY rowid"
     bad = database.execute(query, [source]).fetchall()
     for name, cause in bad[:_MOST_CAUSES_SHOWN]:
-        _warn(f"{name}: {cause}")
+        warn(f"{name}: {cause}")
     if len(bad) > _MOST_CAUSES_SHOWN:
-        _warn(f"and {len(bad) - _MOST_CAUSES_SHOWN} more rows cannot be read; warpvet report lists them")
+        warn(f"and {len(bad) - _MOST_CAUSES_SHOWN} more rows cannot be read; warpvet report lists them")
 
 
 def _late_rows(database: sqlite3.Connection, source: str) -> list[tuple[str, dict[str, list[str]]]]:
@@ -104,9 +99,9 @@ def _late_rows(database: sqlite3.Connection, source: str) -> list[tuple[str, dic
 
 def _warn_of_late_rows(late: list[tuple[str, dict[str, list[str]]]]) -> None:
     for name, unreached in late[:_MOST_CAUSES_SHOWN]:
-        _warn(f"{name}: time ran out before it had finished {describe_unreached(unreached)}")
+        warn(f"{name}: time ran out before it had finished {describe_unreached(unreached)}")
     if len(late) > _MOST_CAUSES_SHOWN:
-        _warn(f"and {len(late) - _MOST_CAUSES_SHOWN} more rows ran out of time; warpvet report lists them")
+        warn(f"and {len(late) - _MOST_CAUSES_SHOWN} more rows ran out of time; warpvet report lists them")
 
 
 def _sum_up(database: sqlite3.Connection, source: str, judged: int, late_rows: int) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from warpvet._native import UsageError
 from warpvet.options import Options
-from warpvet.report.escape import escape
+from warpvet.report.warning import warn
 from warpvet.scheduling.choosing import make_executor
 from warpvet.scheduling.scheduler import with_device
 from warpvet.scheduling.task import MachineUnusable
@@ -43,7 +43,7 @@ def serve(
     stdout = sys.stdout
     # Ray prints its own news, and stdout is for the address alone.
     with contextlib.redirect_stdout(sys.stderr):
-        executor = make_executor(jobs, ray, _warn)
+        executor = make_executor(jobs, ray, warn)
         options = with_device(given, executor.has_gpu())
         try:
             executor.start(options, unconfined)
@@ -58,10 +58,6 @@ def serve(
 
         with contextlib.closing(TaskQueue(executor, capacity, by_level)) as queue:
             asyncio.run(_listen(queue, host, port, token, time_limit, announce))
-
-
-def _warn(text: str) -> None:
-    print(f"warpvet: {escape(text)}", file=sys.stderr)
 
 
 async def _listen(

@@ -15,7 +15,7 @@ from warpvet._native import UsageError
 from warpvet.programs import Program, is_test_module
 from warpvet.protocol.messages import Code
 from warpvet.sandbox.installation import holds_installed_packages
-from warpvet.worker.devices.simulated.fake_cuda import PLACES
+from warpvet.worker.devices.simulated.patches import PLACES
 from warpvet.worker.devices.torch_internals import tree_leaves, tree_map_only
 from warpvet.worker.languages.table import LANGUAGES
 from warpvet.worker.narrow_floats import reduce_narrow

@@ -11,7 +11,8 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
 from warpvet.worker.devices.dynamo import without_cuda_graphs
-from warpvet.worker.devices.simulated.fake_cuda import GPU, PLACES
+from warpvet.worker.devices.simulated.fake_streams import GPU
+from warpvet.worker.devices.simulated.patches import PLACES
 from warpvet.worker.devices.torch_internals import tree_leaves
 from warpvet.worker.hooks import Hooks
 from warpvet.worker.source_lines import GENERATED

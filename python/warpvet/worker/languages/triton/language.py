@@ -14,8 +14,9 @@ from triton.runtime.jit import KernelInterface
 
 from warpvet.protocol.messages import Conditions, Observations, Open
 from warpvet.sim import driver as simulated
-from warpvet.worker.devices.simulated import fake_cuda
 from warpvet.worker.devices.simulated.device import SimulatedDevice
+from warpvet.worker.devices.simulated.fake_streams import GPU
+from warpvet.worker.devices.simulated.patches import pretend
 from warpvet.worker.failures import gist
 from warpvet.worker.languages.base import Language, has_decorator
 from warpvet.worker.languages.launches import Launches
@@ -47,7 +48,7 @@ class Triton(Language):
 
     def use_simulator(self, device: SimulatedDevice) -> None:
         driver: Any = simulated.Driver(device.info.arch)
-        driver.get_active_torch_device = fake_cuda.pretend(lambda: fake_cuda.GPU, driver.get_active_torch_device)
+        driver.get_active_torch_device = pretend(lambda: GPU, driver.get_active_torch_device)
         triton.runtime.driver.set_active(driver)
 
     def prepare(self, opening: Open, launches: Launches, watching: bool) -> None:

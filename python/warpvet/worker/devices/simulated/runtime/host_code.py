@@ -16,7 +16,8 @@ from unittest import mock
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from warpvet.worker.devices.simulated.fake_cuda import GPU, FakeCuda
+from warpvet.worker.devices.simulated.fake_cuda import FakeCuda
+from warpvet.worker.devices.simulated.fake_streams import GPU
 from warpvet.worker.devices.simulated.runtime.calls import Runtime
 from warpvet.worker.devices.simulated.runtime.memory import view_of
 from warpvet.worker.devices.torch_internals import tree_map_only, without_dispatch_modes
@@ -39,7 +40,8 @@ class HostCode(OperationMode):
         super().__init__()
         self._fake = fake
         self.runtime = Runtime(fake)
-        self._real: dict[StorageWeakRef, torch.UntypedStorage] = {}
+        # The tensor is kept beside its storage, so that it does not pass for freed while C++ holds its twin.
+        self._real: dict[StorageWeakRef, tuple[torch.UntypedStorage, torch.Tensor]] = {}
         self._libraries: list[torch.library.Library] = []
         self._is_running = False
 
@@ -170,14 +172,15 @@ class HostCode(OperationMode):
             "dtype": real.dtype,
         }
         storage = torch._C._construct_storage_from_data_pointer(address, GPU, size)
-        self._real[StorageWeakRef(storage)] = real.untyped_storage()
+        self._real[StorageWeakRef(storage)] = real.untyped_storage(), real
         twin: torch.Tensor = torch._C._construct_CUDA_Tensor_From_Storage_And_Metadata(form, storage)
         return twin
 
     def _real_of(self, twin: torch.Tensor) -> torch.Tensor:
         if not twin.is_cuda:
             return twin
-        storage, offset = self._real.get(StorageWeakRef(twin.untyped_storage())), int(twin.storage_offset())
+        storage, _ = self._real.get(StorageWeakRef(twin.untyped_storage()), (None, None))
+        offset = int(twin.storage_offset())
         if storage is None:
             # It was made by from_blob.
             place = self.runtime.memory.find(twin.untyped_storage().data_ptr())
