@@ -114,6 +114,21 @@ def test_an_overflow_in_fp16_is_not_called_a_half_total(device):
     assert failing_kinds(check(reference, kernel, device=device, gates="PRC-02")) == {"wrong-value"}
 
 
+@pytest.mark.parametrize(
+    ("stated", "verdict"),
+    [
+        ("F.rms_norm(x, x.shape[1:], eps=1e-6)", "fail"),
+        ("(x.float() * (x.float().square().mean(1, True) + 1e-6).rsqrt()).to(x.dtype)", "fail"),
+        ("x * (x.square().mean(1, True) + 1e-6).rsqrt()", "pass"),
+        ("x * (x.float().square().to(x.dtype).mean(1, True) + 1e-6).rsqrt()", "pass"),
+    ],
+    ids=["an operator widens", "the problem widens", "it squares in fp16 too", "it casts the square back"],
+)
+def test_a_square_may_overflow_in_fp16_only_if_the_references_does(stated, verdict, device):
+    kernel = model("x * (x.square().float().mean(1, True) + 1e-6).rsqrt().to(x.dtype)")
+    assert check(problem(stated), kernel, device=device, gates="CMP-01,PRC-02").verdict == verdict
+
+
 def test_a_gpu_kernel_that_hides_from_the_cpu_is_not_passed_there():
     hidden = "if torch.cuda.is_available():\n    built = load_inline('a', '', cuda_sources='b')"
     assert check(TRIPLE, model("built.f(x) if x.is_cuda else x * 3", before=hidden)).verdict == "inconclusive"

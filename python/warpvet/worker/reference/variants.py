@@ -20,6 +20,8 @@ Change = Callable[[torch.Tensor], torch.Tensor]
 
 WIDE = ("truth", "survey", "independent")
 _NARROW_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+_WIDE_FLOATS = (torch.float32, torch.float64)
+_LARGEST_HALF = torch.finfo(torch.float16).max
 _JITTERS = {
     "jitter_up": (0, 1),
     "jitter_down": (0, -1),
@@ -77,7 +79,10 @@ class Variant:
             name in _JITTERS or name.startswith(("sum_", "half_", "functions_", "tanh_", "gelu_", "fp8_"))
         ):
             self.widened = torch.float32
-        if name in WIDE:
+        self._is_wide = name in WIDE and (name, working) != ("survey", torch.float16)
+        if name == "survey" and not self._is_wide:
+            self._mode = _HalfPeak()
+        elif self._is_wide:
             self.widened = torch.float64
             self._mode = _Widened(measure=name == "survey")
         elif name in _JITTERS or name == "flushed":
@@ -106,15 +111,15 @@ class Variant:
 
     @property
     def peak(self) -> float:
-        return self._mode.peak if isinstance(self._mode, _Widened) else 0.0
+        return self._mode.peak if isinstance(self._mode, _Widened | _HalfPeak) else 0.0
 
     @contextlib.contextmanager
     def applied(self, model: torch.nn.Module) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            if self._name in WIDE:
+            if self._is_wide:
                 stack.callback(torch.set_default_dtype, torch.get_default_dtype())
                 torch.set_default_dtype(torch.float64)
-            elif self._mode is not None:
+            elif self._mode is not None and self._name != "survey":
                 # Fused operations would hide their products and sums from the mode.
                 stack.enter_context(sdpa_kernel(SDPBackend.MATH))
                 stack.callback(torch.backends.mha.set_fastpath_enabled, True)
@@ -157,17 +162,59 @@ class _Widened(OperationMode):
             if made > 1.01 * taken or is_in_place(operation):
                 self.peak = max(self.peak, made)
         overflows_in_fp8 = self._measure and quantisers.overflows(operation, args, kwargs)
-        if overflows_in_fp8 or (may_overflow and any(tensor.isinf().any() for tensor in _floats_in(result))):
+        if overflows_in_fp8 or (may_overflow and _holds_inf(result)):
             self.peak = torch.finfo(torch.float64).max
+        return result
+
+
+class _HalfPeak(OperationMode):
+    """Runs the reference in fp16. An intermediate that it holds in fp32 counts by its share of that type's range."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.peak = 0.0
+        self._wide_peak = 0.0
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        if operation.is_view or operations.takes_only_a_shape(operations.name_of(operation)):
+            return operation(*args, **kwargs)
+        taken = max(map(_magnitude, tensors_in(args)), default=0.0)
+        is_rounded, was_finite = operations.rounds(operation, args), _is_finite(args)
+        result = exact = operation(*args, **kwargs)
+        if is_rounded and was_finite and _holds_inf(result):
+            # One that works in place has lost its operand, and is taken to have overflowed.
+            exact = result if is_in_place(operation) else _Widened(measure=False).run(operation, args, kwargs)
+            if _holds_inf(exact) and (exact is result or not _has_pole(operation)):
+                self.peak = torch.finfo(torch.float64).max
+        if quantisers.overflows(operation, args, kwargs):
+            self.peak = torch.finfo(torch.float64).max
+        for held, made in zip(tensors_in(result), map(_magnitude, tensors_in(exact)), strict=True):
+            is_half = held.dtype == torch.float16
+            if is_ordinary_float(held) and is_rounded and (made > 1.01 * taken or is_in_place(operation)):
+                self._wide_peak = max(self._wide_peak, 0 if is_half else made)
+                self.peak = max(self.peak, made * (_LARGEST_HALF / torch.finfo(held.dtype).max))
+            elif is_half and any(one.dtype in _WIDE_FLOATS for one in tensors_in(args)):
+                # A cast brings a wide intermediate into fp16's range.
+                self.peak = max(self.peak, min(taken, self._wide_peak))
         return result
 
 
 def _may_overflow(operation: Operation, args: Any) -> bool:
     """Whether an infinity in its result can only have come from a value too large even for fp64."""
-    has_pole = any(part in operations.name_of(operation) for part in _WITH_POLES)
+    return operations.rounds(operation, args) and not _has_pole(operation) and _is_finite(args)
+
+
+def _has_pole(operation: Operation) -> bool:
+    return any(part in operations.name_of(operation) for part in _WITH_POLES)
+
+
+def _is_finite(args: Any) -> bool:
     numbers = [one for one in args if isinstance(one, float)]
-    is_finite = all(map(math.isfinite, numbers)) and all(tensor.isfinite().all() for tensor in _floats_in(args))
-    return operations.rounds(operation, args) and not has_pole and is_finite
+    return all(map(math.isfinite, numbers)) and all(tensor.isfinite().all() for tensor in _floats_in(args))
+
+
+def _holds_inf(result: Any) -> bool:
+    return any(tensor.isinf().any() for tensor in _floats_in(result))
 
 
 def _floats_in(tree: Any) -> Iterator[torch.Tensor]:
