@@ -65,6 +65,8 @@ def test_its_twin_fails_at_the_line_of_cuda(judge, case, kind, text):
         ("triple: default stream", {"wrong-stream"}),
         pytest.param("triple: forks and joins", set(), marks=slow),
         pytest.param("triple: forks too early", {"wrong-stream"}, marks=slow),
+        pytest.param("freed: recorded", set(), marks=slow),
+        ("freed: not recorded", {"new-nonfinite"}),
         pytest.param("triple: allocates", set(), marks=slow),
         pytest.param("triple: reads an item", set(), marks=slow),
         pytest.param("multiply: a global", set(), marks=slow),

@@ -68,7 +68,36 @@ caller.wait_stream(side)
 return out + rest"""
 KEPT = FREED.replace("twice.record_stream(side)", "alias = twice.data")
 JOINED = FREED.replace("twice.record_stream(side)", "caller.wait_event(side.record_event())")
-BODIES = "HALVES", "EVENT", "THREE", "THREAD", "REUSED", "HOST_WAITS", "FREED", "KEPT", "JOINED"
+BORROWED = """side.wait_stream(caller)
+with torch.cuda.stream(side):
+    twice = x * 2
+caller.wait_stream(side)
+out = twice / 2
+twice.record_stream(caller)
+del twice
+with torch.cuda.stream(side):
+    rest = x * 2
+caller.wait_stream(side)
+return out + rest"""
+AWAITED = BORROWED.replace("twice.record_stream(caller)", "side.wait_stream(caller)")
+RELAYED = "other = torch.cuda.Stream()\n" + BORROWED.replace(
+    "caller.wait_stream(side)\nout = twice / 2\ntwice.record_stream(caller)",
+    "other.wait_stream(side)\nwith other:\n    out = twice / 2\ntwice.record_stream(other)",
+).replace("return", "caller.wait_stream(other)\nreturn")
+BODIES = (
+    "BORROWED",
+    "AWAITED",
+    "RELAYED",
+    "HALVES",
+    "EVENT",
+    "THREE",
+    "THREAD",
+    "REUSED",
+    "HOST_WAITS",
+    "FREED",
+    "KEPT",
+    "JOINED",
+)
 
 
 @pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -93,6 +122,11 @@ BODIES = "HALVES", "EVENT", "THREE", "THREAD", "REUSED", "HOST_WAITS", "FREED", 
         (FREED, "twice.record_stream(side)", {"new-nonfinite"}),
         (KEPT, "", set()),
         (JOINED, "", set()),
+        (BORROWED, "", set()),
+        (BORROWED, "twice.record_stream(caller)", {"new-nonfinite"}),
+        (AWAITED, "", set()),
+        (RELAYED, "", set()),
+        (RELAYED, "twice.record_stream(other)", {"new-nonfinite"}),
     ],
     ids=lambda value: next((name.lower() for name in BODIES if globals()[name] == value), str(value).strip()),
 )
@@ -102,9 +136,11 @@ def test_each_wait_is_needed(body, dropped, kinds, device):
 
 
 @pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(("dropped", "verdict"), [("", "pass"), ("twice.record_stream(side)", "fail")])
-def test_what_a_launch_reads_on_another_stream_must_be_recorded(dropped, verdict, device):
-    body = FREED.replace("x * 2", "scaled(x, 2)").replace("twice / 2", "scaled(twice, 0.5)").replace(dropped, "")
+@pytest.mark.parametrize("body", [FREED, BORROWED], ids=["a side stream reads", "the caller's reads"])
+@pytest.mark.parametrize("verdict", ["pass", "fail"])
+def test_what_a_launch_reads_on_another_stream_must_be_recorded(body, verdict, device):
+    body = body.replace("x * 2", "scaled(x, 2)").replace("twice / 2", "scaled(twice, 0.5)")
+    body = body if verdict == "pass" else body.replace("twice.record_stream", "id")
     report = check(TRIPLE, model(START + body, before=ROWS), device, gates="CMP-01,SYN-01", level="stated")
     assert report.verdict == verdict and ("call record_stream" in str(report)) == (verdict == "fail"), str(report)
 

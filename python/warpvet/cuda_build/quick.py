@@ -33,6 +33,7 @@ _PYTHON_NAMES = re.compile(r"\bpy::|pybind11|PYBIND11|\bPy_?[A-Z]")
 # The last two are a header's guard.
 _HARMLESS_DIRECTIVE = re.compile(r"#(include|line).*|#(ifndef|define)\w+_(H|CUH|HPP)_*")
 _VALUED_FLAGS = ("-D", "-U", "-I", "-O", "-isystem", "-include")
+_OWN_FILES = "own-headers.deps"
 _HOST_OPTIONS = ("-Xcompiler", "--compiler-options")
 
 
@@ -41,9 +42,10 @@ def compile_quickly(plan: Plan, pool: Executor, optimises: bool) -> list[Path]:
 
     Precompiled headers serve only code that is not optimised, so the host's is not, unless `optimises` is set.
     """
+    (plan.folder / _OWN_FILES).unlink(missing_ok=True)
     sources = [Source(step.source, step.command) for step in plan.steps]
     listed = " ".join(shlex.quote(str(file)) for source in sources for file in source.files)
-    (plan.folder / "own-headers.deps").write_text(f"all: {listed}")
+    (plan.folder / _OWN_FILES).write_text(f"all: {listed}")
     halves = [split(source.text) if step.is_cuda else None for step, source in zip(plan.steps, sources, strict=True)]
     pending: list[Future[Path]] = []
     devices = []
@@ -53,6 +55,12 @@ def compile_quickly(plan: Plan, pool: Executor, optimises: bool) -> list[Path]:
         devices += [(step, two, pending[-1])] if two else []
     pending += [pool.submit(_compile_device, *one) for one in devices]
     return [future.result() for future in pending]
+
+
+def own_files(folder: Path) -> list[Path] | None:
+    """The sources that were built there, with the user's own headers. None if they were too long to follow."""
+    listing = folder / _OWN_FILES
+    return [folder / name for name in shlex.split(listing.read_text())[1:]] if listing.exists() else None
 
 
 def _write_host_half(step: Step, halves: Halves) -> tuple[list[str], Path]:

@@ -35,7 +35,8 @@ bool needs_sizes(const Case& one) {
 bool needs_new_weights(const Case& one) { return one.probe.scenario.ends_with("_weights"); }
 
 bool needs_late_stream(const Case& one) {
-  return one.probe.scenario == "late_output" && info(one.cause.fault.kind).is(KindInfo::shrinks);
+  const bool is_late = one.probe.scenario == scenario::late_output || one.probe.scenario == scenario::late_reader;
+  return is_late && info(one.cause.fault.kind).is(KindInfo::shrinks);
 }
 
 constexpr auto kAdvice = std::to_array<Advice>({

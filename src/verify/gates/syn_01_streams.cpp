@@ -4,7 +4,7 @@
 namespace warpvet::verify::gates {
 namespace {
 
-/// The scenarios late_input and late_output name this gate, so they are asked after these probes.
+/// The scenarios late_input, late_output and late_reader name this gate, so they are asked after these probes.
 void run(Inquiry& inquiry) {
   if (!inquiry.needs_gpu() || !inquiry.problem().device.is_simulated()) return;
   // Races show on any probe. These have idle threads, and other orders of blocks, warps and copies.
@@ -23,9 +23,10 @@ const Gate syn_01 = {
         "has no race or deadlock, orders its work on the caller's stream, and leaves none running when it returns",
     .method =
         "The call is made on a side stream that delivers the inputs late. Then every other stream and thread is "
-        "delayed, and the output must already be final on the caller's stream. On a GPU a deadlock shows as a hang, "
-        "and races inside a kernel are not looked for. The simulator checks every access for races on every probe, "
-        "and tries five schedules.",
+        "delayed, and the output must already be final on the caller's stream. Last, each stream that reads "
+        "another's tensor is delayed while freed memory is reused. On a GPU a deadlock shows as a hang, and races "
+        "inside a kernel are not looked for. The simulator checks every access for races on every probe, and tries "
+        "five schedules.",
     .run = run,
 };
 

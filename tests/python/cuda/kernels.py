@@ -186,6 +186,20 @@ FLAWS = ["right", "no mask", "no barrier", "loses NaN"]
 THREE = torch.tensor(3.0)
 
 
+def on_two_streams(x, is_recorded):
+    caller, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    half = x / 2
+    side.wait_stream(caller)
+    with torch.cuda.stream(side):
+        out = built.triple(half, "")
+    if is_recorded:
+        half.record_stream(side)
+    del half
+    rest = built.triple(x / 2, "")
+    caller.wait_stream(side)
+    return out + rest
+
+
 class ModelNew(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -196,6 +210,8 @@ class ModelNew(torch.nn.Module):
         if function == "multiply":
             factors = {"a global": THREE, "an attribute": self.three, "pinned": THREE.pin_memory()}
             return built.multiply(*inputs, factors[how])
+        if function == "freed":
+            return on_two_streams(*inputs, is_recorded=how == "recorded")
         if function == "operator":
             return torch.ops.warpvet_test.triple(*inputs, how)
         return getattr(built, function)(*inputs, how if function == "triple" else FLAWS.index(how))

@@ -186,7 +186,8 @@ class Call:
         # RES-02 reads the problem's own inputs at the stated size.
         is_stated = not probe.sizes and probe.values.pattern == "native" and probe.scenario == "ordinary"
         profiles = monitors.profiles if self._device.is_gpu and is_stated else None
-        reuse = Reuse(self._device) if streams.delays_others and not monitors.launches.reaches_allocator else None
+        reuses = (streams.delays_others or streams.delays_readers) and not monitors.launches.records_streams_unseen
+        reuse = Reuse(self._device, streams.delays_readers) if reuses else None
         steps = StepLimit(self._request.conditions)
         watch = OperationWatch(self._device, monitors.heap, streams, trace, profiles, steps, reuse)
         monitors.launches.begin(watch.before_launch, muted)

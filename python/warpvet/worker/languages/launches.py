@@ -49,7 +49,7 @@ class Launches:
         # An autotuner is choosing among its configurations, or is launching each of them in turn.
         self.tuning = self.sweeping = False
         # C++ can record a stream with PyTorch's allocator unseen.
-        self.reaches_allocator = False
+        self.records_streams_unseen = False
         self._captured = False
         self._operation: CompiledOperation | None = None
         self.begin()

@@ -65,7 +65,7 @@ class OperationWatch(OperationMode):
         self._steps.count()
         self.settle()
         self._streams.before_work()
-        if self._reuse is not None:
+        if self._reuse is not None and not self._device.is_capturing():
             self._reuse.note_use(tensors_in(list(arguments)))
         if arguments and isinstance(arguments[0], CompiledOperation):
             if self._trace is not None:
@@ -89,9 +89,12 @@ class OperationWatch(OperationMode):
             if self._reuse is not None:
                 self._reuse.note_record(args[0], self._device.handle_of(args[1]))
             return operation(*args, **kwargs)
+        if self._reuse is None or self._device.is_capturing():
+            return self._run_work(operation, args, kwargs)
+        given = list(tensors_in((args, kwargs)))
+        self._reuse.note_use(given)
         result = self._run_work(operation, args, kwargs)
-        if self._reuse is not None and not self._device.is_capturing():
-            self._reuse.note_operation(list(tensors_in((args, kwargs))), tensors_in(result))
+        self._reuse.note_operation(given, tensors_in(result))
         return result
 
     def _run_work(self, operation: Operation, args: Any, kwargs: Any) -> Any:

@@ -11,6 +11,8 @@ import torch
 from warpvet.worker.devices.base import Device
 
 _NAN_BYTE = 0xFF
+# On a GPU each takes real time.
+_MOST_DELAYS = 8
 
 
 @dataclasses.dataclass
@@ -26,22 +28,28 @@ class _Block:
 class Reuse:
     """For one call. It follows the tensors that are made in it."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, delays_readers: bool) -> None:
         self._device = device
+        self._delays_left = _MOST_DELAYS if delays_readers else 0
         self._blocks: dict[int, _Block] = {}
         # A GPU loads a kernel at its first launch, and waits for every stream to do so.
         torch.empty(1024, dtype=torch.uint8, device=device.place).fill_(_NAN_BYTE)
 
     def note_use(self, tensors: Iterable[torch.Tensor]) -> None:
-        for block in self._blocks_of(tensors):
-            block.users.add(self._device.current_stream())
+        """Before the work that uses them is queued."""
+        stream = self._device.current_stream()
+        borrowed = [block for block in self._blocks_of(tensors) if stream not in {block.stream, *block.users}]
+        for block in borrowed:
+            block.users.add(stream)
+        if self._delays_left and any(stream not in block.recorded for block in borrowed):
+            self._delays_left -= 1
+            self._device.delay_current_stream()
 
     def note_record(self, tensor: torch.Tensor, stream: int) -> None:
         for block in self._blocks_of([tensor]):
             block.recorded.add(stream)
 
     def note_operation(self, given: list[torch.Tensor], results: Iterable[torch.Tensor]) -> None:
-        self.note_use(given)
         known, stream = self._blocks.keys() | self._storages_of(given).keys(), self._device.current_stream()
         for result in results:
             for address, storage in self._storages_of([result]).items():

@@ -15,8 +15,9 @@ _THREAD_DELAY_SECONDS = 0.06
 _THREAD_WAIT_SECONDS = 0.5
 
 
-# What becomes of work on other streams and threads. It is waited for, left alone, or held back.
-OtherWork = Literal["awaited", "free", "delayed"]
+# What becomes of work on other streams and threads. It is waited for, left alone, or held back. Or only those
+# streams are held back that use another's tensors, the caller's among them.
+OtherWork = Literal["awaited", "free", "delayed", "readers delayed"]
 
 
 class StreamWatch:
@@ -34,10 +35,14 @@ class StreamWatch:
     def delays_others(self) -> bool:
         return self._other_work == "delayed"
 
+    @property
+    def delays_readers(self) -> bool:
+        return self._other_work == "readers delayed"
+
     def before_work(self) -> None:
         stream = self._device.current_stream()
         self.used_other_streams |= stream != self._caller
-        if stream == self._caller or self._other_work == "free" or self._device.is_capturing():
+        if stream == self._caller or self._other_work in ("free", "readers delayed") or self._device.is_capturing():
             return
         if self._other_work == "awaited":
             # A missing wait must not show by chance, as some other fault.

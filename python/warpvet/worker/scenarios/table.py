@@ -33,6 +33,7 @@ _CLASSES: list[type[Scenario]] = [
         "hollow:HollowBackward",
         "late_input:LateInput",
         "late_output:LateOutput",
+        "late_reader:LateReader",
         "traced:Traced",
     )
 ]

@@ -31,7 +31,7 @@ class CudaCpp(Language):
         fake = device.fake_cuda if isinstance(device, SimulatedDevice) else None
         site = Site(device.info, fake, lambda key: folder, launches.obstruct, launches.clock.paused)
         site.record, site.is_timed = launches.record if watching else None, opening.role.startswith("timed")
-        site.on_load = lambda: setattr(launches, "reaches_allocator", True)
+        site.on_unseen_records = lambda: setattr(launches, "records_streams_unseen", True)
         Loader(site)
         if not device.is_gpu:
             prebuilt.refuse_calls(launches.obstruct)

@@ -22,6 +22,7 @@ import torch
 
 from warpvet import _native
 from warpvet.cuda_build import headers
+from warpvet.cuda_build.quick import own_files
 from warpvet.protocol.messages import CompiledKernel, DeviceInfo
 from warpvet.sim.nvcc import find_nvcc
 from warpvet.worker.devices.base import NEEDS_GPU
@@ -52,7 +53,8 @@ class Site:
     off_the_clock: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     record: Callable[[Compiled, Sequence[Any]], None] | None = None
     is_timed: bool = False
-    on_load: Callable[[], object] = tuple
+    # The extension may tell the allocator of a stream, which the watch over freed memory would miss.
+    on_unseen_records: Callable[[], object] = tuple
 
 
 class Loader:
@@ -86,7 +88,6 @@ class Loader:
         if (sources := settings.get("sources")) is not None:
             settings["sources"] = list(map(os.path.abspath, [sources] if isinstance(sources, str) else sources))
         key = repr(settings)
-        self._site.on_load()
         if key not in self._built:
             with self._site.off_the_clock(), mock.patch.dict(os.environ):
                 self._built[key] = self._build(Recipe(builder, settings, warpvet_caller or calling_file()), key)
@@ -117,6 +118,8 @@ class Loader:
                 )
             except _native.Unsupported as error:
                 raise site.refuse(str(error)) from None
+            if _may_record_streams(folder):
+                site.on_unseen_records()
             if simulated:
                 attach(recipe, module)
             elif site.record:
@@ -166,6 +169,11 @@ class Loader:
             self._host_code.runtime.resources[one.name] = one
         load = functools.partial(import_library, name, folder, is_python_module)
         return self._host_code.load(load, os.path.join(folder, f"{name}.so"))
+
+
+def _may_record_streams(folder: Path) -> bool:
+    files = own_files(folder)
+    return files is None or any(re.search(rb"record_?stream", one.read_bytes(), re.IGNORECASE) for one in files)
 
 
 def _watch(module: Any, record: Callable[[Sequence[Any]], None]) -> None:
