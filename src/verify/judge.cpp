@@ -169,11 +169,9 @@ class Judge {
     const std::optional<Sizes> sizes = shapes_.largest();
     if (!sizes)
       return void(report_.notes.emplace_back("the stated size is too large for this device, and was not run"));
-    std::vector<std::string> changes;
-    for (const auto& [name, size] : *sizes) changes.push_back(core::cat(name, " = ", size));
     const bool chosen = reference_.problem().device.excludes(shapes_.footprint({}).size);
     report_.notes.push_back(core::cat("the stated size is ", chosen ? "over --max-size" : "too large to simulate",
-                                      ", and was reduced to ", core::join(changes)));
+                                      ", and was reduced to ", describe_sizes(reference_.problem(), *sizes)));
   }
 
   void run_stock_test() {

@@ -1,5 +1,7 @@
 """What only a real launch shows: offsets past 2^31, reads just past an end, decoys, and the lines that were reached."""
 
+import re
+
 import pytest
 from support import ROWS, failing_kinds, line_with, model, problem
 
@@ -80,6 +82,40 @@ def copy(x, out, n):
     forward = "y = x.new_empty(x.shape)\ncopy[len(x),](x.contiguous(), y, x.size(1))\nreturn scaled(y, 3)"
     report = warpvet.check(TRIPLE, model(forward, before=before), device="sim", gates="MEM-01", level="general")
     assert [one.kind for one in report.findings] == ["refusal"] and "65,535 on its second" in str(report)
+
+
+LOOP = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def total(x, out, rows, n):
+    at = tl.program_id(0).to(tl.int64) * 128 + tl.arange(0, 128)
+    sums = tl.zeros([128], tl.float32)
+    for row in range(rows):
+        sums += tl.load(x + tl.cast(row, tl.int64) * n + at, at < n)
+    tl.store(out + at, sums, at < n)
+"""
+
+
+@pytest.mark.parametrize("row, expected", [("tl.cast(row, tl.int64)", []), ("row", [("warn", "general")])])
+def test_the_end_of_a_loop_that_is_too_long_to_simulate_is_reached(row, expected):
+    call = "out = x.new_empty(x.size(1))\ntotal[triton.cdiv(len(out), 128),](x, out, *x.shape)\nreturn out"
+    kernel = model(call, before=LOOP.replace("tl.cast(row, tl.int64)", row))
+    reference = problem("x.sum(0)", sizes="rows, cols = 32, 256")
+    assert overflows(reference, kernel, "sim", requires="cols == 256", level="general") == expected
+
+
+def test_a_size_with_no_name_is_told_by_its_stated_value():
+    reference = problem("x * 3", "torch.rand(2**19, 256)", sizes="")
+    report = warpvet.check(reference, model("scaled(x, 3)", before=ROWS), device="sim", gates="RES-01")
+    assert re.search(r"reduced to \d+ for the 524288 in get_inputs", str(report)), str(report)
+
+
+def test_sizes_are_fitted_to_a_loop_on_the_host():
+    kernel = model("torch.stack([row * 3 for row in x[1:]]).new_ones(()) * scaled(x, 3)", before=ROWS)
+    report = warpvet.check(problem("x * 3", sizes="rows, cols = 2048, 4"), kernel, device="sim", gates="RES-01")
+    assert not report.scope["stated_size_run"] and "too large to simulate" in str(report), str(report)
 
 
 def test_it_fails_within_reach_of_the_stated_size_or_if_denied(where):

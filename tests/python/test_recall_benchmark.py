@@ -78,6 +78,9 @@ def test_a_witness_holds_for_the_compiled_mutant(operator):
         for kind, name in {
             "an overflow before a long launch": "layer_norm/index-cast/2",
             "an overflow after a long launch": "matrix_vector/index-cast/2",
+            "an overflow at the end of a long loop": "segment_sum/index-cast/1",
+            "an overflow along an axis that the reference loops over": "linear_recurrence/index-cast/2",
+            "a square in fp16": "add_rms_norm/float-cast/2",
             "a cap that the least sizes hide": "embedding/grid/1",
             "a cap below a size that is refused": "blur_twice/grid/1",
             "a threshold on a norm": "l2_normalize/constant/1",
@@ -89,7 +92,8 @@ def test_a_witness_holds_for_the_compiled_mutant(operator):
 def test_a_mutant_that_needs_a_probe_of_its_own_is_found(name):
     mutant = MUTANTS[name]
     report = warpvet.check(mutant.pair.problem, mutant.pair.kernel, device="sim", fail_fast=True)
-    assert report.verdict == "fail" or mutant.effect in {one.kind for one in report.findings}, str(report)
+    kinds = {one.kind for one in report.findings}
+    assert (report.verdict == "fail" or mutant.effect in kinds) and "crash" not in kinds, str(report)
 
 
 def test_what_counts_as_found():

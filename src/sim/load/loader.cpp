@@ -5,6 +5,7 @@
 #include "sim/checks/in_flight.hpp"
 #include "sim/isa/families.hpp"
 #include "sim/launch.hpp"
+#include "sim/load/loops.hpp"
 
 namespace warpvet::sim {
 namespace {
@@ -89,8 +90,13 @@ Program load(const ptx::Module& module, const ptx::Function& kernel) {
   }
   const Routine routine = inline_calls(module, kernel, program);
   Decoder decoder(module, routine, program);
-  for (const ptx::Instruction& instruction : routine.body) decoder.decode(instruction, family_of(instruction.opcode));
+  std::vector<u32> first_ops;
+  for (const ptx::Instruction& instruction : routine.body) {
+    first_ops.push_back(static_cast<u32>(program.ops.size()));
+    decoder.decode(instruction, family_of(instruction.opcode));
+  }
   decoder.finish();
+  shorten_counted_loops(routine, first_ops, program);
   InFlight::choose_ops(program);
   return program;
 }

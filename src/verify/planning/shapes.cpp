@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/random.hpp"
+#include "core/text.hpp"
 
 namespace warpvet::verify {
 namespace {
@@ -81,6 +82,19 @@ bool fits(const DeviceInfo& device, const Footprint& needs) {
   const std::int64_t bytes = 3 * needs.bytes + 8 * needs.largest;
   if (device.kind == "cuda") return bytes < device.memory / 10 * 9;
   return bytes < std::min(device.memory / 4, std::int64_t{2} << 30) && needs.work < 20'000'000'000;
+}
+
+std::string describe_sizes(const ProblemInfo& problem, const Sizes& sizes) {
+  std::vector<std::string> parts;
+  for (const auto& [name, size] : sizes) {
+    const std::string stem = name.substr(0, name.find_first_of("#["));
+    const auto variable = std::ranges::find(problem.size_variables, name, &SizeVariable::name);
+    const bool is_unnamed =
+        (stem == "get_inputs" || stem == "get_init_inputs") && variable != problem.size_variables.end();
+    parts.push_back(is_unnamed ? core::cat(size, " for the ", variable->stated, " in ", stem)
+                               : core::cat(name.substr(0, name.find('#')), " = ", size));
+  }
+  return core::join(parts);
 }
 
 std::int64_t Shapes::get(const Sizes& sizes, const Axis& axis) {
@@ -288,6 +302,10 @@ const Footprint& Shapes::doubled(const Axis& axis, const Sizes& others) {
   return measure(set(others, axis, round_up(axis, 2 * get(others, axis))));
 }
 
+bool Shapes::is_looped_over(const Axis& axis, const Sizes& others) {
+  return doubled(axis, others).operations > measure(others).operations + 1;
+}
+
 std::optional<Sizes> Shapes::empty(const Axis& axis, const Sizes& others) {
   Sizes sizes = set(others, axis, 0);
   const bool is_bounded = axis.limits.least > 1 || axis.limits.power_of_two;
@@ -298,16 +316,21 @@ std::optional<Sizes> Shapes::empty(const Axis& axis, const Sizes& others) {
 }
 
 std::optional<Sizes> Shapes::past_int32(const Axis& axis, const Sizes& others) {
-  constexpr double kGoal = 0x1.2p31;
+  double goal = 0x1.2p31;
+  // Such an axis is never lengthened, so the offset of its last index must pass 2^31 through this one.
+  for (const Axis& other : axes_) {
+    const auto size = static_cast<double>(get(others, other));
+    if (size >= 3 && is_looped_over(other, others)) goal = std::max(goal, 0x1.08p31 * size / (size - 1));
+  }
   const Footprint& twice = doubled(axis, others);
   const Footprint& usual = measure(others);
   // A large model would take too long to build at each step.
   const bool may_grow = twice.weights == usual.weights || usual.weights < core::kLargeTensor;
-  if (!twice.valid || !may_grow || !reference_.problem().scales_freely || twice.operations > usual.operations + 1)
+  if (!twice.valid || !may_grow || !reference_.problem().scales_freely || is_looped_over(axis, others))
     return std::nullopt;
   const auto factor_for = [&](std::int64_t Footprint::* elements) {
     const double growth = static_cast<double>(twice.*elements) / static_cast<double>(usual.*elements);
-    return growth > 1.5 ? std::pow(kGoal / static_cast<double>(usual.*elements), growth > 3 ? 0.5 : 1) : HUGE_VAL;
+    return growth > 1.5 ? std::pow(goal / static_cast<double>(usual.*elements), growth > 3 ? 0.5 : 1) : HUGE_VAL;
   };
   const auto [sooner, later] = std::minmax({factor_for(&Footprint::input), factor_for(&Footprint::output)});
   if (!std::isfinite(sooner)) return std::nullopt;

@@ -8,6 +8,9 @@ namespace warpvet::verify {
 /// Whether the device has room for both programs, and time for the reference.
 bool fits(const DeviceInfo& device, const Footprint& needs);
 
+/// Such as "rows = 8". One that the problem does not name is told by its stated value.
+std::string describe_sizes(const ProblemInfo& problem, const Sizes& sizes);
+
 class Shapes {
  public:
   /// Size variables that move together.
@@ -73,6 +76,8 @@ class Shapes {
   Sizes nearest(const std::vector<std::int64_t>& wanted);
   bool small_enough(const Sizes& sizes);
   const Footprint& doubled(const Axis& axis, const Sizes& others);
+  /// Whether the reference makes more operations as the axis grows, as a loop in Python does.
+  bool is_looped_over(const Axis& axis, const Sizes& others);
 
   Reference& reference_;
   std::int64_t seed_;

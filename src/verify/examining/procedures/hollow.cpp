@@ -3,13 +3,11 @@
 #include <bit>
 #include <cmath>
 
-#include "core/text.hpp"
 #include "verify/examining/procedure.hpp"
+#include "verify/planning/shapes.hpp"
 
 namespace warpvet::verify::procedures {
 namespace {
-
-using core::cat;
 
 constexpr std::int64_t kReach = 16;
 constexpr std::int64_t kFirstStepElements = 1 << 22;
@@ -93,12 +91,6 @@ class Growth {
   std::int64_t factor_ = 1;
 };
 
-std::string describe_sizes(const Probe& probe) {
-  std::vector<std::string> parts;
-  for (const auto& [name, size] : probe.sizes) parts.push_back(cat(name, " = ", size));
-  return core::join(parts);
-}
-
 }  // namespace
 
 bool could_reach_int32(const Footprint& stated) { return kReach * std::max(stated.input, stated.output) > INT32_MAX; }
@@ -106,7 +98,7 @@ bool could_reach_int32(const Footprint& stated) { return kReach * std::max(state
 void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   if (!has_expected_answer(trial, outcome)) return;
   const Probe& probe = trial.probe();
-  if (probe.layout == Layout::dense) outcome.input_shapes = describe_sizes(probe);
+  if (probe.layout == Layout::dense) outcome.input_shapes = describe_sizes(trial.problem(), probe.sizes);
   outcome.input_values = outcome.input_strides = "";
   outcome.skipped = "the kernel could not be followed past 2^31 elements";
   Growth growth(examiner, probe);
