@@ -294,6 +294,20 @@ def test_a_solution_that_names_no_style_is_judged_by_its_parameters(more, verdic
         assert check(tmp_path / "scale", tmp_path / "solution.json", gates="CMP-01").verdict == verdict
 
 
+@pytest.mark.parametrize(
+    "parameters, is_given_outputs",
+    [
+        ("at::Tensor x, // The rows, dense.\n std::array<at::Tensor, 1> weight, double shift", False),
+        ("at::Tensor x, at::Tensor weight, double shift, at::Tensor y", True),
+        ("py::args x, py::kwargs weight, double shift", True),
+    ],
+)
+def test_so_is_one_in_cpp(parameters, is_given_outputs, tmp_path):
+    source = {"path": "main.cpp", "content": f"// go(x) {{\nat::Tensor go({parameters}) {{ return x; }}"}
+    write(tmp_path, SOL_EXECBENCH | {"solution.json": solution(entry_point="main.cpp::go") | {"sources": [source]}})
+    assert ("*_outputs" in convert(tmp_path / "scale", tmp_path / "solution.json").kernel.text) == is_given_outputs
+
+
 def test_python_of_no_format_is_told_the_formats():
     assert "GPU MODE's task.yml" in check("import torch\n", "import torch\n").reason
 

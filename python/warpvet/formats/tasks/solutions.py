@@ -94,8 +94,10 @@ def _wrap_json(kernel: Source, interface: Interface, modules: dict[str, str]) ->
     if (path := str(PurePosixPath(path))) not in files:
         raise malformed(kernel.name, "spec.entry_point", f"{path} is not among the sources")
     fills = spec.destination_passing_style
-    if fills is None:
-        fills = not path.endswith(".py") or _takes_outputs(files[path], entry, interface, kernel.name)
+    if fills is None and path.endswith(".py"):
+        fills = _takes_outputs(files[path], entry, interface, kernel.name)
+    elif fills is None:
+        fills = _count_parameters(files[path], entry) != interface.inputs
     model = _model(interface, modules, fills)
     if path.endswith(".py"):
         # Its other files may be imported by their names, or as parts of one package.
@@ -122,6 +124,15 @@ def _takes_outputs(text: str, entry: str, interface: Interface, name: str) -> bo
         cause = f"it is missing, and {entry} could either return its outputs or be given them"
         raise malformed(name, "spec.destination_passing_style", cause)
     return False
+
+
+def _count_parameters(text: str, entry: str) -> int | None:
+    """Of a C++ function, if it is defined in this text with a plain list of them."""
+    code = re.sub(r"//.*|/\*(?s:.*?)\*/", " ", text)
+    found = re.search(rf"\b{entry}\s*\(([^(){{}};]*)\)\s*\{{", code)
+    if found is None or re.search(r"::args\b", found[1]):
+        return None
+    return re.sub(r"<[^<>]*>", "", found[1]).count(",") + 1
 
 
 def _read_sources(solution: _Solution, kernel: Source) -> dict[str, str]:
