@@ -52,7 +52,8 @@ nb::object gates() {
                                  {"in_paper", gate->in_paper},
                                  {"tolerance_free", gate->tolerance_free},
                                  {"contract", gate->contract},
-                                 {"method", gate->method}});
+                                 {"method", gate->method},
+                                 {"lowest_level", core::name_of(gate->lowest)}});
   }
   return to_python(list);
 }

@@ -87,6 +87,7 @@ def changed(name, old, new):
 def test_a_right_kernel_passes(name, device):
     report = judge(name, source_of(name), device, level="general")
     assert report.verdict == "pass", str(report)
+    assert not [gap for gap in (report.line_coverage or {}).get("gaps", []) if "/helion/" in (gap["file"] or "")]
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import TRIPLE, check, failing_kinds, model
+from support import TRIPLE, check, failing_kinds, model, problem
 
 import warpvet
-from warpvet import Report, cli, judge
+from warpvet import Report, _native, cli, judge
 from warpvet.contract import LEVELS
 from warpvet.report.unreached import note_unreached
 
@@ -51,10 +51,20 @@ def test_the_flag_and_the_keyword_reach_every_way_of_checking(tmp_path, monkeypa
     options = f"--device cpu --level general --skip ORD-01 --time-limit {AT_ONCE} --format json"
     assert cli.main(["check", "p.py", "k.py", *options.split()]) == 3
     report = json.loads(capfd.readouterr().out)
-    assert report["unreached"] == dict.fromkeys(LEVELS[:2], [gate for gate in report["gates"] if gate != "ORD-01"])
+    general = [gate for gate in report["gates"] if gate not in ("ORD-01", "LAY-01")]
+    stated = [gate for gate in general if gate not in ("CMP-03", "ORD-03", "EXC-02")]
+    assert report["unreached"] == {"stated": stated, "general": general}
     assert report["gates"]["CMP-01"]["reason"] == "time ran out"
     with pytest.raises(warpvet.ConformanceError, match="CMP-01 at stated, or begun general or drop-in"):
         warpvet.assert_conforms(torch.relu, torch.relu, torch.rand(4), gates="CMP-01", time_limit=AT_ONCE)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_gate_has_probes_from_its_lowest_level_on(level):
+    lowest = {gate["id"]: gate["lowest_level"] for gate in _native.gates() if gate["lowest_level"] != "stated"}
+    report = check(problem("x.sum(1)"), model("x.sum(1)"), gates=list(lowest), level=level)
+    asked = {gate for gate in lowest if report.gates[gate]["probes"]}
+    assert asked == {gate for gate in lowest if LEVELS.index(lowest[gate]) <= LEVELS.index(level)}
 
 
 def test_by_default_a_check_and_its_timing_share_two_hours(monkeypatch):

@@ -3,10 +3,12 @@
 import collections
 from collections.abc import Mapping, Sequence
 
+from warpvet import _native
 from warpvet.contract import LEVELS
 from warpvet.report.fields import ReportFields
 
 _LEFT_OUT = ("not selected", "the contract skips it")
+_LOWEST_RANKS = {gate["id"]: LEVELS.index(gate["lowest_level"]) for gate in _native.gates()}
 
 
 def note_unreached(report: ReportFields, begun: Sequence[str]) -> None:
@@ -15,7 +17,7 @@ def note_unreached(report: ReportFields, begun: Sequence[str]) -> None:
     finished = collections.Counter(begun[:-1])
     due = [name for name, gate in report.gates.items() if name in begun[-1:] or _is_due(gate)]
     for rank, level in enumerate(LEVELS[: LEVELS.index(report.level) + 1]):
-        if gates := [name for name in due if finished[name] <= rank]:
+        if gates := [name for name in due if max(finished[name], _LOWEST_RANKS.get(name, 0)) <= rank]:
             report.unreached[level] = gates
     for name in report.unreached.get(report.level, ()):
         if report.gates[name]["status"] == "skip":

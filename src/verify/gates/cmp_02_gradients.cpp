@@ -26,7 +26,7 @@ void vary_sizes(Inquiry& inquiry, const Probe& probe) {
   inquiry.judge(ragged.with(Values{Pattern::uniform, 1, -2}));
   // Only where the forward is right, so that its fault is not told twice.
   const auto judge = [&](const Sizes& sizes) {
-    return !inquiry.is_over() && shapes.affordable(sizes) && inquiry.peek(inquiry.base().at(sizes)).sound() &&
+    return !inquiry.is_over() && shapes.affordable(sizes) && inquiry.is_right_at(sizes) &&
            inquiry.judge_if_quick(probe.at(sizes)).answered;
   };
   judge(shapes.smallest());

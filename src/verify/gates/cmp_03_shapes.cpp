@@ -63,11 +63,6 @@ void go_to_extremes(Inquiry& inquiry) {
       if (is_batch || !inquiry.peek(base.at(*sizes)).has(Kind::refusal)) inquiry.judge(base.at(*sizes));
     }
     if (!go_far(inquiry, axis, Shapes::kFarSize)) go_far(inquiry, axis, Shapes::kLongSize);
-    // CMP-02 looks at the forward at these sizes, and leaves what is wrong there to this gate.
-    for (const std::int64_t size : {Shapes::kFarSize, Shapes::kLongSize}) {
-      const auto sizes = shapes.along(axis, size, shapes.small());
-      if (sizes && inquiry.examiner().has_examined(base.at(*sizes))) inquiry.judge_if_quick(base.at(*sizes));
-    }
   }
 }
 
@@ -154,6 +149,7 @@ const Gate cmp_03 = {
         "with. "
         "If the kernel refuses the primes, sizes are varied one at a time, and by one each way.",
     .run = run,
+    .lowest = Level::general,
 };
 
 }  // namespace warpvet::verify::gates

@@ -21,6 +21,7 @@ const Gate exc_02 = {
     .contract = "treats subnormal numbers as the reference does",
     .method = "Inputs are scaled into fp32's subnormal range, together and one at a time.",
     .run = run,
+    .lowest = Level::general,
 };
 
 }  // namespace warpvet::verify::gates

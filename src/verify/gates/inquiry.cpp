@@ -19,6 +19,10 @@ const Outcome& not_asked() {
   return none;
 }
 
+bool is_too_slow(const Outcome& outcome) {
+  return outcome.too_long || outcome.has(Kind::hang) || outcome.has(Kind::memory_limit);
+}
+
 }  // namespace
 
 Probe Inquiry::ragged() {
@@ -145,8 +149,15 @@ const Outcome& Inquiry::observe(const Probe& probe) {
 const Outcome& Inquiry::judge_if_quick(const Probe& probe) {
   if (is_over() || wrong_values_ >= kMostWrongValues || lost_processes_ >= kMostLostProcesses || !covers(probe))
     return not_asked();
+  return is_too_slow(peek(probe)) ? not_asked() : judge(probe);
+}
+
+bool Inquiry::is_right_at(const Sizes& sizes) {
+  const Probe probe = base().at(sizes);
   const Outcome& outcome = peek(probe);
-  return outcome.too_long || outcome.has(Kind::hang) || outcome.has(Kind::memory_limit) ? not_asked() : judge(probe);
+  if (!outcome.sound() && !is_too_slow(outcome))
+    context_.ledger.file(gate_, "CMP-03", probe, outcome, base(), context_.level);
+  return outcome.sound();
 }
 
 const Outcome& Inquiry::peek(const Probe& probe) { return context_.examiner.examine(probe); }

@@ -63,6 +63,8 @@ class Inquiry {
   const Outcome& observe(const Probe& probe);
   /// As `judge`, for a size at which a kernel may be too slow to run or to compile. That is no finding.
   const Outcome& judge_if_quick(const Probe& probe);
+  /// Whether the base is, for a gate that builds on it there. What is wrong goes to CMP-03.
+  bool is_right_at(const Sizes& sizes);
   /// Files nothing.
   const Outcome& peek(const Probe& probe);
 

@@ -26,6 +26,7 @@ const Gate lay_01 = {
     .contract = "is right on transposed, strided, broadcast and unaligned views",
     .method = "The inputs keep their values and shapes, and change their strides and offsets. Gaps hold other values.",
     .run = run,
+    .lowest = Level::drop_in,
 };
 
 }  // namespace warpvet::verify::gates

@@ -23,6 +23,7 @@ const Gate ord_03 = {
         "Inputs run 1, 1e-7, -1, 1e-7, ... along each of their first axes, or sit on an offset of 1,000. Forward, "
         "reversed and strided sequential sums are all valid.",
     .run = run,
+    .lowest = Level::general,
 };
 
 }  // namespace warpvet::verify::gates

@@ -3,6 +3,8 @@
 #include <span>
 #include <string_view>
 
+#include "verify/model/level.hpp"
+
 namespace warpvet::verify {
 
 class Inquiry;
@@ -15,6 +17,7 @@ struct Gate {
   std::string_view contract;  ///< Completes "A right kernel ...".
   std::string_view method;
   void (*run)(Inquiry&);
+  Level lowest = Level::stated;  ///< It has no probe below this level.
 };
 
 /// In the order in which they run.

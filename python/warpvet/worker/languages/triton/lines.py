@@ -15,6 +15,8 @@ from warpvet.worker.monitors.coverage import Coverage
 from warpvet.worker.source_lines import GENERATED, is_library
 
 HOOKS = "triton.compiler.code_generator:CodeGenerator.visit"
+# Their own Triton functions, which a kernel calls, are no lines of the user's.
+_HELPERS = ("triton.", "torch.", "helion.")
 _HELION_COMMENT = re.compile(r"\s*# src\[(.+?):(\d+)(?:-\d+)?\]")
 
 _Place = tuple[str, int]
@@ -26,7 +28,7 @@ def watch_compiled_lines(coverage: Coverage) -> None:
     def watched(generator: Any, node: Any) -> Any:
         module = str(generator.jit_fn.fn.__module__)
         # Triton makes statements of its own for default arguments, and those have no line.
-        if not hasattr(node, "lineno") or module.startswith(("triton.", "torch.")) and not module.startswith(GENERATED):
+        if not hasattr(node, "lineno") or module.startswith(_HELPERS) and not module.startswith(GENERATED):
             return visit(generator, node)
         file, start = generator.file_name, generator.begin_line
         if module.startswith(GENERATED):
