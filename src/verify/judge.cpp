@@ -86,6 +86,7 @@ class Judge {
     if (!load(subject_, report_)) return;
     settle_weights();
     if (reference_.problem().device.is_simulated()) pace();
+    find_accepted_sizes();
     run_stock_test();
     if (survey.constant) {
       throw core::CannotJudge("the problem's output is constant, so it cannot tell a right kernel from a wrong one");
@@ -162,6 +163,19 @@ class Judge {
       const Outcome& outcome = examiner_.examine(base_.at(sizes).with(kNative));
       if (!outcome.too_long) break;
       shapes_.pace(sizes, outcome.seen.effort);
+    }
+  }
+
+  /// A kernel may need two sizes to stay equal, or the last ones to stay as they are, where the reference does not.
+  void find_accepted_sizes() {
+    if (shapes_.affordable({}) || !shapes_.largest()) return;
+    const auto is_refused = [&](const Probe& probe) {
+      return !shapes_.affordable(probe.sizes) || examiner_.examine(probe).has(Kind::refusal);
+    };
+    for (bool is_new = true; is_new && is_refused(base_) && is_refused(base_.at(*shapes_.largest()).with(kNative));) {
+      is_new = shapes_.reduce_another_way();
+      base_.sizes = shapes_.reduced();
+      if (reference_.problem().device.is_simulated() && shapes_.affordable(base_.sizes)) pace();
     }
   }
 

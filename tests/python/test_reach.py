@@ -118,6 +118,25 @@ def test_sizes_are_fitted_to_a_loop_on_the_host():
     assert not report.scope["stated_size_run"] and "too large to simulate" in str(report), str(report)
 
 
+@pytest.mark.parametrize(
+    "sizes, demand",
+    [("2**13, 2, 2**13", "len(x) == x.size(2)"), ("2, 2**12, 2**13", "x.size(2) == 2**13")],
+    ids=["equal sizes", "the last size"],
+)
+def test_sizes_are_reduced_in_a_way_that_the_kernel_accepts(sizes, demand):
+    reference = problem("x * 3", "torch.rand(batch, rows, cols)", f"batch, rows, cols = {sizes}")
+    kernel = model(f"assert {demand}\nreturn scaled(x.flatten(0, 1), 3).view(x.shape)", before=ROWS)
+    report = warpvet.check(reference, kernel, device="sim", gates="CMP-01", level="stated")
+    assert report.verdict == "pass" and not report.scope["stated_size_run"], str(report)
+
+
+def test_a_constant_answer_at_the_smallest_sizes_is_no_decoy():
+    reference = problem("(x * 3).softmax(1).amax(0)", sizes="rows, cols = 256, 512")
+    kernel = model("scaled(x, 3).softmax(1).amax(0)", before=ROWS)
+    report = warpvet.check(reference, kernel, device="sim", gates="CMP-01,USE-01", level="general")
+    assert report.verdict == "pass", str(report)
+
+
 def test_it_fails_within_reach_of_the_stated_size_or_if_denied(where):
     kernel = model("scaled(x, 3)", before=ROWS.replace(*NARROW_ROWS))
     large = problem("x * 3", sizes="rows, cols = 2**19, 256")
@@ -167,7 +186,8 @@ def test_a_kernel_that_runs_only_in_train_mode_meets_views_and_long_rows(change,
 def test_a_pass_says_what_no_probe_reached(where):
     before = ROWS.replace("    tl.store", "    if FACTOR == 0:\n        values = values + 1\n    tl.store")
     before = before.replace("at * step, at < n)", "at * step, at < n)\n    values += 0 * tl.load(x, n > -1)")
-    kernel = model("if 'never' in os.environ:\n    return x + x + x\nreturn scaled(x, 3)", before=before)
+    forward = "def never_called():\n    return x\nif 'never' in os.environ:\n    return x + x + x\nreturn scaled(x, 3)"
+    kernel = model(forward, before=before)
     report = warpvet.check(TRIPLE, kernel, device=where, gates="CMP-01,CMP-03")
     expected = {("line", line_with(kernel, "values + 1"))}
     expected |= {("line", line_with(kernel, "x + x + x"))}

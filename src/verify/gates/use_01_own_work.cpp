@@ -58,7 +58,10 @@ void run(Inquiry& inquiry) {
   }
   trace(inquiry, probe);
   trace_other_mode(inquiry, probe);
-  const Probe warmed = inquiry.warmed();
+  Probe warmed = inquiry.warmed();
+  // At the smallest sizes the answer may be a constant, as a softmax of one element is.
+  if (inquiry.peek(traced(warmed.with(&Probe::earlier_calls, 0))).has(Kind::no_kernel))
+    warmed.sizes = inquiry.base().sizes;
   const Probe cold = warmed.with(&Probe::earlier_calls, 0);
   if (inquiry.peek(cold).seen.launches > 0 && inquiry.peek(traced(cold)).seen.own_work) trace(inquiry, warmed);
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <span>
 
 #include "core/random.hpp"
 #include "core/text.hpp"
@@ -76,6 +77,14 @@ bool Shapes::pace(const Sizes& sizes, std::int64_t effort) {
   return reduced_ != before;
 }
 
+bool Shapes::reduce_another_way() {
+  using enum Rule;
+  rule_ = rule_ == the_largest ? equal_ones_together : rule_ == equal_ones_together ? in_order : the_largest;
+  reduced_ = halve(axes_.size(), quick_);
+  smallest_ = find_smallest();
+  return rule_ != the_largest;
+}
+
 bool fits(const DeviceInfo& device, const Footprint& needs) {
   if (device.excludes(needs.size)) return false;
   // Inputs and outputs stand in both workers and in transit, and an intermediate or two beside them.
@@ -91,8 +100,9 @@ std::string describe_sizes(const ProblemInfo& problem, const Sizes& sizes) {
     const auto variable = std::ranges::find(problem.size_variables, name, &SizeVariable::name);
     const bool is_unnamed =
         (stem == "get_inputs" || stem == "get_init_inputs") && variable != problem.size_variables.end();
-    parts.push_back(is_unnamed ? core::cat(size, " for the ", variable->stated, " in ", stem)
-                               : core::cat(name.substr(0, name.find('#')), " = ", size));
+    const std::string part = is_unnamed ? core::cat(size, " for the ", variable->stated, " in ", stem)
+                                        : core::cat(name.substr(0, name.find('#')), " = ", size);
+    if (std::ranges::count(parts, part) == 0) parts.push_back(part);
   }
   return core::join(parts);
 }
@@ -173,6 +183,7 @@ void Shapes::learn_axes() {
 }
 
 Sizes Shapes::halve(std::size_t axis_count, std::int64_t quick) {
+  if (rule_ == Rule::in_order) return halve_in_order(axis_count, quick);
   Sizes sizes;
   // Tensor-core tiles need 16 or 32, so sizes go below that only if they must.
   for (const auto& [lowest, goal] : {std::pair{32, quick}, {8, 2 * quick}, {2, 8 * quick}}) {
@@ -180,12 +191,28 @@ Sizes Shapes::halve(std::size_t axis_count, std::int64_t quick) {
     while (!open.empty() && cost(footprint(sizes)) > goal) {
       const auto axis = std::ranges::max_element(open, {}, [&](const Axis& one) { return get(sizes, one); });
       const std::int64_t half = round_up(*axis, get(sizes, *axis) / 2);
-      const Sizes halved = set(sizes, *axis, half);
+      Sizes halved = set(sizes, *axis, half);
+      for (const Axis& other : axes_) {
+        if (rule_ == Rule::equal_ones_together && other.stated == axis->stated)
+          halved = set(halved, other, round_up(other, half));
+      }
       if (half >= lowest && footprint(halved).valid && cost(footprint(halved)) < cost(footprint(sizes)) / 20 * 19) {
         sizes = halved;
       } else {
         open.erase(axis);
       }
+    }
+  }
+  return sizes;
+}
+
+Sizes Shapes::halve_in_order(std::size_t axis_count, std::int64_t quick) {
+  Sizes sizes;
+  for (const Axis& axis : std::span(axes_).first(axis_count)) {
+    while (cost(footprint(sizes)) > quick) {
+      const std::int64_t half = round_up(axis, get(sizes, axis) / 2);
+      if (half < 2 || half >= get(sizes, axis) || !footprint(set(sizes, axis, half)).valid) break;
+      sizes = set(sizes, axis, half);
     }
   }
   return sizes;

@@ -37,6 +37,9 @@ class Shapes {
   /// Fits the sizes to a kernel that takes the simulator so much effort at these. True if `reduced` has changed.
   bool pace(const Sizes& sizes, std::int64_t effort);
 
+  /// Makes `reduced` and `largest` by the next rule. False once each has been tried, and the first is then back.
+  bool reduce_another_way();
+
   static std::int64_t get(const Sizes& sizes, const Axis& axis);
   static Sizes set(Sizes sizes, const Axis& axis, std::int64_t size);
   /// The nearest size that the axis can take: from above, unless that is past its limit.
@@ -67,11 +70,15 @@ class Shapes {
   bool is_summed(const Axis& axis);
 
  private:
+  /// Which size is halved next.
+  enum class Rule : std::uint8_t { the_largest, equal_ones_together, in_order };
+
   const Footprint& measure(const Sizes& sizes);
   void learn_axes();
   void apply_limits(Axis& axis) const;
   std::optional<std::int64_t> learn_step(const Axis& axis);
   Sizes halve(std::size_t axis_count, std::int64_t quick);
+  Sizes halve_in_order(std::size_t axis_count, std::int64_t quick);
   Sizes find_smallest();
   Sizes nearest(const std::vector<std::int64_t>& wanted);
   bool small_enough(const Sizes& sizes);
@@ -83,6 +90,7 @@ class Shapes {
   std::int64_t seed_;
   std::int64_t quick_;    ///< The cost of most probes.
   std::int64_t ceiling_;  ///< Of any.
+  Rule rule_ = Rule::the_largest;
   std::map<Sizes, Footprint> footprints_;
   std::vector<Axis> axes_;
   Sizes reduced_;

@@ -57,7 +57,8 @@ class Coverage:
 
     def reach(self, path: str, line: int) -> None:
         file = self._file(path)
-        if function := file.functions.get(line):
+        # To define a function is not to call it.
+        if (function := file.functions.get(line)) and line >= function.body[0].lineno:
             self._list_statements(path, function)
             self._read_thresholds(path, function)
         statement = file.statements.get(line)
