@@ -101,6 +101,12 @@ def test_host_code_that_a_gpu_would_punish(judge, how, kind, words):
     assert kind in failing_kinds(report) and words in str(report), str(report)
 
 
+@pytest.mark.gpu
+def test_a_refused_launch_that_no_one_asks_about_is_judged_by_its_result(judge):
+    kinds = failing_kinds(judge("triple: huge block", "cuda", gates="CMP-01,MEM-02"))
+    assert kinds and "raises" not in kinds
+
+
 def test_a_vendor_library_is_inconclusive_by_name(judge):
     report = judge("triple: cublas", gates="CMP-01")
     assert report.verdict == "inconclusive" and "getCurrentCUDABlasHandle" in report.reason, str(report)
