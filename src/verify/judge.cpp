@@ -86,6 +86,7 @@ class Judge {
     if (!load(subject_, report_)) return;
     settle_weights();
     if (reference_.problem().device.is_simulated()) pace();
+    find_accepted_sizes();
     run_stock_test();
     if (survey.constant) {
       throw core::CannotJudge("the problem's output is constant, so it cannot tell a right kernel from a wrong one");
@@ -165,15 +166,26 @@ class Judge {
     }
   }
 
+  /// A kernel may need two sizes to stay equal, or the last ones to stay as they are, where the reference does not.
+  void find_accepted_sizes() {
+    if (shapes_.affordable({}) || !shapes_.largest()) return;
+    const auto is_refused = [&](const Probe& probe) {
+      return !shapes_.affordable(probe.sizes) || examiner_.examine(probe).has(Kind::refusal);
+    };
+    for (bool is_new = true; is_new && is_refused(base_) && is_refused(base_.at(*shapes_.largest()).with(kNative));) {
+      is_new = shapes_.reduce_another_way();
+      base_.sizes = shapes_.reduced();
+      if (reference_.problem().device.is_simulated() && shapes_.affordable(base_.sizes)) pace();
+    }
+  }
+
   void note_reduction() {
     const std::optional<Sizes> sizes = shapes_.largest();
     if (!sizes)
       return void(report_.notes.emplace_back("the stated size is too large for this device, and was not run"));
-    std::vector<std::string> changes;
-    for (const auto& [name, size] : *sizes) changes.push_back(core::cat(name, " = ", size));
     const bool chosen = reference_.problem().device.excludes(shapes_.footprint({}).size);
     report_.notes.push_back(core::cat("the stated size is ", chosen ? "over --max-size" : "too large to simulate",
-                                      ", and was reduced to ", core::join(changes)));
+                                      ", and was reduced to ", describe_sizes(reference_.problem(), *sizes)));
   }
 
   void run_stock_test() {

@@ -65,6 +65,8 @@ def test_its_twin_fails_at_the_line_of_cuda(judge, case, kind, text):
         ("triple: default stream", {"wrong-stream"}),
         pytest.param("triple: forks and joins", set(), marks=slow),
         pytest.param("triple: forks too early", {"wrong-stream"}, marks=slow),
+        pytest.param("freed: recorded", set(), marks=slow),
+        ("freed: not recorded", {"new-nonfinite"}),
         pytest.param("triple: allocates", set(), marks=slow),
         pytest.param("triple: reads an item", set(), marks=slow),
         pytest.param("multiply: a global", set(), marks=slow),
@@ -97,6 +99,12 @@ def test_host_code(judge, case, kinds, device):
 def test_host_code_that_a_gpu_would_punish(judge, how, kind, words):
     report = judge(f"triple: {how}", gates="CMP-01,SYN-01,MEM-02")
     assert kind in failing_kinds(report) and words in str(report), str(report)
+
+
+@pytest.mark.gpu
+def test_a_refused_launch_that_no_one_asks_about_is_judged_by_its_result(judge):
+    kinds = failing_kinds(judge("triple: huge block", "cuda", gates="CMP-01,MEM-02"))
+    assert kinds and "raises" not in kinds
 
 
 def test_a_vendor_library_is_inconclusive_by_name(judge):

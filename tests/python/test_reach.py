@@ -1,5 +1,7 @@
 """What only a real launch shows: offsets past 2^31, reads just past an end, decoys, and the lines that were reached."""
 
+import re
+
 import pytest
 from support import ROWS, failing_kinds, line_with, model, problem
 
@@ -82,6 +84,59 @@ def copy(x, out, n):
     assert [one.kind for one in report.findings] == ["refusal"] and "65,535 on its second" in str(report)
 
 
+LOOP = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def total(x, out, rows, n):
+    at = tl.program_id(0).to(tl.int64) * 128 + tl.arange(0, 128)
+    sums = tl.zeros([128], tl.float32)
+    for row in range(rows):
+        sums += tl.load(x + tl.cast(row, tl.int64) * n + at, at < n)
+    tl.store(out + at, sums, at < n)
+"""
+
+
+@pytest.mark.parametrize("row, expected", [("tl.cast(row, tl.int64)", []), ("row", [("warn", "general")])])
+def test_the_end_of_a_loop_that_is_too_long_to_simulate_is_reached(row, expected):
+    call = "out = x.new_empty(x.size(1))\ntotal[triton.cdiv(len(out), 128),](x, out, *x.shape)\nreturn out"
+    kernel = model(call, before=LOOP.replace("tl.cast(row, tl.int64)", row))
+    reference = problem("x.sum(0)", sizes="rows, cols = 32, 256")
+    assert overflows(reference, kernel, "sim", requires="cols == 256", level="general") == expected
+
+
+def test_a_size_with_no_name_is_told_by_its_stated_value():
+    reference = problem("x * 3", "torch.rand(2**19, 256)", sizes="")
+    report = warpvet.check(reference, model("scaled(x, 3)", before=ROWS), device="sim", gates="RES-01")
+    assert re.search(r"reduced to \d+ for the 524288 in get_inputs", str(report)), str(report)
+
+
+def test_sizes_are_fitted_to_a_loop_on_the_host():
+    kernel = model("torch.stack([row * 3 for row in x[1:]]).new_ones(()) * scaled(x, 3)", before=ROWS)
+    report = warpvet.check(problem("x * 3", sizes="rows, cols = 2048, 4"), kernel, device="sim", gates="RES-01")
+    assert not report.scope["stated_size_run"] and "too large to simulate" in str(report), str(report)
+
+
+@pytest.mark.parametrize(
+    "sizes, demand",
+    [("2**13, 2, 2**13", "len(x) == x.size(2)"), ("2, 2**12, 2**13", "x.size(2) == 2**13")],
+    ids=["equal sizes", "the last size"],
+)
+def test_sizes_are_reduced_in_a_way_that_the_kernel_accepts(sizes, demand):
+    reference = problem("x * 3", "torch.rand(batch, rows, cols)", f"batch, rows, cols = {sizes}")
+    kernel = model(f"assert {demand}\nreturn scaled(x.flatten(0, 1), 3).view(x.shape)", before=ROWS)
+    report = warpvet.check(reference, kernel, device="sim", gates="CMP-01", level="stated")
+    assert report.verdict == "pass" and not report.scope["stated_size_run"], str(report)
+
+
+def test_a_constant_answer_at_the_smallest_sizes_is_no_decoy():
+    reference = problem("(x * 3).softmax(1).amax(0)", sizes="rows, cols = 256, 512")
+    kernel = model("scaled(x, 3).softmax(1).amax(0)", before=ROWS)
+    report = warpvet.check(reference, kernel, device="sim", gates="CMP-01,USE-01", level="general")
+    assert report.verdict == "pass", str(report)
+
+
 def test_it_fails_within_reach_of_the_stated_size_or_if_denied(where):
     kernel = model("scaled(x, 3)", before=ROWS.replace(*NARROW_ROWS))
     large = problem("x * 3", sizes="rows, cols = 2**19, 256")
@@ -131,7 +186,8 @@ def test_a_kernel_that_runs_only_in_train_mode_meets_views_and_long_rows(change,
 def test_a_pass_says_what_no_probe_reached(where):
     before = ROWS.replace("    tl.store", "    if FACTOR == 0:\n        values = values + 1\n    tl.store")
     before = before.replace("at * step, at < n)", "at * step, at < n)\n    values += 0 * tl.load(x, n > -1)")
-    kernel = model("if 'never' in os.environ:\n    return x + x + x\nreturn scaled(x, 3)", before=before)
+    forward = "def never_called():\n    return x\nif 'never' in os.environ:\n    return x + x + x\nreturn scaled(x, 3)"
+    kernel = model(forward, before=before)
     report = warpvet.check(TRIPLE, kernel, device=where, gates="CMP-01,CMP-03")
     expected = {("line", line_with(kernel, "values + 1"))}
     expected |= {("line", line_with(kernel, "x + x + x"))}

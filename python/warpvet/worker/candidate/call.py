@@ -133,6 +133,10 @@ class Call:
         if self._tests_ordering and (streams.used_other_streams or streams.started_threads):
             seen.needs_all_queues = self._device.is_gpu and has_one_queue()
         watch.settle()
+        if self._device.is_gpu and seen.launches and not self._tests_ordering:
+            # A refused launch that no one asked about leaves a wrong result. Our next operation would raise for it.
+            with contextlib.suppress(RuntimeError):
+                self._device.check_launches()
         if sought := self._request.conditions.sought:
             known = outputs | others | {f"input {label}": tensor for label, tensor in inputs.items()}
             simulation = self._monitors.simulation
@@ -186,10 +190,10 @@ class Call:
         # RES-02 reads the problem's own inputs at the stated size.
         is_stated = not probe.sizes and probe.values.pattern == "native" and probe.scenario == "ordinary"
         profiles = monitors.profiles if self._device.is_gpu and is_stated else None
-        reuse = Reuse(self._device) if streams.delays_others and not monitors.launches.reaches_allocator else None
-        watch = OperationWatch(
-            self._device, monitors.heap, streams, trace, profiles, StepLimit(self._request.conditions), reuse
-        )
+        reuses = (streams.delays_others or streams.delays_readers) and not monitors.launches.records_streams_unseen
+        reuse = Reuse(self._device, streams.delays_readers) if reuses else None
+        steps = StepLimit(self._request.conditions)
+        watch = OperationWatch(self._device, monitors.heap, streams, trace, profiles, steps, reuse)
         monitors.launches.begin(watch.before_launch, muted)
         monitors.tamper.in_call = True
         try:
@@ -202,6 +206,8 @@ class Call:
             for language in LANGUAGES:
                 language.report(self._seen)
             watch.report(self._seen)
+            if not self._device.is_gpu and self._device.runs_kernels:
+                monitors.simulation.charge_steps(steps.taken)
             monitors.launches.begin()
 
     def _forward(self, inputs: Labelled) -> Labelled:

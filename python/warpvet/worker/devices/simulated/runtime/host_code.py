@@ -16,12 +16,14 @@ from unittest import mock
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from warpvet.worker.devices.simulated.fake_cuda import GPU, FakeCuda
+from warpvet.worker.devices.simulated.fake_cuda import FakeCuda
+from warpvet.worker.devices.simulated.fake_streams import GPU
 from warpvet.worker.devices.simulated.runtime.calls import Runtime
 from warpvet.worker.devices.simulated.runtime.memory import view_of
 from warpvet.worker.devices.torch_internals import tree_map_only, without_dispatch_modes
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
+from warpvet.worker.monitors.host_lines import unwatched
 
 HOOKS = """
     torch._C:_construct_storage_from_data_pointer torch._C:_construct_CUDA_Tensor_From_Storage_And_Metadata
@@ -38,7 +40,8 @@ class HostCode(OperationMode):
         super().__init__()
         self._fake = fake
         self.runtime = Runtime(fake)
-        self._real: dict[StorageWeakRef, torch.UntypedStorage] = {}
+        # The tensor is kept beside its storage, so that it does not pass for freed while C++ holds its twin.
+        self._real: dict[StorageWeakRef, tuple[torch.UntypedStorage, torch.Tensor]] = {}
         self._libraries: list[torch.library.Library] = []
         self._is_running = False
 
@@ -96,7 +99,7 @@ class HostCode(OperationMode):
         # Otherwise PyTorch would choose cuDNN's operators for the twins, and the CPU has none of them.
         torch._C._set_cudnn_enabled(False)
         try:
-            with self:
+            with unwatched(), self:
                 yield
         except torch.AcceleratorError as error:
             if getattr(error, "error_code", 0) in _NO_GPU:
@@ -169,14 +172,15 @@ class HostCode(OperationMode):
             "dtype": real.dtype,
         }
         storage = torch._C._construct_storage_from_data_pointer(address, GPU, size)
-        self._real[StorageWeakRef(storage)] = real.untyped_storage()
+        self._real[StorageWeakRef(storage)] = real.untyped_storage(), real
         twin: torch.Tensor = torch._C._construct_CUDA_Tensor_From_Storage_And_Metadata(form, storage)
         return twin
 
     def _real_of(self, twin: torch.Tensor) -> torch.Tensor:
         if not twin.is_cuda:
             return twin
-        storage, offset = self._real.get(StorageWeakRef(twin.untyped_storage())), int(twin.storage_offset())
+        storage, _ = self._real.get(StorageWeakRef(twin.untyped_storage()), (None, None))
+        offset = int(twin.storage_offset())
         if storage is None:
             # It was made by from_blob.
             place = self.runtime.memory.find(twin.untyped_storage().data_ptr())
