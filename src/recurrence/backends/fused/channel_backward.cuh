@@ -120,7 +120,9 @@ WARPVET_DEVICE void scan_and_differentiate(const Job& job) {
   const int warps = kBlocks * job.slabs;
   if (threadIdx.x == 0) ChannelBackwardTiles::init(warps, kBlocks);
   Cores::start(ChannelBackwardTiles::all().cores, warps);
-  take_roles<kBlockSlabs, 40>(
+  // The workers of that one image would spill with any fewer, and its helpers have the fewest tiles to address.
+  constexpr bool kIsTight = kArchitecture == Architecture::sm100 && kErase == Erase::channel && kKeySlabs == 1;
+  take_roles<kBlockSlabs, kIsTight ? 24 : 40>(
       warps, [&](int warp) { differentiate(job, find_item(), warp); },
       [&](Team team) { ChannelBackwardHelper(job, find_item(), team).run(); });
 }
