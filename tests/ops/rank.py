@@ -12,7 +12,7 @@ import types
 import torch
 import torch.distributed as dist
 
-from warpvet import ops
+from warpvet import UsageError, ops
 from warpvet.ops import _samples
 from warpvet.ops._samples import function_of, sample
 
@@ -117,11 +117,34 @@ def failure_of(kind):
     return ""
 
 
+def steps_around(mistake, wrong_rank):
+    """Three steps on other inputs each, and one rank's mistake in the second: each one's error, or what it raised."""
+    outcomes = []
+    for step in range(3):
+        context, rows = context_for([0, 16], "contiguous")
+        inputs = sample("kda", (1, 16, 2, 4, 4), torch.float64, seed=step)
+        own = {name: one[:, rows].requires_grad_() for name, one in inputs.items()}
+        if step == 1 and dist.get_rank() == wrong_rank:
+            own |= {"beta": {"beta": own["beta"][:, :-1]}, "keyword": {"initial_states": own["q"]}}.get(mistake, {})
+            context.cu_seqlens[-1] += mistake == "offsets"
+            context.layout = "spiral" if mistake == "context" else context.layout
+        try:
+            o, _ = ops.chunk_kda(**own, cp_context=context)
+            o.sum().backward()
+            outcomes.append(float((o.detach() - ops.chunk_kda(**inputs)[0][:, rows]).norm()))
+        except (RuntimeError, UsageError) as error:
+            outcomes.append(f"{type(error).__name__}: {error}")
+    return outcomes
+
+
 if __name__ == "__main__":
     size, store, tasks, rank = sys.argv[1:]
     dist.init_process_group("gloo", store, datetime.timedelta(seconds=300), int(size), int(rank))
     for name, *arguments in json.loads(tasks):
-        print(json.dumps({"errors": errors_of, "failure": failure_of}[name](*arguments)), flush=True)
+        print(
+            json.dumps({"errors": errors_of, "failure": failure_of, "steps": steps_around}[name](*arguments)),
+            flush=True,
+        )
         if name == "failure" and arguments != ["lost"]:
             dist.barrier()
     os._exit(0)

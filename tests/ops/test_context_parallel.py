@@ -79,6 +79,14 @@ def test_a_rank_that_disagrees_stalls_or_is_lost_gives_the_others_an_error(tmp_p
         assert message in told
 
 
+def test_one_ranks_bad_argument_raises_on_all_and_leaves_them_in_step(tmp_path):
+    tasks = list(itertools.product(["steps"], ["beta", "keyword", "offsets", "context"], [0, 1]))
+    for rank, outcomes in enumerate(on_ranks(2, tmp_path, *tasks)):
+        for (_, mistake, wrong), (before, told, after) in zip(tasks, outcomes, strict=True):
+            assert told.startswith("UsageError" if rank == wrong else f"RuntimeError: rank {wrong} of"), mistake
+            assert max(before, after) < 1e-12, mistake
+
+
 def test_what_is_no_context_is_refused_before_any_message():
     inputs = sample("kda", (1, 4, 1, 4, 4))
     with pytest.raises(UsageError, match="must be what fla's build_cp_context gives, and has no group"):

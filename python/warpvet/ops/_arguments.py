@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 from warpvet._native import UsageError
 from warpvet.ops import _backends, _eager, _keywords, _parallel, _serving
 from warpvet.ops._call import TENSORS, Settings, Slots, check_offsets, has_chunked_kernels
+from warpvet.ops._ranks import Ranks
 
 Results = tuple[Tensor, Any]
 
@@ -28,6 +29,11 @@ def by_token(member: str, q: Tensor, k: Tensor, v: Tensor, /, **others: Any) -> 
 
 def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], token_by_token: bool) -> Results:
     """`_only_if_fast` is for `compat.fla`, which would rather be refused than go token by token on a GPU."""
+    context = others.get("cp_context")
+    if context is not None and not isinstance(context, Ranks):
+        return _parallel.together(  # type: ignore[no-any-return]
+            context, q, lambda ranks: _run(member, q, k, v, others | {"cp_context": ranks}, token_by_token)
+        )
     only_if_fast = others.pop("_only_if_fast", False)
     given: dict[str, Any] = {"q": q, "k": k, "v": v}
     given.update({name: value for name, value in others.items() if value is not None and name not in given})
@@ -87,7 +93,9 @@ def _run(member: str, q: Tensor, k: Tensor, v: Tensor, others: dict[str, Any], t
     return o.to(v.dtype) if autocasts else o, (kept, key_sum) if settings.normalize else kept
 
 
-def _launch(tensors: list[Tensor | None], slots: Slots, settings: Settings, cp_context: Any) -> tuple[Any, ...]:
+def _launch(
+    tensors: list[Tensor | None], slots: Slots, settings: Settings, cp_context: Ranks | None
+) -> tuple[Any, ...]:
     """Gives o, the final state and the final sum of keys. The last two mean nothing unless asked for."""
     serves = settings.inplace_final_state or any([table is not None for table in slots])
     if cp_context is not None:

@@ -5,7 +5,7 @@ P^T dS' + R. Every rank finds its own P and Z, or R, at once. They exchange them
 an ordinary pass from its true state. With `normalize` the sum of keys is one more column of the state.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -14,8 +14,8 @@ from torch import Tensor
 
 from warpvet._native import UsageError
 from warpvet.ops import _passes
-from warpvet.ops._call import GATES, Inputs, Settings
-from warpvet.ops._ranks import Part, Ranks
+from warpvet.ops._call import GATES, Inputs, Settings, bind
+from warpvet.ops._ranks import Group, Part, Ranks
 
 # The chunked kernels take V in multiples of this.
 _COLUMNS = 8
@@ -23,13 +23,20 @@ _BY_TOKEN = "q", "k", "v", "g", "beta", "b", "w"
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def run(tensors: Sequence[Tensor | None], settings: Settings, context: Any) -> Tensor:
+def together(context: Any, q: Any, call: Callable[[Ranks], Any]) -> Any:
+    """All of a call goes in here, from the first check of its arguments, so that no rank can fail unheard."""
+    group = Group(context, q.device if isinstance(q, Tensor) else torch.device("cpu"))
+    with group.one_pass():
+        return call(Ranks(context, group))
+
+
+def run(tensors: Sequence[Tensor | None], settings: Settings, ranks: Ranks) -> Tensor:
     """Gives o. The context's offsets stand for any others, as in fla."""
-    inputs, ranks = Inputs._make(tensors[:-1]), Ranks(context)
+    inputs = Inputs._make(tensors[:-1])
     if inputs.initial_state is not None or inputs.initial_key_sum is not None or settings.keeps_state:
         raise UsageError("cp_context does not go with initial_state or output_final_state")
-    if inputs.q.ndim != 4 or inputs.v.ndim != 4:
-        raise UsageError(f"q and v must have shape [B, T, H, D], and have {inputs.q.shape} and {inputs.v.shape}")
+    # A summary sees only some of the tokens, so it would pass a tensor of the wrong length.
+    bind(inputs, torch.tensor(ranks.offsets), settings)
     return _Parallel.apply(ranks, settings._replace(state_v_first=False), *inputs)  # type: ignore[no-any-return]
 
 
@@ -37,9 +44,10 @@ class _Parallel(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, ranks: Ranks, settings: Settings, *tensors: Any) -> Tensor:
         inputs = Inputs._make(tensors)
-        chain = ranks.agree(_facts("forward", inputs, settings), inputs.q.device)
+        own = [_summarise(inputs, settings, ranks, part) for part in ranks.parts]
+        chain = ranks.agree(_facts("forward", inputs, settings))
         width = inputs.v.shape[3] + settings.normalize
-        summaries = ranks.exchange([_summarise(inputs, settings, ranks, part) for part in ranks.parts])
+        summaries = ranks.exchange(own)
         transitions = torch.stack([summary[..., width:] for summary in summaries])
         states = _zeros(inputs, len(ranks.offsets) - 1, width)
         for part in ranks.parts:
@@ -56,19 +64,20 @@ class _Parallel(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_o: Tensor) -> tuple[Tensor | None, ...]:
-        saved, firsts, transitions, cu_seqlens, *tensors = ctx.saved_tensors
-        ranks, settings, inputs = ctx.ranks, ctx.settings, Inputs._make(tensors)
-        chain = ranks.agree(_facts("backward", inputs, settings), d_o.device)
-        states, d_states = (_zeros(inputs, len(ranks.offsets) - 1, firsts.shape[3]) for _ in range(2))
-        for part, state in zip(ranks.parts, firsts, strict=True):
-            states[part.first] = state
-        call = _starting_from(states, inputs, settings), cu_seqlens, settings
-        returned = d_states
-        if any(part.enters for part in ranks.parts):
-            wanted = [name.startswith("initial") for name in Inputs._fields]
-            d_state, d_key_sum = _passes.backward((d_o, None, None), saved, wanted, *call)[-2:]
-            assert d_state is not None
-            returned = d_state if d_key_sum is None else torch.cat([d_state, d_key_sum[:, 0, ..., None]], -1)
+        with ctx.ranks.group.one_pass():
+            saved, firsts, transitions, cu_seqlens, *tensors = ctx.saved_tensors
+            ranks, settings, inputs = ctx.ranks, ctx.settings, Inputs._make(tensors)
+            states, d_states = (_zeros(inputs, len(ranks.offsets) - 1, firsts.shape[3]) for _ in range(2))
+            for part, state in zip(ranks.parts, firsts, strict=True):
+                states[part.first] = state
+            call = _starting_from(states, inputs, settings), cu_seqlens, settings
+            returned = d_states
+            if any(part.enters for part in ranks.parts):
+                wanted = [name.startswith("initial") for name in Inputs._fields]
+                d_state, d_key_sum = _passes.backward((d_o, None, None), saved, wanted, *call)[-2:]
+                assert d_state is not None
+                returned = d_state if d_key_sum is None else torch.cat([d_state, d_key_sum[:, 0, ..., None]], -1)
+            chain = ranks.agree(_facts("backward", inputs, settings))
         shares = ranks.exchange([returned[part.first] for part in ranks.parts])
         for part in ranks.parts:
             if part.leaves:
@@ -79,9 +88,16 @@ class _Parallel(torch.autograd.Function):
 
 
 def _facts(direction: str, inputs: Inputs, settings: Settings) -> dict[str, object]:
-    options = "member", "scale", "lower_bound", "l2norm", "activate_gate", "sigmoid_beta", "double_beta", "normalize"
-    return {name: getattr(settings, name) for name in options} | {
+    return {
         "the pass": direction,
+        "the member": settings.member,
+        "scale": settings.scale,
+        "lower_bound": settings.lower_bound,
+        "use_qk_l2norm_in_kernel": settings.l2norm,
+        "use_gate_in_kernel": settings.activate_gate,
+        "use_beta_sigmoid_in_kernel": settings.sigmoid_beta,
+        "allow_neg_eigval": settings.double_beta,
+        "normalize": settings.normalize,
         "the need for gradients": settings.for_backward,
         "q's shape": list(inputs.q.shape),
         "v's shape": list(inputs.v.shape),
