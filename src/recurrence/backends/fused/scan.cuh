@@ -130,6 +130,15 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
   band.report();
 }
 
+/// The workers have the rest. These are shares at which neither role spills.
+WARPVET_DEVICE constexpr int helpers_registers(bool prepares) {
+  constexpr bool kIsHopper = kArchitecture == Architecture::sm90;
+  if (prepares && kBlockSlabs == 1) return 96;
+  if (prepares) return kIsHopper ? 104 : 120;
+  if (kIsWide) return kIsHopper ? 40 : 88;
+  return 56;
+}
+
 template <Direction kDirection, Pass kPass>
 WARPVET_DEVICE void scan(const Job& job) {
   constexpr bool kPrepares = ScanStorage<kConfig, kDirection>::kPrepares;
@@ -146,12 +155,7 @@ WARPVET_DEVICE void scan(const Job& job) {
       fill_stages<kPass>(job, find_item(), team);
     }
   };
-  constexpr int kHelpersRegisters = kPrepares                             ? (kArchitecture == Architecture::sm100 ? 120
-                                                                             : kBlockSlabs == 1                   ? 96
-                                                                                                                  : 104)
-                                    : !kIsWide                            ? 56
-                                    : kArchitecture == Architecture::sm90 ? 40
-                                                                          : 88;
+  constexpr int kHelpersRegisters = helpers_registers(kPrepares);
   take_roles<kBlockSlabs, kHelpersRegisters>(bands, [&](int warp) { scan_band<kPass>(job, find_item(), warp); }, help);
 }
 
