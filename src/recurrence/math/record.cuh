@@ -97,11 +97,11 @@ WARPVET_DEVICE void derive_factors(Factors& to, const Factors& from, int token, 
   to.writing[token] = from.key_norm[token] * until;
 }
 
-/// From a band of sum_d q_id k_jd, with D_ijd in it for a gate on each channel.
-WARPVET_DEVICE void record_pairs(Record& record, const Factors& factors, int band, const LowerBand& sums, float scale) {
+/// A, into a Blocked tile, from a band of sum_d q_id k_jd, with D_ijd in it for a gate on each channel.
+WARPVET_DEVICE void store_pairs(char* tile, const Factors& factors, int band, const LowerBand& sums, float scale) {
   const Fragment row = Fragment::by_row(factors.query_norm + kBand * band) * Fragment::filled(scale);
   weigh_pairs(sums, band, row, factors, Diagonal::kept).for_packed(band, [&](int block, const Packed& packed) {
-    store_blocked(record.pairs.bytes, band, block, packed);
+    store_blocked(tile, band, block, packed);
   });
 }
 

@@ -73,7 +73,7 @@ class Stage {
         loader.whole(to.record.writing, from.writing);
       }
     }
-    const int key_head = job.key_head(item.head);
+    const int key_head = job.problem.key_head(item.head);
     if (reads) loader.slabs(to.q, key_slabs(job, job.q, in.q, key_head));
     if (kErases || item.kIsForward || !item.summarises) loader.slabs(to.k, key_slabs(job, job.k, in.k, key_head));
     const auto values = [&](const TensorMap& map, const Rows& rows) {

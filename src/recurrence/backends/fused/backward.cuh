@@ -11,8 +11,8 @@
 // Warps:  a warpgroup for each slab. It scans that slab of V, with values as rows; makes M or N; and then finishes that
 //         slab of K, with tokens as rows. Then one that helps, as in backward_tiles.cuh.
 //
-//           workers   dY, dS, dv | M, N, the states' parts of dq and dk | halfway | the pairs' parts | done
-//           helpers   the next q, k in, and its others to L2            | dO, A, v in; dv out       | T, U, S in; keys
+//           workers   dY, dS, dv | M, N, the states' parts of dq, dk | halfway | the pairs' parts | done
+//           helpers   the next q, k in, and its others to L2         | dO, A, v in; dv out        | T, U, S in; keys
 //           out
 #pragma once
 

@@ -66,7 +66,7 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
       derive_factors(record.factors, record.factors, token, item.chunk(step).rows, job.problem.scale);
     pairs.await();
     if (kMakesPairs && reads)
-      record_pairs(record, record.factors, band, pairs.sums.lower(band).reading, job.problem.scale);
+      store_pairs(record.pairs.bytes, record.factors, band, pairs.sums.lower(band).reading, job.problem.scale);
     // Those that never read serve `forward_summaries`, and have too few registers to hold the band's addresses.
     const int own = kMayRead ? band : static_cast<int>(afresh(band));
     if constexpr (kErases)
@@ -81,7 +81,8 @@ WARPVET_DEVICE void make_pairs(const Job& job, const Stage<Direction::forward>& 
   UndecayedPairs<true, false> pairs;
   pairs.start(view(stage.tiles().q), view(stage.tiles().k), band);
   pairs.await();
-  record_pairs(stage.tiles().record, stage.factors(), band, pairs.sums.lower(band).reading, job.problem.scale);
+  store_pairs(stage.tiles().record.pairs.bytes, stage.factors(), band, pairs.sums.lower(band).reading,
+              job.problem.scale);
   stage.signal_paired();
 }
 
@@ -96,7 +97,8 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
   Stage<kDirection> stage;
   for (int step = 0; step < item.chunks(); ++step, stage.advance()) {
     const Chunk chunk = item.chunk(step);
-    const auto give = [&](const Strip<Fragment>& result) { band.write(result, stage, chunk); };
+    Strip<Packed> pieces;
+    const auto give = [&](const Strip<Fragment>& result) { pieces = band.turn(result, stage); };
     bool stores_record = false;
     stage.wait_until_filled();
     if constexpr (kPrepares) stage.wait_until_prepared();
@@ -124,6 +126,8 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
     }
     if (stores_record) wait_for_bulk_stores();
     stage.release();
+    // Only now, since the release's fence would wait for these stores.
+    if constexpr (kPass == Pass::results) band.write(pieces, chunk);
   }
   cores.write_state(band);
   if constexpr (kMultipliesDecays) band.write_decay();
