@@ -3,7 +3,10 @@
 import pytest
 import torch
 import torch.nn.functional as F
+import triton
+import triton.language as tl
 
+from warpvet import sim
 from warpvet.worker.reference.variants import Variant
 
 FUNCTIONS = {
@@ -97,3 +100,25 @@ def test_a_typical_sum_of_millions_stays_near(device):
 def test_tf32_keeps_ten_bits(name, x):
     assert 1e-5 < relative_error(name, FUNCTIONS["product"], x) < 2e-3
     assert relative_error(name, FUNCTIONS["product"], x.half().float()) < 1e-6
+
+
+@triton.jit
+def _long_product(a, b, out, terms):
+    at, step = tl.arange(0, 16), tl.arange(0, 64)
+    total = tl.zeros((16, 16), tl.float32)
+    for start in range(0, terms, 64):
+        left = tl.load(a + at[:, None] * terms + start + step[None, :])
+        total = tl.dot(left, tl.load(b + at[None, :] * terms + start + step[:, None]), total)
+    tl.store(out + at[:, None] * 16 + at[None, :], total)
+
+
+@pytest.mark.parametrize("draw", [torch.rand, torch.randn], ids=["positive", "signed"])
+@pytest.mark.parametrize("name, dtype", [("tf32_truncated", torch.float32), ("rounded_operands", torch.float16)])
+def test_a_long_product_loses_about_what_tensor_cores_lose(name, dtype, draw):
+    # The operands are exact in TF32 too, so the whole error is the total's.
+    a, b = draw(2, 16, 1 << 19, generator=torch.Generator().manual_seed(0)).div(4).half().to(dtype)
+    truth, given = a.double() @ b.double().T, torch.empty(16, 16)
+    with sim.triton_target("sm_90a"):
+        _long_product[(1,)](a, b, given, a.size(1), num_warps=1)
+    imitated = run(name, lambda a: a @ b.T, a)
+    assert 0.3 < (given - truth).abs().max() / (imitated - truth).abs().max() < 3

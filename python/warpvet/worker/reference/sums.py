@@ -16,7 +16,7 @@ from warpvet.worker.reference.quantisers import WholeNumbers
 _LONGEST_RUN = 1 << 20
 _FORWARD_RUN = 1 << 16
 # In a longer product the total's last place may exceed the spread of its terms, which then all round the same way.
-_LONG_PRODUCT = 1 << 13
+LONG_PRODUCT = 1 << 13
 _LANES = 32
 _SEEDS = {"forward": 0, "reversed": 1, "in_lanes": 2, "typical": 3}
 # A backward sums over the batch. These can be taken apart into plain sums.
@@ -130,7 +130,7 @@ class SequentialSums(OperationMode):
         magnitudes = operation(*(one.abs() if isinstance(one, torch.Tensor) else one for one in args), **kwargs)
         if self._whole.hold(magnitudes) and self._whole.hold(result):
             return result
-        if self._order == "forward" and terms > _LONG_PRODUCT and "convolution" not in name and result.numel() > 0:
+        if self._order == "forward" and terms > LONG_PRODUCT and "convolution" not in name and result.numel() > 0:
             left, right = (args[position] for position in operations.PRODUCTS[name])
             return result.add_(magnitudes.abs_().mul_(self._first_error(left, right)).nan_to_num_(0, 0, 0))
         return self._add_error(result, magnitudes, terms)

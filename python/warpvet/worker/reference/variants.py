@@ -13,8 +13,9 @@ from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.narrow_floats import is_narrow, is_ordinary_float
 from warpvet.worker.reference import quantisers
+from warpvet.worker.reference.footprint import product_terms
 from warpvet.worker.reference.substitutions import ApproximateFunctions, OtherGelu, OtherTies
-from warpvet.worker.reference.sums import SequentialSums
+from warpvet.worker.reference.sums import LONG_PRODUCT, SequentialSums
 
 Change = Callable[[torch.Tensor], torch.Tensor]
 
@@ -97,9 +98,9 @@ class Variant:
         elif name.startswith("sum_"):
             self._mode = SequentialSums(name.removeprefix("sum_"), device)
         elif name.startswith("tf32_"):
-            self._mode = _ChangedOperands(_to_tf32(rounded=name == "tf32_rounded"))
+            self._mode = _TensorCores(_to_tf32(rounded=name == "tf32_rounded"), terms_per_step=8)
         elif name == "rounded_operands":
-            self._mode = _ChangedOperands(lambda operand: operand.to(working).to(operand.dtype))
+            self._mode = _TensorCores(lambda operand: operand.to(working).to(operand.dtype), terms_per_step=16)
         elif name == "rounded_terms":
             self._mode = _RoundedTerms(working, device)
         elif name == "fp8_totals":
@@ -254,10 +255,13 @@ def _move_total(softmax: torch.Tensor, logits: torch.Tensor, axis: int, is_log: 
         softmax.sub_(shift if is_log else softmax * shift)
 
 
-class _ChangedOperands(OperationMode):
-    def __init__(self, change: Change) -> None:
+class _TensorCores(OperationMode):
+    """Narrows the operands of each product, and takes from a long one what truncating its total at each step would."""
+
+    def __init__(self, change: Change, terms_per_step: int) -> None:
         super().__init__()
         self._change = change
+        self._terms_per_step = terms_per_step
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         name = operations.name_of(operation)
@@ -266,7 +270,13 @@ class _ChangedOperands(OperationMode):
             self._change(one) if position in positions and one.dtype == torch.float32 else one
             for position, one in enumerate(args)
         ]
-        return operation(*changed, **kwargs)
+        result = operation(*changed, **kwargs)
+        terms = product_terms(name, args) if name in operations.PRODUCTS and not is_in_place(operation) else 0
+        if terms <= LONG_PRODUCT or result.dtype not in _NARROW_FLOATS:
+            return result
+        # Each step loses up to a rounding of the total so far, which grows towards the result and wanders on its way.
+        totals = _root_of_squared_terms(operation, args, kwargs).div_(2).add_(result.abs().nan_to_num_(0, 0, 0))
+        return result.sub_(totals.copysign_(result), alpha=terms / self._terms_per_step * 2.0**-25)
 
 
 class _RoundedTerms(OperationMode):
