@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import check, model, problem, sampled
+from support import check, failing_kinds, model, problem, sampled
 
 import warpvet
 from warpvet.worker.reference.integer_changes import changed, changes_for
@@ -401,6 +401,13 @@ def test_a_probe_whose_answer_is_open_is_skipped(reference, kernel, device):
     sources = pair(reference, kernel, "torch.rand(rows, cols), torch.randperm(rows)", arguments="x, at")
     report = check(*sources, device, gates="CMP-01")
     assert report.verdict == "pass", str(report)
+
+
+@pytest.mark.parametrize("length", [4099, 65539])
+def test_a_device_that_can_run_the_longest_size_runs_the_simulators_too(length, device):
+    # No comparison names the length, so no probe is aimed at it.
+    kernel = model(f"x * 3 * torch.tensor(len(x)).sub({length}).sign().abs()")
+    assert failing_kinds(check(problem("x * 3"), kernel, device, gates="CMP-03", fail_fast=True)) == {"wrong-value"}
 
 
 def test_an_empty_batch_that_pytorch_returns_unchanged_sets_no_shape():

@@ -26,8 +26,8 @@ void vary_sizes(Inquiry& inquiry, const Probe& probe) {
   inquiry.judge(ragged.with(Values{Pattern::uniform, 1, -2}));
   // Only where the forward is right, so that its fault is not told twice.
   const auto judge = [&](const Sizes& sizes) {
-    return !inquiry.is_over() && shapes.affordable(sizes) && inquiry.is_right_at(sizes) &&
-           inquiry.judge_if_quick(probe.at(sizes)).answered;
+    if (!inquiry.is_over() && shapes.affordable(sizes) && inquiry.is_right_at(sizes))
+      inquiry.judge_if_quick(probe.at(sizes));
   };
   judge(shapes.smallest());
   // Many a gradient is zero where a size is one.
@@ -36,8 +36,8 @@ void vary_sizes(Inquiry& inquiry, const Probe& probe) {
   for (const Shapes::Axis& axis : shapes.axes()) {
     judge(shapes.longer(axis));
     // A backward sums along axes that the forward does not.
-    for (const std::int64_t size : {Shapes::kFarSize, Shapes::kLongSize}) {
-      if (const auto sizes = shapes.along(axis, size, others); sizes && judge(*sizes)) break;
+    for (const std::int64_t size : Shapes::kFarSizes) {
+      if (const auto sizes = shapes.along(axis, size, others)) judge(*sizes);
     }
   }
 }

@@ -35,22 +35,20 @@ void step_each_way(Inquiry& inquiry) {
   }
 }
 
-/// False if the kernel gives no answer there.
-bool go_far(Inquiry& inquiry, const Shapes::Axis& axis, std::int64_t size) {
+void go_far(Inquiry& inquiry, const Shapes::Axis& axis, std::int64_t size) {
   Shapes& shapes = inquiry.shapes();
   // Where the other sizes are one, the answer may be a constant, which shows nothing.
   for (const Sizes& others : {inquiry.least_sizes(), shapes.small()}) {
     const auto sizes = shapes.along(axis, size, others);
     if (!sizes) break;
     const Outcome& outcome = inquiry.judge_if_quick(inquiry.base().at(*sizes));
-    if (!outcome.answered) return false;
+    if (!outcome.answered) break;
     // An axis may be long while every index into it is small.
     for (const Probe& edge : inquiry.integer_cases()) {
       if (edge.integers && edge.integers->pattern == IntegerPattern::ends) inquiry.judge_if_quick(edge.at(*sizes));
     }
     if (outcome.counts) break;
   }
-  return true;
 }
 
 void go_to_extremes(Inquiry& inquiry) {
@@ -62,7 +60,7 @@ void go_to_extremes(Inquiry& inquiry) {
       const bool is_batch = &axis == shapes.axes().data();
       if (is_batch || !inquiry.peek(base.at(*sizes)).has(Kind::refusal)) inquiry.judge(base.at(*sizes));
     }
-    if (!go_far(inquiry, axis, Shapes::kFarSize)) go_far(inquiry, axis, Shapes::kLongSize);
+    for (const std::int64_t size : Shapes::kFarSizes) go_far(inquiry, axis, size);
   }
 }
 
@@ -145,8 +143,8 @@ const Gate cmp_03 = {
     .contract = "agrees at other shapes, and refuses mismatched shapes that the reference refuses",
     .method =
         "The sizes in the problem's source are rewritten: ones, unequal primes, one either side of a tile, whole "
-        "vectors, each longer than stated, zero, 65,539, and either side of each constant that the kernel compares "
-        "with. "
+        "vectors, each longer than stated, zero, 4,099, 65,539, and either side of each constant that the kernel "
+        "compares with. "
         "If the kernel refuses the primes, sizes are varied one at a time, and by one each way.",
     .run = run,
     .lowest = Level::general,

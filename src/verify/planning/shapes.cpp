@@ -313,12 +313,8 @@ Sizes Shapes::longer(const Axis& axis) {
 }
 
 std::optional<Sizes> Shapes::along(const Axis& axis, std::int64_t size, Sizes others) {
-  const std::int64_t usual = get(others, axis);
   // A reference that loops over the axis in Python would take minutes, even to be measured.
-  if (size >= kLongSize &&
-      footprint(set(others, axis, round_up(axis, 2 * usual + 1))).operations > footprint(others).operations + 1) {
-    return std::nullopt;
-  }
+  if (size >= kLongSize && is_looped_over(axis, others)) return std::nullopt;
   Sizes sizes = set(std::move(others), axis, round_up(axis, size));
   const Footprint needs = footprint(sizes);
   const bool is_quick = needs.valid && cost(needs) <= 40 * quick_ && affordable(sizes);
@@ -330,7 +326,9 @@ const Footprint& Shapes::doubled(const Axis& axis, const Sizes& others) {
 }
 
 bool Shapes::is_looped_over(const Axis& axis, const Sizes& others) {
-  return doubled(axis, others).operations > measure(others).operations + 1;
+  // Twice a size of one may add a single operation, which is too few to tell.
+  const Sizes more = set(others, axis, round_up(axis, 2 * get(others, axis) + 1));
+  return measure(more).operations > measure(others).operations + 1;
 }
 
 std::optional<Sizes> Shapes::empty(const Axis& axis, const Sizes& others) {

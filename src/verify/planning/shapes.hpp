@@ -1,6 +1,8 @@
 // Chooses sizes that the reference accepts. It learns which sizes are tied, and their steps, by asking.
 #pragma once
 
+#include <array>
+
 #include "verify/model/subject.hpp"
 
 namespace warpvet::verify {
@@ -22,8 +24,9 @@ class Shapes {
   };
 
   static constexpr std::int64_t kLongSize = 4099;
-  /// Past the limit of a grid's second and third axes, and of a 16-bit index.
-  static constexpr std::int64_t kFarSize = 65'539;
+  /// The second is past the limit of a grid's second and third axes, and of a 16-bit index. The simulator may give
+  /// it up, so every device runs the first too.
+  static constexpr std::array<std::int64_t, 2> kFarSizes = {kLongSize, 65'539};
 
   Shapes(Reference& reference, std::int64_t seed);
 
