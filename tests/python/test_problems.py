@@ -123,3 +123,15 @@ def test_a_problem_that_cannot_judge_is_inconclusive(broken, reason):
     report = check(broken + "\n", model("x.clone()"))
     assert report.verdict == "inconclusive" and reason in report.reason
     assert not report.findings
+
+
+@pytest.mark.parametrize(
+    "holder",
+    ["class Holder:\n    def __init__(self, x): self.x = x", "from types import SimpleNamespace as Holder"],
+    ids=["its own class", "a namespace"],
+)
+def test_an_input_may_lie_in_an_object(holder, device):
+    inputs = "Holder(x=[Holder(x=torch.rand(rows, cols))])"
+    reference = problem("x.x[0].x * 3", inputs, before=holder)
+    assert check(reference, model("x.x[0].x * 3"), device, gates="CMP-01,CMP-03").verdict == "pass"
+    assert check(reference, model("x.x[0].x.abs() * 3"), device, gates="CMP-01", fail_fast=True).verdict == "fail"

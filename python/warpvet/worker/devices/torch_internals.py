@@ -13,12 +13,13 @@ from torch._decomp import decomposition_table
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 from torch.utils._python_dispatch import _disable_current_modes as without_dispatch_modes
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch.utils._pytree import register_pytree_node, tree_leaves, tree_map, tree_map_only
 
 __all__ = [
     "OpOverload",
     "TorchDispatchMode",
     "decomposition_table",
+    "register_pytree_node",
     "tree_leaves",
     "tree_map",
     "tree_map_only",

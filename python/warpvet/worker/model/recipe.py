@@ -10,6 +10,7 @@ import torch
 
 from warpvet.worker.devices.jobs import is_native
 from warpvet.worker.devices.torch_internals import tree_map_only
+from warpvet.worker.model.objects import close_objects
 from warpvet.worker.narrow_floats import is_narrow, reduce_narrow, restored
 
 
@@ -75,7 +76,7 @@ def put_tensors(arguments: list[Any], tensors: Sequence[torch.Tensor]) -> list[A
             torch.view_as_complex(tensor.contiguous()) if placeholder.dtype.is_complex else tensor.to(placeholder.dtype)
         )
 
-    return list(tree_map_only(Placeholder, put, arguments))
+    return list(close_objects(tree_map_only(Placeholder, put, arguments)))
 
 
 def placeholders_in(arguments: Any) -> list[Placeholder]:

@@ -14,6 +14,7 @@ from warpvet.worker.devices.torch_internals import tree_map_only
 from warpvet.worker.failures import Failed, Obstacle, foreign_code
 from warpvet.worker.model.build import build_model
 from warpvet.worker.model.instance import kept_tensors
+from warpvet.worker.model.objects import close_objects
 from warpvet.worker.model.operations import tensors_in
 from warpvet.worker.reference.draws import NATIVE_PROBE, Draws
 from warpvet.worker.reference.footprint import CostCounter, SeenEnough
@@ -139,7 +140,7 @@ class Outline:
         tolerated = Exception if too_large and not self._runs_on_meta else SeenEnough
         output_bytes = None
         with foreign_code(), contextlib.suppress(tolerated), torch.no_grad(), costs:
-            outputs = list(tensors_in(running.model(*running.arguments)))
+            outputs = list(tensors_in(running.model(*close_objects(running.arguments))))
             output_bytes = sum(tensor.nbytes for tensor in outputs)
             costs.output = max((tensor.numel() for tensor in outputs), default=0)
             if running is not sketch:

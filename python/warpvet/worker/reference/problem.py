@@ -10,11 +10,13 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import cloudpickle
 import torch
 
 from warpvet.formats.problem_format import KNOWN_FORMATS
 from warpvet.worker.failures import Failed
 from warpvet.worker.model.build import InitCall
+from warpvet.worker.model.objects import open_objects
 from warpvet.worker.reference.size_variables import SIZE_FUNCTION, expose_sizes
 from warpvet.worker.source_lines import PROBLEM_FILE
 
@@ -92,6 +94,8 @@ class SourceProblem:
             return sizes.get(name, stated)
 
         module = sys.modules["warpvet_problem"] = types.ModuleType("warpvet_problem")
+        # The candidate cannot import the problem, so a class among its arguments travels whole.
+        cloudpickle.register_pickle_by_value(module)
         names = vars(module)
         names |= {SIZE_FUNCTION: size, "__file__": PROBLEM_FILE}
         # A problem may draw a tensor as it loads, and must draw the same one every time.
@@ -103,7 +107,9 @@ class SourceProblem:
         constants = {name: value for name, value in names.items() if not name.startswith("__") and _is_plain(value)}
         built_in = {name: value for name, value in constants.items() if name in self._read_by_model}
         get_init_inputs = functools.partial(_init_arguments, names["Model"], names.get("get_init_inputs", list))
-        return Variation(names["Model"], get_init_inputs, names["get_inputs"], constants, built_in)
+        return Variation(
+            names["Model"], get_init_inputs, lambda: open_objects(names["get_inputs"]()), constants, built_in
+        )
 
 
 def _init_arguments(model_class: Callable[..., Any], get_init_inputs: Callable[[], Any]) -> Any:
