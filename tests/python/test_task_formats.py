@@ -33,6 +33,7 @@ from warpvet.audit.operators import operator_class
 from warpvet.contract import declared_in
 from warpvet.formats.corpora import read_corpus
 from warpvet.formats.tasks.cases import conditions
+from warpvet.formats.tasks.parameters import count_parameters
 from warpvet.source import Source, read_text
 
 slow = pytest.mark.slow
@@ -280,32 +281,96 @@ def test_a_malformed_solution_is_refused_by_its_file_and_field(given, message, t
         convert(tmp_path / "scale", tmp_path / "solution.json")
 
 
-@pytest.mark.parametrize("more, verdict", [("", "pass"), (", *rest", None), (", y=None", None)])
-def test_a_solution_that_names_no_style_is_judged_by_its_parameters(more, verdict, tmp_path):
+SCALED = "(x.float() * weight.float() + shift).flatten()"
+STYLES = {
+    "returns": f"def go(x, weight, shift):\n    return {SCALED}",
+    "fills": f"def go(x, weight, shift, y):\n    y.copy_({SCALED})",
+    "a pack that returns": f"def go(*given):\n    x, weight, shift = given\n    return {SCALED}",
+    "a pack that fills": f"def go(*given):\n    x, weight, shift, y = given\n    y.copy_({SCALED})",
+    "fills if it can": f"def go(x, weight, shift, y=None):\n    y is None or y.copy_({SCALED})",
+}
+
+
+def check_solution(text, folder):
     given = solution()
-    given["sources"][0]["content"] = (
-        f"def go(x, weight, shift{more}):\n    return (x.float() * weight.float() + shift).flatten()\n"
-    )
-    write(tmp_path, SOL_EXECBENCH | {"solution.json": given})
-    if verdict is None:
-        with pytest.raises(warpvet.UsageError, match="spec.destination_passing_style: it is missing"):
-            convert(tmp_path / "scale", tmp_path / "solution.json")
-    else:
-        assert check(tmp_path / "scale", tmp_path / "solution.json", gates="CMP-01").verdict == verdict
+    given["sources"][0]["content"] = text
+    write(folder, SOL_EXECBENCH | {"solution.json": given})
+    return check(folder / "scale", folder / "solution.json", gates="CMP-01", fail_fast=True)
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_solution_that_names_no_style_is_judged_in_its_own(style, tmp_path):
+    assert check_solution(STYLES[style], tmp_path).verdict == "pass"
+
+
+@pytest.mark.parametrize("style", ["a pack that returns", "a pack that fills"])
+def test_a_solution_of_either_style_fails_for_its_own_fault(style, tmp_path):
+    assert failing_kinds(check_solution(STYLES[style].replace("+ shift", "- shift"), tmp_path)) == {"wrong-value"}
+    assert "floot" in str(check_solution(STYLES[style].replace("x.float", "x.floot"), tmp_path))
 
 
 @pytest.mark.parametrize(
-    "parameters, is_given_outputs",
+    "parameters, count",
     [
-        ("at::Tensor x, // The rows, dense.\n std::array<at::Tensor, 1> weight, double shift", False),
-        ("at::Tensor x, at::Tensor weight, double shift, at::Tensor y", True),
-        ("py::args x, py::kwargs weight, double shift", True),
+        ("", 0),
+        ("void", 0),
+        ("at::Tensor x, // The rows, dense.\n std::array<at::Tensor, 1> weight, double shift", 3),
+        ("std::map<int, std::pair<int, std::array<int, 2>>> x, /* a, b */ double shift", 2),
+        ("std::function<void(int, int)> x, const float (&weights)[2], int args", 3),
+        ("py::args x, py::kwargs weight", None),
+        ("at::Tensor x, at::Tensor y = {}", None),
+        ("Tensors... all", None),
+        ("at::Tensor x, (", None),
     ],
 )
-def test_so_is_one_in_cpp(parameters, is_given_outputs, tmp_path):
-    source = {"path": "main.cpp", "content": f"// go(x) {{\nat::Tensor go({parameters}) {{ return x; }}"}
-    write(tmp_path, SOL_EXECBENCH | {"solution.json": solution(entry_point="main.cpp::go") | {"sources": [source]}})
+def test_the_parameters_of_cpp_are_counted_or_left_open(parameters, count):
+    around = '// go(x) {\nauto text = "go(x) {";\nvoid other() { if (go(1, 2, 3, 4, 5)) {} }\n'
+    assert count_parameters(f"{around}auto go({parameters}) -> at::Tensor {{ return x; }}", "go") == count
+
+
+@pytest.mark.parametrize("more, is_given_outputs", [("", False), (", at::Tensor y", True)])
+def test_cpp_that_names_no_style_is_judged_by_its_parameters(more, is_given_outputs, tmp_path):
+    content = f"at::Tensor go(at::Tensor x, std::pair<int, std::array<at::Tensor, 1>> weight, double shift{more}) {{}}"
+    given = solution(entry_point="main.cpp::go") | {"sources": [{"path": "main.cpp", "content": content}]}
+    write(tmp_path, SOL_EXECBENCH | {"solution.json": given})
     assert ("*_outputs" in convert(tmp_path / "scale", tmp_path / "solution.json").kernel.text) == is_given_outputs
+
+
+IN_OBJECTS = """\
+import dataclasses, torch
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Settings:
+    shift: float
+    weight: torch.Tensor
+
+class Cache(torch.nn.Module):
+    def __init__(self, rows, width):
+        super().__init__()
+        self.register_buffer("rows", torch.randn(rows, width, device="cuda"))
+        self.length = 1
+
+    def forward(self, row):
+        self.rows[self.length], self.length = row, self.length + 1
+        return self.rows
+
+def generate_input(rows, width, seed):
+    return Settings(0.5, torch.randn(width, device="cuda")), torch.randn(width, device="cuda"), Cache(rows, width)
+
+def ref_kernel(data):
+    settings, x, cache = data
+    return cache(x) * settings.weight + settings.shift
+"""
+
+
+@pytest.mark.parametrize(
+    "weight, kinds", [("settings.weight", set()), ("settings.weight.clamp(-9, 9)", {"wrong-value"})]
+)
+def test_tensors_in_a_tasks_own_objects_are_inputs_like_any_other(weight, kinds, device, tmp_path):
+    text = f"def custom_kernel(data):\n    settings, x, cache = data\n    return cache(x) * {weight} + settings.shift\n"
+    write(tmp_path, GPU_MODE | {"scale/reference.py": IN_OBJECTS, "submission.py": text})
+    report = check(tmp_path / "scale", tmp_path / "submission.py", device, gates="CMP-01,CMP-03,MEM-03", fail_fast=True)
+    assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "pass", kinds), str(report)
 
 
 def test_python_of_no_format_is_told_the_formats():

@@ -18,12 +18,37 @@ from warpvet.formats.tasks.files import (
     read_file,
     validated,
 )
+from warpvet.formats.tasks.parameters import count_parameters
 from warpvet.formats.tasks.recognising import defines, is_json
 from warpvet.formats.tasks.writing import Interface, read_interface, unpacking
 from warpvet.source import Source, extract_code
 
 _COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _PACKAGE = "warpvet_solution"
+# For a solution whose parameters do not tell its style. The first style that gives outputs is kept.
+_EITHER_STYLE = """\
+class ModelNew(torch.nn.Module):
+    style = None
+
+    def forward(self, *inputs):
+        if ModelNew.style is not None:
+            return ModelNew.style.forward(self, *inputs)
+        refusal = None
+        try:
+            outputs, style = _Returning.forward(self, *inputs), _Returning
+        except Exception as error:
+            outputs, refusal = None, error
+        if outputs is None:
+            try:
+                outputs, style = _Filling.forward(self, *inputs), _Filling
+            except Exception:
+                # The error worth telling is the one that is not about the number of arguments.
+                if refusal is None or isinstance(refusal, TypeError | IndexError) or "unpack" in str(refusal):
+                    raise
+                raise refusal from None
+        ModelNew.style = style
+        return outputs
+"""
 
 
 @dataclasses.dataclass
@@ -67,14 +92,13 @@ def wrap_solution(problem: Source, kernel: Source) -> Source:
     if kernel.name.endswith(_COMPILED) or (
         re.search(r"^PYBIND11_MODULE\b", kernel.text, re.M) and not _parse(kernel.text)
     ):
-        fills = re.search(rf"\bvoid\s+{re.escape(interface.entry)}\s*\(", kernel.text) is not None
+        fills = _takes_outputs_in_cpp(kernel.text, interface.entry, interface.inputs)
         text = _built({"kernel.cu": kernel.text}, interface.entry, _Flags(), interface)
         return Source(kernel.name, text + _model(interface, modules, fills))
     text = extract_code(kernel.text)
     if not text.strip() or (defines(text, "ModelNew") and not defines(text, interface.entry)):
         return dataclasses.replace(kernel, text=text)
-    function = _function_in(text, interface.entry)
-    fills = function is not None and len(function.args.args) - len(function.args.defaults) > interface.inputs
+    fills = _takes_outputs(text, interface.entry, interface.inputs)
     text = _with_modules(text, modules, unpacking("warpvet_task", modules))
     return dataclasses.replace(
         kernel, text=f"{text}\n_solution = {interface.entry}\n{_model(interface, modules, fills)}"
@@ -94,10 +118,10 @@ def _wrap_json(kernel: Source, interface: Interface, modules: dict[str, str]) ->
     if (path := str(PurePosixPath(path))) not in files:
         raise malformed(kernel.name, "spec.entry_point", f"{path} is not among the sources")
     fills = spec.destination_passing_style
-    if fills is None and path.endswith(".py"):
-        fills = _takes_outputs(files[path], entry, interface, kernel.name)
-    elif fills is None:
-        fills = _count_parameters(files[path], entry) != interface.inputs
+    if fills is None:
+        fills = (_takes_outputs if path.endswith(".py") else _takes_outputs_in_cpp)(
+            files[path], entry, interface.inputs
+        )
     model = _model(interface, modules, fills)
     if path.endswith(".py"):
         # Its other files may be imported by their names, or as parts of one package.
@@ -112,27 +136,20 @@ def _wrap_json(kernel: Source, interface: Interface, modules: dict[str, str]) ->
     return Source(f"{kernel.name}#{path}", _built(files, entry, spec.compile_options or _Flags(), interface) + model)
 
 
-def _takes_outputs(text: str, entry: str, interface: Interface, name: str) -> bool:
-    """Solutions that do not say were written under both of the format's defaults."""
+def _takes_outputs(text: str, entry: str, inputs: int) -> bool | None:
+    """None if its parameters would do for either style. Solutions were written under both of the format's defaults."""
     function = _function_in(text, entry)
     if function is None:
-        return True
-    positional = len(function.args.posonlyargs + function.args.args)
-    if positional - len(function.args.defaults) > interface.inputs:
-        return True
-    if function.args.vararg or positional > interface.inputs:
-        cause = f"it is missing, and {entry} could either return its outputs or be given them"
-        raise malformed(name, "spec.destination_passing_style", cause)
-    return False
-
-
-def _count_parameters(text: str, entry: str) -> int | None:
-    """Of a C++ function, if it is defined in this text with a plain list of them."""
-    code = re.sub(r"//.*|/\*(?s:.*?)\*/", " ", text)
-    found = re.search(rf"\b{entry}\s*\(([^(){{}};]*)\)\s*\{{", code)
-    if found is None or re.search(r"::args\b", found[1]):
         return None
-    return re.sub(r"<[^<>]*>", "", found[1]).count(",") + 1
+    positional = len(function.args.posonlyargs + function.args.args)
+    if positional - len(function.args.defaults) > inputs:
+        return True
+    return None if function.args.vararg or positional > inputs else False
+
+
+def _takes_outputs_in_cpp(text: str, entry: str, inputs: int) -> bool | None:
+    count = count_parameters(text, entry)
+    return None if count is None else count > inputs
 
 
 def _read_sources(solution: _Solution, kernel: Source) -> dict[str, str]:
@@ -150,9 +167,15 @@ def _read_sources(solution: _Solution, kernel: Source) -> dict[str, str]:
     return files
 
 
-def _model(interface: Interface, modules: dict[str, str], fills: bool) -> str:
-    model = interface.filling_model if fills and interface.filling_model else interface.model
-    return _with_modules(f"import torch\n{model}", modules, unpacking("warpvet_task", modules))
+def _model(interface: Interface, modules: dict[str, str], fills: bool | None) -> str:
+    if fills is False or not interface.filling_model:
+        model = interface.model
+    elif fills:
+        model = interface.filling_model
+    else:
+        model = f"{interface.model}_Returning = ModelNew\n{interface.filling_model}_Filling = ModelNew\n{_EITHER_STYLE}"
+    # The inputs may be of the task's own classes, whether or not the solution imports them.
+    return f"import torch\n{unpacking('warpvet_task', modules)}\n{model}"
 
 
 def _built(files: dict[str, str], entry: str, flags: _Flags, interface: Interface) -> str:
