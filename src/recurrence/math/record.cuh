@@ -65,17 +65,18 @@ WARPVET_DEVICE void measure_norms(Factors& factors, Swizzled q, Swizzled k, bool
 template <bool kReading = true, bool kErasing = kErases>
 WARPVET_DEVICE PairStrips pairs_by_warp(Swizzled q, Swizzled k, int band) {
   PairStrips sums{};
+  branch_on_band(band, [&](int last) {
 #pragma unroll 2
-  for (int term = 0; term < kKeys / kBand; ++term) {
-    const Packed queries = kReading ? load(q, band, term) : Packed{},
-                 erasers = kErasing ? load(k, band, term) : Packed{};
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      if (block > band) break;
-      const Packed keys = load_right(k, block, term);
-      if constexpr (kReading) sums.reading[block] = multiply(queries, keys, sums.reading[block]);
-      if constexpr (kErasing) sums.erasing[block] = multiply(erasers, keys, sums.erasing[block]);
+    for (int term = 0; term < kKeys / kBand; ++term) {
+      const Packed queries = kReading ? load(q, last, term) : Packed{},
+                   erasers = kErasing ? load(k, last, term) : Packed{};
+      WARPVET_UNROLLED (int block = 0; block <= last; ++block) {
+        const Packed keys = load_right(k, block, term);
+        if constexpr (kReading) sums.reading[block] = multiply(queries, keys, sums.reading[block]);
+        if constexpr (kErasing) sums.erasing[block] = multiply(erasers, keys, sums.erasing[block]);
+      }
     }
-  }
+  });
   return sums;
 }
 

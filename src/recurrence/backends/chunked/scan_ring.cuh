@@ -64,8 +64,11 @@ class Stage {
     auto& to = tiles();
     if constexpr (!Storage::kPrepares) {
       const Record& from = record_of(job, loader.chunk);
-      if (reads) {
+      if (job.has_results || (kErases && !item.kIsForward)) {
         loader.bytes(&to.record, &from, Record::kBytes);
+      } else if (!item.kIsForward) {
+        loader.whole(to.record.factors, from.factors);
+        loader.whole(to.record.reading, from.reading);
       } else {
         loader.whole(to.record.factors, from.factors);
         loader.whole(to.record.inverse, from.inverse);

@@ -31,6 +31,9 @@ WARPVET_DEVICE bool keeps_records(const Job& job, const WorkItem<Direction::forw
   return job.records != nullptr && item.first_slab == 0;
 }
 
+/// The backward that is one kernel makes A itself, if nothing is erased.
+WARPVET_DEVICE bool keeps_pairs(const Job& job) { return kErases || job.value_slabs > kMostSlabs; }
+
 /// Loads the stages and makes their records. While the scan works on one, this prepares the next, and the rest load.
 template <Pass kPass, bool kMayRead = true>
 WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::forward>& item, Team team) {
@@ -38,7 +41,9 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
   constexpr bool kMakesPairs = kMayRead && !Place::Storage::kScanMakesPairs;
   constexpr int kLoading = Place::Storage::kStages - 2;
   const int band = warp_index() % kBlocks;
-  const bool reads = kMayRead && (kPass == Pass::results || keeps_records(job, item));
+  const bool keeps = kMayRead && keeps_records(job, item);
+  const bool needs_pairs = kPass == Pass::results || (keeps && keeps_pairs(job));
+  const bool reads = needs_pairs || (keeps && job.problem.normalises);
   // Those with time to spare load and read the scalars: the last have the least of an inverse, and the first of A.
   constexpr int kScalarsBand = kErases ? kBlocks - 2 : 1;
   const Team loaders = kErases ? team.reversed() : team;
@@ -65,7 +70,7 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
     if (const int token = team.thread - kChunk; token >= 0)
       derive_factors(record.factors, record.factors, token, item.chunk(step).rows, job.problem.scale);
     pairs.await();
-    if (kMakesPairs && reads)
+    if (kMakesPairs && needs_pairs)
       store_pairs(record.pairs.bytes, record.factors, band, pairs.sums.lower(band).reading, job.problem.scale);
     // Those that never read serve `forward_summaries`, and have too few registers to hold the band's addresses.
     const int own = kMayRead ? band : static_cast<int>(afresh(band));
@@ -108,7 +113,7 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
       if (makes_pairs && warp / kBlocks == (step & (job.slabs - 1))) make_pairs(job, stage, warp % kBlocks);
       stores_record = kPrepares && threadIdx.x == 0 && keeps_records(job, item);
       const auto keep_record = [&] {
-        if (stores_record) store_record(record_of(job, chunk), stage.tiles().record);
+        if (stores_record) store_record(record_of(job, chunk), stage.tiles().record, keeps_pairs(job));
         __syncwarp();
       };
       if constexpr (kPrepares && !Storage::kScanMakesPairs) keep_record();
