@@ -55,6 +55,7 @@ class Decoder {
   void decode(const ptx::Instruction& instruction, void (*family)(Decoder&));
   /// Once all are decoded.
   void finish();
+  const Rows& rows() const { return rows_; }
 
   const std::string& opcode() const { return instruction_->opcode; }
   bool has(std::string_view modifier) const;

@@ -96,7 +96,7 @@ Program load(const ptx::Module& module, const ptx::Function& kernel) {
     decoder.decode(instruction, family_of(instruction.opcode));
   }
   decoder.finish();
-  shorten_counted_loops(routine, first_ops, program);
+  shorten_counted_loops(routine, decoder.rows(), first_ops, program);
   InFlight::choose_ops(program);
   return program;
 }

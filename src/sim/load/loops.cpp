@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "sim/block.hpp"
-#include "sim/load/rows.hpp"
 
 namespace warpvet::sim {
 namespace {
@@ -239,20 +238,20 @@ bool reads_only_numbers(const Routine& routine, const CountedLoop& loop) {
 
 }  // namespace
 
-void shorten_counted_loops(const Routine& routine, std::span<const u32> first_ops, Program& program) {
+void shorten_counted_loops(const Routine& routine, const Rows& rows, std::span<const u32> first_ops, Program& program) {
   std::vector<std::size_t> branches;
   for (std::size_t at = 0; at < routine.body.size(); ++at) {
     if (routine.body[at].opcode == "bra") branches.push_back(at);
   }
-  std::shared_ptr<const Rows> rows;
+  std::shared_ptr<const Rows> kept;
   for (const std::size_t at : branches) {
     const std::size_t first = target_of(routine.body[at]);
     if (first >= at || routine.body[first].guard || first_ops[first] == first_ops[first + 1]) continue;
     Op& op = program.ops[first_ops[first]];
     const auto loop = op.run != nullptr ? Body(routine, branches, at).count() : std::nullopt;
     if (!loop || !reads_only_numbers(routine, *loop)) continue;
-    if (!rows) rows = std::make_shared<const Rows>(assign_rows(routine));
-    const auto shortcut = std::make_shared<const Shortcut>(Shortcut{*loop, rows, op});
+    if (!kept) kept = std::make_shared<const Rows>(rows);
+    const auto shortcut = std::make_shared<const Shortcut>(Shortcut{*loop, kept, op});
     op.run = Shortcut::run;
     op.closure = shortcut.get();
     program.closures.push_back(shortcut);

@@ -6,11 +6,11 @@
 
 #include <span>
 
-#include "sim/load/inliner.hpp"
+#include "sim/load/rows.hpp"
 
 namespace warpvet::sim {
 
 /// `first_ops` has the place of each instruction's first op. Launches that are not sampled run every turn.
-void shorten_counted_loops(const Routine& routine, std::span<const u32> first_ops, Program& program);
+void shorten_counted_loops(const Routine& routine, const Rows& rows, std::span<const u32> first_ops, Program& program);
 
 }  // namespace warpvet::sim
