@@ -213,13 +213,14 @@ WARPVET_DEVICE void differentiate(const Job& job, const WorkItem<Direction::reve
         [&](const Strip<Fragment>& d_y) { step.take_d_y(d_y); });
     fence_for_async();
     cores.leave_scan(job.slabs);
-    if (makes_pairs && tiles.step + 1 < item.chunks()) step.make_pairs({tiles.step + 1});
     tiles.wait(all.kept_filled);
 #pragma unroll 1
     for (int matrix = warp / kBlocks; matrix < (kErases ? 2 : 1); matrix += job.slabs)
       step.weigh(kErases && matrix == 1);
     Strip<Fragment> gradients[2] = {};
     if (has_keys) step.start_keys(gradients);
+    // This late, the next keys have had time to arrive.
+    if (makes_pairs && tiles.step + 1 < item.chunks()) step.make_pairs({tiles.step + 1});
     fence_for_async();
     Mbarrier(all.halfway).arrive_as_warp();
     tiles.wait(all.halfway);
