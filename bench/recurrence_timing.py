@@ -40,7 +40,7 @@ def held_mebibytes(function: Callable[..., Any], inputs: _samples.Tensors, **opt
 def step_of(function: Callable[..., Any], inputs: _samples.Tensors, **options: Any) -> Work:
     """The forward with the backward, on one thread.
 
-    Handing a backward to autograd's own thread can take as long as our kernels, and a model pays that only once a step.
+    Handing it to the thread of autograd can take as long as our kernels, and a model pays that only once a step.
     """
     leaves = {name: tensor.detach().requires_grad_() for name, tensor in inputs.items()}
     d_o = torch.randn_like(inputs["v"])
