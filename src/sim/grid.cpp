@@ -34,6 +34,10 @@ std::vector<u32> sample_blocks(core::Dim3 grid) {
   const u32 last = grid.x * grid.y * grid.z - 1;
   std::vector<u32> blocks = {last, grid.x - 1, grid.x * (grid.y - 1), grid.x * grid.y * (grid.z - 1), 0};
   for (const u32 eighths : {7, 6, 4}) blocks.push_back(last / 8 * eighths);
+  // An offset that has wrapped twice is in bounds again. These lie less than twofold apart, so one has wrapped once.
+  const u32 longest = std::max({grid.x, grid.y, grid.z});
+  const u32 stride = longest == grid.x ? 1 : longest == grid.y ? grid.x : grid.x * grid.y;
+  for (const u32 eighths : {3, 5, 6}) blocks.push_back(last - longest / 8 * eighths * stride);
   std::ranges::sort(blocks, std::greater());
   blocks.erase(std::ranges::unique(blocks).begin(), blocks.end());
   return blocks;

@@ -417,6 +417,12 @@ def test_an_empty_batch_that_pytorch_returns_unchanged_sets_no_shape():
     assert report.verdict == "pass", str(report)
 
 
+def test_an_empty_batch_for_which_the_reference_returns_nothing_is_not_judged():
+    """PyTorch's attention does so on a GPU."""
+    report = check(*pair("x * 3 if x.numel() else None", "x * 3"), gates="CMP-01,CMP-03")
+    assert report.verdict == "pass", str(report)
+
+
 def test_a_row_that_the_reference_leaves_nan_may_be_anything(device):
     softmax = "x.masked_fill(~keep, -math.inf).softmax(1)"
     report = check(*pair(softmax, f"{softmax}.nan_to_num(0)", **MASKED), device, gates="CMP-01")

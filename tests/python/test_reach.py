@@ -56,6 +56,30 @@ def test_an_index_of_32_bits_into_a_huge_table(cast, expected, where):
     assert overflows(problem("x[at]", inputs, arguments="x, at"), kernel, where) == expected
 
 
+def test_the_huge_tensor_may_be_one_that_a_layer_has_made(where):
+    reference = problem("(x[:, ::2].abs() * 3).sum(1)", sizes="rows, cols = 32, 256")
+    for change, expected in ((("", ""), []), (NARROW_ROWS, [("warn", "general")])):
+        kernel = model("scaled(x[:, ::2].abs(), 3).sum(1)", before=ROWS.replace(*change))
+        assert overflows(reference, kernel, where) == expected
+
+
+@pytest.mark.parametrize("copies", [2, 3, 4])
+def test_an_offset_may_wrap_twice_and_be_in_bounds_again_at_the_end(copies, where):
+    reference = problem(f"x.repeat(1, {copies}) * 3", sizes="rows, cols = 32, 256")
+    kernel = model(f"scaled(x.repeat(1, {copies}), 3)", before=ROWS.replace(*NARROW_ROWS))
+    assert overflows(reference, kernel, where, requires="cols == 256") == [("warn", "general")]
+
+
+@pytest.mark.parametrize("keeper", ["globals()", "vars(triton)"], ids=["its own file", "a module that stays loaded"])
+def test_a_huge_workspace_that_the_kernel_keeps_does_not_reach_later_probes(keeper, where):
+    call = f"if {keeper}.setdefault('room', x.new_empty(0, dtype=torch.float64)).numel() < x.numel():\n"
+    call += f"    {keeper}['room'] = x.new_empty(x.numel(), dtype=torch.float64)\n"
+    call += f"assert {keeper}['room'].data_ptr() % 8 == 0\nreturn scaled(x, 3)"
+    large = problem("x * 3", sizes="rows, cols = 2**19, 256")
+    report = warpvet.check(large, model(call, before=ROWS), device=where, gates="CMP-01,MEM-01,SYN-01", max_size=0.02)
+    assert report.verdict == "pass", str(report)
+
+
 def test_a_weight_may_be_the_huge_tensor(where):
     layer = {"init": "self.table = nn.Parameter(torch.randn(rows, cols))", "init_arguments": "rows, cols"}
     reference = problem("(self.table * 3)[:4] * x", "torch.rand(cols)", **layer)
@@ -127,6 +151,15 @@ def test_sizes_are_reduced_in_a_way_that_the_kernel_accepts(sizes, demand):
     reference = problem("x * 3", "torch.rand(batch, rows, cols)", f"batch, rows, cols = {sizes}")
     kernel = model(f"assert {demand}\nreturn scaled(x.flatten(0, 1), 3).view(x.shape)", before=ROWS)
     report = warpvet.check(reference, kernel, device="sim", gates="CMP-01", level="stated")
+    assert report.verdict == "pass" and not report.scope["stated_size_run"], str(report)
+
+
+def test_sizes_are_reduced_round_weights_whose_shape_the_kernel_insists_on():
+    layer = {"init": "self.gain = nn.Parameter(torch.randn(channels, 1))", "init_arguments": "channels"}
+    sizes = "batch, channels, cols = 64, 1024, 8192"
+    reference = problem("x * 3 * self.gain", "torch.rand(batch, channels, cols)", sizes, **layer)
+    call = "assert len(self.gain) == 1024\nreturn scaled(x.flatten(1), 3).view(x.shape) * self.gain"
+    report = warpvet.check(reference, model(call, before=ROWS, **layer), device="sim", gates="CMP-01", level="stated")
     assert report.verdict == "pass" and not report.scope["stated_size_run"], str(report)
 
 

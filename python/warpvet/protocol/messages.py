@@ -5,6 +5,7 @@ from typing import Literal
 
 from warpvet._native import Tensor
 
+
 Role = Literal["oracle", "candidate", "timed_reference", "timed_kernel"]
 
 
@@ -427,6 +428,7 @@ class Footprint:
     promised: bool = True
     input: int = 0
     output: int = 0
+    intermediate: int = 0
     operations: int = 0
 
 

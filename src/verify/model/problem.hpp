@@ -109,16 +109,17 @@ struct Footprint {
   bool promised = true;        ///< The contract allows these sizes.
   std::int64_t input = 0;      ///< Elements of the largest input or weight.
   std::int64_t output = 0;
+  std::int64_t intermediate = 0;  ///< Elements of the largest result of an operation.
   std::int64_t operations = 0;
 
   /// The limit is far above any device, and far enough below the top that the planner's sums cannot overflow.
   void check() const {
-    for (const std::int64_t amount : {largest, weights, bytes, work, reduction, size, input, output}) {
+    for (const std::int64_t amount : {largest, weights, bytes, work, reduction, size, input, output, intermediate}) {
       if (amount < 0 || amount > std::int64_t{1} << 56) throw core::Malformed("a footprint is out of range");
     }
   }
 
-  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size, promised, input, output, operations)
+  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size, promised, input, output, intermediate, operations)
 };
 
 WARPVET_ENUM(SlotRole, parameter, buffer, attribute)

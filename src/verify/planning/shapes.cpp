@@ -78,11 +78,10 @@ bool Shapes::pace(const Sizes& sizes, std::int64_t effort) {
 }
 
 bool Shapes::reduce_another_way() {
-  using enum Rule;
-  rule_ = rule_ == the_largest ? equal_ones_together : rule_ == equal_ones_together ? in_order : the_largest;
+  rule_ = rule_ == Rule::keeping_the_weights ? Rule::the_largest : static_cast<Rule>(static_cast<int>(rule_) + 1);
   reduced_ = halve(axes_.size(), quick_);
   smallest_ = find_smallest();
-  return rule_ != the_largest;
+  return rule_ != Rule::the_largest;
 }
 
 bool fits(const DeviceInfo& device, const Footprint& needs) {
@@ -196,7 +195,10 @@ Sizes Shapes::halve(std::size_t axis_count, std::int64_t quick) {
         if (rule_ == Rule::equal_ones_together && other.stated == axis->stated)
           halved = set(halved, other, round_up(other, half));
       }
-      if (half >= lowest && footprint(halved).valid && cost(footprint(halved)) < cost(footprint(sizes)) / 20 * 19) {
+      const auto is_allowed = [&](const Footprint& needs) {
+        return needs.valid && (rule_ != Rule::keeping_the_weights || needs.weights == footprint(sizes).weights);
+      };
+      if (half >= lowest && is_allowed(footprint(halved)) && cost(footprint(halved)) < cost(footprint(sizes)) / 20 * 19) {
         sizes = halved;
       } else {
         open.erase(axis);
@@ -359,7 +361,11 @@ std::optional<Sizes> Shapes::past_int32(const Axis& axis, const Sizes& others) {
   };
   const auto [sooner, later] = std::minmax({factor_for(&Footprint::input), factor_for(&Footprint::output)});
   if (!std::isfinite(sooner)) return std::nullopt;
-  const auto factor = static_cast<std::int64_t>(std::ceil(later <= 4 * sooner ? later : sooner));
+  double enough = sooner;
+  // A kernel may be given what one of PyTorch's layers has made, and never see an input.
+  for (const double other : {later, factor_for(&Footprint::intermediate)})
+    enough = other <= 4 * sooner ? std::max(enough, other) : enough;
+  const auto factor = static_cast<std::int64_t>(std::ceil(enough));
   Sizes sizes = set(others, axis, round_up(axis, get(others, axis) * factor));
   const Footprint needs = footprint(sizes);
   return needs.valid && std::max(needs.input, needs.output) > INT32_MAX ? std::optional(sizes) : std::nullopt;

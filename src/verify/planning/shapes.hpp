@@ -74,7 +74,7 @@ class Shapes {
 
  private:
   /// Which size is halved next.
-  enum class Rule : std::uint8_t { the_largest, equal_ones_together, in_order };
+  enum class Rule : std::uint8_t { the_largest, equal_ones_together, in_order, keeping_the_weights };
 
   const Footprint& measure(const Sizes& sizes);
   void learn_axes();

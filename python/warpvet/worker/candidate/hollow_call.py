@@ -2,6 +2,7 @@
 
 import math
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -29,9 +30,12 @@ _NEAR_SPAN = 1 << 24
 
 
 class HollowCall(OperationMode):
-    def __init__(self, monitors: Monitors, scenario: Scenario, request: RunKernel) -> None:
+    def __init__(
+        self, monitors: Monitors, scenario: Scenario, request: RunKernel, alive: weakref.WeakSet[torch.UntypedStorage]
+    ) -> None:
+        """Each hollow storage is added to `alive`."""
         super().__init__()
-        self._monitors, self._scenario, self._request = monitors, scenario, request
+        self._monitors, self._scenario, self._request, self._alive = monitors, scenario, request, alive
         self._device: Device = scenario.device
         self._steps = StepLimit(Conditions())
         self._made: list[torch.Tensor] = []
@@ -133,6 +137,7 @@ class HollowCall(OperationMode):
         size = span * form.element_size()
         memory = self._device.hollow(size, fill) if place.type == "cuda" else hollow_on_host(size)
         self._made.append(memory)
+        self._alive.add(memory.untyped_storage())
         if fill and memory.is_cuda:
             self._poisoned.add(memory.data_ptr())
         return torch.empty(0, dtype=form.dtype, device=memory.device).set_(

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import gc
 import os
 import pickle
+import weakref
 from collections.abc import Iterator
 
 import torch
@@ -53,6 +55,7 @@ class Candidate:
         self._opening = opening
         self.has_run_kernel = False
         self._kept: dict[bytes, Instance] = {}
+        self._hollow: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         launches, heap = Launches(clock, device), device.make_heap()
         simulation, tamper = Simulation(launches, heap), TamperWatch()
         if isinstance(device, SimulatedDevice):
@@ -68,7 +71,7 @@ class Candidate:
             case Open():
                 return self._open()
             case Reset():
-                return self._load()
+                return self._reset()
             case Build():
                 return self._build(request)
             case RunKernel():
@@ -85,7 +88,16 @@ class Candidate:
         self._start_device()
         return Done()
 
-    def _load(self) -> Done:
+    def _reset(self) -> Done:
+        """If it fails, the judge starts another process."""
+        self._load()
+        if self._hollow:
+            gc.collect()
+        if self._hollow:
+            raise Failed("exception", "a hollow tensor outlives the kernel's file, so a later call might use it")
+        return Done()
+
+    def _load(self) -> None:
         code = self._opening.code
         self._instances = Instances()
         with self._kernel_code(Conditions()), self._placing():
@@ -96,7 +108,6 @@ class Candidate:
         if self._defines_kernels and not self._device.runs_kernels:
             # It may have a path in plain PyTorch for the CPU, which says nothing about its kernels.
             raise Obstacle(NEEDS_GPU)
-        return Done()
 
     def _build(self, request: Build) -> Built:
         if SCENARIOS[request.probe.scenario].is_hollow:
@@ -113,7 +124,7 @@ class Candidate:
                 recipe = self._read(request.recipe)
                 if scenario.is_hollow:
                     model = functools.partial(self._hollow_model, recipe)
-                    HollowCall(self._monitors, scenario, request).make(model, recipe, answer.seen)
+                    HollowCall(self._monitors, scenario, request, self._hollow).make(model, recipe, answer.seen)
                 else:
                     instance = self._model_for(request, recipe, scenario.model_to_use(recipe))
                     Call(self._monitors, scenario, instance, recipe, request, answer).make()

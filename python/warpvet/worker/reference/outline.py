@@ -96,6 +96,7 @@ class Outline:
             reduction=min(costs.reduction, _LARGEST_AMOUNT),
             input=min(max((tensor.numel() for tensor in [*sketch.inputs, *weights]), default=0), _LARGEST_AMOUNT),
             output=min(costs.output, _LARGEST_AMOUNT),
+            intermediate=min(costs.largest, _LARGEST_AMOUNT),
             operations=costs.operations,
         )
 

@@ -350,6 +350,8 @@ class Oracle:
                     writes_before = _count_writes(watched, instance)
                 with Definedness() if is_edge else contextlib.nullcontext():
                     outputs = run(inputs)
+                if not outputs and not writes_inputs and not all(probe.sizes.values()):
+                    raise Undefined("it returns nothing for an empty input")
                 require_numbers(outputs.values() if nan_is_undefined else ())
                 seen.random, seen.draws = self._device.random_state() != random_state, draws.so_far
                 others = _gradients(scenario, outputs, leaves, seen) if differentiate else {}
