@@ -78,8 +78,9 @@ fuzz: .venv/tools build/fuzz/ptx_module build/fuzz/replies
 # After a change to a message. The package cannot be imported until this has run, so the extension is loaded alone.
 protocol: build
 	cd build && ../$(BIN)/python -c 'import _native; print(_native.protocol_source())' > messages.py
-	$(BIN)/ruff format --quiet build/messages.py
 	mv build/messages.py python/warpvet/protocol/messages.py
+	$(BIN)/ruff check --select I --fix --quiet python/warpvet/protocol/messages.py
+	$(BIN)/ruff format --quiet python/warpvet/protocol/messages.py
 
 # It fails on a broken link or anchor.
 docs: .venv/tools

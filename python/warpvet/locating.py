@@ -7,7 +7,8 @@ from warpvet.options import ARCHS, Options
 from warpvet.programs import Program
 from warpvet.protocol.channel import reader_for
 from warpvet.protocol.messages import Sighting
-from warpvet.report.record import Report, quote_lines
+from warpvet.report.lines import quote_lines
+from warpvet.report.record import Report
 from warpvet.request import ask_judge
 from warpvet.source import Source
 

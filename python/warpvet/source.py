@@ -11,9 +11,11 @@ import charset_normalizer
 from warpvet._native import UsageError
 from warpvet.extraction import extract_code
 
-__all__ = ["MOST_SOURCE_BYTES", "Source", "extract_code", "is_too_long", "read_text", "text_of"]
+__all__ = ["MOST_SOURCE_BYTES", "SOLUTION_PACKAGE", "Source", "extract_code", "is_too_long", "read_text", "text_of"]
 
 MOST_SOURCE_BYTES = 1 << 20
+# The folder in which a worker finds the files of a solution that has several.
+SOLUTION_PACKAGE = "warpvet_solution"
 # In order of preference. Source is nearly all ASCII, which is too little evidence to choose among more code pages.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
@@ -26,6 +28,8 @@ class Source:
     folder: str | None = None
     # For a task that lists several cases, the one that the user chose, counted from 1.
     case: int | None = None
+    # For a task's solution, how many lines are the user's. The rest make a model of it.
+    own_lines: int | None = None
 
 
 def read_text(given: str | os.PathLike[str], role: str) -> Source:

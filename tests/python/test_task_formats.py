@@ -10,7 +10,7 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import check, failing_kinds, line_with
+from support import ROWS, check, failing_kinds, line_with
 from task_samples import (
     CONFIGS,
     CUDA,
@@ -422,6 +422,30 @@ def test_an_audit_judges_a_tree_of_tasks(tmp_path):
     query = "SELECT verdict FROM rows LEFT JOIN results USING (pair) ORDER BY id"
     verdicts = [verdict for (verdict,) in sqlite3.connect(tmp_path / "audit.db").execute(query)]
     assert verdicts == ["pass", "fail", "pass", None, "pass"]
+
+
+def test_a_finding_in_another_file_of_a_solution_is_placed_in_its_json(tmp_path):
+    helper = ROWS.replace("at * step, at < n)", "at * step)") + "def widen(w):\n    return scaled(w.float()[None], 1)\n"
+    broken = solution()
+    broken["sources"][1]["content"] = "import torch\n" + helper
+    write(tmp_path, SOL_EXECBENCH | {"solution.json": broken})
+    report = check(tmp_path / "scale", tmp_path / "solution.json", "sim", level="stated", fail_fast=True)
+    finding = next(one for one in report.findings if one.kind == "out-of-bounds")
+    assert (finding.file, finding.line) == (f"{tmp_path}/solution.json#helper.py", line_with(helper, "tl.load") + 1)
+
+
+def test_a_message_names_a_solutions_file_by_its_own_path(tmp_path):
+    broken = solution()
+    broken["sources"][1]["content"] = "raise ValueError(__file__)\n"
+    write(tmp_path, SOL_EXECBENCH | {"solution.json": broken})
+    finding = check(tmp_path / "scale", tmp_path / "solution.json", gates="CMP-01").findings[0]
+    assert finding.detail == "ValueError: helper.py"
+
+
+def test_no_finding_is_placed_in_the_lines_that_wrap_a_solution(tmp_path):
+    write(tmp_path, SOL_EXECBENCH | {"solution.json": solution(entry_point="main.py::missing")})
+    finding = check(tmp_path / "scale", tmp_path / "solution.json", gates="CMP-01").findings[0]
+    assert (finding.kind, finding.line, finding.source_line) == ("does-not-load", None, None)
 
 
 @slow

@@ -5,7 +5,6 @@ from typing import Literal
 
 from warpvet._native import Tensor
 
-
 Role = Literal["oracle", "candidate", "timed_reference", "timed_kernel"]
 
 

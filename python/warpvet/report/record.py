@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from warpvet.report.fields import Finding, ReportFields
+from warpvet.report.lines import quote_lines
 from warpvet.report.text import render_text
 from warpvet.source import Source
 
@@ -44,14 +45,3 @@ def make_report(found: dict[str, Any], kernel: Source, seed: int, profile: str, 
     )
     quote_lines(report, kernel)
     return report
-
-
-def quote_lines(report: Report, kernel: Source) -> None:
-    """A line of any other file comes quoted from the worker."""
-    lines = dict(enumerate(kernel.text.split("\n"), start=1))
-    for finding in report.findings:
-        if finding.line and finding.file is None:
-            finding.source_line = lines.get(finding.line, "").strip()[:200] or None
-    for gap in report.line_coverage["gaps"] if report.line_coverage else ():
-        if gap["file"] is None:
-            gap["source_line"] = lines.get(gap["line"], "").strip()[:200] or None

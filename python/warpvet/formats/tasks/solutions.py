@@ -21,10 +21,9 @@ from warpvet.formats.tasks.files import (
 from warpvet.formats.tasks.parameters import count_parameters
 from warpvet.formats.tasks.recognising import defines, is_json
 from warpvet.formats.tasks.writing import Interface, read_interface, unpacking
-from warpvet.source import Source, extract_code
+from warpvet.source import SOLUTION_PACKAGE, Source, extract_code
 
 _COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
-_PACKAGE = "warpvet_solution"
 # For a solution whose parameters do not tell its style. The first style that gives outputs is kept.
 _EITHER_STYLE = """\
 class ModelNew(torch.nn.Module):
@@ -83,6 +82,12 @@ class _Solution:
 
 def wrap_solution(problem: Source, kernel: Source) -> Source:
     """`problem` is one that `write_problem` wrote."""
+    wrapped = _wrap(problem, kernel)
+    own, is_wrapped, _ = wrapped.text.rpartition("\n_solution = ")
+    return dataclasses.replace(wrapped, own_lines=own.count("\n") + 1) if is_wrapped else wrapped
+
+
+def _wrap(problem: Source, kernel: Source) -> Source:
     interface, modules = read_interface(problem)
     if defines(kernel.text, "_solution") and defines(kernel.text, "ModelNew"):
         # An audit holds it wrapped already.
@@ -125,8 +130,8 @@ def _wrap_json(kernel: Source, interface: Interface, modules: dict[str, str]) ->
     model = _model(interface, modules, fills)
     if path.endswith(".py"):
         # Its other files may be imported by their names, or as parts of one package.
-        folder = PurePosixPath(_PACKAGE, path).parent
-        setup = f"{unpacking(_PACKAGE, files)}; __package__ = {'.'.join(folder.parts)!r}"
+        folder = PurePosixPath(SOLUTION_PACKAGE, path).parent
+        setup = f"{unpacking(SOLUTION_PACKAGE, files)}; __package__ = {'.'.join(folder.parts)!r}"
         text = _with_modules(files[path], files, setup) if len(files) > 1 else files[path]
         return Source(f"{kernel.name}#{path}", f"{text}\n_solution = {entry}\n{model}")
     if not path.endswith(_COMPILED):
@@ -187,11 +192,11 @@ def _built(files: dict[str, str], entry: str, flags: _Flags, interface: Interfac
         # It starts on the first line, so that a line of the one is the same line of the other.
         escaped = text.replace("\\", "\\\\").replace("'", "\\'")
         first = f"_source = r'''{text}\n'''" if "'''" not in text else f"_source = '''{escaped}\n'''"
-        call = f"load_inline({_PACKAGE!r}, '', cuda_sources=_source, no_implicit_headers=True, {options})"
+        call = f"load_inline({SOLUTION_PACKAGE!r}, '', cuda_sources=_source, no_implicit_headers=True, {options})"
     else:
-        first = f"_folder = {unpacking(_PACKAGE, files)}"
+        first = f"_folder = {unpacking(SOLUTION_PACKAGE, files)}"
         sources = f"[str(_folder / name) for name in {[name for name in files if name.endswith(_COMPILED)]!r}]"
-        call = f"load({_PACKAGE!r}, {sources}, extra_include_paths=[str(_folder)], with_cuda=True, {options})"
+        call = f"load({SOLUTION_PACKAGE!r}, {sources}, extra_include_paths=[str(_folder)], with_cuda=True, {options})"
     return f"{first}\nfrom torch.utils import cpp_extension\n_solution = cpp_extension.{call}.{entry}\n"
 
 
