@@ -1,8 +1,9 @@
 """Times each member beside its peers on one GPU, and gives the memory and the error of each.
 
 The peers are in recurrence_peers.py, and their first calls compile for minutes. `--warm` with one case and one peer
-fills that peer's cache, so several such processes can do that at once. The case `packed` is Gated DeltaNet as a model
-calls it. "Kept" is with `disable_recompute=True`.
+fills that peer's cache, so several such processes can do that at once. Start fewer than there are cores, since they
+take turns to measure. The case `packed` is Gated DeltaNet as a model calls it.
+"Kept" is with `disable_recompute=True`.
 """
 
 import argparse
