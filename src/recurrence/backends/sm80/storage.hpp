@@ -31,7 +31,6 @@ struct ScanStorage {
   static constexpr int kPlaces = 5;
 
   chunked::SwizzledTile<chunked::kMostSlabs> ring[kPlaces];
-  chunked::BlockedTile<kConfig.scans_pair() ? 1 : 0> pairs;
   chunked::FactorsOf<kConfig> factors[2];
 };
 
