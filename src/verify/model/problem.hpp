@@ -119,7 +119,8 @@ struct Footprint {
     }
   }
 
-  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size, promised, input, output, intermediate, operations)
+  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size, promised, input, output,
+                 intermediate, operations)
 };
 
 WARPVET_ENUM(SlotRole, parameter, buffer, attribute)

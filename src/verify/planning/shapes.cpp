@@ -198,7 +198,8 @@ Sizes Shapes::halve(std::size_t axis_count, std::int64_t quick) {
       const auto is_allowed = [&](const Footprint& needs) {
         return needs.valid && (rule_ != Rule::keeping_the_weights || needs.weights == footprint(sizes).weights);
       };
-      if (half >= lowest && is_allowed(footprint(halved)) && cost(footprint(halved)) < cost(footprint(sizes)) / 20 * 19) {
+      if (half >= lowest && is_allowed(footprint(halved)) &&
+          cost(footprint(halved)) < cost(footprint(sizes)) / 20 * 19) {
         sizes = halved;
       } else {
         open.erase(axis);
