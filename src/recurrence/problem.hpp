@@ -67,6 +67,8 @@ struct Problem {
   int sequences = 0;
   int key_heads = 0;  ///< Of q and k. The rest have `heads`, and so have the gradients of q and k.
   int heads = 0;
+  /// 2^32 over the heads that share q and k, rounded up. A division would hold up every load.
+  std::uint64_t group_reciprocal = 0;
   int key_size = 0;
   int value_size = 0;
   /// sequences + 1 offsets into one batch, which never fall and lie in [0, tokens]. If null, a sequence is a batch.
@@ -74,7 +76,10 @@ struct Problem {
 
   Operands in;
 
-  WARPVET_PORTABLE int key_head(int head) const { return head / (heads / key_heads); }
+  /// Exact, since there are under 2^16 heads.
+  WARPVET_PORTABLE int key_head(int head) const {
+    return static_cast<int>(static_cast<std::uint32_t>(head) * group_reciprocal >> 32U);
+  }
 
   WARPVET_PORTABLE Span span(int sequence) const {
     if (offsets == nullptr) return {sequence, 0, tokens};

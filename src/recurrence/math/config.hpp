@@ -16,6 +16,7 @@ inline constexpr int kBlocks = kChunk / kBand;
 inline constexpr int kMostSlabs = 2;
 inline constexpr int kMostBands = kMostSlabs * kBlocks;
 
+inline constexpr int kMostKeys = 256;
 /// Copies move pieces of 16 bytes, so K and V are multiples of this.
 inline constexpr int kSizeStep = 8;
 
@@ -53,6 +54,11 @@ struct Config {
 
   /// Every forward scan makes its own records, so there is no `prepare`.
   WARPVET_PORTABLE constexpr bool scans_prepare() const { return fuses() && !has_channel_gate(); }
+
+  /// Each scan makes A again, which costs less than to store and load it. So a record has only its Factors.
+  WARPVET_PORTABLE constexpr bool scans_pair() const {
+    return architecture == Architecture::sm80 && !has_channel_gate() && !erases() && key_slabs <= kMostSlabs;
+  }
 
   /// There is a `channel_scan`, which the host may take instead of `prepare` and a forward scan.
   WARPVET_PORTABLE constexpr bool scans_channels() const { return fuses() && has_channel_gate(); }

@@ -106,6 +106,12 @@ WARPVET_DEVICE Packed afresh(Packed packed) {
   return packed;
 }
 
+/// The order in memory for a right operand of `multiply`, which needs its words 0 and 2 in neighbouring registers. A
+/// second call undoes the first.
+WARPVET_DEVICE Packed swap_middle(Packed packed) {
+  return {{packed.word[0], packed.word[2], packed.word[1], packed.word[3]}};
+}
+
 /// What `pack` leaves out.
 WARPVET_DEVICE Packed rounded_off(const Fragment& fragment) { return pack(fragment - unpack(pack(fragment))); }
 
@@ -134,6 +140,13 @@ WARPVET_DEVICE Fragment own_block(const Strip<Fragment>& strip, int band) {
   Fragment own = strip[0];
   WARPVET_UNROLLED (int block = 1; block < kBlocks; ++block) own = choose(block == band, strip[block], own);
   return own;
+}
+
+/// Gives `work` the band as a constant. One branch so stands for many, across which no load could start early.
+template <class Work>
+WARPVET_DEVICE void branch_on_band(int band, Work work) {
+  if (band >= 2) return band == 3 ? work(3) : work(2);
+  return band == 0 ? work(0) : work(1);
 }
 
 /// The sixteen values of a chunk that belong to a block, as columns.
@@ -177,10 +190,17 @@ WARPVET_DEVICE float2 sum_before_and_total(float value) {
   return {before, value};
 }
 
+/// A lane and its partner each give up one of two sums, and finish the other. The lane with the `mask` bit has the
+/// second.
+WARPVET_DEVICE float exchange_sums(float first, float second, int mask) {
+  const bool takes_second = (lane() & mask) != 0;
+  return (takes_second ? second : first) + from_lane_xor(takes_second ? first : second, mask);
+}
+
 /// Stores the sum of each of the sixteen rows, from each lane's shares of its two.
 WARPVET_DEVICE void store_row_sums(float* sums, float2 shares) {
   const bool takes_lower = lane() % 2 != 0;
-  float sum = (takes_lower ? shares.y : shares.x) + from_lane_xor(takes_lower ? shares.x : shares.y, 1);
+  float sum = exchange_sums(shares.x, shares.y, 1);
   sum += from_lane_xor(sum, 2);
   if (lane() % 4 < 2) sums[Fragment::row(2 * takes_lower)] = sum;
 }
@@ -191,13 +211,6 @@ WARPVET_DEVICE void add_row_dots(float2& shares, const Fragment& a, const Fragme
     float& share = (at & 2) == 0 ? shares.x : shares.y;
     share = fmaf(a[at], b[at], share);
   }
-}
-
-/// A lane and its partner each give up one of two sums, and finish the other. The lane with the `mask` bit has the
-/// second.
-WARPVET_DEVICE float exchange_sums(float first, float second, int mask) {
-  const bool takes_second = (lane() & mask) != 0;
-  return (takes_second ? second : first) + from_lane_xor(takes_second ? first : second, mask);
 }
 
 /// Stores the sum of each of the sixteen columns.

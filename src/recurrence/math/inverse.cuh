@@ -47,8 +47,8 @@ WARPVET_DEVICE Packed& block_part(Erasures& erasures, int row, int column, int i
 
 WARPVET_DEVICE void publish_block(Erasures& erasures, int row, int column, const Fragment& block) {
   const Parts parts = Parts::of(block);
-  block_part(erasures, row, column, 0) = parts.high;
-  block_part(erasures, row, column, 1) = parts.low;
+  block_part(erasures, row, column, 0) = swap_middle(parts.high);
+  block_part(erasures, row, column, 1) = swap_middle(parts.low);
 }
 
 /// Each warp leaves its band of L for `invert`.
@@ -63,7 +63,7 @@ WARPVET_DEVICE void publish_lower(const LowerBand& lower, int band, Erasures& er
 /// Each warp writes its band of T^T into a Blocked tile. `barrier` is that of their warpgroup.
 WARPVET_DEVICE void invert(int band, Erasures& erasures, char* tile, Barrier barrier) {
   const auto published = [&](int row, int column) {
-    return Parts{block_part(erasures, row, column, 0), block_part(erasures, row, column, 1)};
+    return Parts{swap_middle(block_part(erasures, row, column, 0)), swap_middle(block_part(erasures, row, column, 1))};
   };
   auto& diagonal = erasures.diagonal[band];
   invert_block(diagonal);
@@ -71,16 +71,20 @@ WARPVET_DEVICE void invert(int band, Erasures& erasures, char* tile, Barrier bar
                 Fragment::of([&](int at) { return diagonal[Fragment::column(at)][Fragment::row(at)]; }));
   const Parts own = Parts::of(Fragment::of([&](int at) { return diagonal[Fragment::row(at)][Fragment::column(at)]; }));
   sync(barrier, kWarpgroup);
+  Strip<Packed> inverse;
   // Each block goes into all the later sums as soon as it is known, so that few products wait on one another.
-  Strip<Fragment> sums{};
-  WARPVET_UNROLLED (int k = 0; k < kBlocks; ++k) {
-    Parts solved{};
-    if (k >= band) {
-      solved = k == 0 || k == band ? own : Parts::of(multiply(Parts::of(-sums[k]), published(k, k)));
-      WARPVET_UNROLLED (int i = k + 1; i < kBlocks; ++i) sums[i] = multiply(solved, published(i, k), sums[i]);
+  branch_on_band(band, [&](int first) {
+    Strip<Fragment> sums{};
+    WARPVET_UNROLLED (int k = 0; k < kBlocks; ++k) {
+      Parts solved{};
+      if (k >= first) {
+        solved = k == first ? own : Parts::of(multiply(Parts::of(-sums[k]), published(k, k)));
+        WARPVET_UNROLLED (int i = k + 1; i < kBlocks; ++i) sums[i] = multiply(solved, published(i, k), sums[i]);
+      }
+      inverse[k] = solved.high;
     }
-    store_blocked(tile, band, k, solved.high);
-  }
+  });
+  store_blocked(tile, band, inverse);
 }
 
 }  // namespace warpvet::recurrence::chunked

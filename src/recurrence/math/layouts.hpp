@@ -47,11 +47,11 @@ struct RecordOf {
   using Decayed =
       std::conditional_t<kConfig.has_channel_gate(), SwizzledTile<kIsUsed ? kConfig.key_slabs : 0>, BlockedTile<0>>;
 
-  Decayed<true> reading;                          ///< q * E
-  Decayed<kConfig.erases()> erasing;              ///< e * E, or k * E for a scalar beta
-  Decayed<true> writing;                          ///< k * R
-  BlockedTile<1> pairs;                           ///< A
-  BlockedTile<kConfig.erases() ? 1 : 0> inverse;  ///< T^T
+  Decayed<true> reading;                            ///< q * E
+  Decayed<kConfig.erases()> erasing;                ///< e * E, or k * E for a scalar beta
+  Decayed<true> writing;                            ///< k * R
+  BlockedTile<kConfig.scans_pair() ? 0 : 1> pairs;  ///< A
+  BlockedTile<kConfig.erases() ? 1 : 0> inverse;    ///< T^T
   FactorsOf<kConfig> factors;
 
   /// Without the padding at its end, which nothing writes.

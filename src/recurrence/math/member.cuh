@@ -31,6 +31,7 @@ inline constexpr int kKeyParts = kConfig.key_parts();
 inline constexpr Architecture kArchitecture = kConfig.architecture;
 inline constexpr bool kDecays = kGate != Gate::none;
 inline constexpr bool kErases = kConfig.erases();
+inline constexpr bool kScansPair = kConfig.scans_pair();
 
 using Factors = FactorsOf<kConfig>;
 using Record = RecordOf<kConfig>;

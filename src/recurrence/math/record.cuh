@@ -65,17 +65,18 @@ WARPVET_DEVICE void measure_norms(Factors& factors, Swizzled q, Swizzled k, bool
 template <bool kReading = true, bool kErasing = kErases>
 WARPVET_DEVICE PairStrips pairs_by_warp(Swizzled q, Swizzled k, int band) {
   PairStrips sums{};
+  branch_on_band(band, [&](int last) {
 #pragma unroll 2
-  for (int term = 0; term < kKeys / kBand; ++term) {
-    const Packed queries = kReading ? load(q, band, term) : Packed{},
-                 erasers = kErasing ? load(k, band, term) : Packed{};
-    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
-      if (block > band) break;
-      const Packed keys = load_right(k, block, term);
-      if constexpr (kReading) sums.reading[block] = multiply(queries, keys, sums.reading[block]);
-      if constexpr (kErasing) sums.erasing[block] = multiply(erasers, keys, sums.erasing[block]);
+    for (int term = 0; term < kKeys / kBand; ++term) {
+      const Packed queries = kReading ? load(q, last, term) : Packed{},
+                   erasers = kErasing ? load(k, last, term) : Packed{};
+      WARPVET_UNROLLED (int block = 0; block <= last; ++block) {
+        const Packed keys = load_right(k, block, term);
+        if constexpr (kReading) sums.reading[block] = multiply(queries, keys, sums.reading[block]);
+        if constexpr (kErasing) sums.erasing[block] = multiply(erasers, keys, sums.erasing[block]);
+      }
     }
-  }
+  });
   return sums;
 }
 
@@ -97,11 +98,11 @@ WARPVET_DEVICE void derive_factors(Factors& to, const Factors& from, int token, 
   to.writing[token] = from.key_norm[token] * until;
 }
 
-/// From a band of sum_d q_id k_jd, with D_ijd in it for a gate on each channel.
-WARPVET_DEVICE void record_pairs(Record& record, const Factors& factors, int band, const LowerBand& sums, float scale) {
+/// A, into a Blocked tile, from a band of sum_d q_id k_jd, with D_ijd in it for a gate on each channel.
+WARPVET_DEVICE void store_pairs(char* tile, const Factors& factors, int band, const LowerBand& sums, float scale) {
   const Fragment row = Fragment::by_row(factors.query_norm + kBand * band) * Fragment::filled(scale);
   weigh_pairs(sums, band, row, factors, Diagonal::kept).for_packed(band, [&](int block, const Packed& packed) {
-    store_blocked(record.pairs.bytes, band, block, packed);
+    store_blocked(tile, band, block, packed);
   });
 }
 

@@ -111,6 +111,7 @@ void read_sizes(const ops::Call& call, Problem& problem) {
   check_shape("v", in.v, each_value(problem));
   if (problem.heads % problem.key_heads != 0)
     refuse("v must have a multiple of q's ", problem.key_heads, " heads, and has ", problem.heads);
+  problem.group_reciprocal = std::uint64_t{UINT32_MAX} / (problem.heads / problem.key_heads) + 1;
   problem.sequences = problem.batches;
   if (call.cu_seqlens) {
     check_table(*call.cu_seqlens);

@@ -17,7 +17,6 @@ namespace {
 
 /// Keys with fewer channels overlap so much that DeltaNet's roundings pass their bound.
 constexpr int kLeastKeys = 16;
-constexpr int kMostKeys = 256;
 
 std::int64_t count_chunks(const Problem& problem) {
   const std::int64_t tokens = problem.tokens;
@@ -34,7 +33,6 @@ class Plan {
         job_{.problem = problem,
              .key_slabs = config.key_slabs,
              .value_slabs = slabs_of(problem.value_size),
-             .group_reciprocal = std::uint64_t{UINT32_MAX} / (problem.heads / problem.key_heads) + 1,
              .chunks = count_chunks(problem)} {}
 
   /// What the gradients need of a chunk.

@@ -12,13 +12,6 @@ WARPVET_DEVICE uint4* piece_of(const Rows& rows, const Chunk& chunk, int token, 
   return reinterpret_cast<uint4*>(rows.at<Half>(chunk.batch, chunk.first + token, chunk.head) + channel);
 }
 
-/// As one store, which the compiler would split.
-WARPVET_DEVICE void store_piece(uint4* to, const Packed& piece) {
-  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(piece.word[0]), "r"(piece.word[1]),
-               "r"(piece.word[2]), "r"(piece.word[3])
-               : "memory");
-}
-
 /// For a scalar beta: dv = beta dY and v . dY, from each slab while it is in its stage. A few lanes share a token.
 class ScaledValues {
  public:
@@ -35,7 +28,7 @@ class ScaledValues {
       const Fragment v = unpack(shared<Packed>(view(stage.v).at(token(), channel)));
       WARPVET_UNROLLED (int at = 0; at < 8; ++at) sum_ = fmaf(d_y[at], v[at], sum_);
       const Packed d_v = writer.checked(pack(d_y * beta));
-      if (channel < channels) store_piece(to + piece, d_v);
+      store_piece(to + piece, d_v, channel < channels);
     }
   }
 

@@ -55,8 +55,6 @@ struct Job {
   Cuts cuts;
   /// With their padding. So are all the states here.
   int key_slabs, value_slabs;
-  /// 2^32 over the heads that share q and k, rounded up. A division would hold up every load.
-  std::uint64_t group_reciprocal;
   /// Of V, in a block of a scan.
   int slabs;
   /// A scan gives O, or dY.
@@ -79,11 +77,6 @@ struct Job {
   WARPVET_PORTABLE bool is_idle() const { return scrubs() && !scrubbed.any(); }
   WARPVET_PORTABLE bool takes(int sequence, int head) const {
     return !scrubs() || scrubbed.has(sequence * problem.heads + head);
-  }
-
-  /// Exact, since there are under 2^16 heads.
-  WARPVET_PORTABLE int key_head(int head) const {
-    return static_cast<int>(static_cast<std::uint32_t>(head) * group_reciprocal >> 32U);
   }
 
   WARPVET_PORTABLE int keys() const { return key_slabs * kSlab; }

@@ -10,8 +10,6 @@
 namespace warpvet::recurrence::chunked {
 namespace {
 
-constexpr int kMostKeys = 256;
-
 using Columns = float[kLinkedValues];
 
 /// A warp's square of 32 numbers a lane. Read across in the first place, each load would touch 32 lines.

@@ -158,7 +158,7 @@ struct Copies {
 
 /// Starts to store a record, by one thread. It goes in the parts that later kernels load, since compute-sanitizer's
 /// initcheck follows a bulk store only at its first bytes.
-WARPVET_DEVICE void store_record(Record& to, const Record& from) {
+WARPVET_DEVICE void store_record(Record& to, const Record& from, bool with_pairs = true) {
   const auto part = [&](auto member) {
     if constexpr (sizeof(to.*member) > 0)
       store_bytes(&(to.*member), shared_address(&(from.*member)), sizeof(to.*member));
@@ -166,7 +166,7 @@ WARPVET_DEVICE void store_record(Record& to, const Record& from) {
   part(&Record::reading);
   part(&Record::erasing);
   part(&Record::writing);
-  part(&Record::pairs);
+  if (with_pairs) part(&Record::pairs);
   part(&Record::inverse);
   part(&Record::factors);
 }

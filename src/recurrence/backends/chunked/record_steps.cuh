@@ -45,7 +45,7 @@ WARPVET_DEVICE void write_record(const Job& job, const Chunk& chunk, const Facto
     record.factors.beta[token] = factors.beta[token];
     derive_factors(record.factors, factors, token, chunk.rows, job.problem.scale);
   }
-  record_pairs(record, factors, band, sums.reading, job.problem.scale);
+  if constexpr (!kScansPair) store_pairs(record.pairs.bytes, factors, band, sums.reading, job.problem.scale);
   if constexpr (kErases) record_inverse(record, factors, band, sums.erasing, erasures);
 }
 

@@ -64,8 +64,11 @@ class Stage {
     auto& to = tiles();
     if constexpr (!Storage::kPrepares) {
       const Record& from = record_of(job, loader.chunk);
-      if (reads) {
+      if (job.has_results || (kErases && !item.kIsForward)) {
         loader.bytes(&to.record, &from, Record::kBytes);
+      } else if (!item.kIsForward) {
+        loader.whole(to.record.factors, from.factors);
+        loader.whole(to.record.reading, from.reading);
       } else {
         loader.whole(to.record.factors, from.factors);
         loader.whole(to.record.inverse, from.inverse);
@@ -73,7 +76,7 @@ class Stage {
         loader.whole(to.record.writing, from.writing);
       }
     }
-    const int key_head = job.key_head(item.head);
+    const int key_head = job.problem.key_head(item.head);
     if (reads) loader.slabs(to.q, key_slabs(job, job.q, in.q, key_head));
     if (kErases || item.kIsForward || !item.summarises) loader.slabs(to.k, key_slabs(job, job.k, in.k, key_head));
     const auto values = [&](const TensorMap& map, const Rows& rows) {

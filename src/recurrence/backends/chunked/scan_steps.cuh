@@ -80,11 +80,15 @@ class ValueBand {
     });
   }
 
-  /// O, or dY.
+  /// O, or dY, as `write` takes it.
   template <class Tiles>
-  WARPVET_DEVICE void write(const Strip<Fragment>& result, const Tiles& stage, const Chunk& chunk) {
-    writer.store_band(result, stage.values(), band_, item_.kIsForward ? job_.out.o : job_.d_y_rows, chunk,
-                      item_.first_column, job_.problem.value_size);
+  WARPVET_DEVICE Strip<Packed> turn(const Strip<Fragment>& result, const Tiles& stage) {
+    return writer.turn_band(result, stage.values(), band_);
+  }
+
+  WARPVET_DEVICE void write(const Strip<Packed>& pieces, const Chunk& chunk) const {
+    Writer::store_band(pieces, item_.kIsForward ? job_.out.o : job_.d_y_rows, chunk, first_value(),
+                       job_.problem.value_size);
   }
 
   WARPVET_DEVICE void report() const { writer.report(job_, item_.sequence(), item_.head); }

@@ -77,8 +77,8 @@ template <class Mover, int kSlabs>
 WARPVET_DEVICE void load_key_side(const Job& job, const Mover& loader, KeySide<kSlabs>& to, int first = 0) {
   const Operands& in = job.problem.in;
   const int head = loader.chunk.head;
-  loader.slabs(to.q, key_slabs(job, job.q, in.q, job.key_head(head), first, kSlabs));
-  loader.slabs(to.k, key_slabs(job, job.k, in.k, job.key_head(head), first, kSlabs));
+  loader.slabs(to.q, key_slabs(job, job.q, in.q, job.problem.key_head(head), first, kSlabs));
+  loader.slabs(to.k, key_slabs(job, job.k, in.k, job.problem.key_head(head), first, kSlabs));
   loader.slabs(to.g, key_slabs(job, job.g, in.g, head, first, kSlabs, sizeof(float)));
   loader.slabs(to.b, key_slabs(job, job.b, in.b, head, first, kSlabs));
 }

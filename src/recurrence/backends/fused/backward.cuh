@@ -11,9 +11,10 @@
 // Warps:  a warpgroup for each slab. It scans that slab of V, with values as rows; makes M or N; and then finishes that
 //         slab of K, with tokens as rows. Then one that helps, as in backward_tiles.cuh.
 //
-//           workers   dY, dS, dv | M, N, the states' parts of dq and dk | halfway | the pairs' parts | done
-//           helpers   the next q, k in, and its others to L2            | dO, A, v in; dv out       | T, U, S in; keys
-//           out
+//   workers   dY, dS, dv | M, N, the states' parts of dq and dk | halfway | the pairs' parts | done
+//   helpers   the next q, k in, and its others to L2            | dO, A, v in; dv out        | T, U, S in; dq, dk out
+//
+// Where nothing is erased there is no N. Its warpgroup makes the next chunk's A instead, which so need not be kept.
 #pragma once
 
 #include "recurrence/backends/fused/backward_tiles.cuh"
@@ -87,6 +88,15 @@ class BackwardStep {
     });
     store_row_sums(sums.rows[is_erasing] + kBand * band(), row);
     if (!is_erasing && job_.problem.normalises) store_row_sums(sums.diagonal + kBand * band(), diagonal);
+  }
+
+  /// A, of this step or of the next.
+  WARPVET_DEVICE void make_pairs(const BackwardTiles& of) const {
+    Strip<Fragment> dots[1] = {};
+    of.wait_for_keys();
+    cores_.multiply(kKeySlabs, dots,
+                    [&](int at, auto add) { add(0, of.q().slab(at).columns(), of.k().slab(at).columns()); });
+    store_pairs(of.all().pairs.bytes, of.factors(), band(), LowerBand::of(dots[0], band()), job_.problem.scale);
   }
 
   /// The states' parts of dq and dk.
@@ -187,6 +197,13 @@ WARPVET_DEVICE void differentiate(const Job& job, const WorkItem<Direction::reve
   const bool has_keys = kKeySlabs == kMostSlabs || warp < kBlocks;
   Cores cores(all.cores, warp, job.slabs);
   ValueBand band(job, item, cores.band);
+  const bool makes_pairs = !kErases && warp / kBlocks == job.slabs - 1;
+  if (!kErases && item.chunks() > 0) {
+    const BackwardTiles first{0};
+    if (makes_pairs) BackwardStep(job, first, cores, warp, band.writer).make_pairs(first);
+    fence_for_async();
+    cores.leave_scan(job.slabs);
+  }
   cores.read_state(band);
   for (BackwardTiles tiles{0}; tiles.step < item.chunks(); ++tiles.step) {
     const BackwardStep step(job, tiles, cores, warp, band.writer);
@@ -202,6 +219,8 @@ WARPVET_DEVICE void differentiate(const Job& job, const WorkItem<Direction::reve
       step.weigh(kErases && matrix == 1);
     Strip<Fragment> gradients[2] = {};
     if (has_keys) step.start_keys(gradients);
+    // This late, the next keys have had time to arrive.
+    if (makes_pairs && tiles.step + 1 < item.chunks()) step.make_pairs({tiles.step + 1});
     fence_for_async();
     Mbarrier(all.halfway).arrive_as_warp();
     tiles.wait(all.halfway);

@@ -150,7 +150,7 @@ class BackwardHelper {
   template <class Mover>
   WARPVET_DEVICE void load_outputs(const Mover& loader) const {
     loader.slabs(BackwardTiles::all().d_o, all_values(job_.d_o, job_.out.o));
-    loader.whole(BackwardTiles::all().pairs, record_of(job_, loader.chunk).pairs);
+    if constexpr (kErases) loader.whole(BackwardTiles::all().pairs, record_of(job_, loader.chunk).pairs);
   }
 
   template <class Mover>

@@ -180,8 +180,8 @@ class ChannelBackwardHelper {
   WARPVET_DEVICE void load_keys(const ChannelBackwardTiles& tiles, const Mover& loader) const {
     const Operands& in = job_.problem.in;
     loader.slabs(tiles.g(), gates(job_.g, in.g));
-    loader.slabs(tiles.q(), key_slabs(job_, job_.q, in.q, job_.key_head(item_.head)));
-    loader.slabs(tiles.k(), key_slabs(job_, job_.k, in.k, job_.key_head(item_.head)));
+    loader.slabs(tiles.q(), key_slabs(job_, job_.q, in.q, job_.problem.key_head(item_.head)));
+    loader.slabs(tiles.k(), key_slabs(job_, job_.k, in.k, job_.problem.key_head(item_.head)));
   }
 
   template <class Mover>

@@ -40,8 +40,8 @@ struct ChannelTiles {
   WARPVET_DEVICE void load_keys(const Job& job, const Mover& loader) const {
     const Operands& in = job.problem.in;
     const int head = loader.chunk.head;
-    loader.slabs(record().reading, key_slabs(job, job.q, in.q, job.key_head(head)));
-    loader.slabs(record().writing, key_slabs(job, job.k, in.k, job.key_head(head)));
+    loader.slabs(record().reading, key_slabs(job, job.q, in.q, job.problem.key_head(head)));
+    loader.slabs(record().writing, key_slabs(job, job.k, in.k, job.problem.key_head(head)));
     if constexpr (kErase == Erase::channel) loader.slabs(record().erasing, key_slabs(job, job.b, in.b, head));
   }
 
@@ -71,7 +71,7 @@ WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::f
     Mbarrier(all.gates_read).arrive_as_warp();
     if (const int token = thread_in_warpgroup(); token < kChunk)
       derive_factors(record.factors, record.factors, token, kChunk, job.problem.scale);
-    record_pairs(record, record.factors, band, sums.reading, job.problem.scale);
+    store_pairs(record.pairs.bytes, record.factors, band, sums.reading, job.problem.scale);
     if constexpr (kErases) {
       Mbarrier(all.inverted).wait(tiles.step - 1);
       publish_erasures(record.factors, band, sums.erasing, *all.erasures);
@@ -126,14 +126,17 @@ WARPVET_DEVICE void load_and_scan(const Job& job, const WorkItem<Direction::forw
     const bool stores_records = job.records != nullptr && leads(team);
     if (stores_records) store_record(record_of(job, chunk), tiles.record());
     __syncwarp();
+    const bool writes = job.out.o.data != nullptr;
+    Strip<Packed> pieces{};
     cores.forward<Pass::results, kErases>(
         job, band, chunk, tiles, [] {},
         [&](const Strip<Fragment>& o) {
-          if (job.out.o.data != nullptr) band.write(o, tiles, chunk);
+          if (writes) pieces = band.turn(o, tiles);
         });
     if (stores_records) wait_for_bulk_stores();
     fence_for_async();
     Mbarrier(all.scanned).arrive_as_warp();
+    if (writes) band.write(pieces, chunk);
     Mbarrier(all.scanned).wait(tiles.step);
   }
   cores.write_state(band);

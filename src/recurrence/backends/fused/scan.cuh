@@ -31,6 +31,9 @@ WARPVET_DEVICE bool keeps_records(const Job& job, const WorkItem<Direction::forw
   return job.records != nullptr && item.first_slab == 0;
 }
 
+/// The backward that is one kernel makes A itself, if nothing is erased.
+WARPVET_DEVICE bool keeps_pairs(const Job& job) { return kErases || job.value_slabs > kMostSlabs; }
+
 /// Loads the stages and makes their records. While the scan works on one, this prepares the next, and the rest load.
 template <Pass kPass, bool kMayRead = true>
 WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::forward>& item, Team team) {
@@ -38,7 +41,9 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
   constexpr bool kMakesPairs = kMayRead && !Place::Storage::kScanMakesPairs;
   constexpr int kLoading = Place::Storage::kStages - 2;
   const int band = warp_index() % kBlocks;
-  const bool reads = kMayRead && (kPass == Pass::results || keeps_records(job, item));
+  const bool keeps = kMayRead && keeps_records(job, item);
+  const bool needs_pairs = kPass == Pass::results || (keeps && keeps_pairs(job));
+  const bool reads = needs_pairs || (keeps && job.problem.normalises);
   // Those with time to spare load and read the scalars: the last have the least of an inverse, and the first of A.
   constexpr int kScalarsBand = kErases ? kBlocks - 2 : 1;
   const Team loaders = kErases ? team.reversed() : team;
@@ -65,10 +70,10 @@ WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::for
     if (const int token = team.thread - kChunk; token >= 0)
       derive_factors(record.factors, record.factors, token, item.chunk(step).rows, job.problem.scale);
     pairs.await();
-    if (kMakesPairs && reads)
-      record_pairs(record, record.factors, band, pairs.sums.lower(band).reading, job.problem.scale);
+    if (kMakesPairs && needs_pairs)
+      store_pairs(record.pairs.bytes, record.factors, band, pairs.sums.lower(band).reading, job.problem.scale);
     // Those that never read serve `forward_summaries`, and have too few registers to hold the band's addresses.
-    const int own = kMayRead ? band : static_cast<int>(afresh(band));
+    const int own = kMayRead ? band : static_cast<int>(afresh(threadIdx.x) / 32 % kBlocks);
     if constexpr (kErases)
       record_inverse(record, record.factors, own, pairs.sums.lower(own).erasing, *Place::storage().erasures);
     stage.signal_prepared();
@@ -81,7 +86,8 @@ WARPVET_DEVICE void make_pairs(const Job& job, const Stage<Direction::forward>& 
   UndecayedPairs<true, false> pairs;
   pairs.start(view(stage.tiles().q), view(stage.tiles().k), band);
   pairs.await();
-  record_pairs(stage.tiles().record, stage.factors(), band, pairs.sums.lower(band).reading, job.problem.scale);
+  store_pairs(stage.tiles().record.pairs.bytes, stage.factors(), band, pairs.sums.lower(band).reading,
+              job.problem.scale);
   stage.signal_paired();
 }
 
@@ -96,7 +102,8 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
   Stage<kDirection> stage;
   for (int step = 0; step < item.chunks(); ++step, stage.advance()) {
     const Chunk chunk = item.chunk(step);
-    const auto give = [&](const Strip<Fragment>& result) { band.write(result, stage, chunk); };
+    Strip<Packed> pieces;
+    const auto give = [&](const Strip<Fragment>& result) { pieces = band.turn(result, stage); };
     bool stores_record = false;
     stage.wait_until_filled();
     if constexpr (kPrepares) stage.wait_until_prepared();
@@ -106,7 +113,7 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
       if (makes_pairs && warp / kBlocks == (step & (job.slabs - 1))) make_pairs(job, stage, warp % kBlocks);
       stores_record = kPrepares && threadIdx.x == 0 && keeps_records(job, item);
       const auto keep_record = [&] {
-        if (stores_record) store_record(record_of(job, chunk), stage.tiles().record);
+        if (stores_record) store_record(record_of(job, chunk), stage.tiles().record, keeps_pairs(job));
         __syncwarp();
       };
       if constexpr (kPrepares && !Storage::kScanMakesPairs) keep_record();
@@ -124,6 +131,8 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
     }
     if (stores_record) wait_for_bulk_stores();
     stage.release();
+    // Only now, since the release's fence would wait for these stores.
+    if constexpr (kPass == Pass::results) band.write(pieces, chunk);
   }
   cores.write_state(band);
   if constexpr (kMultipliesDecays) band.write_decay();

@@ -1,8 +1,7 @@
 // prepare: a block for each chunk and head, which writes the chunk's Record as math/record.cuh describes it.
 //
 // Warps:  four, with sixteen tokens each. All of them load, and the last also gathers the scalars. While one block
-// waits
-//         for its tiles, others on the multiprocessor work.
+//         waits for its tiles, others on the multiprocessor work.
 #pragma once
 
 #include "recurrence/backends/chunked/record_steps.cuh"
@@ -25,7 +24,7 @@ WARPVET_DEVICE void prepare_chunk(const Job& job) {
   ChannelPairs pairs(storage.exchanges, band);
 #pragma unroll 1
   for (int first = 0; first < kKeySlabs; first += kSlabs) {
-    load_key_side(job, Copier<kWarpgroup>{chunk}, inputs, first);
+    if (!kScansPair || job.problem.normalises) load_key_side(job, Copier<kWarpgroup>{chunk}, inputs, first);
     if (first == 0 && band == kBlocks - 1) publish_scalars(storage.factors, scrubbed(job, read_scalars(job, chunk)));
     wait_for_pieces();
     __syncthreads();
@@ -46,8 +45,12 @@ WARPVET_DEVICE void prepare_chunk(const Job& job) {
     }
   }
   norms.publish(storage.factors);
-  const PairSums sums =
-      kGate == Gate::channel ? pairs.sums() : pairs_by_warp(view(inputs.q), view(inputs.k), band).lower(band);
+  PairSums sums{};
+  if constexpr (kGate == Gate::channel) {
+    sums = pairs.sums();
+  } else if constexpr (!kScansPair) {
+    sums = pairs_by_warp(view(inputs.q), view(inputs.k), band).lower(band);
+  }
   __syncthreads();
   write_record(job, chunk, storage.factors, sums, *storage.erasures);
 }

@@ -6,12 +6,15 @@
 //   forward   q*E | e*E | w | v  | A, T | k*R
 //   reverse   k*R |         | dO | A, T | q*E | e*E
 //
+// Where the Config's scans make A, they take q | k | v, and in reverse k | q | dO. The last four warps make it.
+//
 // Warps:  one for each band of V, which holds its part of the state in fp32. All of them load, three places ahead.
 // Global: writes O, and for a backward S^T and U^T of each chunk; in reverse, dY and dS'^T. A summary writes Z and P.
 #pragma once
 
 #include "recurrence/backends/chunked/scan_steps.cuh"
 #include "recurrence/backends/sm80/copier.cuh"
+#include "recurrence/math/record.cuh"
 #include "recurrence/math/warp_products.cuh"
 
 namespace warpvet::recurrence::sm80 {
@@ -29,12 +32,13 @@ struct Order {
   static constexpr int kErasingLoads = kErases ? kKeyLoads : 0;
   static constexpr int kGateLoads = kIsForward && kErase == Erase::channel ? 1 : 0;
 
-  static constexpr int kValues = kKeyLoads + (kIsForward ? kErasingLoads : 0) + kGateLoads;
+  static constexpr int kValues = kScansPair ? 2 : kKeyLoads + (kIsForward ? kErasingLoads : 0) + kGateLoads;
   static constexpr int kPairs = kValues + 1;
-  static constexpr int kReading = kIsForward ? 0 : kPairs + 1;
+  static constexpr int kLastKeys = kScansPair ? 1 : kPairs + 1;
+  static constexpr int kReading = kIsForward ? 0 : kLastKeys;
   static constexpr int kErasing = kReading + kKeyLoads;
-  static constexpr int kWriting = kIsForward ? kPairs + 1 : 0;
-  static constexpr int kLoads = 2 * kKeyLoads + kErasingLoads + kGateLoads + 2;
+  static constexpr int kWriting = kIsForward ? kLastKeys : 0;
+  static constexpr int kLoads = 2 * kKeyLoads + kErasingLoads + kGateLoads + (kScansPair ? 1 : 2);
 };
 
 /// A warp may use the last two tiles that it has taken.
@@ -64,7 +68,7 @@ class Ring : Order<kDirection> {
  private:
   static constexpr int kPlaces = ScanStorage<kConfig>::kPlaces;
   static constexpr int kAhead = kPlaces - 2;
-  static_assert(kAhead < Ring::kLoads);
+  static_assert(kAhead <= Ring::kLoads);
 
   WARPVET_DEVICE static auto& storage() { return shared_storage<ScanStorage<kConfig>>(); }
 
@@ -83,7 +87,7 @@ class Ring : Order<kDirection> {
       if constexpr (kGate == Gate::channel) {
         copier.bytes(&to, decayed.bytes + first * kSlabBytes, kSlabsALoad * kSlabBytes);
       } else {
-        copier.slabs(to, key_slabs(job_, job_.k, raw, job_.key_head(item_.head), first, kSlabsALoad));
+        copier.slabs(to, key_slabs(job_, job_.k, raw, job_.problem.key_head(item_.head), first, kSlabsALoad));
       }
     };
     const auto values = [&](const Rows& rows) {
@@ -157,10 +161,11 @@ class Scan : Order<kDirection> {
         add_product<Terms::columns>(u, [&](int term) { return pack(state_[slab][term]); }, keys);
       });
     }
+    if constexpr (kScansPair) make_pairs(factors);
     const Swizzled w = Scan::kGateLoads > 0 ? ring_.take(Scan::kValues - 1) : Swizzled{};
     const ValueTiles tiles{factors, w, ring_.take(Scan::kValues)};
     if (kErases && works_) u = band_.residual(tiles, u);
-    const Blocked pairs{ring_.take(Scan::kPairs).address};
+    const Blocked pairs = take_pairs();
     Strip<Packed> written;
     if (works_) {
       Strip<Packed> update;
@@ -176,7 +181,7 @@ class Scan : Order<kDirection> {
       if (has_results_) {
         scale_columns(o, factors.reading);
         add_product<Terms::columns, Reach::earlier>(o, update, pairs);
-        band_.write(o, tiles, chunk);
+        band_.write(band_.turn(o, tiles), chunk);
       }
     }
     for_keys(Scan::kWriting, [&](int slab, Swizzled keys) {
@@ -194,8 +199,9 @@ class Scan : Order<kDirection> {
       if (has_results_) band_.keep_state(job_.d_states, chunk, slab, entering);
       add_product<Terms::columns>(d_y, entering, keys);
     });
+    if constexpr (kScansPair) make_pairs(factors);
     const ValueTiles tiles{factors, {}, ring_.take(Scan::kValues)};
-    const Blocked pairs{ring_.take(Scan::kPairs).address};
+    const Blocked pairs = take_pairs();
     Strip<Packed> read, erased;
     if (works_) {
       const Strip<Packed> d_o = band_.load(tiles.values());
@@ -208,7 +214,7 @@ class Scan : Order<kDirection> {
         d_y = solve<Terms::columns, Reach::later>(d_y, pairs.slab(1));
         erased = erased_gradient(d_y, factors);
       }
-      if (has_results_) band_.write(d_y, tiles, chunk);
+      if (has_results_) band_.write(band_.turn(d_y, tiles), chunk);
     }
     for_keys(Scan::kReading, [&](int slab, Swizzled keys) {
       decay_state(state_[slab], slab, factors);
@@ -218,13 +224,29 @@ class Scan : Order<kDirection> {
       for_keys(Scan::kErasing, [&](int slab, Swizzled keys) { add_product<Terms::rows>(state_[slab], erased, keys); });
   }
 
+  WARPVET_DEVICE static auto& made_pairs() { return shared_storage<ScanStorage<kConfig>>().pairs; }
+
+  /// Takes the second tile of keys early. The next tile's barrier hands A over.
+  WARPVET_DEVICE void make_pairs(const Factors& factors) {
+    const Swizzled first = keys_;
+    keys_ = ring_.take(Scan::kLastKeys);
+    const int band = warp_index() - kBlocks;
+    if (!has_results_ || band < 0) return;
+    const PairStrips sums = Scan::kIsForward ? pairs_by_warp(first, keys_, band) : pairs_by_warp(keys_, first, band);
+    store_pairs(made_pairs().bytes, factors, band, sums.lower(band).reading, job_.problem.scale);
+  }
+
+  WARPVET_DEVICE Blocked take_pairs() {
+    return kScansPair ? view(made_pairs()) : Blocked{ring_.take(Scan::kPairs).address};
+  }
+
   /// Takes a tile of keys, and gives `use` each slab of it.
   template <class Use>
   WARPVET_DEVICE void for_keys(int first_load, Use use) {
     WARPVET_UNROLLED (int load = 0; load < kKeyLoads; ++load) {
-      const Swizzled keys = ring_.take(first_load + load);
+      if (!kScansPair || first_load != Scan::kLastKeys) keys_ = ring_.take(first_load + load);
       if (!works_) continue;
-      WARPVET_UNROLLED (int slab = 0; slab < kSlabsALoad; ++slab) use(load * kSlabsALoad + slab, keys.slab(slab));
+      WARPVET_UNROLLED (int slab = 0; slab < kSlabsALoad; ++slab) use(load * kSlabsALoad + slab, keys_.slab(slab));
     }
   }
 
@@ -241,6 +263,7 @@ class Scan : Order<kDirection> {
   bool has_results_;
   bool works_;  ///< A block with one slab of V has as many warps, and half of them only load.
   Ring<kDirection> ring_;
+  Swizzled keys_{};  ///< The last that was taken.
   ValueBand<kDirection> band_;
   Strip<Fragment> state_[kKeySlabs];
 };

@@ -31,6 +31,7 @@ struct ScanStorage {
   static constexpr int kPlaces = 5;
 
   chunked::SwizzledTile<chunked::kMostSlabs> ring[kPlaces];
+  chunked::BlockedTile<kConfig.scans_pair() ? 1 : 0> pairs;
   chunked::FactorsOf<kConfig> factors[2];
 };
 
