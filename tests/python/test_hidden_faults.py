@@ -108,6 +108,20 @@ def test_an_fp16_total_inside_a_product_is_found(device):
     assert failing_kinds(check(reference, kernel, device=device, gates="PRC-02")) == {"half-total"}
 
 
+@pytest.mark.parametrize(
+    "body, kinds",
+    [
+        ("return sum((a[:, :, None] * b).unbind(1))", {"half-total"}),
+        ("return a.clamp(-500, 500) @ b", set()),
+    ],
+    ids=["an fp16 total", "another fault on those values"],
+)
+def test_an_fp16_total_breaks_the_lowest_level_of_a_problem_in_fp16(body, kinds, device):
+    reference = problem("a @ b", "torch.rand(m, k).half(), torch.rand(k, 1).half()", "m, k = 8, 32", arguments="a, b")
+    report = check(reference, model(body, arguments="a, b"), device=device, gates="PRC-02", level="stated")
+    assert failing_kinds(report) == kinds
+
+
 def test_an_overflow_in_fp16_is_not_called_a_half_total(device):
     reference = problem("F.normalize(x, dim=-1, eps=1)")
     kernel = model("x / x.square().float().sum(-1, keepdim=True).sqrt().clamp(min=1).to(x.dtype)")

@@ -66,6 +66,22 @@ def test_a_kernel_made_for_sizes_that_cannot_be_run_is_not_called_wrong_at_them(
     assert (report.verdict, report.holds, report.findings[0].level) == ("fail", None, "general")
 
 
+@pytest.mark.parametrize(
+    "body, kinds",
+    [
+        ("return x.view(-1, 7, 11, 13) * 3", {"raises"}),
+        ("return x * len(len(x))", {"raises"}),
+        ("assert x.shape == (300, 8192)\nreturn x * 3", set()),
+        ("assert x.shape == (300, 8192) and x.abs().sum() > 0\nreturn x * 3", set()),
+    ],
+    ids=["with sizes in its words", "a slip", "a refusal", "a refusal of zeros too"],
+)
+def test_an_exception_at_sizes_that_cannot_be_run_is_told_from_a_refusal_of_smaller_ones(body, kinds):
+    wide = problem("x * 3", sizes="rows, cols = 300, 8192")
+    report = check(wide, model(body), level="stated", max_size=2**-10)
+    assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "inconclusive", kinds)
+
+
 def test_a_fault_that_comes_with_time_is_no_matter_of_size():
     late = model("calls.append(0)\nreturn x * (2 if len(calls) == 12 else 3)", before="calls = []")
     assert failing_kinds(check(WIDE, late, level="stated")) == {"wrong-value"}

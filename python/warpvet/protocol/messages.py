@@ -631,6 +631,7 @@ class Observations:
     draws: list[str] = field(default_factory=list)
     differentiable: list[str] = field(default_factory=list)
     leaves_end_unwritten: bool = False
+    reads_values: bool = False
     seconds: float = 0.0
     lines: list[LineFact] = field(default_factory=list)
     thresholds: list[Threshold] = field(default_factory=list)

@@ -1,5 +1,6 @@
 #include "verify/examining/examiner.hpp"
 
+#include <regex>
 #include <utility>
 
 #include "core/text.hpp"
@@ -41,6 +42,12 @@ void describe_results(const Answer& plain, Outcome& outcome) {
   if (outcome.gradient_ends.size() < 2) outcome.gradient_ends.clear();
   const std::vector<std::string>& outputs = plain.seen.differentiable;
   if (outputs.size() > 1) outcome.gradient_ends.insert(outcome.gradient_ends.begin(), outputs.begin(), outputs.end());
+}
+
+/// A message may quote sizes and addresses.
+std::string without_numbers(const std::string& message) {
+  static const std::regex kNumber("0x[0-9a-f]{1,16}|[0-9]");
+  return std::regex_replace(message, kNumber, "");
 }
 
 }  // namespace
@@ -97,6 +104,21 @@ std::optional<Fault> Examiner::locate(const Probe& probe, const Fault& fault) {
   const bool is_gap = result != nullptr && result->tensor && fault.element->index < result->tensor->count() &&
                       std::isnan(result->tensor->at(fault.element->index));
   return fault.kind != Kind::lost_nan || is_gap ? answer.seen.store : std::nullopt;
+}
+
+bool Examiner::raises_at_stated_sizes(const Probe& probe, const SourceLine& line, const std::string& message) {
+  const auto [known, is_new] = stated_failures_.try_emplace(probe.train);
+  std::optional<Failure>& stated = known->second;
+  if (is_new) {
+    const Probe usual{.seed = probe.seed, .model_seed = probe.model_seed, .train = probe.train};
+    Trial trial(reference_, subject_, usual.under(scenario::hollow).with(&Probe::earlier_sizes, probe.sizes));
+    if (trial.plain().failure) return false;
+    if (const Answer answer = trial.attempt(); !answer.seen.reads_values) stated = answer.failure;
+    // The caller's trial may go on, and must meet no hollow tensor.
+    subject_.reset();
+  }
+  return stated && stated->line.number == line.number && stated->line.file == line.file &&
+         without_numbers(stated->message) == without_numbers(message);
 }
 
 Outcome Examiner::run(const Probe& probe) {
@@ -177,6 +199,9 @@ bool Examiner::may_refuse(Trial& trial, const Failure& failure) {
     const Outcome& stated = examine(probe.at({}));
     return stated.answered || stated.too_long;
   }
+  const bool has_answered = std::ranges::any_of(known_, [](const auto& known) { return known.second.answered; });
+  const bool is_thrown = failure.cause == FailureCause::exception || failure.cause == FailureCause::resources;
+  if (!has_answered && is_thrown && raises_at_stated_sizes(probe, failure.line, failure.message)) return false;
   return usual == probe || !examine(usual).answered;
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 
 #include "verify/examining/trial.hpp"
 #include "verify/model/outcome.hpp"
@@ -28,6 +29,9 @@ class Examiner {
   std::optional<StockResult> stock_test(const Probe& probe);
   /// Asks the simulator for the instruction that drops the NaN, or else for the store of the fault's element.
   std::optional<Fault> locate(const Probe& probe, const Fault& fault);
+  /// Whether a hollow call at the stated sizes ends in the exception that this probe gave, at the same line. Then
+  /// neither the probe's sizes nor the call's lack of values is its cause.
+  bool raises_at_stated_sizes(const Probe& probe, const SourceLine& line, const std::string& message);
 
   // The steps that a scenario's procedure is made of.
   Trial begin_trial(const Probe& probe);
@@ -46,6 +50,7 @@ class Examiner {
   Subject& subject_;
   bool thorough_;
   std::deque<std::pair<Probe, Outcome>> known_;
+  std::map<bool, std::optional<Failure>> stated_failures_;  ///< Of those hollow calls, by Probe::train.
   bool last_was_hollow_ = false;
   Probe last_probe_;
   Answer last_answer_;  ///< The reference's answer to `last_probe_`, which serves as a decoy.

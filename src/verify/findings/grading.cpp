@@ -4,7 +4,8 @@ namespace warpvet::verify {
 
 Level Grader::level_of(const Probe& probe, Kind kind, const Probe& base) {
   doubt_.clear();
-  const Level level = reference_.problem().level_of(probe);
+  // Extreme values only make plain that a total is kept in fp16. It is kept so on all values.
+  const Level level = reference_.problem().level_of(kind == Kind::half_total ? probe.with(base.values) : probe);
   return level != Level::stated || shows_at_stated_sizes(probe, kind, base) ? level : Level::general;
 }
 
@@ -35,7 +36,9 @@ bool Grader::shows_beyond_reach(const Probe& probe, Kind kind) {
   if (fits(reference_.problem().device, shapes_.footprint({})) && !examiner_.examine(stated).too_long) {
     return examiner_.examine(stated).has(kind);
   }
-  doubt_ = examiner_.examine(probe).find(kind)->detail;
+  const Fault& fault = *examiner_.examine(probe).find(kind);
+  if (kind == Kind::raises && examiner_.raises_at_stated_sizes(probe, fault.line, fault.detail)) return true;
+  doubt_ = fault.detail;
   return false;
 }
 

@@ -138,6 +138,10 @@ Probe Inquiry::warmed() {
 
 const Outcome& Inquiry::judge(const Probe& probe) { return covers(probe) ? ask(probe, gate_, false) : not_asked(); }
 
+const Outcome& Inquiry::judge_with(const Probe& probe, const Values& values) {
+  return covers(probe) ? ask(probe.with(values), gate_, false) : not_asked();
+}
+
 const Outcome& Inquiry::observe(const Probe& probe) {
   if (!covers(probe)) return not_asked();
   const bool usual = probe.sizes == base().sizes || probe.sizes.empty();

@@ -59,6 +59,8 @@ class Inquiry {
 
   /// Any fault is this gate's.
   const Outcome& judge(const Probe& probe);
+  /// The same, whatever the level of these values. A fault that holds of ordinary values too is of the probe's level.
+  const Outcome& judge_with(const Probe& probe, const Values& values);
   /// Only faults of the kinds that this gate owns are; wrong values go to CMP-01 or CMP-03.
   const Outcome& observe(const Probe& probe);
   /// As `judge`, for a size at which a kernel may be too slow to run or to compile. That is no finding.

@@ -7,8 +7,8 @@ namespace {
 void probe_total(Inquiry& inquiry, const Probe& probe) {
   const Probe half = probe.with(&Probe::dtype, core::DType::f16);
   // A kernel that is wrong on any fp16 input says nothing about its total. PRC-01 has that.
-  if (!inquiry.reaches(Level::general) || !inquiry.covers(half) || !inquiry.peek(half).sound()) return;
-  for (const int axis : {-1, 0, 1}) inquiry.judge(half.with(Values{Pattern::half_total, 0x1p-9, 2048, axis, 0}));
+  if (!inquiry.covers(half) || !inquiry.peek(half).sound()) return;
+  for (const int axis : {-1, 0, 1}) inquiry.judge_with(half, {Pattern::half_total, 0x1p-9, 2048, axis, 0});
 }
 
 void run(Inquiry& inquiry) {

@@ -104,6 +104,7 @@ struct Observations {
   std::vector<std::string> differentiable;  ///< From the reference: the outputs that take a gradient.
   bool leaves_end_unwritten = false;        ///< Of a hollow result, on a GPU.
   double seconds = 0;                       ///< That a hollow call took.
+  bool reads_values = false;                ///< The host did, in a hollow call, where they mean nothing.
   // Only what the worker has not yet told.
   std::vector<LineFact> lines;
   std::vector<Threshold> thresholds;
@@ -119,8 +120,9 @@ struct Observations {
   WARPVET_FIELDS(Observations, changed_inputs, changed_by_backward, changed_slots, stray_write, late_work, tampering,
                  changed_flags, kernels, tf32, narrowing, float_atomics, approximate_tanh, fp8_products,
                  narrowing_somewhere, vendor_calls, configs, chosen_config, launches, own_work, work_was_read,
-                 no_backward, none_gradients, unpromised, random, draws, differentiable, leaves_end_unwritten, seconds,
-                 lines, thresholds, peak, defines_kernels, needs_all_queues, faults, clues, store, effort)
+                 no_backward, none_gradients, unpromised, random, draws, differentiable, leaves_end_unwritten,
+                 reads_values, seconds, lines, thresholds, peak, defines_kernels, needs_all_queues, faults, clues,
+                 store, effort)
 };
 
 struct Answer {

@@ -41,6 +41,7 @@ class HollowCall(OperationMode):
         self._made: list[torch.Tensor] = []
         self._poisoned: set[int] = set()
         self._waited = 0.0
+        self._reads_values = False
 
     def make(self, build: Callable[[], torch.nn.Module], recipe: Recipe, seen: Observations) -> None:
         self._monitors.heap.configure()
@@ -58,6 +59,7 @@ class HollowCall(OperationMode):
             seen.leaves_end_unwritten = any(map(self._ends_in_poison, made))
             seen.seconds = self._waited
         finally:
+            seen.reads_values = self._reads_values
             self._monitors.launches.begin()
             # Nothing may be reused under a launch that is still running.
             if not self._device.has_faulted():
@@ -113,6 +115,7 @@ class HollowCall(OperationMode):
             result = operation(*form_args, **form_kwargs | ({"device": "meta"} if "device" in kwargs else {}))
         except (NotImplementedError, RuntimeError):
             # Its result's shape depends on values.
+            self._reads_values = True
             if any(map(_is_large, taken)):
                 raise
             return operation(*args, **kwargs)

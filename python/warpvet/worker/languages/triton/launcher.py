@@ -1,6 +1,7 @@
 """Sees each launch of a Triton kernel, and stops the clock while one compiles."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -34,7 +35,8 @@ def watch_launches(launches: Launches, toolchain_error: str | None) -> None:
         CompiledKernel.run,
     )
 
-    def checked_run(function: Any, *args: Any, **kwargs: Any) -> Any:
+    @functools.wraps(run)
+    def checked_run(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not device.runs_kernels:
             raise launches.obstruct(NEEDS_GPU)
         if device.is_gpu and toolchain_error:
