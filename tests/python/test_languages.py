@@ -130,6 +130,15 @@ def test_helion_inside_torch_compile(settings, verdict):
 
 
 @pytest.mark.slow
+def test_a_constant_that_helion_folds_away_counts_as_reached():
+    source = changed("helion_row_max", "    for tile in", "    least = -1e38\n    for tile in")
+    source = source.replace('64], -float("inf")', "64], least")
+    report = judge("helion_row_max", source, gates="CMP-01", level="stated")
+    gaps = [gap["source_line"] for gap in report.line_coverage["gaps"]]
+    assert report.verdict == "pass" and "least = -1e38" not in gaps, str(report)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("language", ["gluon", "helion", "tilelang", "cute"])
 def test_the_cpu_gives_no_verdict(language):
     report = judge(f"{language}_row_max", source_of(f"{language}_row_max"), "cpu")

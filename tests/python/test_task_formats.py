@@ -237,6 +237,7 @@ def configs(**fields):
         ),
         (definition(constraints=["rows is large enough"]), r"definition\.json: constraints\.0: "),
         (definition(reference="def go(): pass"), r"definition\.json: reference: .* no function run"),
+        (definition(reference="def run(x): pass"), r"definition\.json: reference: run takes 1 of the 3 inputs"),
         ({"scale/definition.json": DEFINITION}, r"definition\.json: the workloads .* no .*workload\.jsonl"),
         (workload(axes={}), r"workload\.jsonl, line 2: axes\.rows: it is missing"),
         (workload(axes={"rows": -1}), r"workload\.jsonl, line 2: axes\.rows: "),
@@ -252,6 +253,27 @@ def configs(**fields):
 def test_a_malformed_task_is_refused_by_its_file_and_field(files, message, tmp_path):
     with pytest.raises(warpvet.UsageError, match=message):
         convert(write(tmp_path / "tasks", files) / "scale")
+
+
+@pytest.mark.parametrize(
+    "outputs, message",
+    [
+        ({"y": {"shape": ["count"], "dtype": "float16"}}, r"outputs\.y\.dtype: it is torch.float16, .* torch.float32"),
+        ({"y": {"shape": ["rows"], "dtype": "float32"}}, r"outputs\.y\.shape: it is \[20\], .* \[960\]"),
+        ({}, r"outputs: it lists 0, and the reference gives 1"),
+    ],
+)
+def test_outputs_that_the_reference_does_not_give_are_not_blamed_on_the_solution(outputs, message, tmp_path):
+    write(tmp_path, definition(outputs=outputs) | {"solution.json": solution()})
+    with pytest.raises(warpvet.UsageError, match=rf"definition\.json: {message}"):
+        check(tmp_path / "scale", tmp_path / "solution.json", gates="CMP-01")
+
+
+def test_a_broken_reference_is_placed_in_its_own_file(tmp_path):
+    broken = definition(reference="def run(x, weight, shift):\n    return x.lost\n")
+    write(tmp_path, broken | {"solution.json": solution()})
+    report = check(tmp_path / "scale", tmp_path / "solution.json", gates="CMP-01")
+    assert report.verdict == "inconclusive" and "(line 2 of definition_reference.py)" in str(report)
 
 
 def test_a_link_leads_no_further_than_a_path_may(tmp_path):

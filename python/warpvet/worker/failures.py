@@ -134,7 +134,8 @@ def gist(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return error.msg
     try:
-        lines = str(error).strip().splitlines()
+        # Some compilers colour their messages.
+        lines = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip().splitlines()
     except Exception:
         return ""
     diagnostics = [line for line in lines[1:] if re.search(r"\berror ?:", line)]

@@ -14,18 +14,25 @@ PROBLEM_FILE = "warpvet_problem.py"
 GENERATED = ("torch._inductor.runtime.compile_tasks", "warpvet_generated")
 
 _LANGUAGES = ("triton", "helion", "tilelang", "tvm", "tvm_ffi", "cutlass", GENERATED[1])
-_LIBRARIES = {"torch", "numpy", "warpvet", "cloudpickle", *_LANGUAGES, *sys.stdlib_module_names}
+_TASK_FOLDER = "/warpvet_task/"
+_LIBRARIES = {"warpvet_drawing", "torch", "numpy", "warpvet", "cloudpickle", *_LANGUAGES, *sys.stdlib_module_names}
 
 
 def is_library(frame: types.FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
 
 
+def _is_written(frame: types.FrameType) -> bool:
+    """The problem that warpvet writes from a task is no file that the user has."""
+    return frame.f_code.co_filename.endswith(PROBLEM_FILE) and {"INTERFACE", "FILES"} <= frame.f_globals.keys()
+
+
 def line_in(file: str, number: int) -> SourceLine:
     number = min(number, 2**30)
     if file.endswith((KERNEL_FILE, PROBLEM_FILE)) or number <= 0:
         return SourceLine(number=number)
-    return SourceLine(number=number, file=file, text=linecache.getline(file, number).strip()[:200])
+    text = linecache.getline(file, number).strip()[:200]
+    return SourceLine(number=number, file=file.rpartition(_TASK_FOLDER)[2], text=text)
 
 
 def line_of(error: BaseException) -> SourceLine:
@@ -35,6 +42,6 @@ def line_of(error: BaseException) -> SourceLine:
     lines = [
         line_in(frame.f_code.co_filename, number)
         for frame, number in traceback.walk_tb(error.__traceback__)
-        if not is_library(frame)
+        if not is_library(frame) and not _is_written(frame)
     ]
     return ([line for line in lines if not line.file] or lines or [SourceLine()])[-1]

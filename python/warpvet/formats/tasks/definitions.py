@@ -109,6 +109,9 @@ def read_definition(problem: Source, fields: Any) -> Definition:
     for field, needed in (("reference", "run"), ("custom_inputs_entrypoint", definition.custom_inputs_entrypoint)):
         if needed and needed not in functions:
             raise malformed(file, field, f"the reference defines no function {needed}")
+    run = functions["run"].args
+    if (most := len(run.posonlyargs + run.args)) < len(definition.inputs) and not run.vararg:
+        raise malformed(file, "reference", f"run takes {most} of the {len(definition.inputs)} inputs")
     return definition
 
 

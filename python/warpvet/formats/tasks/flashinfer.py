@@ -2,6 +2,7 @@
 
 import ast
 import math
+from pathlib import Path
 from typing import Any
 
 from warpvet._native import UsageError
@@ -47,6 +48,7 @@ def read_task(problem: Source) -> Task:
     body = workload_inputs.STORED if kept else ""
     body += model_class("Model", names, _returning(definition, f"task.run({', '.join(names)})"))
     body += _get_inputs(definition, workloads, place, formulas)
+    body += _declared_outputs(definition, formulas, Path(problem.name).name)
     binding = binding or [f"_axis_{name} = {size}" for name, size in (constants | sizes).items()]
     interface = Interface(
         entry="run",
@@ -112,6 +114,13 @@ def _get_inputs(definition: Definition, workloads: Workloads, place: str, formul
         else:
             made.append(scalars.get(name) or workload_inputs.drawn(name, definition, by_name=not workloads.are_traces))
     return "\ndef get_inputs():\n" + "".join(f"    {line}\n" for line in [*lines, f"return [{', '.join(made)}]"])
+
+
+def _declared_outputs(definition: Definition, formulas: dict[str, str], file: str) -> str:
+    lines = [f"{name} = int({text})" for name, text in formulas.items()]
+    forms = (f"{name!r}: ({shape_of(one)}, {dtype_of(one)})" for name, one in definition.outputs.items())
+    lines.append(f"return {f'{file}: outputs'!r}, {{{', '.join(forms)}}}")
+    return "\ndef _declared_outputs():\n" + "".join(f"    {line}\n" for line in lines)
 
 
 def _number(value: Any) -> str:

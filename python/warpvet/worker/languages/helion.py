@@ -96,6 +96,8 @@ class Helion(Language):
     def _generate(self, generate: Callable[..., str], bound: Any, *args: Any, **kwargs: Any) -> str:
         """The kernel's host statements run as generated code, so they count as reached once they are in it."""
         code, path = generate(bound, *args, **kwargs), bound.kernel.fn.__code__.co_filename
+        # Those that only name a constant are folded away.
+        self._launches.coverage.reach_outermost(bound.kernel.fn.__code__)
         for line in re.findall(rf"# src\[{re.escape(os.path.basename(path))}:(\d+)\]", code):
             self._launches.coverage.reach(path, int(line))
         return code

@@ -65,6 +65,14 @@ class Coverage:
         if statement is not None and (path, statement.lineno, "statement") in self._facts:
             self._note(path, statement.lineno, "statement", True)
 
+    def reach_outermost(self, code: types.CodeType) -> None:
+        """The statements of this function that are inside no other."""
+        for function in self._file(code.co_filename).functions.values():
+            if min(node.lineno for node in [function, *function.decorator_list]) == code.co_firstlineno:
+                for statement in function.body:
+                    self.reach(code.co_filename, statement.lineno)
+                return
+
     def read_callers(self) -> None:
         """Takes the thresholds of the host code that is making a launch, in whichever file it is."""
         frame = inspect.currentframe()

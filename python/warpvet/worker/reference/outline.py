@@ -11,7 +11,7 @@ from warpvet.protocol.messages import DType, Footprint, ProblemInfo, SizeVariabl
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.jobs import dtype_name
 from warpvet.worker.devices.torch_internals import tree_map_only
-from warpvet.worker.failures import Failed, Obstacle, foreign_code
+from warpvet.worker.failures import Contradiction, Failed, Obstacle, foreign_code
 from warpvet.worker.model.build import build_model
 from warpvet.worker.model.instance import kept_tensors
 from warpvet.worker.model.objects import close_objects
@@ -139,13 +139,15 @@ class Outline:
             running = self._sketch(sizes, self._device.place)
         # On the meta device, a reference that reads a value stops there, and what came before must do.
         tolerated = Exception if too_large and not self._runs_on_meta else SeenEnough
-        output_bytes = None
+        output_bytes = outputs = None
         with foreign_code(), contextlib.suppress(tolerated), torch.no_grad(), costs:
             outputs = list(tensors_in(running.model(*close_objects(running.arguments))))
             output_bytes = sum(tensor.nbytes for tensor in outputs)
             costs.output = max((tensor.numel() for tensor in outputs), default=0)
             if running is not sketch:
                 self._device.synchronize()
+        if outputs is not None and not sizes and (declared := self._problem.at({}).declared_outputs):
+            _require_declared(outputs, *declared())
         return sketch, costs, 4 * costs.largest if output_bytes is None else output_bytes
 
     def _dimensions(self) -> list[str]:
@@ -177,6 +179,19 @@ class Outline:
         if any(axis < 2 for key, old in before.weights.items() for axis in doubled(old, after.weights[key])):
             return (0, 0.5)
         return None
+
+
+def _require_declared(
+    outputs: list[torch.Tensor], field: str, declared: dict[str, tuple[list[int], torch.dtype]]
+) -> None:
+    """A solution is handed outputs as they are declared, and would be blamed for the difference."""
+    # The reference may give a scalar as a Python number.
+    if len(outputs) != len(declared) and all(shape for shape, _ in declared.values()):
+        raise Contradiction(f"{field}: it lists {len(declared)}, and the reference gives {len(outputs)}")
+    for (name, form), output in zip(declared.items(), outputs if len(outputs) == len(declared) else [], strict=False):
+        for part, wanted, given in zip(("shape", "dtype"), form, ([*output.shape], output.dtype), strict=True):
+            if wanted != given:
+                raise Contradiction(f"{field}.{name}.{part}: it is {wanted}, and the reference gives {given}")
 
 
 def _succeeds(work: Any) -> bool:

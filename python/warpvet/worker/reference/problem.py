@@ -32,6 +32,8 @@ class Variation:
     constants: dict[str, Any] = dataclasses.field(default_factory=dict)
     # Those that the model reads. A kernel cannot know that one has changed.
     built_in: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # If the problem's task declares its outputs: the field that does, and each one's shape and dtype by its name.
+    declared_outputs: Callable[[], tuple[str, dict[str, tuple[list[int], torch.dtype]]]] | None = None
 
 
 class Problem(Protocol):
@@ -69,7 +71,7 @@ class SourceProblem:
         self._read_by_model = {
             name
             for node in definitions
-            if node.name not in ("get_inputs", "get_init_inputs")
+            if node.name not in ("get_inputs", "get_init_inputs", "_declared_outputs")
             for name in _globals_read(node)
         }
         with open(PROBLEM_FILE, "w", encoding="utf-8") as file:
@@ -108,7 +110,12 @@ class SourceProblem:
         built_in = {name: value for name, value in constants.items() if name in self._read_by_model}
         get_init_inputs = functools.partial(_init_arguments, names["Model"], names.get("get_init_inputs", list))
         return Variation(
-            names["Model"], get_init_inputs, lambda: open_objects(names["get_inputs"]()), constants, built_in
+            names["Model"],
+            get_init_inputs,
+            lambda: open_objects(names["get_inputs"]()),
+            constants,
+            built_in,
+            names.get("_declared_outputs"),
         )
 
 
