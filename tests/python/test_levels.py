@@ -82,6 +82,13 @@ def test_an_exception_at_sizes_that_cannot_be_run_is_told_from_a_refusal_of_smal
     assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "inconclusive", kinds)
 
 
+def test_an_exception_that_spares_only_small_sizes_is_no_refusal():
+    wide = problem("x * 3", sizes="rows, cols = 300, 8192")
+    kernel = model("assert x.size(1) < 3000\nreturn x * 3")
+    report = check(wide, kernel, gates="CMP-01,CMP-03", max_size=2**-10)
+    assert (failing_kinds(report), report.holds) == ({"raises"}, None)
+
+
 def test_a_fault_that_comes_with_time_is_no_matter_of_size():
     late = model("calls.append(0)\nreturn x * (2 if len(calls) == 12 else 3)", before="calls = []")
     assert failing_kinds(check(WIDE, late, level="stated")) == {"wrong-value"}

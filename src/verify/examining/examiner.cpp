@@ -199,9 +199,8 @@ bool Examiner::may_refuse(Trial& trial, const Failure& failure) {
     const Outcome& stated = examine(probe.at({}));
     return stated.answered || stated.too_long;
   }
-  const bool has_answered = std::ranges::any_of(known_, [](const auto& known) { return known.second.answered; });
   const bool is_thrown = failure.cause == FailureCause::exception || failure.cause == FailureCause::resources;
-  if (!has_answered && is_thrown && raises_at_stated_sizes(probe, failure.line, failure.message)) return false;
+  if (is_thrown && raises_at_stated_sizes(probe, failure.line, failure.message)) return false;
   return usual == probe || !examine(usual).answered;
 }
 

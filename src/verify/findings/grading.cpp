@@ -12,6 +12,10 @@ Level Grader::level_of(const Probe& probe, Kind kind, const Probe& base) {
 bool Grader::shows_at_stated_sizes(const Probe& probe, Kind kind, const Probe& base) {
   if (probe.sizes.empty()) return true;
   if (kind == Kind::refusal) return false;
+  if (kind == Kind::raises && !shapes_.affordable({})) {
+    const Fault* fault = examiner_.examine(probe).find(kind);
+    if (fault != nullptr && examiner_.raises_at_stated_sizes(probe, fault->line, fault->detail)) return true;
+  }
   // A long run of calls is costly at the stated sizes. If the fault needs those calls, the sizes are not its cause.
   if (probe.earlier_calls > 1) {
     const Probe cold = probe.with(&Probe::earlier_calls, 0);
@@ -36,9 +40,7 @@ bool Grader::shows_beyond_reach(const Probe& probe, Kind kind) {
   if (fits(reference_.problem().device, shapes_.footprint({})) && !examiner_.examine(stated).too_long) {
     return examiner_.examine(stated).has(kind);
   }
-  const Fault& fault = *examiner_.examine(probe).find(kind);
-  if (kind == Kind::raises && examiner_.raises_at_stated_sizes(probe, fault.line, fault.detail)) return true;
-  doubt_ = fault.detail;
+  doubt_ = examiner_.examine(probe).find(kind)->detail;
   return false;
 }
 

@@ -46,6 +46,9 @@ class CostCounter(OperationMode):
             self.reduction = max(self.reduction, terms)
             self.work += terms * sizes[0]
             if "convolution" in name:
+                # Only the meta device lets this pass.
+                if sizes[0] == 0 and args[0].numel() > 0 and args[1].numel() > 0:
+                    raise RuntimeError("a convolution's window is larger than its input")
                 self.filters.append(args[1])
         elif name in operations.SUMS and args[0].dim() > 0:
             self.reduction = max(self.reduction, _sum_terms(name, args, sizes))
