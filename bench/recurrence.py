@@ -31,6 +31,11 @@ def drawn(member: str, batches: int, tokens: int) -> _samples.Tensors:
     return _samples.sample(member, (batches, tokens, HEADS, SIZE, SIZE), device="cuda")
 
 
+def as_timed(function: Any) -> Any:
+    """With no final state, for which a peer would use other kernels."""
+    return lambda output_final_state, **inputs: (function(**inputs)[0], ())
+
+
 def measure_times(member: str, library: Any, rounds: int, barely_forgets: bool) -> Figures:
     function = _samples.function_of(member, library=library)
     for shape in BATCH, LONG:
@@ -57,8 +62,8 @@ def measure(member: str, library: Any, rounds: int) -> Figures:
             yield "{} x {}, sm_80, ms".format(*BATCH), median_ms(step_of(function, inputs), rounds)
         yield from measure_growth(member)
     inputs = drawn(member, 1, 1024)
-    found, expected = _samples.results(function, inputs), _samples.truth(_samples.function_of(member), inputs)
-    yield "error", max(_samples.errors(found, expected).values())
+    found = _samples.results(as_timed(function), inputs)
+    yield "error", max(_samples.errors(found, _samples.truth(as_timed(_samples.function_of(member)), inputs)).values())
 
 
 def measure_packed(library: Any, rounds: int) -> Figures:

@@ -28,8 +28,8 @@ class Peer(NamedTuple):
 
 
 def load_fla(member: str) -> Any:
-    # Otherwise it would hand Gated DeltaNet to FlashQLA.
-    os.environ["FLA_FLASH_QLA"] = "0"
+    # As it is when installed alone. Otherwise it would hand some kernels to FlashQLA and to its TileLang.
+    os.environ.update(FLA_FLASH_QLA="0", FLA_TILELANG="0")
     # On Hopper below Triton 3.7.1 it refuses the scalar gate's backward. recurrence.py measures its error.
     vars(importlib.import_module("fla.ops.common.chunk_o"))["TRITON_ABOVE_3_7_1"] = True
     return importlib.import_module(f"fla.ops.{member}")

@@ -43,13 +43,22 @@ class ChannelPairs {
     return *this;
   }
 
-  WARPVET_DEVICE const PairSums& sums() const { return sums_; }
+  WARPVET_DEVICE PairSums sums() const {
+    const Fragment diagonal = Fragment::by_row(float2{sum_of_lanes<4>(diagonal_.x), sum_of_lanes<4>(diagonal_.y)});
+    PairSums all = sums_;
+    all.reading.own =
+        Fragment::of([&](int at) { return Fragment::is_on_diagonal(at) ? diagonal[at] : sums_.reading.own[at]; });
+    return all;
+  }
 
  private:
-  struct Raw {
-    Packed q, k, b;
+  struct Channels {
+    Fragment q, k, e;
+  };
 
-    WARPVET_DEVICE Fragment e() const { return kErase == Erase::channel ? unpack(k) * unpack(b) : unpack(k); }
+  /// q and e since the block's start, and k until its end.
+  struct Decayed : Channels {
+    Fragment total;
   };
 
   /// Whether each of a lane's two rows has decayed little since the start of its block, in all of sixteen channels. A
@@ -76,73 +85,79 @@ class ChannelPairs {
   };
 
   WARPVET_DEVICE void add_channels(int step) {
-    Raw raw{load(tiles_.q, band_, step), load(tiles_.k, band_, step),
-            kErase == Erase::channel ? load(tiles_.b, band_, step) : Packed{}};
-    const Fragment q = unpack(raw.q), k = unpack(raw.k), e = raw.e();
+    const auto [q, k, e] = rows(step);
     const auto decay = Decay(gates(step)).over_block();
+    // A token's pair with itself has no decay, and is much of o under strong gates. So it takes q and k as they came.
+    add_row_dots(diagonal_, q, k);
     const MildRows mild(decay.since);
+    const Fragment undone =
+        Fragment::of([&](int at) { return k[at] * reciprocal(fmaxf(decay.since[at], MildRows::kLeastDecay)); });
+    Decayed decayed{{q * decay.since, undone * decay.total, e * decay.since}, decay.total};
     if (is_bf16()) {
-      const Packed keys =
-          pack(Fragment::of([&](int at) { return k[at] * reciprocal(fmaxf(decay.since[at], MildRows::kLeastDecay)); }));
-      // A token's pair with itself has no decay, and is much of o under strong gates. So it takes q and k as they came.
-      const Fragment undecayed = multiply(raw.q, raw.k, sums_.reading.own);
-      const Fragment decayed = multiply(mild.keep(pack(q * decay.since)), keys, sums_.reading.own);
-      sums_.reading.own =
-          Fragment::of([&](int at) { return Fragment::is_on_diagonal(at) ? undecayed[at] : decayed[at]; });
-      if constexpr (kErases) sums_.erasing.own = multiply(mild.keep(pack(e * decay.since)), keys, sums_.erasing.own);
+      sums_.reading.own = multiply(mild.keep(pack(decayed.q)), pack(undone), sums_.reading.own);
+      if constexpr (kErases) sums_.erasing.own = multiply(mild.keep(pack(decayed.e)), pack(undone), sums_.erasing.own);
     }
-    add_earlier_blocks(step, q * decay.since, e * decay.since, k * decay.until, decay.total);
-    if (!mild.are_all()) add_levels(step, raw, mild);
+    if (!mild.are_all()) decayed = add_levels(step, mild);
+    add_earlier_blocks(step, decayed);
   }
 
-  /// For the other rows.
-  WARPVET_DEVICE void add_levels(int step, Raw raw, MildRows mild) {
-    raw = {afresh(raw.q), afresh(raw.k), raw.b};
-    const Fragment q = unpack(raw.q), k = unpack(raw.k), e = raw.e();
-    const auto add = [&](Fragment& sum, const Fragment& product, auto is_wanted) {
+  /// For the other rows. Their keys' decay cannot be undone.
+  WARPVET_DEVICE Decayed add_levels(int step, MildRows mild) {
+    const auto [q, k, e] = rows(step);
+    const auto add = [&](Fragment& sum, int level, const Fragment& product) {
       WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
         // Elements 4 and 5 lie above the diagonal in every lane, so they need no registers.
-        if (at / 2 != 2 && is_wanted(at) && !mild.has(at / 2 % 2)) sum[at] += product[at];
+        if (at / 2 != 2 && meets_at(level, at) && !mild.has(at / 2 % 2)) sum[at] += product[at];
       }
     };
-    if (!is_bf16()) add(sums_.reading.own, multiply(raw.q, raw.k), Fragment::is_on_diagonal);
     Decay decay(gates(step));
-    WARPVET_UNROLLED (int level = 0; level < kLevels; ++level) {
-      const auto meets = [&](int at) { return meets_at(level, at); };
+    const auto add_level = [&](int level) {
       const Fragment factor = decay.to_middle(level);
       const Packed keys = pack(k * factor);
-      add(sums_.reading.own, multiply(pack(q * factor), keys), meets);
-      if constexpr (kErases) add(sums_.erasing.own, multiply(pack(e * factor), keys), meets);
-      if (level < kLevels - 1) decay.widen(level);
-    }
+      add(sums_.reading.own, level, multiply(pack(q * factor), keys));
+      if constexpr (kErases) add(sums_.erasing.own, level, multiply(pack(e * factor), keys));
+      decay.widen(level);
+    };
+    // Unrolled, the levels would overlap and spill. The last is apart, since it lies in other elements.
+#pragma unroll 1
+    for (int level = 0; level < kLevels - 1; ++level) add_level(level);
+    add_level(kLevels - 1);
+    return {{q * decay.since, k * decay.until, e * decay.since}, decay.total};
   }
 
-  WARPVET_DEVICE void add_earlier_blocks(int step, Fragment q, Fragment e, Fragment k, const Fragment& total) {
+  WARPVET_DEVICE void add_earlier_blocks(int step, Decayed decayed) {
+    Fragment &q = decayed.q, &k = decayed.k, &e = decayed.e, &total = decayed.total;
     // With two in turn, one barrier a step is enough.
     BlockExchange& exchange = exchanges_[step % 2];
-    reinterpret_cast<Packed&>(exchange.keys[band_][lane()]) = pack(k);
-    store_first_row(exchange.decay[band_], total);
+    reinterpret_cast<Packed&>(exchange.keys[band_][lane()]) = swap_middle(pack(k));
+    if (Fragment::row(0) == 0)
+      reinterpret_cast<float4&>(exchange.decay[band_][lane()]) = {total[0], total[1], total[4], total[5]};
     sync(Barrier::helpers, kWarpgroup);
-    WARPVET_UNROLLED (int block = kBlocks - 1; block >= 0; --block) {
-      const Fragment across = Fragment::by_column(exchange.decay[block]);
-      if (block > band_) {
-        k *= across;
-      } else if (block < band_ && block < kBlocks - 1) {
-        const Packed keys = reinterpret_cast<const Packed&>(exchange.keys[block][lane()]);
+    const auto across = [&](int block) {
+      const float4 four = reinterpret_cast<const float4&>(exchange.decay[block][lane() % 4]);
+      return Fragment{{four.x, four.y, four.x, four.y, four.z, four.w, four.z, four.w}};
+    };
+    branch_on_band(band_, [&](int band) {
+      Fragment later = Fragment::filled(1);
+      WARPVET_UNROLLED (int block = kBlocks - 1; block > band; --block) later *= across(block);
+      store(tiles_.k, band_, step, pack(k * later));
+      if (band == 0) store_first_row(tiles_.decay + kBand * step, total * later);
+      WARPVET_UNROLLED (int block = band - 1; block >= 0; --block) {
+        const Packed keys = swap_middle(reinterpret_cast<const Packed&>(exchange.keys[block][lane()]));
         sums_.reading.earlier[block] = multiply(pack(q), keys, sums_.reading.earlier[block]);
         if constexpr (kErases) sums_.erasing.earlier[block] = multiply(pack(e), keys, sums_.erasing.earlier[block]);
-        q *= across;
-        e *= across;
+        q *= across(block);
+        e *= across(block);
       }
-    }
+    });
     store(tiles_.q, band_, step, pack(q));
     if constexpr (kErases) store(tiles_.b, band_, step, pack(e));
-    store(tiles_.k, band_, step, pack(k));
-    if (const int channel = thread_in_warpgroup(); channel < kBand) {
-      float through = exchange.decay[0][channel];
-      WARPVET_UNROLLED (int block = kBlocks - 1; block > 0; --block) through *= exchange.decay[block][channel];
-      tiles_.decay[kBand * step + channel] = through;
-    }
+  }
+
+  WARPVET_DEVICE Channels rows(int step) const {
+    const auto of = [&](Swizzled tile) { return unpack(load(tile, band_, step)); };
+    const Fragment q = of(tiles_.q), k = of(tiles_.k);
+    return {q, k, kErase == Erase::channel ? k * of(tiles_.b) : k};
   }
 
   WARPVET_DEVICE Fragment gates(int step) const {
@@ -166,6 +181,7 @@ class ChannelPairs {
   BlockExchange* exchanges_;
   int band_;
   PairSums sums_{};
+  float2 diagonal_{};  ///< This lane's shares, for its two rows.
 };
 
 }  // namespace warpvet::recurrence::chunked

@@ -78,7 +78,7 @@ struct Erasures {
 /// What the warps that prepare a chunk tell each other of 16 channels.
 struct BlockExchange {
   alignas(16) std::uint32_t keys[kBlocks][32][4];
-  float decay[kBlocks][kBand];
+  alignas(16) float decay[kBlocks][4][4];  ///< Each of four lanes' columns.
 };
 
 /// The sums over channels that the gradients need, a share from each warp.

@@ -148,8 +148,10 @@ void check_options(const ops::Call& call, std::string_view member) {
     refuse("lower_bound must be a finite number below 0, and is ", *options.lower_bound);
   if (options.sigmoid_beta && !in.beta) refuse("the sigmoid needs beta, and ", member, " has none");
   if (options.double_beta && !options.sigmoid_beta) refuse("doubling beta needs its sigmoid, which is off");
-  if (options.normalize && (call.member != ops::Member::linear_attn || options.l2norm))
-    refuse("normalize is for linear_attn without l2norm, and got ", member, options.l2norm ? " with it" : "");
+  if (options.normalize && call.member != ops::Member::linear_attn)
+    refuse("normalize is for linear_attn, and got ", member);
+  if (options.normalize && options.l2norm)
+    refuse("normalize cannot go with l2norm; chunk_linear_attn has it on unless you pass normalize=False");
   if (in.initial_key_sum && !options.normalize) refuse("initial_key_sum needs normalize, which is off");
 }
 

@@ -102,9 +102,10 @@ class ChannelBackwardHelper {
       const auto erasers = [&](const auto& mover) { load_erasers(tiles, mover); };
       if (step < steps) {
         copies.load(all.first_filled, [&](const auto& mover) { load_first(tiles, mover); });
-        copies.prefetch([&](const auto& mover) { second(mover), given(mover), state(mover), update(mover); });
+        copies.prefetch([&](const auto& mover) { second(mover), given(mover); });
       }
       if (step > 0) before.wait(all.done);
+      if (step < steps) copies.prefetch([&](const auto& mover) { state(mover), update(mover); });
       if (step < steps && kErases) copies.load(all.second_filled, second);
       if (step > 0) unload_keys(before, leaving);
       if (step < steps && !kHasGates) copies.load(all.values_filled, given);

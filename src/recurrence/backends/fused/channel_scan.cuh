@@ -33,7 +33,8 @@ struct ChannelTiles {
   WARPVET_DEVICE Swizzled reading() const { return {shared_address(&record().reading)}; }
   WARPVET_DEVICE Swizzled erasing() const { return {shared_address(&record().erasing)}; }
   WARPVET_DEVICE Swizzled writing() const { return {shared_address(&record().writing)}; }
-  WARPVET_DEVICE static Swizzled values() { return view(all().values); }
+  /// Afresh, since a worker has no register to hold an address in it from step to step.
+  WARPVET_DEVICE static Swizzled values() { return {afresh(shared_address(&all().values))}; }
   WARPVET_DEVICE static Swizzled w() { return view(all().w); }
 
   template <class Mover>
@@ -60,8 +61,10 @@ struct ChannelTiles {
 WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::forward>& item) {
   auto& all = ChannelTiles::all();
   const int band = warp_index() % kBlocks;
+  // The reduction gives it a uniform register. The pairs need all the others.
+  const int chunks = __reduce_max_sync(kAllLanes, item.chunks());
 #pragma unroll 1
-  for (ChannelTiles tiles{0}; tiles.step < item.chunks(); ++tiles.step) {
+  for (ChannelTiles tiles{0}; tiles.step < chunks; ++tiles.step) {
     Record& record = tiles.record();
     Mbarrier(all.keys_filled).wait(tiles.step);
     measure_norms(record.factors, tiles.reading(), tiles.writing(), job.problem.normalises);
@@ -71,10 +74,12 @@ WARPVET_DEVICE void prepare_channels(const Job& job, const WorkItem<Direction::f
     Mbarrier(all.gates_read).arrive_as_warp();
     if (const int token = thread_in_warpgroup(); token < kChunk)
       derive_factors(record.factors, record.factors, token, kChunk, job.problem.scale);
-    store_pairs(record.pairs.bytes, record.factors, band, sums.reading, job.problem.scale);
+    // Afresh, so that the addresses of these stores are not held through the pairs.
+    const int own = static_cast<int>(afresh(band));
+    store_pairs(record.pairs.bytes, record.factors, own, sums.reading, job.problem.scale);
     if constexpr (kErases) {
       Mbarrier(all.inverted).wait(tiles.step - 1);
-      publish_erasures(record.factors, band, sums.erasing, *all.erasures);
+      publish_erasures(record.factors, own, sums.erasing, *all.erasures);
     }
     fence_for_async();
     tiles.prepared().arrive_as_warp();
@@ -157,7 +162,8 @@ WARPVET_DEVICE void prepare_and_scan(const Job& job) {
     Mbarrier(all.prepared[1]).init_for_warps(kBlocks);
   }
   Cores::start(ChannelTiles::all().cores, bands);
-  take_roles<kBlockSlabs, 152>(
+  // Blackwell's workers hold their state in tensor memory, and so need no more registers than the helpers.
+  take_roles<kBlockSlabs, kArchitecture == Architecture::sm90 ? 152 : 168>(
       bands, [&](int warp) { load_and_scan(job, find_item(), warp); },
       [&](Team) { prepare_channels(job, find_item()); });
 }

@@ -6,6 +6,9 @@
 
 namespace warpvet::recurrence::sm80 {
 
+/// On one multiprocessor. The members with the fewest tiles and sums have room for a third.
+constexpr int kGradientBlocks = kErases || kGate == Gate::channel ? 2 : 3;
+
 extern "C" {
 __global__ __launch_bounds__(kWarpgroup, kGate == Gate::channel ? 3 : 4) void prepare(const __grid_constant__ Job job) {
   prepare_chunk(job);
@@ -19,7 +22,9 @@ __global__ __launch_bounds__(kScanThreads, 1) void reverse_scan(const __grid_con
   scan<Direction::reverse>(job);
 }
 
-__global__ __launch_bounds__(kWarpgroup, 2) void gradients(const __grid_constant__ Job job) { find_gradients(job); }
+__global__ __launch_bounds__(kWarpgroup, kGradientBlocks) void gradients(const __grid_constant__ Job job) {
+  find_gradients(job);
+}
 
 #if WARPVET_KEYS > 64
 __global__ __launch_bounds__(kJoiningThreads) void join(const __grid_constant__ Job job) { join_parts(job); }
