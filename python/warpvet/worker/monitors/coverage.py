@@ -68,7 +68,7 @@ class Coverage:
     def reach_outermost(self, code: types.CodeType) -> None:
         """The statements of this function that are inside no other."""
         for function in self._file(code.co_filename).functions.values():
-            if min(node.lineno for node in [function, *function.decorator_list]) == code.co_firstlineno:
+            if min([function.lineno, *(one.lineno for one in function.decorator_list)]) == code.co_firstlineno:
                 for statement in function.body:
                     self.reach(code.co_filename, statement.lineno)
                 return
