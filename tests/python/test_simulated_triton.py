@@ -295,9 +295,9 @@ def test_a_stated_size_that_is_reduced_is_said_to_be():
 
 
 @pytest.mark.parametrize("sizes", ["4096, 4096", "65536, 65536"], ids=["fits the host", "does not fit"])
-def test_a_kernel_that_always_raises_never_passes(sizes):
+def test_a_kernel_that_always_raises_fails(sizes):
     report = judge(kernel(checks="x.no_such_method()"), problem_source=problem("x * 3", sizes=f"rows, cols = {sizes}"))
-    assert report.verdict == ("fail" if sizes.startswith("4096") else "inconclusive"), str(report)
+    assert failing_kinds(report) == {"raises"}, str(report)
 
 
 def test_auto_is_the_simulator_when_there_is_no_gpu():
