@@ -300,6 +300,15 @@ def test_a_kernel_that_always_raises_fails(sizes):
     assert failing_kinds(report) == {"raises"}, str(report)
 
 
+def test_a_kernels_parameter_may_have_the_name_of_one_of_the_launchers():
+    assert judge(kernel().replace("BLOCK", "function")).verdict == "pass"
+
+
+def test_a_messages_colours_are_left_out():
+    report = judge(kernel(checks="raise ValueError('\\x1b[91m\\x1b[1mred\\x1b[0m')"))
+    assert only(report, "raises").detail == "ValueError: red"
+
+
 def test_auto_is_the_simulator_when_there_is_no_gpu():
     scope = judge(kernel(), "RES-01", device="auto").scope
     assert (scope["device"], scope["stated_size_run"]) == ("cuda" if has_gpu() else "sim", True)
