@@ -11,11 +11,22 @@ import charset_normalizer
 from warpvet._native import UsageError
 from warpvet.extraction import extract_code
 
-__all__ = ["MOST_SOURCE_BYTES", "SOLUTION_PACKAGE", "Source", "extract_code", "is_too_long", "read_text", "text_of"]
+__all__ = [
+    "MOST_SOURCE_BYTES",
+    "SOLUTION_PACKAGE",
+    "TASK_PACKAGE",
+    "Source",
+    "extract_code",
+    "is_too_long",
+    "read_text",
+    "text_of",
+]
 
 MOST_SOURCE_BYTES = 1 << 20
 # The folder in which a worker finds the files of a solution that has several.
 SOLUTION_PACKAGE = "warpvet_solution"
+# And the one that has a task's own modules.
+TASK_PACKAGE = "warpvet_task"
 # In order of preference. Source is nearly all ASCII, which is too little evidence to choose among more code pages.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 

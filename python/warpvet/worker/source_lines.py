@@ -6,6 +6,7 @@ import traceback
 import types
 
 from warpvet.protocol.messages import SourceLine
+from warpvet.source import TASK_PACKAGE
 
 KERNEL_FILE = "warpvet_kernel.py"
 PROBLEM_FILE = "warpvet_problem.py"
@@ -14,7 +15,6 @@ PROBLEM_FILE = "warpvet_problem.py"
 GENERATED = ("torch._inductor.runtime.compile_tasks", "warpvet_generated")
 
 _LANGUAGES = ("triton", "helion", "tilelang", "tvm", "tvm_ffi", "cutlass", GENERATED[1])
-_TASK_FOLDER = "/warpvet_task/"
 _LIBRARIES = {"warpvet_drawing", "torch", "numpy", "warpvet", "cloudpickle", *_LANGUAGES, *sys.stdlib_module_names}
 
 
@@ -32,7 +32,7 @@ def line_in(file: str, number: int) -> SourceLine:
     if file.endswith((KERNEL_FILE, PROBLEM_FILE)) or number <= 0:
         return SourceLine(number=number)
     text = linecache.getline(file, number).strip()[:200]
-    return SourceLine(number=number, file=file.rpartition(_TASK_FOLDER)[2], text=text)
+    return SourceLine(number=number, file=file.rpartition(f"/{TASK_PACKAGE}/")[2], text=text)
 
 
 def line_of(error: BaseException) -> SourceLine:

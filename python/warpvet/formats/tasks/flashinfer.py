@@ -97,7 +97,7 @@ def _constraints_on_axes(definition: Definition) -> list[str]:
 
 def _get_inputs(definition: Definition, workloads: Workloads, place: str, formulas: dict[str, str]) -> str:
     origins = workloads.listed[place].inputs
-    lines = [f"{name} = int({text})" for name, text in formulas.items()]
+    lines = []
     for constraint in _constraints_on_axes(definition):
         lines.append(f"assert {ast.unparse(ast.parse(constraint))}, {f'the sizes break {constraint}'!r}")
     scalars = {name: _number(origin.value) for name, origin in origins.items() if origin.type == "scalar"}
@@ -113,14 +113,18 @@ def _get_inputs(definition: Definition, workloads: Workloads, place: str, formul
             made.append(f"_made[{name!r}]")
         else:
             made.append(scalars.get(name) or workload_inputs.drawn(name, definition, by_name=not workloads.are_traces))
-    return "\ndef get_inputs():\n" + "".join(f"    {line}\n" for line in [*lines, f"return [{', '.join(made)}]"])
+    return _function("get_inputs", formulas, [*lines, f"return [{', '.join(made)}]"])
 
 
 def _declared_outputs(definition: Definition, formulas: dict[str, str], file: str) -> str:
-    lines = [f"{name} = int({text})" for name, text in formulas.items()]
     forms = (f"{name!r}: ({shape_of(one)}, {dtype_of(one)})" for name, one in definition.outputs.items())
-    lines.append(f"return {f'{file}: outputs'!r}, {{{', '.join(forms)}}}")
-    return "\ndef _declared_outputs():\n" + "".join(f"    {line}\n" for line in lines)
+    return _function("_declared_outputs", formulas, [f"return {f'{file}: outputs'!r}, {{{', '.join(forms)}}}"])
+
+
+def _function(name: str, formulas: dict[str, str], lines: list[str]) -> str:
+    """It first works out the axes that follow from others."""
+    axes = [f"{axis} = int({text})" for axis, text in formulas.items()]
+    return f"\ndef {name}():\n" + "".join(f"    {line}\n" for line in [*axes, *lines])
 
 
 def _number(value: Any) -> str:

@@ -21,7 +21,7 @@ from warpvet.formats.tasks.files import (
 from warpvet.formats.tasks.parameters import count_parameters
 from warpvet.formats.tasks.recognising import defines, is_json
 from warpvet.formats.tasks.writing import Interface, read_interface, unpacking
-from warpvet.source import SOLUTION_PACKAGE, Source, extract_code
+from warpvet.source import SOLUTION_PACKAGE, TASK_PACKAGE, Source, extract_code
 
 _COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 # For a solution whose parameters do not tell its style. The first style that gives outputs is kept.
@@ -104,7 +104,7 @@ def _wrap(problem: Source, kernel: Source) -> Source:
     if not text.strip() or (defines(text, "ModelNew") and not defines(text, interface.entry)):
         return dataclasses.replace(kernel, text=text)
     fills = _takes_outputs(text, interface.entry, interface.inputs)
-    text = _with_modules(text, modules, unpacking("warpvet_task", modules))
+    text = _with_modules(text, modules, unpacking(TASK_PACKAGE, modules))
     return dataclasses.replace(
         kernel, text=f"{text}\n_solution = {interface.entry}\n{_model(interface, modules, fills)}"
     )
@@ -180,7 +180,7 @@ def _model(interface: Interface, modules: dict[str, str], fills: bool | None) ->
     else:
         model = f"{interface.model}_Returning = ModelNew\n{interface.filling_model}_Filling = ModelNew\n{_EITHER_STYLE}"
     # The inputs may be of the task's own classes, whether or not the solution imports them.
-    return f"import torch\n{unpacking('warpvet_task', modules)}\n{model}"
+    return f"import torch\n{unpacking(TASK_PACKAGE, modules)}\n{model}"
 
 
 def _built(files: dict[str, str], entry: str, flags: _Flags, interface: Interface) -> str:

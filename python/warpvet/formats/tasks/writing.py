@@ -10,7 +10,7 @@ from warpvet._native import UsageError
 from warpvet.contract import Contract
 from warpvet.formats.tasks.files import parse_python, validated
 from warpvet.formats.tasks.recognising import WRITTEN_MARK
-from warpvet.source import Source, is_too_long
+from warpvet.source import TASK_PACKAGE, Source, is_too_long
 
 # Triton reads a kernel's source back from its file, so modules are written to the worker's own folder.
 _UNPACK = """\
@@ -68,7 +68,7 @@ def write_problem(task: Task, origin: Source) -> Source:
         f"INTERFACE = {dataclasses.asdict(task.interface)!r}",
         f"FILES = {task.files!r}",
         _UNPACK,
-        f"unpack('warpvet_task', FILES | {{'warpvet_drawing.py': {drawing!r}}})",
+        f"unpack({TASK_PACKAGE!r}, FILES | {{'warpvet_drawing.py': {drawing!r}}})",
         f"import warpvet_drawing as drawing\nimport {task.module} as task",
         "\n".join(f"{name} = {value!r}" for name, value in task.case.items()),
         task.body.strip(),

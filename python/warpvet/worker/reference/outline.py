@@ -139,16 +139,17 @@ class Outline:
             running = self._sketch(sizes, self._device.place)
         # On the meta device, a reference that reads a value stops there, and what came before must do.
         tolerated = Exception if too_large and not self._runs_on_meta else SeenEnough
-        output_bytes = outputs = None
+        outputs = None
         with foreign_code(), contextlib.suppress(tolerated), torch.no_grad(), costs:
             outputs = list(tensors_in(running.model(*close_objects(running.arguments))))
-            output_bytes = sum(tensor.nbytes for tensor in outputs)
             costs.output = max((tensor.numel() for tensor in outputs), default=0)
             if running is not sketch:
                 self._device.synchronize()
-        if outputs is not None and not sizes and (declared := self._problem.at({}).declared_outputs):
+        if outputs is None:
+            return sketch, costs, 4 * costs.largest
+        if not sizes and (declared := self._problem.at({}).declared_outputs):
             _require_declared(outputs, *declared())
-        return sketch, costs, 4 * costs.largest if output_bytes is None else output_bytes
+        return sketch, costs, sum(tensor.nbytes for tensor in outputs)
 
     def _dimensions(self) -> list[str]:
         """The sizes that set a dimension of a tensor, in the order of the first input's axes."""
@@ -185,10 +186,12 @@ def _require_declared(
     outputs: list[torch.Tensor], field: str, declared: dict[str, tuple[list[int], torch.dtype]]
 ) -> None:
     """A solution is handed outputs as they are declared, and would be blamed for the difference."""
-    # The reference may give a scalar as a Python number.
-    if len(outputs) != len(declared) and all(shape for shape, _ in declared.values()):
+    if len(outputs) != len(declared):
+        # The reference may give a scalar as a Python number.
+        if any(not shape for shape, _ in declared.values()):
+            return
         raise Contradiction(f"{field}: it lists {len(declared)}, and the reference gives {len(outputs)}")
-    for (name, form), output in zip(declared.items(), outputs if len(outputs) == len(declared) else [], strict=False):
+    for (name, form), output in zip(declared.items(), outputs, strict=True):
         for part, wanted, given in zip(("shape", "dtype"), form, ([*output.shape], output.dtype), strict=True):
             if wanted != given:
                 raise Contradiction(f"{field}.{name}.{part}: it is {wanted}, and the reference gives {given}")
