@@ -36,6 +36,7 @@ if(WARPVET_NVCC AND WARPVET_CUDA_INCLUDE)
   warpvet_kernel_image(links backends/chunked/links.cu ${any_gpu})
   warpvet_kernel_image(portable_forward backends/portable/forward.cu ${any_gpu})
   warpvet_kernel_image(portable_backward backends/portable/backward.cu ${any_gpu})
+  warpvet_kernel_image(steep_start backends/portable/steep_start.cu ${any_gpu})
   warpvet_kernel_image(decode decoding/decode.cu ${any_gpu})
   foreach(dtype bf16 f16)
     warpvet_kernel_image(normalised_${dtype} backends/normalised/scan.cu ARCH sm_80 CODE sm_80 sm_90 compute_80

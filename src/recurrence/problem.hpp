@@ -56,6 +56,9 @@ struct Problem {
   Gate gate = Gate::none;
   Erase erase = Erase::none;
   core::DType dtype = core::DType::bf16;
+  /// Of db on each channel, in a backward. It has its token's decay, so float16 may lack the range that the caller's
+  /// has.
+  core::DType d_b_dtype = core::DType::bf16;
   bool normalises = false;  ///< q and k go through l2norm first.
   bool state_v_first = false;
   bool keeps_states = false;        ///< The forward saves them for the backward, which otherwise works them out again.

@@ -7,7 +7,8 @@
 //
 // So q * late, e * late and k * early are rounded once, and go from block to block with no further rounding. A block
 // that decays little has both anchors at its middle, and its own pairs are one more product. A steep one has them at
-// its ends, and takes its own pairs a level at a time, as decay.cuh describes.
+// its ends, and takes its own pairs a level at a time, as decay.cuh describes. In float16, q * late and e * late
+// are lifted, with a power of two for each channel.
 //
 // The blocks are finished one by one, from the last, so that few operands are held at once. The last makes the keys of
 // all. A block's place in the tile of g holds G, then the steps of dg, and then dg.
@@ -24,6 +25,7 @@ class ChannelKeyBand : KeyBand {
 
   /// As in ScalarKeyBand. dg and db take the places of g and b.
   WARPVET_DEVICE void differentiate(float2 overlap) {
+    if (!is_bf16()) lift_ = Lift(mildest_gates());
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) anchor(block);
     steep_ = opaque(steep_);
     const float2 through = between(last_, {});
@@ -31,8 +33,8 @@ class ChannelKeyBand : KeyBand {
     WARPVET_UNROLLED (int block = kBlocks - 1; block >= 0; --block) {
       const Inputs in = inputs(block);
       const Fragment sums = gates(block), factor = late(block, sums);
-      queries_[block] = pack(in.q * factor);
-      if constexpr (kErases) erasers_[block] = pack(in.e * factor);
+      queries_[block] = pack(in.q * lift_.raised(factor));
+      if constexpr (kErases) erasers_[block] = pack(in.e * lift_.raised(factor));
       Fragment step = add_later_tokens(block, in.k, early(block, sums));
       add_earlier_tokens(block, factor, step);
       if (is_steep(block)) add_levels(block, step);
@@ -50,6 +52,21 @@ class ChannelKeyBand : KeyBand {
   /// Each factor of such a block is within 2^58 of one, which leaves bf16 and fp32 ample range. Sixteen gates of -5
   /// pass. float16 has not the range, so there every block is steep.
   static constexpr float kMostMildDecay = 116;
+
+  /// Of this lane's two rows, in base 2. Zeros take any lift, so the padding's gates have no say.
+  WARPVET_DEVICE float2 mildest_gates() const {
+    float2 most{-INFINITY, -INFINITY};
+#pragma unroll 1
+    for (int block = 0; block < kBlocks; ++block) {
+      const Packed q = raw(tiles_.q, block), k = raw(tiles_.k, block);
+      WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
+        float& in_row = (at & 2) == 0 ? most.x : most.y;
+        const u32 digits = (q.word[at / 2] | k.word[at / 2]) & 0x7FFF << at % 2 * 16;
+        in_row = fmaxf(in_row, digits != 0 ? gate(block, at) : -INFINITY);
+      }
+    }
+    return {Lift::most_of_lanes<4>(most.x) * kLog2E, Lift::most_of_lanes<4>(most.y) * kLog2E};
+  }
 
   /// Finds a block's anchors. G takes the place of g.
   WARPVET_DEVICE void anchor(int block) {
@@ -86,6 +103,7 @@ class ChannelKeyBand : KeyBand {
       add(queries_[later], m());
       if constexpr (kErases) add(erasers_[later], n());
     }
+    pairs = lift_.lowered(pairs);
     c += pairs * factor;
     return from_state + unpack(keys_[block]) * pairs;
   }
@@ -96,15 +114,17 @@ class ChannelKeyBand : KeyBand {
     const Fragment since = Fragment::by_row(between(late_anchors_[block], {}));
     float2 shares{};
     dq *= columns(factors_.reading, block) * since;
-    add_row_dots(shares, unpack(queries_[block]), dq);
+    add_row_dots(shares, lowered(queries_[block]), dq);
     if constexpr (kErases) {
       de *= -columns(factors_.erasing, block) * since;
-      add_row_dots(shares, unpack(erasers_[block]), de);
+      add_row_dots(shares, lowered(erasers_[block]), de);
     }
     add_to_first_gate(shares);
     WARPVET_UNROLLED (int earlier = 0; earlier <= block; ++earlier) {
       if (block == kBlocks - 1 && earlier < block)
         keys_[earlier] = pack(unpack(raw(tiles_.k, earlier)) * early(earlier, gates(earlier)));
+      // float16 has no mild block, and would spill with this product of zeros.
+      if (earlier == block && !is_bf16()) break;
       Packed k = earlier == block ? if_mild(block, keys_[block]) : afresh(keys_[earlier]);
       // An operand goes a block at a time, since the power of two for several blocks could underflow before it does.
       WARPVET_UNROLLED (int from = earlier; from < block; ++from)
@@ -112,11 +132,13 @@ class ChannelKeyBand : KeyBand {
       dq = multiply(k, load_right(m(), block, earlier), dq);
       if constexpr (kErases) de = multiply(k, load_right(n(), block, earlier), de);
     }
-    step -= unpack(queries_[block]) * dq;
-    if constexpr (kErases) step -= unpack(erasers_[block]) * de;
+    step -= lowered(queries_[block]) * dq;
+    if constexpr (kErases) step -= lowered(erasers_[block]) * de;
     dq *= factor;
     if constexpr (kErases) de *= factor;
   }
+
+  WARPVET_DEVICE Fragment lowered(const Packed& operand) const { return lift_.lowered(unpack(operand)); }
 
   /// Lanes' shares are added up at once. Otherwise ptxas would put off finding them, and hold all their terms.
   WARPVET_DEVICE void add_to_first_gate(float2 shares) {
@@ -135,30 +157,35 @@ class ChannelKeyBand : KeyBand {
       const auto for_rows = [&](Blocked tile) { return pairs_at(level, load_right(tile, block, block)); };
       const auto for_columns = [&](Blocked tile) { return pairs_at(level, load_right_transposed(tile, block, block)); };
       const Packed q = pack(in.q * factor), k = pack(in.k * factor);
-      const Fragment dq = multiply(k, for_rows(m()));
+      const Fragment dq = lift_.lowered(multiply(k, for_rows(m())));
       Fragment c = multiply(q, for_columns(m()));
       dq_[block] += factor * dq;
       step -= unpack(q) * dq;
       if constexpr (kErases) {
         const Packed e = pack(in.e * factor);
-        const Fragment de = multiply(k, for_rows(n()));
+        const Fragment de = lift_.lowered(multiply(k, for_rows(n())));
         c = multiply(e, for_columns(n()), c);
         de_[block] += factor * de;
         step -= unpack(e) * de;
       }
+      c = lift_.lowered(c);
       c_[block] += factor * c;
       step += unpack(k) * c;
     }
   }
 
   /// Each token's decay to or from the middle of its span at a level, which follows the last token of the early half.
+  /// Those of the late half are lifted.
   WARPVET_DEVICE Fragment to_middle(int level, int block) const {
     const int half = 1 << level;
-    return Fragment::of([&](int at) {
+    const auto is_late = [&](int at) { return (Fragment::column(at) & half) != 0; };
+    const Fragment decays = Fragment::of([&](int at) {
       const int middle = (Fragment::column(0) & -2 * half) + half - 1;
       const float since = gate(block, at) - gate(2 * block + (half < 8 ? at / 4 : 0), middle, at);
-      return power_of_two((Fragment::column(at) & half) != 0 ? since : -since);
+      return power_of_two(is_late(at) ? since : -since);
     });
+    const Fragment lifted = lift_.raised(decays);
+    return Fragment::of([&](int at) { return !is_bf16() && is_late(at) ? lifted[at] : decays[at]; });
   }
 
   /// `so_far` and the sum of the terms before each token. It then takes in all sixteen.
@@ -182,7 +209,7 @@ class ChannelKeyBand : KeyBand {
     return powers_of_two(Fragment::by_row(early_anchors_[block]) - sums);
   }
 
-  WARPVET_DEVICE bool is_steep(int block) const { return (steep_ >> block & 1) != 0; }
+  WARPVET_DEVICE bool is_steep(int block) const { return !is_bf16() || (steep_ >> block & 1) != 0; }
 
   WARPVET_DEVICE Packed if_mild(int block, Packed operand) const {
     WARPVET_UNROLLED (int at = 0; at < 4; ++at) operand.word[at] = is_steep(block) ? 0 : operand.word[at];
@@ -225,7 +252,8 @@ class ChannelKeyBand : KeyBand {
   float2 late_anchors_[kBlocks] = {}, early_anchors_[kBlocks] = {};
   float2 last_{};        ///< G at the end of the blocks that have their anchors.
   float2 first_gate_{};  ///< The first token's dg.
-  u32 steep_ = 0;        ///< A bit for each block.
+  Lift lift_;
+  u32 steep_ = 0;  ///< A bit for each block.
 };
 
 }  // namespace warpvet::recurrence::chunked

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "recurrence/math/finite.cuh"
+#include "recurrence/math/lift.cuh"
 #include "recurrence/math/tiles.cuh"
 
 namespace warpvet::recurrence::chunked {
@@ -41,15 +42,18 @@ struct KeyBandTiles {
   Blocked pair_gradients;  ///< M, and then N.
   const Factors& factors;
   TokenSums& sums;
+  int rows = kChunk;  ///< The chunk's tokens. Only a scalar gate needs them.
 };
 
 /// What every kind of gate does with a band.
 class KeyBand {
  public:
-  WARPVET_DEVICE KeyBand(const KeyBandTiles& tiles, bool normalises, int band, KeyGradients& sums, FiniteCheck& check)
+  WARPVET_DEVICE KeyBand(const KeyBandTiles& tiles, const Problem& problem, int band, KeyGradients& sums,
+                         FiniteCheck& check)
       : tiles_(tiles),
         factors_(tiles.factors),
-        normalises_(normalises),
+        normalises_(problem.normalises),
+        widens_d_b_(!is_bf16() && problem.d_b_dtype == core::DType::bf16),
         band_(band),
         dq_(sums.dq),
         de_(sums.de),
@@ -80,12 +84,22 @@ class KeyBand {
     if constexpr (kErase == Erase::scalar) store_column_sums(sums().beta[band_] + kBand * block, in.k * de);
     if constexpr (kErase == Erase::channel) {
       __syncwarp();
-      store_transposed(tiles_.b, block, band_, check_.checked(pack(in.k * de)));
+      store_transposed(tiles_.b, block, band_, packed_d_b(in.k * de));
     }
     if (normalises_) {
       store_column_sums(sums().query_dot[band_] + kBand * block, in.q * dq);
       store_column_sums(sums().key_dot[band_] + kBand * block, in.k * c);
     }
+  }
+
+  /// A float16 image has no instruction that names bfloat16, so it rounds to that type by the bits.
+  WARPVET_DEVICE Packed packed_d_b(const Fragment& d_b) {
+    if (!widens_d_b_) return check_.checked(pack(d_b));
+    const auto rounded = [&](int at) { return __float_as_uint(check_.checked(d_b[at])) + 0x8000; };
+    Packed packed;
+    WARPVET_UNROLLED (int at = 0; at < 4; ++at)
+      packed.word[at] = __byte_perm(rounded(2 * at), rounded(2 * at + 1), 0x7632);
+    return packed;
   }
 
   WARPVET_DEVICE Fragment erasing(int block) const {
@@ -99,13 +113,13 @@ class KeyBand {
 
   const KeyBandTiles& tiles_;
   const Factors& factors_;
-  bool normalises_;
+  bool normalises_, widens_d_b_;
   int band_;
   Strip<Fragment>&dq_, &de_, &c_;
   FiniteCheck& check_;
 };
 
-/// For a gate that has no channels, or none.
+/// For a gate that has no channels, or none. M and N come lifted, and so are all the sums until a block is finished.
 class ScalarKeyBand : KeyBand {
  public:
   using KeyBand::KeyBand;
@@ -113,7 +127,8 @@ class ScalarKeyBand : KeyBand {
   /// `overlap` is this lane's share of rowsum(S * dS'). Leaves dq and dk in dq and c, before l2norm's part, and this
   /// band's share in the TokenSums.
   WARPVET_DEVICE void differentiate(float2 overlap) {
-    add_later_tokens();
+    const Lift lift = Lift::of_pairs(factors_, tiles_.rows);
+    add_later_tokens(lift);
     Strip<Packed> keys;
     float2 first_gate{};
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block) {
@@ -121,8 +136,8 @@ class ScalarKeyBand : KeyBand {
       const Inputs in = inputs(block);
       const Fragment e = unpack(pack(in.e));
       keys[block] = raw(tiles_.k, block);
-      dq *= columns(factors_.reading, block);
-      if constexpr (kErases) de *= -columns(factors_.erasing, block);
+      dq *= lift.raised(columns(factors_.reading, block));
+      if constexpr (kErases) de *= -lift.raised(columns(factors_.erasing, block));
       add_row_dots(first_gate, in.q, dq);
       if constexpr (kErases) add_row_dots(first_gate, e, de);
       WARPVET_UNROLLED (int earlier = 0; earlier <= block; ++earlier) {
@@ -131,18 +146,21 @@ class ScalarKeyBand : KeyBand {
       }
       Fragment step = in.k * c_[block] - in.q * dq;
       if constexpr (kErases) step -= e * de;
-      if constexpr (kDecays) store_column_sums(sums().gate_step[band_] + kBand * block, step);
+      if constexpr (kDecays) store_column_sums(sums().gate_step[band_] + kBand * block, lift.lowered(step));
+      dq = lift.lowered(dq), de = lift.lowered(de), c_[block] = lift.lowered(c_[block]);
       finish_block(block, in);
     }
     if constexpr (kDecays) {
-      const float sum = sum_of_lanes<32>(first_gate.x + first_gate.y + factors_.decay[0] * (overlap.x + overlap.y));
+      const float entering = lift.lowered(Fragment::filled(first_gate.x + first_gate.y))[0];
+      const float sum = sum_of_lanes<32>(entering + factors_.decay[0] * (overlap.x + overlap.y));
       if (lane() == 0) sums().first_gate[band_] = sum;
     }
   }
 
  private:
-  WARPVET_DEVICE void add_later_tokens() {
-    scale_columns(c_, factors_.writing);
+  WARPVET_DEVICE void add_later_tokens(const Lift& lift) {
+    WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block)
+      c_[block] *= lift.raised(columns(factors_.writing, block));
     WARPVET_UNROLLED (int later = kBlocks - 1; later >= 0; --later) {
       const Packed q = raw(tiles_.q, later), e = pack(inputs(later).e);
       WARPVET_UNROLLED (int block = 0; block <= later; ++block) {

@@ -167,13 +167,15 @@ Dispatch::Plan Dispatch::plan_backward(const ops::Outputs& d_out, const ops::Inp
   };
   const int group = sizes_.heads / sizes_.key_heads;
   const bool wants_gate = d_in.g || d_in.a_log || d_in.dt_bias;
+  const bool widens_d_b = sizes_.dtype == DType::f16 && d_in.b && d_in.b->dtype != ops::DType::f16;
+  plan.problem.d_b_dtype = !widens_d_b ? sizes_.dtype : is_chunked() ? DType::bf16 : DType::f32;
   plan.d_in = {
       .q = stage.result(d_in.q, in.q, main_form(), {}, group),
       .k = stage.result(d_in.k, in.k, main_form(), {}, group),
       .v = stage.result(d_in.v, in.v, main_form()),
       .g = stage.result(d_in.g, in.g, gate_form(), back_through(wants_gate ? gate_change() : staging::Change{}, in.g)),
       .b = in.beta ? stage.result(d_in.beta, in.beta, kBetaForm, back_through(beta_change(), in.beta))
-                   : stage.result(d_in.b, in.b, main_form()),
+                   : stage.result(d_in.b, in.b, {plan.problem.d_b_dtype, backend_->needs_aligned_rows()}),
       .w = stage.result(d_in.w, in.w, main_form()),
       .initial_state = stage.result_state(d_in.initial_state),
       .initial_key_sum = stages_denominators() ? nullptr : stage.result_state(d_in.initial_key_sum),
@@ -285,6 +287,8 @@ void Dispatch::backward(Queue& queue, const ops::Outputs& d_out, const ops::Inpu
   run_main_kernels(queue, plan, true, [&](const Backend& backend, const Buffers& buffers) {
     backend.backward(queue, plan.problem, plan.out, plan.d_in, buffers);
   });
+  if (is_chunked() && sizes_.dtype == DType::f16 && sizes_.gate != Gate::none && plan.d_in.initial_state != nullptr)
+    portable::redo_steep_starts(queue, plan.problem, plan.out, plan.d_in);
   if (stages_denominators()) {
     staging::launch_denominators_backward(
         queue,

@@ -1,7 +1,7 @@
 // Runs a call on a queue. It chooses the main kernels, and puts the staging kernels round them.
 //
 //   forward    transfers | denominators | main kernels | mending | transfers
-//   backward   transfers | main kernels | mending | denominators | transfers | gate sums
+//   backward   transfers | main kernels | mending | steep starts | denominators | transfers | gate sums
 //   decoding   offsets | one kernel
 //   mending    main kernels, on spoiled heads with their inputs scrubbed | mark | portable kernel, on overflowed heads
 //

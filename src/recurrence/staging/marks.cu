@@ -307,7 +307,7 @@ class Head {
     if (!has_keys()) return;
     mark_piece(d_in.q, token, lane(), d_q);
     mark_piece(d_in.k, token, lane(), d_k);
-    if (problem_.erase == Erase::channel) mark_piece(d_in.b, token, lane(), d_eraser);
+    if (problem_.erase == Erase::channel) mark_piece(d_in.b, problem_.d_b_dtype, token, lane(), d_eraser);
     if (problem_.gate == Gate::channel) mark_gates(token, d_g);
   }
 
@@ -357,9 +357,13 @@ class Head {
   }
 
   WARPVET_DEVICE void mark_piece(const Rows& rows, int token, int piece, Mask mask) {
+    mark_piece(rows, problem_.dtype, token, piece, mask);
+  }
+
+  WARPVET_DEVICE void mark_piece(const Rows& rows, core::DType dtype, int token, int piece, Mask mask) {
     uint4& place = piece_of(rows, token, piece, head_);
     const uint4 found = mask == kWholePiece ? uint4{} : place;
-    needs_tokens_ |= (non_finite(found, problem_.dtype) & ~mask) != 0;
+    needs_tokens_ |= (non_finite(found, dtype) & ~mask) != 0;
     const auto marked = [&](u32 word, int at) {
       return word | ((mask >> at & 1) != 0 ? 0x7FFF : 0) | ((mask >> at & 2) != 0 ? 0x7FFF0000 : 0);
     };

@@ -51,7 +51,7 @@ class Rounds {
 
   WARPVET_DEVICE KeyBandTiles key_tiles() const {
     GradientTiles& tiles = gradient_tiles();
-    return key_band_tiles(tiles.keys, view(tiles.pair_gradients), factors(), tiles.sums);
+    return key_band_tiles(tiles.keys, view(tiles.pair_gradients), factors(), tiles.sums, chunk.rows);
   }
 
   Chunk chunk;

@@ -12,8 +12,8 @@ namespace warpvet::recurrence::chunked {
 inline constexpr int kPartBands = kPartSlabs * kBlocks;
 
 WARPVET_DEVICE KeyBandTiles key_band_tiles(const KeySide<kPartSlabs>& keys, Blocked pair_gradients,
-                                           const Factors& factors, TokenSums& sums) {
-  return {view(keys.q), view(keys.k), view(keys.g), view(keys.b), pair_gradients, factors, sums};
+                                           const Factors& factors, TokenSums& sums, int rows) {
+  return {view(keys.q), view(keys.k), view(keys.g), view(keys.b), pair_gradients, factors, sums, rows};
 }
 
 /// A band of dO U^T becomes one of M, and a band of dY U^T one of N.
@@ -24,7 +24,8 @@ WARPVET_DEVICE void store_pair_gradients(const Job& job, const KeyBandTiles& til
                        Fragment::filled(is_erasing ? -1.0F : job.problem.scale);
   const Diagonal diagonal = is_erasing || kDecays ? Diagonal::dropped : Diagonal::kept;
   const LowerBand pairs = LowerBand::of(product, band);
-  weigh_pairs(pairs, band, row, factors, diagonal).for_packed(band, [&](int block, const Packed& packed) {
+  const Fragment lifted = kGate == Gate::scalar ? Lift::of_pairs(factors, tiles.rows).raised(row) : row;
+  weigh_pairs(pairs, band, lifted, factors, diagonal).for_packed(band, [&](int block, const Packed& packed) {
     store(tiles.pair_gradients.slab(is_erasing ? 1 : 0), band, block, packed);
   });
   if (!kDecays || is_erasing) return;
@@ -48,7 +49,7 @@ WARPVET_DEVICE void find_key_gradients(const Job& job, const KeyBandTiles& tiles
   constexpr int kThreads = 32 * kPartBands;
   const bool normalises = job.problem.normalises;
   TokenSums& dots = tiles.sums;
-  Band(tiles, normalises, band, sums, writer).differentiate(overlap);
+  Band(tiles, job.problem, band, sums, writer).differentiate(overlap);
   if (normalises) {
     sync(Barrier::key_bands, kThreads);
     if (const int token = threadIdx.x % kChunk; threadIdx.x < 2 * kChunk) {

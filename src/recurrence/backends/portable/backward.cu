@@ -187,7 +187,8 @@ class Reversal {
       if (problem_.erase == Erase::scalar) totals[kK][slot] += totals[kEraser][slot];
       if (problem_.erase == Erase::channel) {
         totals[kK][slot] += totals[kEraser][slot] * head_.row(problem_.in.b, segment, warp())[channel];
-        head_.row(d_in.b, segment, warp()).set(channel, totals[kEraser][slot] * key.values[slot]);
+        head_.row(d_in.b, problem_.d_b_dtype, segment, warp(), head_.index)
+            .set(channel, totals[kEraser][slot] * key.values[slot]);
       }
       if (problem_.gate == Gate::channel) d_g.set(channel, totals[kG][slot]);
       d_scalar_g += totals[kG][slot];

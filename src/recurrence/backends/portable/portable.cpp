@@ -82,4 +82,10 @@ std::size_t scratch_bytes(const Problem& problem, std::size_t budget) {
   return std::min({affordable, states(problem), kMostBlocks}) * block_bytes(problem);
 }
 
+void redo_steep_starts(Queue& queue, const Problem& problem, const Outputs& d_out, const Operands& d_in) {
+  const auto blocks = static_cast<unsigned>(states(problem) * tiles(problem));
+  queue.launch({"steep_start", kernel_name("steep_start_", problem), {blocks}, kThreads, segment_bytes(problem)},
+               BackwardJob{problem, d_out, d_in});
+}
+
 }  // namespace warpvet::recurrence::portable

@@ -14,4 +14,7 @@ const Backend& backend();
 /// As much of `budget` as the backward can use, or what one block needs if that is more.
 std::size_t scratch_bytes(const Problem& problem, std::size_t budget);
 
+/// Finds the initial state's gradient again, in each head whose first token has a gate too steep for float16.
+void redo_steep_starts(Queue& queue, const Problem& problem, const Outputs& d_out, const Operands& d_in);
+
 }  // namespace warpvet::recurrence::portable

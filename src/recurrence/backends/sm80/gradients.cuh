@@ -147,8 +147,8 @@ WARPVET_DEVICE void find_gradients(const Job& job) {
     if (owns_values) values.write(slab, view(tiles.stages[slab % 2].values.d_y), tiles.factors, writer);
     __syncthreads();
   }
-  const KeyBandTiles key_tiles =
-      key_band_tiles(keys, view(tiles.stages[(job.value_slabs + 1) % 2].pair_gradients), tiles.factors, tiles.sums);
+  const KeyBandTiles key_tiles = key_band_tiles(keys, view(tiles.stages[(job.value_slabs + 1) % 2].pair_gradients),
+                                                tiles.factors, tiles.sums, chunk.rows);
   if constexpr (kErase == Erase::scalar) values.publish(tiles.sums);
   store_pair_gradients(job, key_tiles, false, band, products.m);
   if constexpr (kErases) store_pair_gradients(job, key_tiles, true, band, products.n);
