@@ -45,6 +45,15 @@ struct Run {
   float at[kRun];
 };
 
+/// Eight lanes have 128 neighbouring bytes, and the next 128 are soon wanted too. Memory gives both faster as one.
+WARPVET_DEVICE Run load_run(const float* from) {
+  Run run;
+  asm volatile("ld.global.L2::256B.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(run.at[0]), "=f"(run.at[1]), "=f"(run.at[2]), "=f"(run.at[3])
+               : "l"(from));
+  return run;
+}
+
 // The compiler would split these stores.
 WARPVET_DEVICE void store_run(float* to, const Run& run) {
   __stwb(reinterpret_cast<float4*>(to), {run.at[0], run.at[1], run.at[2], run.at[3]});
@@ -285,10 +294,7 @@ class Decoder {
     const View& view = job_.entering.view;
     if (slot == kNoSlot) return;
     if (kIsStep || job_.entering.is_plain) [[likely]] {
-      return for_plain_runs(first_plain_run(view, slot), [](Run& run, const float* from) {
-        const float4 four = *reinterpret_cast<const float4*>(from);
-        run = {{four.x, four.y, four.z, four.w}};
-      });
+      return for_plain_runs(first_plain_run(view, slot), [](Run& run, const float* from) { run = load_run(from); });
     }
     const std::int64_t first = first_index(view, slot);
     if (!job_.entering.has_runs) [[unlikely]] {
