@@ -137,7 +137,9 @@ def test_the_machine_code_has_tensor_cores_and_tma_and_no_spills_in_a_scan(image
     kernels.pop("join", None)
     fuses, has_channels = not image.endswith("_256"), "a_channel" in image
     has_summaries = re.fullmatch(r"sm_90a_(scalar|none)_scalar_.*_(64|128|narrow)", image) is not None
-    assert len(kernels) == 6 + 2 * (fuses and has_channels) + has_summaries - 2 * image.endswith("narrow")
+    is_narrow = image.endswith("narrow")
+    has_thin_scans = has_summaries and not is_narrow
+    assert len(kernels) == 6 + 2 * (fuses and has_channels) + has_summaries + 2 * has_thin_scans - 2 * is_narrow
     for name, used in kernels.items():
         # A gate on each channel rescales both operands for each pair of blocks, so those products come from registers.
         in_registers = name == "prepare" and has_channels

@@ -69,6 +69,20 @@ def test_other_head_sizes_are_near_fp64(backend, member, keys, values):
     check(backend, function_of(member), inputs, bound(member), **options)
 
 
+@pytest.mark.parametrize(
+    "backend, member, dtype",
+    cases(EVERYWHERE, *itertools.product(("gated_delta_rule", "delta_rule"), HALVES), share=0.5),
+)
+def test_a_beta_of_any_size_has_its_gradient_where_v_is_wide(backend, member, dtype):
+    """There dY may reach the gradients only as beta dY."""
+    function, inputs = function_of(member), sample(member, (2, 200, 2, 96, 192), dtype)
+    sizes = torch.tensor([0, 1e-30, 2**-17, 2**-16, -1e-3, 0.5, 1, 1.5]).repeat(25)
+    inputs["beta"] = sizes.view(1, -1, 1).repeat(2, 1, 2)
+    found, expected = check(backend, function, inputs, bound(member)), truth(function, inputs)
+    by_size = ({at: side["dbeta"][:, at::8] for at in range(8)} for side in (found, expected))
+    assert_within(*by_size, bound(member))
+
+
 CHANNEL_GATES = [(member, *sizes) for member in ("gdn2", "kda", "gla") for sizes in HEAD_SIZES]
 
 

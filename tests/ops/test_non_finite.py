@@ -45,13 +45,13 @@ def assert_alike(found, expected):
     assert_within(*({name: one.nan_to_num(0, 0, 0) for name, one in side.items()} for side in (found, expected)), BOUND)
 
 
-@pytest.mark.parametrize("backend, member, seed", cases(CHUNKED, *itertools.product(MEMBERS, range(8)), share=0.08))
+@pytest.mark.parametrize("backend, member, seed", cases(CHUNKED, *itertools.product(MEMBERS, range(10)), share=0.08))
 def test_several_at_once_need_no_token_kernel(backend, member, seed):
     draw = random.Random(f"{member} {seed}")
-    keys, values = [(64, 64), (40, 72), (128, 128), (136, 264)][seed % 4]
+    keys, values = [(64, 64), (40, 72), (128, 128), (136, 264)][seed % 4] if seed < 8 else (96, 192)
     heads = 48 if backend in ON_GPU else 6 if keys < 128 else 3
     inputs = sample(member, (1, 150, heads, keys, values), draw.choice([torch.bfloat16, torch.float16]), states=4)
-    options = {"use_qk_l2norm_in_kernel": seed % 3 == 2, "state_v_first": seed == 5, "disable_recompute": seed > 3}
+    options = {"use_qk_l2norm_in_kernel": seed % 3 == 2, "state_v_first": seed == 5, "disable_recompute": 3 < seed < 9}
     if options["state_v_first"]:
         inputs["initial_state"] = inputs["initial_state"].mT.contiguous()
     incoming = {"d_o": inputs["v"].flip(1), "d_state": torch.zeros_like(inputs["initial_state"])}

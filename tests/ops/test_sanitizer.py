@@ -42,6 +42,11 @@ def launch(member, prefix, tokens, dtype, keys, values, sees_all_stores=True, sp
     """
     inputs = sample(member, (1, tokens, heads, keys, values), dtype, states=3, group=2 if sees_all_stores else 1)
     inputs["v"][0, 50, 0, 3] = torch.nan if spoils else 1
+    if "g" in inputs and dtype == torch.float16:
+        # The first sequence's initial state then has its gradient found again.
+        inputs["g"][0, 0] = -20
+    if "beta" in inputs:
+        inputs["beta"][0, 5] = 0
     if "normalize" in options:
         inputs |= {"q": inputs["q"].abs(), "k": inputs["k"].abs()}
     leaves = {name: one.cuda().requires_grad_() for name, one in inputs.items()}
@@ -81,7 +86,10 @@ if __name__ == "__main__":
         launch(member, "chunk", 240, torch.bfloat16, *[(256, 320), (96, 192)][index % 2], sees_all_stores)
         launch(member, "chunk", 140, torch.bfloat16, *[(72, 40), (136, 72)][index % 2], sees_all_stores, spoils=True)
         launch(member, "chunk", 100, torch.bfloat16, 256, 72)
-        if GATES[member].get("g") == "k":
+        if GATES[member].get("g") != "k":
+            # With so many heads, a block of the reverse scan sends two slabs of V.
+            launch(member, "chunk", 240, torch.bfloat16, 96, 192, sees_all_stores, heads=16)
+        else:
             # With so many heads, Hopper's forward is one kernel, and so is its backward.
             launch(member, "chunk", 240, torch.bfloat16, 128, 128, sees_all_stores, heads=28)
         launch(member, "fused_recurrent", 60, torch.float32, 40, 24)

@@ -36,9 +36,10 @@ struct Team {
 
 /// Number 0 is __syncthreads.
 enum class Barrier : std::uint8_t {
-  workers = 1,  ///< The warps that have a band of a product each.
-  helpers,      ///< Those that load, prepare or store for them.
-  key_bands,    ///< Those of the workers that have a band of keys.
+  workers = 1,    ///< The warps that have a band of a product each.
+  helpers,        ///< Those that load, prepare or store for them.
+  key_bands,      ///< Those of the workers that have a band of keys.
+  other_helpers,  ///< The second, where two warpgroups help.
   first_warpgroup,
 };
 

@@ -63,6 +63,15 @@ struct Config {
   /// There is a `channel_scan`, which the host may take instead of `prepare` and a forward scan.
   WARPVET_PORTABLE constexpr bool scans_channels() const { return fuses() && has_channel_gate(); }
 
+  /// The reverse scan has room to leave dS' and dY in its stages, from where they go by TMA.
+  WARPVET_PORTABLE constexpr bool sends_results() const { return scans_prepare() && !is_narrow(); }
+
+  /// What it sends for dY is dv, as math/carried_beta.cuh explains.
+  WARPVET_PORTABLE constexpr bool carries_beta() const { return sends_results() && erase == Erase::scalar; }
+
+  /// There are a `thin_scan` and a `thin_states`, for blocks that have one slab of V.
+  WARPVET_PORTABLE constexpr bool has_thin_scans() const { return pairs_summaries() && !is_narrow(); }
+
   /// There is a `forward_summaries`, whose blocks find both Z and P.
   WARPVET_PORTABLE constexpr bool pairs_summaries() const {
     return architecture == Architecture::sm90 && scans_prepare() && erases();

@@ -11,6 +11,7 @@
 // diagonal of M and the last token's step never enter: under strong decay they would drown all the rest.
 #pragma once
 
+#include "recurrence/math/carried_beta.cuh"
 #include "recurrence/math/finite.cuh"
 #include "recurrence/math/lift.cuh"
 #include "recurrence/math/tiles.cuh"
@@ -43,6 +44,8 @@ struct KeyBandTiles {
   const Factors& factors;
   TokenSums& sums;
   int rows = kChunk;  ///< The chunk's tokens. Only a scalar gate needs them.
+  /// Where dY may carry beta, the erasing factors without it.
+  float* carried_erasing = nullptr;
 };
 
 /// What every kind of gate does with a band.
@@ -137,7 +140,8 @@ class ScalarKeyBand : KeyBand {
       const Fragment e = unpack(pack(in.e));
       keys[block] = raw(tiles_.k, block);
       dq *= lift.raised(columns(factors_.reading, block));
-      if constexpr (kErases) de *= -lift.raised(columns(factors_.erasing, block));
+      if constexpr (kErases)
+        de *= -lift.raised(columns(may_carry_beta() ? tiles_.carried_erasing : factors_.erasing, block));
       add_row_dots(first_gate, in.q, dq);
       if constexpr (kErases) add_row_dots(first_gate, e, de);
       WARPVET_UNROLLED (int earlier = 0; earlier <= block; ++earlier) {

@@ -32,6 +32,8 @@ inline constexpr Architecture kArchitecture = kConfig.architecture;
 inline constexpr bool kDecays = kGate != Gate::none;
 inline constexpr bool kErases = kConfig.erases();
 inline constexpr bool kScansPair = kConfig.scans_pair();
+inline constexpr bool kSendsResults = kConfig.sends_results();
+inline constexpr bool kCarriesBeta = kConfig.carries_beta();
 
 using Factors = FactorsOf<kConfig>;
 using Record = RecordOf<kConfig>;

@@ -114,9 +114,9 @@ WARPVET_DEVICE void publish_erasures(const Factors& factors, int band, const Low
 }
 
 WARPVET_DEVICE void record_inverse(Record& record, const Factors& factors, int band, const LowerBand& sums,
-                                   Erasures& erasures) {
+                                   Erasures& erasures, Barrier barrier = Barrier::helpers) {
   publish_erasures(factors, band, sums, erasures);
-  invert(band, erasures, record.inverse.bytes, Barrier::helpers);
+  invert(band, erasures, record.inverse.bytes, barrier);
 }
 
 }  // namespace warpvet::recurrence::chunked

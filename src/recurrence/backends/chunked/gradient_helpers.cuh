@@ -42,7 +42,7 @@ class Rounds {
 
   WARPVET_DEVICE void advance() {
     ++number;
-    seek(static_cast<int>(chunk.index) + gridDim.x / kKeyParts);
+    seek((kSendsResults ? place_ : static_cast<int>(chunk.index)) + gridDim.x / kKeyParts);
   }
 
   /// They are read to the end of a round, so there are two in turn.
@@ -51,20 +51,35 @@ class Rounds {
 
   WARPVET_DEVICE KeyBandTiles key_tiles() const {
     GradientTiles& tiles = gradient_tiles();
-    return key_band_tiles(tiles.keys, view(tiles.pair_gradients), factors(), tiles.sums, chunk.rows);
+    return key_band_tiles(tiles.keys, view(tiles.pair_gradients), factors(), tiles.sums, chunk.rows,
+                          tiles.carried_erasing);
   }
 
   Chunk chunk;
   int number = 0;
 
  private:
-  WARPVET_DEVICE void seek(int index) {
+  WARPVET_DEVICE void seek(int place) {
     chunk.rows = 0;
-    for (; chunk.rows <= 0 && index < job_->chunks; index += gridDim.x / kKeyParts) chunk = job_->chunk(index);
+    for (; chunk.rows <= 0 && place < job_->chunks; place += gridDim.x / kKeyParts) {
+      place_ = place;
+      chunk = kSendsResults ? job_->chunk_across(place) : job_->chunk(place);
+    }
   }
 
   const Job* job_;
+  int place_;
 };
+
+/// By the whole block, before it takes its roles. No load reaches the states' padding, so it stays zero.
+WARPVET_DEVICE void clear_padding(const Job& job) {
+  for (auto& stage : gradient_tiles().stages) {
+    for (int at = kept_bytes(job, Rounds::first_key_slab()) + 16 * threadIdx.x; at < sizeof stage.state;
+         at += 16 * blockDim.x)
+      shared<uint4>(view(stage.state).address + at) = shared<uint4>(view(stage.d_state).address + at) = {};
+  }
+  fence_for_async();
+}
 
 /// By one warp.
 WARPVET_DEVICE void stream_value_side(const Job& job) {
@@ -79,8 +94,8 @@ WARPVET_DEVICE void stream_value_side(const Job& job) {
           chunk.index * job.state_bytes() + (slab * kKeySlabs + round.first_key_slab()) * kSlabBytes;
       Mbarrier(tiles.emptied[at.index]).wait(at.round - 1);
       Copies{chunk, {lane(), 32, 0}}.load(tiles.filled[at.index], [&](const auto& mover) {
-        mover.bytes(&stage.state, job.states + kept, sizeof stage.state);
-        mover.bytes(&stage.d_state, job.d_states + kept, sizeof stage.d_state);
+        mover.bytes(&stage.state, job.states + kept, kept_bytes(job, round.first_key_slab()));
+        mover.bytes(&stage.d_state, job.d_states + kept, kept_bytes(job, round.first_key_slab()));
         load_update(job, mover, stage.update, slab, 1);
         mover.slabs(stage.d_o, value_slabs(job, job.d_o, job.out.o, chunk.head, slab, 1));
         // An overflow in dY must show in the results.

@@ -12,27 +12,33 @@ namespace warpvet::recurrence::chunked {
 inline constexpr int kPartBands = kPartSlabs * kBlocks;
 
 WARPVET_DEVICE KeyBandTiles key_band_tiles(const KeySide<kPartSlabs>& keys, Blocked pair_gradients,
-                                           const Factors& factors, TokenSums& sums, int rows) {
-  return {view(keys.q), view(keys.k), view(keys.g), view(keys.b), pair_gradients, factors, sums, rows};
+                                           const Factors& factors, TokenSums& sums, int rows,
+                                           float* carried_erasing = nullptr) {
+  return {view(keys.q), view(keys.k), view(keys.g), view(keys.b), pair_gradients, factors, sums, rows, carried_erasing};
 }
 
 /// A band of dO U^T becomes one of M, and a band of dY U^T one of N.
 WARPVET_DEVICE void store_pair_gradients(const Job& job, const KeyBandTiles& tiles, bool is_erasing, int band,
                                          const Strip<Fragment>& product) {
   const Factors& factors = tiles.factors;
-  const Fragment row = Fragment::by_row((is_erasing ? factors.key_norm : factors.query_norm) + kBand * band) *
-                       Fragment::filled(is_erasing ? -1.0F : job.problem.scale);
+  const auto by_token = [&](const float* values) { return Fragment::by_row(values + kBand * band); };
+  Fragment row = by_token(is_erasing ? factors.key_norm : factors.query_norm) *
+                 Fragment::filled(is_erasing ? -1.0F : job.problem.scale);
+  if (may_carry_beta() && is_erasing) row = without_carried(row, by_token(factors.beta));
   const Diagonal diagonal = is_erasing || kDecays ? Diagonal::dropped : Diagonal::kept;
   const LowerBand pairs = LowerBand::of(product, band);
   const Fragment lifted = kGate == Gate::scalar ? Lift::of_pairs(factors, tiles.rows).raised(row) : row;
   weigh_pairs(pairs, band, lifted, factors, diagonal).for_packed(band, [&](int block, const Packed& packed) {
     store(tiles.pair_gradients.slab(is_erasing ? 1 : 0), band, block, packed);
   });
-  if (!kDecays || is_erasing) return;
-  const Fragment own = pairs.own * row * columns(factors.key_norm, band);
-  WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
-    if (Fragment::row(at) == Fragment::column(at)) tiles.sums.diagonal[kBand * band + Fragment::row(at)] = own[at];
-  }
+  const auto store_diagonal = [&](float* to, const Fragment& own) {
+    WARPVET_UNROLLED (int at = 0; at < 8; ++at) {
+      if (Fragment::is_on_diagonal(at)) to[kBand * band + Fragment::row(at)] = own[at];
+    }
+  };
+  if (kDecays && !is_erasing) store_diagonal(tiles.sums.diagonal, pairs.own * row * columns(factors.key_norm, band));
+  if (may_carry_beta() && is_erasing)
+    store_diagonal(tiles.carried_erasing, without_carried(by_token(factors.erasing), by_token(factors.beta)));
 }
 
 WARPVET_DEVICE float sum_of_bands(const float (&shares)[kMostBands][kChunk], int token) {

@@ -13,6 +13,7 @@ WARPVET_DEVICE uint4* piece_of(const Rows& rows, const Chunk& chunk, int token, 
 }
 
 /// For a scalar beta: dv = beta dY and v . dY, from each slab while it is in its stage. A few lanes share a token.
+/// Where dY came with its beta, dv is already written.
 class ScaledValues {
  public:
   WARPVET_DEVICE void take(const Job& job, const Rounds& round, const GradientTiles::Stage& stage, int slab) {
@@ -28,14 +29,14 @@ class ScaledValues {
       const Fragment v = unpack(shared<Packed>(view(stage.v).at(token(), channel)));
       WARPVET_UNROLLED (int at = 0; at < 8; ++at) sum_ = fmaf(d_y[at], v[at], sum_);
       const Packed d_v = writer.checked(pack(d_y * beta));
-      store_piece(to + piece, d_v, channel < channels);
+      store_piece(to + piece, d_v, channel < channels && !is_carried(beta[0]));
     }
   }
 
-  WARPVET_DEVICE void publish(TokenSums& sums) const {
+  WARPVET_DEVICE void publish(const Factors& factors, TokenSums& sums) const {
     if constexpr (kErase != Erase::scalar) return;
     const float sum = sum_of_lanes<kLanes>(sum_);
-    if (threadIdx.x % kLanes == 0) sums.beta_by_value[token()] = sum;
+    if (threadIdx.x % kLanes == 0) sums.beta_by_value[token()] = without_carried(sum, factors.beta[token()]);
   }
 
   Writer writer;
@@ -87,7 +88,7 @@ WARPVET_DEVICE void finish_round(const Job& job, const Rounds& round, int band, 
                                  ScaledValues& values) {
   Writer& writer = values.writer;
   Mbarrier(gradient_tiles().keys_filled).wait(round.number);
-  values.publish(gradient_tiles().sums);
+  values.publish(round.factors(), gradient_tiles().sums);
   find_key_gradients(job, round.key_tiles(), round.part_sums(), band, sums, overlap, writer);
   fence_for_async();
   Mbarrier(gradient_tiles().keys_done).arrive_as_warp();

@@ -1,5 +1,6 @@
 #include "recurrence/backends/chunked/images.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <utility>
@@ -36,13 +37,17 @@ constexpr Sizes find_sizes() {
             .reverse_scan = sizeof(sm80::ScanStorage<kConfig>),
             .gradients = sizeof(sm80::GradientStorage<kConfig>)};
   } else {
+    constexpr Ring kSending = kConfig.sends_results() ? Ring::sending : Ring::plain;
+    constexpr Ring kThin = kConfig.has_thin_scans() ? Ring::thin : Ring::plain;
     return {sizeof(RecordOf<kConfig>),
             sizeof(PrepareStorage<kConfig>),
             sizeof(ScanStorage<kConfig, Direction::forward>),
             sizeof(ChannelScanStorage<kConfig>),
-            sizeof(ScanStorage<kConfig, Direction::reverse>),
+            std::max(sizeof(ScanStorage<kConfig, Direction::reverse>),
+                     sizeof(ScanStorage<kConfig, Direction::reverse, kSending>)),
             sizeof(GradientStorage<kConfig>),
-            kConfig.has_channel_gate() ? sizeof(ChannelBackwardStorage<kConfig>) : sizeof(BackwardStorage<kConfig>)};
+            kConfig.has_channel_gate() ? sizeof(ChannelBackwardStorage<kConfig>) : sizeof(BackwardStorage<kConfig>),
+            sizeof(ScanStorage<kConfig, Direction::forward, kThin>)};
   }
 }
 

@@ -15,7 +15,7 @@ std::string image_name(const Config& config, core::DType dtype);
 
 /// In bytes: of a Record, and of each kernel's shared memory.
 struct Sizes {
-  std::size_t record, prepare, forward_scan, channel_scan, reverse_scan, gradients, backward;
+  std::size_t record, prepare, forward_scan, channel_scan, reverse_scan, gradients, backward, thin_scan;
 };
 
 const Sizes& sizes_of(const Config& config);

@@ -101,7 +101,10 @@ void Launches::scan(bool has_results) {
   const std::int64_t busy = std::int64_t{std::max(problem.sequences, job_.cuts.count + 1)} * problem.heads;
   // Slabs of V are independent, but apart they each read all the keys.
   job_.slabs = busy * job_.value_slabs <= queue_.multiprocessors() ? 1 : std::min(job_.value_slabs, kMostSlabs);
-  launch_scan(segments() * job_.blocks_for(job_.value_slabs));
+  const std::int64_t blocks = segments() * job_.blocks_for(job_.value_slabs);
+  if (config_.has_thin_scans() && direction_ == Direction::forward && job_.slabs == 1)
+    return launch(has_results ? "thin_scan" : "thin_states", blocks, 3 * kWarpgroup, sizes_.thin_scan);
+  launch_scan(blocks);
 }
 
 void Launches::gradients() {

@@ -70,6 +70,11 @@ WARPVET_DEVICE Record& record_of(const Job& job, const Chunk& chunk) {
   return static_cast<Record*>(job.records)[chunk.index];
 }
 
+/// Of one part of K in a kept state's slab of V. The padding of K comes last, and is left out.
+WARPVET_DEVICE int kept_bytes(const Job& job, int first_key_slab) {
+  return min(job.problem.key_size - first_key_slab * kSlab, kPartSlabs * kSlab) * (kSlabBytes / kSlab);
+}
+
 // A mover copies, prefetches or unloads tiles. Each architecture has its own.
 
 /// q and k, and g and b where they have channels, from slab `first`.

@@ -52,7 +52,13 @@ struct PrepareStorage {
   std::uint32_t tensor_memory;
 };
 
-template <Config kConfig, Direction kDirection>
+enum class Ring : std::uint8_t {
+  plain,
+  sending,  ///< A reverse scan leaves dS' and dY in its stages.
+  thin,     ///< A forward scan has one slab of V, and two warpgroups that make its records in turn.
+};
+
+template <Config kConfig, Direction kDirection, Ring kRing = Ring::plain>
 struct ScanStorage {
   static constexpr bool kIsForward = kDirection == Direction::forward;
   static constexpr bool kPrepares = kIsForward && kConfig.scans_prepare();
@@ -61,13 +67,15 @@ struct ScanStorage {
     /// A gate on each channel has decayed tiles in the record instead.
     SwizzledTile<kConfig.has_channel_gate() ? 0 : kConfig.key_slabs> q, k;
     /// v or dO. Once a warp has read its band, O or dY leaves through it.
-    SwizzledTile<kConfig.block_slabs> values;
+    SwizzledTile<kRing == Ring::thin ? 1 : kConfig.block_slabs> values;
     SwizzledTile<kIsForward && kConfig.erase == Erase::channel ? kMostSlabs : 0> w;
+    BlockedTile<kRing == Ring::sending ? kConfig.key_slabs * kConfig.block_slabs : 0> d_state;
     RecordOf<kConfig> record;
   };
-  /// The inverse is the longer job, so the warps that scan make A.
-  static constexpr bool kScanMakesPairs = kPrepares && kConfig.erases();
-  static constexpr int kInverts = kPrepares && kConfig.erases() ? 1 : 0;
+  static constexpr int kHelpingGroups = kRing == Ring::thin ? 2 : 1;
+  /// The inverse is the longer job, so where one warpgroup has them all, the warps that scan make A.
+  static constexpr bool kScanMakesPairs = kPrepares && kConfig.erases() && kHelpingGroups == 1;
+  static constexpr int kInverts = kPrepares && kConfig.erases() ? kHelpingGroups : 0;
   /// A wide state leaves no registers for U while it is read.
   static constexpr bool kParks =
       kConfig.architecture == Architecture::sm90 && kIsForward && kConfig.erases() && kConfig.key_slabs > kMostSlabs;
@@ -103,17 +111,19 @@ struct GradientStorage {
     UpdateTile<kConfig, 1> update;
     BlockedTile<kConfig.part_slabs()> state, d_state;
   };
+  static constexpr int kCarried = kConfig.carries_beta() ? kChunk : 0;
   using Keys = KeySideOf<kConfig, kConfig.part_slabs()>;
   using PairGradients = BlockedTile<kConfig.erases() ? 2 : 1>;
-  static constexpr int kStages =
-      stages_that_fit(kConfig, sizeof(Stage),
-                      sizeof(Keys) + sizeof(PairGradients) + 2 * sizeof(FactorsOf<kConfig>) + sizeof(TokenSums));
+  static constexpr int kStages = stages_that_fit(kConfig, sizeof(Stage),
+                                                 sizeof(Keys) + sizeof(PairGradients) + 2 * sizeof(FactorsOf<kConfig>) +
+                                                     sizeof(TokenSums) + kCarried * sizeof(float));
 
   Stage stages[kStages];
   Keys keys;                     ///< Their gradients leave through them.
   PairGradients pair_gradients;  ///< M, and then N.
   FactorsOf<kConfig> factors[2];
   TokenSums sums;
+  alignas(16) float carried_erasing[kCarried];
   MbarrierWord filled[kStages], emptied[kStages];
   MbarrierWord factors_filled, keys_filled;
   MbarrierWord values_done;  ///< A round's sums over V are in registers.

@@ -34,11 +34,16 @@ class Writer : public FiniteCheck {
     store_scalar(rows, chunk, 2 * lane() + 1, values.y);
   }
 
-  /// Turns a band of channels into pieces of tokens' rows, through a band of a tile that is this warp's alone.
-  WARPVET_DEVICE Strip<Packed> turn_band(const Strip<Fragment>& strip, Swizzled tile, int band) {
+  /// Leaves a band of channels in a band of a tile that is this warp's alone.
+  WARPVET_DEVICE void leave_band(const Strip<Fragment>& strip, Swizzled tile, int band) {
     __syncwarp();
     WARPVET_UNROLLED (int block = 0; block < kBlocks; ++block)
       store_transposed(tile, block, band, checked(pack(strip[block])));
+  }
+
+  /// The same, and takes it back as pieces of tokens' rows.
+  WARPVET_DEVICE Strip<Packed> turn_band(const Strip<Fragment>& strip, Swizzled tile, int band) {
+    leave_band(strip, tile, band);
     __syncwarp();
     const u32 first = tile.at(piece_row(), kBand * band + piece_column());
     return strip_of([&](int block) { return shared<Packed>(first + block * kBand * 128); });

@@ -13,7 +13,8 @@
 //           helpers            | k k^T, T: 0    | k k^T, T: 1                     | 2
 //           workers                             | A, k S, q S, T Y, A U, k^T U: 0 | 1
 //
-//         Where nothing is erased there is no T, and the helpers make A.
+//         Where nothing is erased there is no T, and the helpers make A. Where the Config sends results, the helpers of
+//         the reverse scan also send dY and dS'^T from each stage, before they fill it again.
 //
 // Global: writes O, and for a backward S^T and U^T of each chunk; in reverse, dY and dS'^T. A summary writes Z and P.
 #pragma once
@@ -21,68 +22,77 @@
 #include "recurrence/backends/chunked/record_steps.cuh"
 #include "recurrence/backends/chunked/scan_ring.cuh"
 #include "recurrence/backends/chunked/scan_steps.cuh"
+#include "recurrence/math/carried_beta.cuh"
 
 namespace warpvet::recurrence::fused {
 
 using namespace chunked;
 
-/// Of a forward scan's blocks, one keeps the records that all of them make.
-WARPVET_DEVICE bool keeps_records(const Job& job, const WorkItem<Direction::forward>& item) {
-  return job.records != nullptr && item.first_slab == 0;
+/// Of a forward scan's blocks, one keeps each record that all of them make. Thin ones take turns, a chunk of each
+/// helping warpgroup at a time, since the slowest sets the pace.
+template <Ring kRing>
+WARPVET_DEVICE bool keeps_record(const Job& job, const WorkItem<Direction::forward>& item, int step) {
+  return job.records != nullptr && item.first_slab == (kRing == Ring::thin ? step / 2 % job.value_slabs : 0);
 }
 
 /// The backward that is one kernel makes A itself, if nothing is erased.
 WARPVET_DEVICE bool keeps_pairs(const Job& job) { return kErases || job.value_slabs > kMostSlabs; }
 
 /// Loads the stages and makes their records. While the scan works on one, this prepares the next, and the rest load.
-template <Pass kPass, bool kMayRead = true>
-WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::forward>& item, Team team) {
-  using Place = Stage<Direction::forward>;
+/// Where several warpgroups help, each has every chunk of its `turn`.
+template <Pass kPass, bool kMayRead = true, Ring kRing = Ring::plain>
+WARPVET_DEVICE void prepare_stages(const Job& job, const WorkItem<Direction::forward>& item, Team team, int turn = 0) {
+  using Place = Stage<Direction::forward, kRing>;
+  constexpr int kGroups = Place::Storage::kHelpingGroups;
   constexpr bool kMakesPairs = kMayRead && !Place::Storage::kScanMakesPairs;
-  constexpr int kLoading = Place::Storage::kStages - 2;
+  constexpr int kLoading = kGroups == 1 ? Place::Storage::kStages - 2 : 0;
+  const Barrier barrier = turn == 0 ? Barrier::helpers : Barrier::other_helpers;
   const int band = warp_index() % kBlocks;
-  const bool keeps = kMayRead && keeps_records(job, item);
-  const bool needs_pairs = kPass == Pass::results || (keeps && keeps_pairs(job));
-  const bool reads = needs_pairs || (keeps && job.problem.normalises);
+  const auto keeps = [&](int step) { return kMayRead && keeps_record<kRing>(job, item, step); };
+  const auto needs_pairs = [&](int step) { return kPass == Pass::results || (keeps(step) && keeps_pairs(job)); };
+  const auto reads = [&](int step) { return needs_pairs(step) || (keeps(step) && job.problem.normalises); };
   // Those with time to spare load and read the scalars: the last have the least of an inverse, and the first of A.
   constexpr int kScalarsBand = kErases ? kBlocks - 2 : 1;
   const Team loaders = kErases ? team.reversed() : team;
   Place loading, stage;
-  TokenScalars scalars = read_scalars(job, item.chunk(0));
+  loading.advance(turn), stage.advance(turn);
+  TokenScalars scalars = read_scalars(job, item.chunk(turn));
 #pragma unroll 1
-  for (int step = -kLoading; step < item.chunks(); ++step) {
-    if (step + kLoading < item.chunks()) loading.fill(job, item, step + kLoading, reads, loaders);
-    loading.advance();
+  for (int step = turn - kLoading; step < item.chunks(); step += kGroups) {
+    if (step + kLoading < item.chunks()) loading.fill(job, item, step + kLoading, reads(step + kLoading), loaders);
+    loading.advance(kGroups);
     if (step < 0) continue;
 
     Record& record = stage.tiles().record;
     if (band == kScalarsBand) {
       publish_scalars(record.factors, scrubbed(job, scalars));
-      if (step + 1 < item.chunks()) scalars = read_scalars(job, item.chunk(step + 1));
+      if (step + kGroups < item.chunks()) scalars = read_scalars(job, item.chunk(step + kGroups));
     }
     const Swizzled k = view(stage.tiles().k);
-    const Swizzled q = reads ? view(stage.tiles().q) : k;
+    const Swizzled q = reads(step) ? view(stage.tiles().q) : k;
     UndecayedPairs<kMakesPairs, kErases> pairs;
     stage.wait_until_filled();
     pairs.start(q, k, band);
     measure_norms(record.factors, q, k, job.problem.normalises);
-    sync(Barrier::helpers, kWarpgroup);
+    sync(barrier, kWarpgroup);
     if (const int token = team.thread - kChunk; token >= 0)
       derive_factors(record.factors, record.factors, token, item.chunk(step).rows, job.problem.scale);
     pairs.await();
-    if (kMakesPairs && needs_pairs)
+    if (kMakesPairs && needs_pairs(step))
       store_pairs(record.pairs.bytes, record.factors, band, pairs.sums.lower(band).reading, job.problem.scale);
     // Those that never read serve `forward_summaries`, and have too few registers to hold the band's addresses.
     const int own = kMayRead ? band : static_cast<int>(afresh(threadIdx.x) / 32 % kBlocks);
     if constexpr (kErases)
-      record_inverse(record, record.factors, own, pairs.sums.lower(own).erasing, *Place::storage().erasures);
+      record_inverse(record, record.factors, own, pairs.sums.lower(own).erasing, Place::storage().erasures[turn],
+                     barrier);
     stage.signal_prepared();
-    stage.advance();
+    stage.advance(kGroups);
   }
 }
 
 /// A, by a warpgroup of the scan. They take the chunks in turn.
-WARPVET_DEVICE void make_pairs(const Job& job, const Stage<Direction::forward>& stage, int band) {
+template <Ring kRing>
+WARPVET_DEVICE void make_pairs(const Job& job, const Stage<Direction::forward, kRing>& stage, int band) {
   UndecayedPairs<true, false> pairs;
   pairs.start(view(stage.tiles().q), view(stage.tiles().k), band);
   pairs.await();
@@ -91,15 +101,16 @@ WARPVET_DEVICE void make_pairs(const Job& job, const Stage<Direction::forward>& 
   stage.signal_paired();
 }
 
-template <Pass kPass, Direction kDirection>
+template <Pass kPass, Ring kRing, Direction kDirection>
 WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, int warp) {
-  using Storage = ScanStorage<kConfig, kDirection>;
+  using Place = Stage<kDirection, kRing>;
+  using Storage = typename Place::Storage;
   constexpr bool kPrepares = Storage::kPrepares;
   constexpr bool kMultipliesDecays = kPass == Pass::states && !kErases;
-  Cores cores(Stage<kDirection>::storage().cores, warp, job.slabs);
+  Cores cores(Place::storage().cores, warp, job.slabs);
   ValueBand band(job, item, cores.band);
   cores.read_state(band);
-  Stage<kDirection> stage;
+  Place stage;
   for (int step = 0; step < item.chunks(); ++step, stage.advance()) {
     const Chunk chunk = item.chunk(step);
     Strip<Packed> pieces;
@@ -109,9 +120,10 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
     if constexpr (kPrepares) stage.wait_until_prepared();
     if constexpr (kMultipliesDecays) band.add_decay(stage.factors());
     if constexpr (kDirection == Direction::forward) {
-      const bool makes_pairs = Storage::kScanMakesPairs && (kPass == Pass::results || keeps_records(job, item));
+      const bool makes_pairs =
+          Storage::kScanMakesPairs && (kPass == Pass::results || keeps_record<kRing>(job, item, step));
       if (makes_pairs && warp / kBlocks == (step & (job.slabs - 1))) make_pairs(job, stage, warp % kBlocks);
-      stores_record = kPrepares && threadIdx.x == 0 && keeps_records(job, item);
+      stores_record = kPrepares && threadIdx.x == 0 && keeps_record<kRing>(job, item, step);
       const auto keep_record = [&] {
         if (stores_record) store_record(record_of(job, chunk), stage.tiles().record, keeps_pairs(job));
         __syncwarp();
@@ -123,6 +135,15 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
         keep_record();
       };
       cores.forward<kPass>(job, band, chunk, stage, before_pairs, give);
+    } else if constexpr (kRing == Ring::sending) {
+      const Blocked d_state = stage.d_state(cores.band / kBlocks);
+      cores.reverse<kPass>(
+          band, stage,
+          [&](int slab, const Strip<Packed>& kept) { store(d_state.slab(slab), cores.band % kBlocks, kept); },
+          [&](const Strip<Fragment>& d_y) {
+            const auto sent = [&](int block) { return with_carried(d_y[block], columns(stage.factors().beta, block)); };
+            band.writer.leave_band(strip_of(sent), stage.values(), cores.band);
+          });
     } else {
       const auto keep = [&](int slab, const Strip<Packed>& kept) {
         if constexpr (kPass == Pass::results) band.keep_state(job.d_states, chunk, slab, kept);
@@ -132,7 +153,7 @@ WARPVET_DEVICE void scan_band(const Job& job, const WorkItem<kDirection>& item, 
     if (stores_record) wait_for_bulk_stores();
     stage.release();
     // Only now, since the release's fence would wait for these stores.
-    if constexpr (kPass == Pass::results) band.write(pieces, chunk);
+    if constexpr (kPass == Pass::results && kRing != Ring::sending) band.write(pieces, chunk);
   }
   cores.write_state(band);
   if constexpr (kMultipliesDecays) band.write_decay();
@@ -151,21 +172,27 @@ WARPVET_DEVICE constexpr int helpers_registers(bool prepares) {
 template <Direction kDirection, Pass kPass>
 WARPVET_DEVICE void scan(const Job& job) {
   constexpr bool kPrepares = ScanStorage<kConfig, kDirection>::kPrepares;
+  // A warp that stored to global memory would stall there, with the whole chain of its products behind it.
+  constexpr bool kSends = kSendsResults && kDirection == Direction::reverse && kPass == Pass::results;
+  constexpr Ring kRing = kSends ? Ring::sending : Ring::plain;
   // Each role finds it afresh. Held across the exchange of registers, some of it would be spilled.
   const auto find_item = [&] { return WorkItem<kDirection>(job, kPass); };
   if (!find_item().exists()) return;
   const int bands = kBlocks * job.slabs;
-  if (threadIdx.x == 0) Stage<kDirection>::init_ring(kBlocks, bands);
-  Cores::start(Stage<kDirection>::storage().cores, bands);
+  if (threadIdx.x == 0) Stage<kDirection, kRing>::init_ring(kBlocks, bands);
+  Cores::start(Stage<kDirection, kRing>::storage().cores, bands);
   const auto help = [&](Team team) {
     if constexpr (kPrepares) {
       prepare_stages<kPass>(job, find_item(), team);
+    } else if constexpr (kRing == Ring::sending) {
+      exchange_stages(job, find_item(), team);
     } else {
       fill_stages<kPass>(job, find_item(), team);
     }
   };
   constexpr int kHelpersRegisters = helpers_registers(kPrepares);
-  take_roles<kBlockSlabs, kHelpersRegisters>(bands, [&](int warp) { scan_band<kPass>(job, find_item(), warp); }, help);
+  take_roles<kBlockSlabs, kHelpersRegisters>(
+      bands, [&](int warp) { scan_band<kPass, kRing>(job, find_item(), warp); }, help);
 }
 
 }  // namespace warpvet::recurrence::fused

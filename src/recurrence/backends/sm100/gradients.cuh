@@ -89,6 +89,7 @@ WARPVET_DEVICE void differentiate_band(const Job& job, u32 memory, int warp) {
 
 WARPVET_DEVICE void find_gradients(const Job& job) {
   if (job.is_idle()) return;
+  clear_padding(job);
   const int warp = warp_index();
   if (threadIdx.x == 0) {
     init_gradient_barriers(kLoadingWarps - 1, 1);

@@ -62,8 +62,9 @@ WARPVET_DEVICE void differentiate_band(const Job& job, int band) {
 
 WARPVET_DEVICE void find_gradients(const Job& job) {
   if (job.is_idle()) return;
+  clear_padding(job);
   if (threadIdx.x == 0) init_gradient_barriers(kBlocks - 1, 0);
-  take_roles<kBlockSlabs, kErase == Erase::channel ? 40 : 56>(
+  take_roles<kBlockSlabs, kErase == Erase::channel || kCarriesBeta ? 40 : 56>(
       kPartBands, [&](int band) { differentiate_band(job, band); }, [&](Team team) { help_with_gradients(job, team); });
 }
 
