@@ -42,7 +42,7 @@ class Rounds {
 
   WARPVET_DEVICE void advance() {
     ++number;
-    seek((kSendsResults ? place_ : static_cast<int>(chunk.index)) + gridDim.x / kKeyParts);
+    seek(static_cast<int>(chunk.index) + gridDim.x / kKeyParts);
   }
 
   /// They are read to the end of a round, so there are two in turn.
@@ -59,16 +59,12 @@ class Rounds {
   int number = 0;
 
  private:
-  WARPVET_DEVICE void seek(int place) {
+  WARPVET_DEVICE void seek(int index) {
     chunk.rows = 0;
-    for (; chunk.rows <= 0 && place < job_->chunks; place += gridDim.x / kKeyParts) {
-      place_ = place;
-      chunk = kSendsResults ? job_->chunk_across(place) : job_->chunk(place);
-    }
+    for (; chunk.rows <= 0 && index < job_->chunks; index += gridDim.x / kKeyParts) chunk = job_->chunk(index);
   }
 
   const Job* job_;
-  int place_;
 };
 
 /// By the whole block, before it takes its roles. No load reaches the states' padding, so it stays zero.

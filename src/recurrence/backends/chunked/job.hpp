@@ -110,13 +110,6 @@ struct Job {
     return chunk(sequence, head, takes(sequence, head) ? slot - first_slot(sequence) : -1);
   }
 
-  /// In an order that starts with every batch's first chunk. The reverse scan ends with those, so they are still in L2.
-  WARPVET_PORTABLE Chunk chunk_across(int place) const {
-    if (problem.offsets != nullptr) return chunk(place);
-    const int slot = place / problem.heads, head = place % problem.heads, sequence = slot % problem.sequences;
-    return chunk(sequence, head, takes(sequence, head) ? slot / problem.sequences : -1);
-  }
-
   WARPVET_PORTABLE int chunks_of(int sequence) const { return (problem.span(sequence).length + kChunk - 1) / kChunk; }
 
   WARPVET_PORTABLE Segment segment(int sequence, int number) const {
