@@ -2,6 +2,7 @@
 
 import random
 import re
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -9,9 +10,11 @@ import torch
 
 import warpvet
 from warpvet.cuda_build import headers
+from warpvet.cuda_build.bindings import can_come_before
 from warpvet.cuda_build.own_headers import Source
 from warpvet.cuda_build.split import split
 from warpvet.cuda_build.tokens import Unsplittable
+from warpvet.folders import build_folder
 from warpvet.protocol.messages import DeviceInfo
 from warpvet.worker.languages.cuda_cpp import building
 from warpvet.worker.languages.cuda_cpp.lines import Lines
@@ -74,6 +77,9 @@ def test_a_launch_becomes_a_call(launch, callee, shape):
     "source",
     [
         "void f() { cudaMemcpyToSymbol(a, b, 4); }",
+        "void f() { cudaMemcpyToSymbol(a, b, 4); }\n__constant__ int a;",
+        "__constant__ int a;\nvoid f(int a) { cudaMemcpyToSymbol(a, b, 4); }",
+        "__constant__ int a;\n#define SET(b) cudaMemcpyToSymbol(a, b, 4)",
         "#ifdef __CUDACC__\n#endif",
         '#include "mine.cuh"',
         "#define KERNEL(name) __global__ void name() {}",
@@ -87,6 +93,25 @@ def test_a_launch_becomes_a_call(launch, callee, shape):
 def test_what_is_not_understood_is_left_to_the_ordinary_build(source):
     with pytest.raises(Unsplittable):
         split(source)
+
+
+@pytest.mark.parametrize(
+    ("bindings", "host_half", "may_join"),
+    [
+        ('#include <torch/extension.h>\nint f(int);\nPYBIND11_MODULE(a, m) { m.def("f", f); }', "int f(int) {}", True),
+        ("int f(int);", "int g() { return f(1); }\nint f(int) {}", False),
+        ("int f(int a = 1);", "int f(int a) { return a ? 0 : f(); }", False),
+        ("int f(int);", "#define G f(1)", False),
+        ("int f(int);", "namespace n { int g() { return f(1); } }", False),
+        ("using namespace std;", "", False),
+        ("int count = g();", "", False),
+        ("int g() { return 1; }", "", False),
+        ("#define N 4", "", False),
+        ("#include <ATen/cuda/CUDAContext.h>", "", False),
+    ],
+)
+def test_bindings_are_joined_only_to_host_code_that_gains_nothing_from_them(bindings, host_half, may_join):
+    assert can_come_before(bindings, host_half) == may_join
 
 
 @pytest.mark.parametrize("seed", range(200))
@@ -159,8 +184,9 @@ def build_for_a_gpu(tmp_path, shared_build_cache, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_quick_build_for_a_gpu_runs_its_host_code_and_is_not_judged_without_one(build_for_a_gpu):
+def test_a_quick_build_for_a_gpu_runs_its_host_code_and_is_not_judged_without_one(build_for_a_gpu, tmp_path):
     built = build_for_a_gpu(DECLARED, RIGHT)
+    assert len(list(tmp_path.rglob("*.host.o"))) == 1
     assert built.f(torch.empty(9)) == 8
     with pytest.raises(Exception, match=r"\.f, which was built for a GPU beforehand"):
         warpvet.assert_conforms(lambda x: x * built.f(x), lambda x: x * 8, [torch.rand(9)], device="sim")
@@ -171,17 +197,65 @@ def test_a_quick_build_for_a_gpu_runs_its_host_code_and_is_not_judged_without_on
     ("declared", "right", "wrong"),
     [
         ("", "", ""),
+        (DECLARED, "int three() { return 3; }", "int three() { return f({}); }"),
         (DECLARED, "5L", "5"),
         (DECLARED, "+ three()", "+ two()"),
         (DECLARED, "= two()", "= three()"),
         (DECLARED, "int three()", "py::none nothing;\nint three()"),
         (DECLARED, "int three()", "#define size 4\n#include <torch/extension.h>\n#undef size\nint three()"),
     ],
-    ids=["undeclared", "ambiguous min", "host calls device", "device calls host", "no include", "macro before include"],
+    ids=[
+        "undeclared",
+        "called early",
+        "ambiguous min",
+        "host to device",
+        "device to host",
+        "no include",
+        "early macro",
+    ],
 )
 def test_a_quick_build_refuses_what_nvcc_would(build_for_a_gpu, declared, right, wrong):
     with pytest.raises(OrdinaryBuildAsked):
         build_for_a_gpu(declared, RIGHT.replace(right, wrong))
+
+
+SCALES = """
+import torch
+from torch.utils.cpp_extension import load_inline
+
+built = load_inline("scales", "torch::Tensor f(torch::Tensor);", functions="f", cuda_sources='''
+__constant__ float factors[2], unused;
+__constant__ int chosen;
+__global__ void k(const float* x, float* y) { y[threadIdx.x] = x[threadIdx.x] * factors[chosen]; }
+torch::Tensor f(torch::Tensor x) {
+  const float values[] = {5, 2};
+  const int one = __CUDACC_VER_MAJOR__ >= 12;
+  cudaMemcpyToSymbol(factors, values, sizeof values);
+  cudaMemcpyToSymbolAsync(chosen, &one, sizeof one);
+  auto y = torch::empty_like(x);
+  k<<<1, x.numel()>>>(x.data_ptr<float>(), y.data_ptr<float>());
+  return y;
+}''')
+
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        return built.f(x)
+"""
+DOUBLES = """
+import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x * 2
+def get_inputs():
+    return [torch.randn(64)]
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_copy_to_constant_memory_arrives_in_a_quick_build(device, shared_build_cache):
+    assert warpvet.check(DOUBLES, SCALES, device=device, level="stated", gates="CMP-01").verdict == "pass"
+    assert not list(Path(build_folder(SCALES)).rglob("why-slow.txt"))
 
 
 def test_a_header_is_written_in_once_and_every_line_keeps_its_number(tmp_path):

@@ -13,6 +13,7 @@ from concurrent.futures import Executor, Future
 from pathlib import Path
 
 from warpvet.cuda_build import headers
+from warpvet.cuda_build.bindings import can_come_before
 from warpvet.cuda_build.own_headers import Source
 from warpvet.cuda_build.split import Halves, split
 from warpvet.cuda_build.steps import Plan, Step, run, symbols
@@ -47,6 +48,8 @@ def compile_quickly(plan: Plan, pool: Executor, optimises: bool) -> list[Path]:
     listed = " ".join(shlex.quote(str(file)) for source in sources for file in source.files)
     (plan.folder / _OWN_FILES).write_text(f"all: {listed}")
     halves = [split(source.text) if step.is_cuda else None for step, source in zip(plan.steps, sources, strict=True)]
+    if joined := _compile_joined(plan.steps, sources, halves, pool, optimises):
+        return joined
     pending: list[Future[Path]] = []
     devices = []
     for step, source, two in zip(plan.steps, sources, halves, strict=True):
@@ -57,16 +60,35 @@ def compile_quickly(plan: Plan, pool: Executor, optimises: bool) -> list[Path]:
     return [future.result() for future in pending]
 
 
+def _compile_joined(
+    steps: list[Step], sources: list[Source], halves: list[Halves | None], pool: Executor, optimises: bool
+) -> list[Path] | None:
+    """The objects of the usual `load_inline`, with its two files' host code in one. None if they must stay apart."""
+    if len(steps) != 2 or halves[0] or not (two := halves[1]):
+        return None
+    (bindings, cuda), (first, second) = steps, (source.text for source in sources)
+    own_flags = {word for word in bindings.command if optimises or not word.startswith("-O")}
+    is_alike = own_flags <= {*headers.compiler(), *_host_flags(cuda.command)}
+    if not (is_alike and _can_use_precompiled(first) and _can_use_precompiled(second)):
+        return None
+    if not can_come_before(first, two.host):
+        return None
+    command, source = _write_host_half(cuda, two, before=f"{first}\n")
+    host = pool.submit(_compile_host, Step(command, source, cuda.output), second, optimises)
+    device = _compile_device(cuda, two, host)
+    return [host.result(), device]
+
+
 def own_files(folder: Path) -> list[Path] | None:
     """The sources that were built there, with the user's own headers. None if they were too long to follow."""
     listing = folder / _OWN_FILES
     return [folder / name for name in shlex.split(listing.read_text())[1:]] if listing.exists() else None
 
 
-def _write_host_half(step: Step, halves: Halves) -> tuple[list[str], Path]:
+def _write_host_half(step: Step, halves: Halves, before: str = "") -> tuple[list[str], Path]:
     source = step.output.with_suffix(".host.cpp")
     includes = _includes_for(halves.host, ["cuda_fp16.h", "cuda_bf16.h"])
-    source.write_text(f'#include "host_half.hpp"\n{includes}{halves.host}')
+    source.write_text(f'{before}#include "host_half.hpp"\n{includes}{halves.host}')
     return [*headers.compiler(), *_host_flags(step.command)], source
 
 

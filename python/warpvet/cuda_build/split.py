@@ -7,12 +7,15 @@ one declares a kernel and the other defines it. Whatever is not understood raise
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator
 
+from warpvet.cuda_build.declarations import Declaration, read_declarations
 from warpvet.cuda_build.tokens import Edits, Token, Unsplittable, closer_of, read_tokens
 
 # Each of these means something else, or nothing, once the halves are apart.
 _NEEDS_ONE_FILE = re.compile(r"__CUDACC\w*|__NVCC__|__managed__|cuda\w*Symbol\w*|__CUDA_ARCH_LIST__")
+_COPIES_TO_SYMBOL = {"cudaMemcpyToSymbol", "cudaMemcpyToSymbolAsync"}
+# A toolkit's compiler and runtime have one version.
+_VERSIONS = {"__CUDACC_VER_MAJOR__": "(CUDART_VERSION / 1000)", "__CUDACC_VER_MINOR__": "(CUDART_VERSION / 10 % 100)"}
 _TORCH_HEADER = re.compile(r"(torch|ATen|c10|pybind11)/")
 _DEVICE_HEADER = re.compile(
     r"(cub|thrust|cute|cutlass|cuda|nv)/|cooperative_groups|mma\.h|curand_kernel|cuda_pipe|.*\.cuh"
@@ -23,8 +26,6 @@ _ON_DEVICE = {"__global__", "__device__", "__constant__", "__shared__"}
 _FOR_BOTH = {"const", "constexpr", "typedef", "using", "namespace", "static_assert", "struct", "class", "union", "enum"}
 _HOST_TYPES = {"Tensor", "TensorOptions", "IntArrayRef", "py", "pybind11", "string", "vector"}
 _CLASSES = {"struct", "class", "union"}
-# These take parentheses, and do not make a declaration a function.
-_ATTRIBUTES = {"alignas", "__align__", "__attribute__", "__launch_bounds__", "__cluster_dims__", "decltype"}
 
 
 @dataclasses.dataclass
@@ -33,29 +34,6 @@ class Halves:
     device: str
     kernels: set[str]
     has_templates: bool
-
-
-@dataclasses.dataclass
-class _Declaration:
-    tokens: list[Token]
-    # What comes before its first braces, without its template's parameters, and what is inside those braces.
-    head: list[Token]
-    body: list[Token] | None
-
-    @property
-    def words(self) -> set[str]:
-        return {token.text for token in self.head}
-
-    @property
-    def function_name(self) -> str | None:
-        for before, token in itertools.pairwise(self.head):
-            if "operator" in (before.text, token.text):
-                return "operator"
-            if token.text == "=":
-                break
-            if token.text == "(" and before.text not in _ATTRIBUTES:
-                return before.text
-        return None
 
 
 def split(source: str) -> Halves:
@@ -68,14 +46,39 @@ class _Splitter:
         self._host, self._device = Edits(source), Edits(source)
         self.halves = Halves("", "", set(), False)
         code, directives = read_tokens(source)
+        copies = self._lower_copies_to_symbols(code)
         for token in itertools.chain(code, *directives):
-            if _NEEDS_ONE_FILE.fullmatch(token.text):
+            if token.text in _VERSIONS:
+                self._host.replace(token, _VERSIONS[token.text])
+            elif _NEEDS_ONE_FILE.fullmatch(token.text) and token not in copies:
                 raise Unsplittable(f"it uses {token.text}")
         self._lower_launches(code)
         for directive in directives:
             self._share_directive(directive)
         self._share_scope(code)
         self.halves.host, self.halves.device = self._host.text(), self._device.text()
+        self._share_symbols(sorted(set(copies.values())))
+
+    def _lower_copies_to_symbols(self, code: list[Token]) -> dict[Token, str]:
+        """Each call that names a variable of the device's half, and that name. The host asks for its address."""
+        copies: dict[Token, str] = {}
+        variables: set[str] = set()
+        for one in read_declarations(code):
+            if not one.function_name and not _ON_DEVICE.isdisjoint(one.words):
+                variables |= one.words
+            for call, _, name, comma in zip(*(one.tokens[shift:] for shift in range(4)), strict=False):
+                if call.text in _COPIES_TO_SYMBOL and name.text in variables and comma.text == ",":
+                    copies[call] = name.text
+                    self._host.replace(name, f"warpvet_address_of_{name.text}()")
+        return copies
+
+    def _share_symbols(self, names: list[str]) -> None:
+        host_words = {token.text for token in read_tokens(self.halves.host)[0]} if names else set()
+        for name in names:
+            if name in host_words:
+                raise Unsplittable(f"host code does more with {name} than copy to it")
+            self.halves.host = f"const void* warpvet_address_of_{name}();\n{self.halves.host}"
+            self.halves.device += f"\nconst void* warpvet_address_of_{name}() {{ return (const void*)&{name}; }}"
 
     def _share_directive(self, directive: list[Token]) -> None:
         words = [token.text for token in directive]
@@ -99,7 +102,7 @@ class _Splitter:
             self._device.remove(directive)
 
     def _share_scope(self, tokens: list[Token]) -> None:
-        for one in _declarations(tokens):
+        for one in read_declarations(tokens):
             texts = [token.text for token in one.head]
             if one.body is not None and ("namespace" in texts or texts == ["extern", '"C"']):
                 if texts == ["namespace"]:
@@ -112,7 +115,7 @@ class _Splitter:
             elif not self._share_device_code(one) and not _is_for_device_too(one):
                 self._device.remove(one.tokens)
 
-    def _declare_kernel(self, kernel: _Declaration) -> None:
+    def _declare_kernel(self, kernel: Declaration) -> None:
         name = kernel.function_name
         if name is None or not name.isidentifier():
             raise Unsplittable("it specialises a kernel")
@@ -126,7 +129,7 @@ class _Splitter:
             self._host.remove([kernel.tokens[-1]])
             self._host.replace(kernel.tokens[-len(kernel.body) - 2], ";")
 
-    def _share_device_code(self, one: _Declaration) -> bool:
+    def _share_device_code(self, one: Declaration) -> bool:
         """Takes from the host what only the device can run. False if it holds no device code."""
         words = one.words
         if _ON_DEVICE.isdisjoint(token.text for token in one.tokens):
@@ -134,7 +137,7 @@ class _Splitter:
         if _ON_DEVICE.isdisjoint(words):
             if one.body is None or _CLASSES.isdisjoint(words) or one.function_name:
                 raise Unsplittable("host code holds device code")
-            for member in _declarations(one.body):
+            for member in read_declarations(one.body):
                 self._share_device_code(member)
         elif "virtual" in words or "__global__" in words:
             raise Unsplittable("a class has a kernel or a virtual device function")
@@ -165,47 +168,12 @@ class _Splitter:
             self._host.prefix(tokens[closer_of(tokens, last)], ")")
 
 
-def _is_for_device_too(one: _Declaration) -> bool:
+def _is_for_device_too(one: Declaration) -> bool:
     if not _HOST_TYPES.isdisjoint(token.text for token in one.tokens):
         return False
     if one.function_name:
         return not one.words.isdisjoint({"constexpr", "typedef", "using", "static_assert"})
     return not _FOR_BOTH.isdisjoint(one.words)
-
-
-def _declarations(tokens: list[Token]) -> Iterator[_Declaration]:
-    start = index = 0
-    one = _Declaration([], [], None)
-    while index < len(tokens):
-        token = tokens[index]
-        if token.text == "template" and not one.head:
-            index = _after_template_parameters(tokens, index + 1)
-            continue
-        last = closer_of(tokens, index) if token.text in ("(", "[", "{") else index
-        is_over = token.text == ";" or (token.text == ":" and one.words <= {"public", "private", "protected"})
-        if token.text == "{":
-            # Braces that follow a name in a constructor's list are an initialiser, and its body is still to come.
-            is_initialiser = ":" in one.words and one.function_name and tokens[index - 1].text not in (")", "}")
-            if one.body is None and not is_initialiser:
-                one.body = tokens[index + 1 : last]
-                is_over = bool(one.function_name) or "namespace" in one.words or one.words == {"extern", '"C"'}
-        elif one.body is None:
-            one.head.append(token)
-        index = last + 1
-        if is_over:
-            one.tokens = tokens[start:index]
-            yield one
-            start, one = index, _Declaration([], [], None)
-    if start < len(tokens):
-        raise Unsplittable("a declaration has no end")
-
-
-def _after_template_parameters(tokens: list[Token], index: int) -> int:
-    depth = 0
-    while index < len(tokens) and (depth or tokens[index].text == "<"):
-        depth += {"<": 1, ">": -1}.get(tokens[index].text, 0)
-        index = (closer_of(tokens, index) if tokens[index].text == "(" else index) + 1
-    return index
 
 
 def _start_of_callee(tokens: list[Token], launch: int) -> int:

@@ -14,6 +14,12 @@
 extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared = 0,
                                                 CUstream_st* stream = nullptr);
 
+// CUDA gives these defaults only to the overload that takes the variable itself.
+static inline cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t size,
+                                                  size_t offset = 0) {
+  return cudaMemcpyToSymbolAsync(symbol, from, size, offset, cudaMemcpyHostToDevice);
+}
+
 namespace nvcuda::wmma {}
 namespace cooperative_groups {}
 

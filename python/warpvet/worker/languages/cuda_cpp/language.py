@@ -23,6 +23,10 @@ class CudaCpp(Language):
     name = "CUDA C++"
     cache_variables = ("TORCH_EXTENSIONS_DIR",)
 
+    def warm_up(self, folder: str) -> None:
+        # PyTorch's builders need it. They cannot be imported here themselves, since they start the driver.
+        importlib.import_module("setuptools.command.build_ext")
+
     def builds_as_it_loads(self, source: str) -> bool:
         return builds_extensions(source)
 
