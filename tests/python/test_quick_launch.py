@@ -54,7 +54,9 @@ def test_each_parameter_reaches_the_driver_and_constants_do_not():
         {"kinds": ["fp32"], "values": [1e39]},
         {"kinds": ["bf16"], "values": [1.0]},
         {"kinds": [("i32", "i32")], "values": [(2, 3)]},
-        {"grid": (0, 1, 1)},
+        {"grid": (-1, -1, 1)},
+        {"grid": (0, 2**32, 1)},
+        {"grid": (0, 1, 1), "values": [torch.zeros(4)]},
         {"grid": (2**32 + 1, 1, 1)},
         {"grid": (2**16, 2**15, 1)},
         {"kinds": ["u1"], "values": [0.5]},
@@ -69,6 +71,10 @@ def test_each_parameter_reaches_the_driver_and_constants_do_not():
 def test_what_is_not_plain_is_left_to_triton(unusual):
     direct, usual = launch(**unusual)
     assert (len(direct), len(usual)) == (0, 1)
+
+
+def test_an_empty_grid_launches_nothing_and_builds_no_launcher():
+    assert launch(grid=(0, 1, 1)) == ([], [])
 
 
 def test_triton_repeats_a_launch_that_fails():

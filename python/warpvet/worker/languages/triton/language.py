@@ -8,6 +8,7 @@ from typing import Any
 import triton
 import triton.language as tl
 import triton.testing
+import triton.tools.tensor_descriptor
 from triton.backends.compiler import GPUTarget
 from triton.compiler.errors import CompilationError
 from triton.runtime.jit import KernelInterface
@@ -20,12 +21,12 @@ from warpvet.worker.devices.simulated.patches import pretend
 from warpvet.worker.failures import gist
 from warpvet.worker.languages.base import Language, has_decorator
 from warpvet.worker.languages.launches import Launches
-from warpvet.worker.languages.triton import autotune, launcher, lines, pickles, unrolling
+from warpvet.worker.languages.triton import autotune, launcher, lines, pickles, stages, unrolling
 
 
 class Triton(Language):
     name = "Triton"
-    hooks = f"{launcher.HOOKS} {lines.HOOKS} {autotune.HOOKS} {unrolling.HOOKS} {simulated.HOOKS}"
+    hooks = f"{launcher.HOOKS} {lines.HOOKS} {autotune.HOOKS} {unrolling.HOOKS} {stages.HOOKS} {simulated.HOOKS}"
     guarded = {"triton.testing": "do_bench do_bench_cudagraph assert_close"}
     cache_variables = ("TRITON_HOME", "TRITON_CACHE_DIR")
 
@@ -55,6 +56,7 @@ class Triton(Language):
         if watching:
             launcher.watch_launches(launches, self._toolchain_error)
             lines.watch_compiled_lines(launches.coverage)
+            stages.reuse_stages()
             self._autotuning, self._unrolling = autotune.Autotuning(launches), unrolling.Unrolling()
 
     def defines_kernels(self, values: Iterable[Any], nodes: Iterable[ast.AST]) -> bool:

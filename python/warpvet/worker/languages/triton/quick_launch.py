@@ -53,8 +53,10 @@ class QuickLauncher:
         x, y, z, stream, function, _, _, on_entry, on_exit, *values = arguments
         is_hooked = any(getattr(hook, "calls", hook) for hook in (on_entry, on_exit))
         # Triton multiplies the three in 32 bits, and launches nothing unless that is positive.
-        is_usual_grid = all(type(size) is int and size > 0 for size in (x, y, z)) and x * y * z < 2**31
+        is_usual_grid = all(type(size) is int and 0 <= size < 2**31 for size in (x, y, z)) and x * y * z < 2**31
         if self._is_plain and is_usual_grid and not is_hooked and (packed := self._pack(values)):
+            if x * y * z == 0:
+                return
             buffer = ctypes.create_string_buffer(packed)
             starts = range(ctypes.addressof(buffer), ctypes.addressof(buffer) + len(packed), 8)
             block, parameters = (32 * self._metadata.num_warps, 1, 1), (ctypes.c_void_p * len(starts))(*starts)
