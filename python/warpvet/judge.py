@@ -24,8 +24,10 @@ def judge_sources(
     replay: Question | None = None,
     on_gate: Callable[[str], object] = str,
     time_limit: float | None = None,
+    shares_reference: bool = False,
 ) -> Report:
-    return judge(program_of(problem), program_of(kernel), options, kernel, replay, on_gate, time_limit)
+    programs = program_of(problem), program_of(kernel)
+    return judge(*programs, options, kernel, replay, on_gate, time_limit, shares_reference)
 
 
 def judge(
@@ -36,10 +38,12 @@ def judge(
     replay: Question | None = None,
     on_gate: Callable[[str], object] = str,
     time_limit: float | None = None,
+    shares_reference: bool = False,
 ) -> Report:
     """When its time is up the judging ends at once, and the report holds what had been found.
 
-    `time_limit` is what is left of it, if some has been spent elsewhere.
+    `time_limit` is what is left of it, if some has been spent elsewhere. Checks that say `shares_reference` run a
+    problem once for them all.
     """
     started = time.monotonic()
     limit = options.time_limit if time_limit is None else time_limit
@@ -49,7 +53,9 @@ def judge(
         begun.append(gate)
         on_gate(gate)
 
-    found = ask_judge(problem, kernel, options, begin, replay=replay, time_limit=limit)
+    found = ask_judge(
+        problem, kernel, options, begin, replay=replay, time_limit=limit, shares_reference=shares_reference
+    )
     report = make_report(found, shown, options.seed, options.profile, time.monotonic() - started)
     if report.hindrance == "time-limit" and replay is None:
         note_unreached(report, begun)

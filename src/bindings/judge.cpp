@@ -13,7 +13,15 @@ namespace {
 
 using core::Value;
 
-nb::object check(runner::ForkServer& fork_server, nb::handle request, nb::handle on_gate) {
+/// The fork server, and the oracles of it that several checks use.
+struct Workers {
+  explicit Workers(int socket) : fork_server(core::Descriptor(socket)) {}
+
+  runner::ForkServer fork_server;
+  runner::SharedProblems problems;
+};
+
+nb::object check(Workers& workers, nb::handle request, nb::handle on_gate) {
   const auto check = core::decode<runner::CheckRequest>(from_python(request));
   runner::Host host{.open_gpu = gpu::launcher, .free_gpu_memory = gpu::free_memory};
   host.on_gate = [on_gate](std::string_view gate) {
@@ -30,7 +38,7 @@ nb::object check(runner::ForkServer& fork_server, nb::handle request, nb::handle
   Value report;
   {
     const nb::gil_scoped_release others_may_run;
-    report = runner::run_check(fork_server, check, host);
+    report = runner::run_check(workers.fork_server, workers.problems, check, host);
   }
   return to_python(report);
 }
@@ -74,11 +82,9 @@ nb::object kinds() {
 }  // namespace
 
 void bind_judge(nb::module_& module) {
-  nb::class_<runner::ForkServer>(module, "ForkServer")
-      .def("__init__",
-           [](runner::ForkServer* self, int socket) { new (self) runner::ForkServer(core::Descriptor(socket)); })
-      .def("check", check)
-      .def("close", &runner::ForkServer::close);
+  nb::class_<Workers>(module, "ForkServer").def(nb::init<int>()).def("check", check).def("close", [](Workers& workers) {
+    workers.fork_server.close();
+  });
   module.def("try_guards",
              [](const std::string& folder) { return to_python(core::encode(runner::try_guards(folder))); });
   module.def("unjudged", [](const std::string& reason) {

@@ -50,9 +50,9 @@ class Run {
     };
   }
 
-  Value finish() && {
+  Value finish(SharedProblems& problems) && {
     try {
-      Oracle& oracle = oracle_.emplace(context_, roomy("oracle"), opening(Role::oracle), timeout_);
+      Oracle& oracle = oracle_.emplace(context_, oracle_recipe(), timeout_, problems, check_.shares_reference);
       if (check_.purpose == Purpose::judge) judge(oracle);
       if (check_.purpose == Purpose::time) time(oracle);
       if (check_.purpose == Purpose::locate) locate(oracle);
@@ -102,9 +102,17 @@ class Run {
   }
 
   /// The limit is the candidate's. The reference's fp64 runs may need more.
+  std::int64_t reference_memory() const { return std::max(2 * check_.memory_limit, std::int64_t{8} << 30); }
+
+  Oracle::Recipe oracle_recipe() const {
+    return {.confinement = {.sight = check_.problem_sight, .memory_limit = reference_memory()},
+            .opening = opening(Role::oracle),
+            .parent = std::filesystem::path(check_.folder).parent_path()};
+  }
+
   Confinement roomy(const char* role) const {
     Confinement confinement = confine(role, check_.problem_sight);
-    confinement.memory_limit = std::max(2 * check_.memory_limit, std::int64_t{8} << 30);
+    confinement.memory_limit = reference_memory();
     return confinement;
   }
 
@@ -179,8 +187,8 @@ class Run {
 
 }  // namespace
 
-Value run_check(ForkServer& fork_server, const CheckRequest& check, const Host& host) {
-  return Run(fork_server, check, host).finish();
+Value run_check(ForkServer& fork_server, SharedProblems& problems, const CheckRequest& check, const Host& host) {
+  return Run(fork_server, check, host).finish(problems);
 }
 
 }  // namespace warpvet::runner

@@ -3,6 +3,7 @@
 
 #include "runner/process/fork_server.hpp"
 #include "runner/protocol/messages.hpp"
+#include "runner/sharing/shared_problems.hpp"
 #include "verify/findings/locating.hpp"
 #include "verify/judge.hpp"
 
@@ -32,7 +33,7 @@ struct CheckRequest {
   Sight problem_sight;
   Sight kernel_sight;
   WorkerSettings settings;
-  std::string folder;        ///< It is made here, and removed by the caller afterwards.
+  std::string folder;        ///< It is made here, and the caller removes it. Oracles get folders beside it.
   std::string build_folder;  ///< One more that the candidate may write to, if set.
   verify::PolicyNames policy;
   Terms terms;
@@ -43,14 +44,15 @@ struct CheckRequest {
   std::optional<double> time_limit;  ///< Seconds for the whole check.
   std::int64_t memory_limit = 0;
   int timed_calls = 0;
-  bool profile = false;         ///< Whether to profile a call after the timed ones.
-  bool copies_weights = false;  ///< For timing. See Probe::copies_weights.
+  bool profile = false;           ///< Whether to profile a call after the timed ones.
+  bool copies_weights = false;    ///< For timing. See Probe::copies_weights.
+  bool shares_reference = false;  ///< With other checks that say so. No file that the problem reads may change.
   std::optional<Question> replay;
   std::vector<verify::Sighting> sightings;
 
   WARPVET_FIELDS(CheckRequest, purpose, problem, kernel, problem_sight, kernel_sight, settings, folder, build_folder,
                  policy, terms, seed, fail_fast, thorough, timeout, time_limit, memory_limit, timed_calls, profile,
-                 copies_weights, replay, sightings)
+                 copies_weights, shares_reference, replay, sightings)
 };
 
 /// What a check needs of the process that asks for it.
@@ -63,6 +65,6 @@ struct Host {
 };
 
 /// Returns the report, as docs/formats.md describes it, when the workers have ended.
-core::Value run_check(ForkServer& fork_server, const CheckRequest& check, const Host& host);
+core::Value run_check(ForkServer& fork_server, SharedProblems& problems, const CheckRequest& check, const Host& host);
 
 }  // namespace warpvet::runner

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from support import PLANTED
 
-import warpvet
-from warpvet import request
+from warpvet.fork_server import shared_fork_server
+from warpvet.judge import judge_sources
+from warpvet.options import Options
+from warpvet.source import Source
 
 # The collector no longer lists what the fork server froze. One import comes before the count and one after it, to
 # show that both are seen.
@@ -19,15 +21,15 @@ import netrc
 """
 
 
-def test_the_workers_of_a_triton_check_import_next_to_nothing(monkeypatch):
-    imported, remove_folder = {}, request.remove_folder
+def test_the_workers_of_a_triton_check_import_next_to_nothing():
+    imported = {}
 
-    def read_first(folder):
-        imported.update({path.parent.name: set(path.read_text().split()) for path in Path(folder).glob("*/imports")})
-        remove_folder(folder)
+    def read(gate):
+        lists = Path(shared_fork_server().folder).glob("*/*/imports")
+        imported.update({path.parent.name: set(path.read_text().split()) for path in lists})
 
-    monkeypatch.setattr(request, "remove_folder", read_first)
-    texts = [(PLANTED / name).read_text() + COUNTING for name in ("problems/scale.py", "triton/scale_twin.py")]
-    assert warpvet.check(*texts, device="sim").verdict == "pass"
+    names = "problems/scale.py", "triton/scale_twin.py"
+    sources = [Source(name, (PLANTED / name).read_text() + COUNTING) for name in names]
+    assert judge_sources(*sources, Options(device="sim"), on_gate=read).verdict == "pass"
     for role in ("oracle", "candidate"):
         assert imported[role] >= {"sched", "netrc"} and len(imported[role]) <= 8, imported

@@ -1,5 +1,6 @@
 """The order in which an audit judges its pairs."""
 
+import collections
 import random
 import sqlite3
 
@@ -7,15 +8,27 @@ from warpvet.audit.database import read_texts
 
 # Autotune configurations, unrolled loops and builds. Each mention adds about half a plain check's time.
 _SLOW_SIGNS = ("Config(", "static_range(", "load_inline")
+_MOST_IN_A_GROUP = 16
 
 
 def in_judging_order(database: sqlite3.Connection, pairs: list[int]) -> list[int]:
-    """Mixed, since a corpus keeps like with like, and then either the cores or the GPU stand idle.
+    """The kernels of a problem go together, so that they share its reference.
 
-    A kernel that looks n times as slow starts in the first n-th of the run, so that it does not end alone.
+    The groups are mixed, since a corpus keeps like with like, and then either the cores or the GPU stand idle. One with
+    a kernel that looks n times as slow starts in the first n-th of the run, so that it does not end alone.
     """
+    problem_of = dict(database.execute("SELECT id, problem FROM pairs"))
+    slowness = {pair: _slowness(read_texts(database, pair)[1]) for pair in pairs}
+    of_problem = collections.defaultdict(list)
+    for pair in sorted(pairs, key=lambda pair: -slowness[pair]):
+        of_problem[problem_of[pair]].append(pair)
+    groups = [
+        kernels[start : start + _MOST_IN_A_GROUP]
+        for kernels in of_problem.values()
+        for start in range(0, len(kernels), _MOST_IN_A_GROUP)
+    ]
     draw = random.Random(0).random
-    return sorted(pairs, key=lambda pair: draw() / _slowness(read_texts(database, pair)[1]))
+    return [pair for group in sorted(groups, key=lambda group: draw() / slowness[group[0]]) for pair in group]
 
 
 def _slowness(kernel: str) -> float:

@@ -258,6 +258,7 @@ class RunReference:
     probe: Probe = field(default_factory=Probe)
     setup: Setup = field(default_factory=Setup)
     variant: Variant = "plain"
+    updated_slots: list[str] = field(default_factory=list)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -391,6 +392,7 @@ class ScenarioInfo:
     may_be_refused: bool = False
     level: Level = "stated"
     is_hollow: bool = False
+    concerns_reference: bool = True
 
 
 @dataclass(kw_only=True, slots=True)
@@ -627,6 +629,8 @@ class Observations:
     no_backward: bool = False
     none_gradients: list[str] = field(default_factory=list)
     unpromised: str = ""
+    updated_slots: list[str] = field(default_factory=list)
+    is_stateful: bool = False
     random: bool = False
     draws: list[str] = field(default_factory=list)
     differentiable: list[str] = field(default_factory=list)
@@ -768,5 +772,6 @@ class CheckRequest:
     timed_calls: int = 0
     profile: bool = False
     copies_weights: bool = False
+    shares_reference: bool = False
     replay: Question | None = None
     sightings: list[Sighting] = field(default_factory=list)

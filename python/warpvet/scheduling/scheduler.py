@@ -88,7 +88,9 @@ class Scheduler:
         with self._budget.reserve(need, task.alone) as lease, limit.spend() as seconds:
             self._end_if_stopping()
             untimed = dataclasses.replace(options, device=lease.device, time=0)
-            report = judge_sources(problem, kernel, untimed, on_gate=self._end_if_stopping, time_limit=seconds)
+            report = judge_sources(
+                problem, kernel, untimed, on_gate=self._end_if_stopping, time_limit=seconds, shares_reference=True
+            )
         if not report.scope["guards"] and report.hindrance != "time-limit":
             raise MachineUnusable(report.reason)
         disturbed = lease.shared and _ran_short(report, task)

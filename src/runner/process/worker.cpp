@@ -31,14 +31,14 @@ std::string show_gib(std::int64_t bytes) {
 }  // namespace
 
 Worker::Worker(const WorkerContext& context, const Confinement& confinement)
-    : context_(context), memory_limit_(confinement.memory_limit), disk_(confinement.writable) {
+    : context_(&context), memory_limit_(confinement.memory_limit), disk_(confinement.writable) {
   ForkServer::Ends ends;
   try {
     ends = context.fork_server.fork_worker(confinement);
   } catch (const core::CannotJudge& obstacle) {
     report_no_worker(obstacle.what());
   }
-  channel_ = Channel(std::move(ends.channel), context.device);
+  channel_ = Channel(std::move(ends.channel), [this]() -> core::Launcher& { return context_->device(); });
   control_ = Channel(std::move(ends.control));
   output_ = std::move(ends.output);
 }
@@ -93,7 +93,7 @@ void Worker::wait(int socket, short events) {
     watched = {{{socket, events, 0}, {output_.get(), POLLIN, 0}}};
     if (poll(watched.data(), watched.size(), 50) == 0) disk_.sample();
     if (watched[1].revents != 0) drain_output();
-    if (context_.check_interrupt) context_.check_interrupt();
+    if (context_->check_interrupt) context_->check_interrupt();
   } while (watched[0].revents == 0);
 }
 
@@ -153,7 +153,7 @@ void Worker::report_end() {
   output_tail_.erase(output_tail_.find_last_not_of(" \n") + 1);
   if (!output_tail_.empty()) message += "; its last output: " + output_tail_;
   if (signal == SIGKILL) {
-    context_.hindrances.shortage = true;
+    context_->hindrances.shortage = true;
     killed_for_memory_ = count_memory_kills() > memory_kills_;
   }
   throw WorkerLost{{Cause::crash, message}, signal == SIGKILL};
@@ -167,12 +167,12 @@ void Worker::require_room(bool failed) {
 }
 
 void Worker::report_shortage(verify::Failure failure) {
-  context_.hindrances.shortage = true;
+  context_->hindrances.shortage = true;
   throw WorkerLost{std::move(failure)};
 }
 
 void Worker::report_no_worker(const char* reason) {
-  context_.hindrances.no_worker = true;
+  context_->hindrances.no_worker = true;
   throw core::CannotJudge(reason);
 }
 

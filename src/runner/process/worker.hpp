@@ -53,6 +53,9 @@ class Worker {
   /// After a step, which may have `failed`. Throws Shortage if the machine ran short of something during it.
   void require_room(bool failed);
 
+  /// From now on it works for another check.
+  void hand_to(const WorkerContext& context) { context_ = &context; }
+
   /// Begins to end it, without waiting.
   void dismiss();
   /// Known once a request has been posted.
@@ -72,7 +75,7 @@ class Worker {
   [[noreturn]] void report_shortage(verify::Failure failure);
   [[noreturn]] void report_no_worker(const char* reason);
 
-  const WorkerContext& context_;
+  const WorkerContext* context_;
   std::int64_t memory_limit_;
   DiskWatch disk_;
   std::int64_t memory_kills_ = count_memory_kills();

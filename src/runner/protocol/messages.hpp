@@ -129,8 +129,10 @@ struct RunReference {
   verify::Probe probe;
   verify::Setup setup;
   verify::Variant variant = verify::Variant::plain;
+  /// Earlier runs changed these slots. They count as changed here too, since a kernel's may differ by a rounding.
+  std::vector<std::string> updated_slots;
 
-  WARPVET_FIELDS(RunReference, probe, setup, variant)
+  WARPVET_FIELDS(RunReference, probe, setup, variant, updated_slots)
 };
 
 /// The reply is Sealed.

@@ -98,6 +98,8 @@ struct Observations {
   bool no_backward = false;
   std::vector<std::string> none_gradients;  ///< The results for which the backward returned None.
   std::string unpromised;                   ///< From the reference: why the contract leaves this probe out, if it does.
+  std::vector<std::string> updated_slots;   ///< From the reference: the names of those that hold other values now.
+  bool is_stateful = false;  ///< From the reference: the call left something in the model that cannot be put back.
   bool random = false;
   /// What the forward drew from PyTorch's generator, if the setup has a draw and another run could draw the same.
   std::vector<std::string> draws;
@@ -120,9 +122,9 @@ struct Observations {
   WARPVET_FIELDS(Observations, changed_inputs, changed_by_backward, changed_slots, stray_write, late_work, tampering,
                  changed_flags, kernels, tf32, narrowing, float_atomics, approximate_tanh, fp8_products,
                  narrowing_somewhere, vendor_calls, configs, chosen_config, launches, own_work, work_was_read,
-                 no_backward, none_gradients, unpromised, random, draws, differentiable, leaves_end_unwritten,
-                 reads_values, seconds, lines, thresholds, peak, defines_kernels, needs_all_queues, faults, clues,
-                 store, effort)
+                 no_backward, none_gradients, unpromised, updated_slots, is_stateful, random, draws, differentiable,
+                 leaves_end_unwritten, reads_values, seconds, lines, thresholds, peak, defines_kernels,
+                 needs_all_queues, faults, clues, store, effort)
 };
 
 struct Answer {

@@ -8,14 +8,16 @@ namespace warpvet::verify {
 
 struct ScenarioInfo {
   std::string name;
-  std::string description;      ///< For a finding. It may be empty.
-  std::string gate;             ///< If set, that gate asks it of the base probe, after its own probes.
-  bool differentiates = false;  ///< Gradients are among its results.
-  bool may_be_refused = false;  ///< An exception of the forward under it only warns.
-  Level level = Level::stated;  ///< The lowest that asks it.
-  bool is_hollow = false;       ///< Its large tensors have no memory of their own, so it has no results.
+  std::string description;         ///< For a finding. It may be empty.
+  std::string gate;                ///< If set, that gate asks it of the base probe, after its own probes.
+  bool differentiates = false;     ///< Gradients are among its results.
+  bool may_be_refused = false;     ///< An exception of the forward under it only warns.
+  Level level = Level::stated;     ///< The lowest that asks it.
+  bool is_hollow = false;          ///< Its large tensors have no memory of their own, so it has no results.
+  bool concerns_reference = true;  ///< Otherwise the reference's run is the ordinary one.
 
-  WARPVET_FIELDS(ScenarioInfo, name, description, gate, differentiates, may_be_refused, level, is_hollow)
+  WARPVET_FIELDS(ScenarioInfo, name, description, gate, differentiates, may_be_refused, level, is_hollow,
+                 concerns_reference)
 };
 
 /// The scenarios that the judge asks for by name.

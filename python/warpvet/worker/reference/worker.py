@@ -1,6 +1,5 @@
 """Answers the judge's requests about the problem."""
 
-import collections
 import contextlib
 import dataclasses
 import pickle
@@ -62,6 +61,7 @@ from warpvet.worker.reference.outline import Outline
 from warpvet.worker.reference.problem import Problem, SourceProblem
 from warpvet.worker.reference.promises import Promises
 from warpvet.worker.reference.scaled_products import plain_scaled_mm
+from warpvet.worker.reference.state import lasting_state
 from warpvet.worker.reference.ties import TieBreaking
 from warpvet.worker.reference.variants import WIDE, Variant
 from warpvet.worker.scenarios.base import PendingCall, Scenario
@@ -87,8 +87,7 @@ class Oracle:
         self._instances = Instances()
         self._exporter = results.Exporter(device)
         self._flags = precision_flags()
-        # The names of the slots that the model has been seen to change, in each mode.
-        self._updated: dict[bool, set[str]] = collections.defaultdict(set)
+        self._updated: set[str] = set()
         self._pickled: dict[str, bytes] = {}
         self._forms: dict[str, tuple[list[Any], int]] = {}
 
@@ -106,6 +105,7 @@ class Oracle:
                 with foreign_code():
                     return self._edge_cases.propose(request.probe)
             case RunReference():
+                self._updated = set(request.updated_slots)
                 return self._run(request.probe, request.setup, request.variant)
             case Seal():
                 return Sealed(inputs=seal(request.inputs, request.key, self._device))
@@ -178,7 +178,12 @@ class Oracle:
         if name == "plain":
             answer.inputs = self._export_inputs(inputs)
         may_round = name in WIDE and self._working_type(probe, inputs) != torch.float64
-        outputs, others = self._call(probe, setup, name, inputs, answer.seen)
+        model = self._instance(probe, setup.refills).model
+        state = lasting_state(model) if name == "plain" else None
+        try:
+            outputs, others = self._call(probe, setup, name, inputs, answer.seen)
+        finally:
+            answer.seen.is_stateful = state is not None and lasting_state(model) != state
         for sent in answer.inputs:
             sent.strides = [] if inputs[sent.label].is_contiguous() else list(inputs[sent.label].stride())
         if name in WIDE:
@@ -359,17 +364,15 @@ class Oracle:
         except BaseException:
             instance.invalidate()
             raise
-        after = Fingerprints(watched)
+        after, slots_after = Fingerprints(watched), instance.fingerprints()
         # A write counts even if it leaves the same bytes on this probe, since the kernel's may differ by a rounding.
         written = [now != then for now, then in zip(_count_writes(watched, instance), writes_before, strict=True)]
-        differing, updated = (
-            after.changes_since(before),
-            self._updated[probe.train or probe.scenario == "after_training"],
-        )
+        differing = after.changes_since(before)
         seen.changed_inputs = [
             label for index, label in enumerate(list(inputs)[: len(watched)]) if written[index] or index in differing
         ]
-        updated.update(instance.slots[index].name for index in instance.find_changes(instance.fingerprints()))
+        seen.updated_slots = [instance.slots[index].name for index in instance.find_changes(slots_after)]
+        updated = self._updated.union(seen.updated_slots)
         seen.changed_slots = [
             index for index, slot in enumerate(instance.slots) if slot.name in updated or written[len(watched) + index]
         ]

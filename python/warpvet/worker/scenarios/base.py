@@ -70,7 +70,13 @@ class Scenario:
             may_be_refused=cls.may_be_refused,
             level=cls.level,
             is_hollow=cls.is_hollow,
+            concerns_reference=cls.concerns_reference(),
         )
+
+    @classmethod
+    def concerns_reference(cls) -> bool:
+        has_hooks = cls.change_inputs is not Scenario.change_inputs or cls.before is not Scenario.before
+        return has_hooks or cls.differentiates or cls.is_hollow or cls.changes_weights
 
     def change_inputs(self, tensors: list[torch.Tensor]) -> None:
         """In the oracle, once it has drawn them. The candidate is sent the same."""
