@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import itertools
+import json
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ import socket
 import threading
 import time
 import types
+from pathlib import Path
 
 import pytest
 from corpora import RIGHT, TRIPLE, kernel, made_up_report, numbered_kernels, problem, verdicts, write_lines
@@ -212,7 +214,7 @@ def test_a_check_that_is_only_slow_is_not_made_again(audit_with):
 def test_an_audit_gives_each_check_a_time_limit(warpvet, monkeypatch, options, seconds):
     limits = []
 
-    def judge(problem, kernel, options, on_gate, time_limit):
+    def judge(problem, kernel, options, on_gate, time_limit, **more):
         limits.append(time_limit)
         return as_report(made_up_report())
 
@@ -226,19 +228,21 @@ def test_an_audit_gives_each_check_a_time_limit(warpvet, monkeypatch, options, s
     assert limits == [seconds - 2] * 2
 
 
-def test_kernels_are_mixed_and_one_with_many_configurations_starts_early(warpvet, monkeypatch):
+def test_problems_are_mixed_with_their_kernels_together_and_a_slow_one_starts_early(warpvet, monkeypatch):
     judged = []
 
     def judge(problem, kernel, options, **more):
-        judged.append(kernel.text)
+        judged.append(int(problem.text.rpartition("#")[2]))
         return as_report(made_up_report())
 
     monkeypatch.setattr(scheduler, "judge_sources", judge)
-    kernels = numbered_kernels(40)
-    kernels["k39"] += "# " + "triton.Config({}), " * 16
-    write_lines("rows.jsonl", kernels)
-    assert warpvet("audit", "rows.jsonl", "--db", "a.db", "--device", "cpu", "--jobs", 1)[0] == 0
-    places = list(map(number_of, judged))
+    kernels = list(numbered_kernels(120).values())
+    kernels[39] += "# " + "triton.Config({}), " * 16
+    rows = [{"problem": f"{TRIPLE}# {number % 40}", "kernel": text} for number, text in enumerate(kernels)]
+    Path("rows.json").write_text(json.dumps(rows))
+    assert warpvet("audit", "rows.json", "--db", "a.db", "--device", "cpu", "--jobs", 1)[0] == 0
+    places = judged[::3]
+    assert judged == [number for number in places for _ in range(3)]
     assert sorted(places) == list(range(40)) and 39 in places[:8] and max(places[1:10]) > 20
 
 

@@ -84,6 +84,15 @@ def test_a_check_whose_time_runs_out_takes_no_other_with_it():
     assert late.result().hindrance == "time-limit"
 
 
+@pytest.mark.parametrize("buffer", ["self.kept", "KEPT"])
+def test_a_kernel_may_return_one_buffer_twice_if_the_reference_does(buffer):
+    parts = {"init": "self.register_buffer('kept', torch.zeros(96))", "before": "KEPT = torch.zeros(96)"}
+    forward = f"{buffer}.copy_(x[0].detach())"
+    reference = new_problem(forward, sizes="rows = 24", inputs="torch.rand(rows, 96)", **parts)
+    for _ in range(2):
+        assert judge(reference, model(forward, **parts), True, level="stated").verdict == "pass"
+
+
 @pytest.mark.parametrize(
     ("init", "forward"),
     [

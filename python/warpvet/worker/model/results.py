@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+import weakref
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -113,6 +114,14 @@ class Exporter:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._earlier: list[torch.Tensor] = []
+
+    def release(self) -> bool:
+        """Lets go of the last outputs, apart from those that someone else still holds. Says whether there are any."""
+        storages = [weakref.ref(tensor.untyped_storage()) for tensor in self._earlier]
+        self._earlier = []
+        held = [storage for one in storages if (storage := one()) is not None]
+        self._earlier = [torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage) for storage in held]
+        return bool(held)
 
     def export(self, outputs: Labelled, others: Labelled, inputs: Labelled) -> list[Result]:
         owners = {_address(tensor): "an earlier result" for tensor in self._earlier}

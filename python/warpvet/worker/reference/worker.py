@@ -189,10 +189,13 @@ class Oracle:
         if name in WIDE:
             inputs.clear()
         # Rounding a large truth to fp32 costs a quarter of the yardstick's floor, and halves its memory.
-        for label, one in outputs.items():
-            if may_round and one.dtype == torch.float64 and one.numel() >= _native.LARGE_TENSOR:
-                outputs[label] = one.float()
+        for label in outputs if may_round else ():
+            if outputs[label].dtype == torch.float64 and outputs[label].numel() >= _native.LARGE_TENSOR:
+                outputs[label] = outputs[label].float()
         answer.results = self._exporter.export(outputs, others, inputs)
+        del outputs, others, inputs
+        # An output that the model holds may be given again, and whether a kernel's may depends on that.
+        answer.seen.is_stateful |= self._exporter.release() and name == "plain"
 
     def _export_inputs(self, inputs: Labelled) -> list[Input]:
         copies = self._device.export(list(inputs.values()))
