@@ -30,14 +30,14 @@ def main() -> int:
     parser.add_argument("--set", choices=["cases", "field"], default="cases")
     arguments = parser.parse_args()
     folder = TESTS / arguments.set
-    cases = json.loads((folder / "cases.json").read_text())
+    cases = sorted(json.loads((folder / "cases.json").read_text()), key=lambda case: case["problem"])
     sweep.start_workers(arguments)
     runs = [
         (folder / case["problem"], folder / case["kernel"], {"seed": seed, "device": case.get("device")})
         for seed in range(arguments.seeds)
         for case in cases
     ]
-    reports = sweep.sweep(runs, arguments)
+    reports = sweep.sweep(runs, arguments, shares=True)
     mistakes = 0
     for seed in range(arguments.seeds):
         judged = list(zip(cases, (report for report in reports if report.seed == seed), strict=True))

@@ -3,7 +3,6 @@
 import argparse
 import concurrent.futures
 import json
-import os
 import statistics
 import time
 from collections.abc import Sequence
@@ -11,6 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import warpvet
+from warpvet import formats
+from warpvet.judge import judge_sources
+from warpvet.options import Options
+from warpvet.scheduling.capacity import default_jobs, find_gpus
+from warpvet.source import read_text
 
 # A problem, a kernel, and the options of their check.
 Run = tuple[Path, Path, dict[str, Any]]
@@ -26,7 +30,7 @@ def get_inputs():
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description)
-    made.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="checks at a time")
+    made.add_argument("--jobs", type=int, default=default_jobs(on_gpu=bool(find_gpus())), help="checks at a time")
     made.add_argument("--device", default="auto")
     made.add_argument("--arch", help="to simulate")
     made.add_argument("--reports", type=Path, help="append every report to this file, as JSON lines")
@@ -40,11 +44,14 @@ def start_workers(arguments: argparse.Namespace) -> None:
     print(f"{report.scope['device_name']}; guards {report.scope['guards']}; start {time.monotonic() - started:.1f} s")
 
 
-def sweep(runs: Sequence[Run], arguments: argparse.Namespace) -> list[warpvet.Report]:
+def sweep(runs: Sequence[Run], arguments: argparse.Namespace, shares: bool = False) -> list[warpvet.Report]:
+    """With `shares`, the checks of a problem share its reference, as an audit's do."""
+
     def judge(run: Run) -> warpvet.Report:
         problem, kernel, options = run
         place = {"device": options.get("device") or arguments.device, "arch": arguments.arch}
-        report = warpvet.check(problem, kernel, **options | place)
+        pair = formats.convert(formats.read_problem(problem), read_text(kernel, "kernel"))
+        report = judge_sources(pair.problem, pair.kernel, Options.of(options | place), shares_reference=shares)
         if arguments.reports:
             with open(arguments.reports, "ab", buffering=0) as file:
                 file.write(json.dumps(report.to_dict()).encode() + b"\n")

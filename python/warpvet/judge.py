@@ -62,7 +62,7 @@ def judge(
     if report.verdict == "fail" and problem.file and problem.file.stem in imports_in(shown.text):
         report.notes.append(f"a kernel may not import its problem, unless --allow-read names {problem.file.name}")
     if report.scope["device"] == "cuda":
-        add_source_lines(report, problem, kernel, options, shown, limit - report.seconds)
+        add_source_lines(report, problem, kernel, options, shown, limit - report.seconds, shares_reference)
         report.seconds = round(time.monotonic() - started, 3)
     if options.time and report.verdict == "pass":
         add_timing(report, problem, kernel, options, shown, time_limit=limit - report.seconds)

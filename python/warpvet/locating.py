@@ -19,7 +19,13 @@ _MOST_SECONDS = 30.0
 
 
 def add_source_lines(
-    report: Report, problem: Program, kernel: Program, options: Options, shown: Source, time_limit: float
+    report: Report,
+    problem: Program,
+    kernel: Program,
+    options: Options,
+    shown: Source,
+    time_limit: float,
+    shares_reference: bool = False,
 ) -> None:
     wanted = [one for one in report.findings if one.severity == "fail" and one.kind in _KINDS and one.inputs]
     # An error of the GPU's surfaces at whichever call comes next, so the line of a crash says little.
@@ -37,6 +43,7 @@ def add_source_lines(
         purpose="locate",
         sightings=list(sightings.values()),
         time_limit=min(time_limit, _MOST_SECONDS),
+        shares_reference=shares_reference,
     )
     faults = dict(zip(sightings, found.get("lines", ()), strict=False))
     for finding in report.findings:

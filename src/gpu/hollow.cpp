@@ -39,10 +39,10 @@ class Range {
   /// The start of a tensor that has so many bytes before the last page.
   CUdeviceptr place(std::size_t body, std::uint8_t fill) {
     for (; mapped_ < body; mapped_ += kRepeated) {
-      const CUdeviceptr start = last_page_ - mapped_ - kRepeated;
-      WARPVET_CUDA(cuMemMap, start, kRepeated, 0, repeated_, 0);
-      WARPVET_CUDA(cuMemSetAccess, start, kRepeated, &access_, 1);
+      WARPVET_CUDA(cuMemMap, last_page_ - mapped_ - kRepeated, kRepeated, 0, repeated_, 0);
     }
+    if (accessible_ < mapped_) WARPVET_CUDA(cuMemSetAccess, last_page_ - mapped_, mapped_ - accessible_, &access_, 1);
+    accessible_ = mapped_;
     WARPVET_CUDA(cuMemsetD8, last_page_ - kRepeated, fill, kRepeated + kPage);
     return last_page_ - body;
   }
@@ -62,6 +62,7 @@ class Range {
   CUmemGenericAllocationHandle repeated_;
   CUdeviceptr last_page_ = 0;
   std::size_t mapped_ = 0;
+  std::size_t accessible_ = 0;
 };
 
 /// A range is in use while anything but this list holds it.

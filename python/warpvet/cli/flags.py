@@ -60,7 +60,7 @@ def add_time_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def add_scheduler_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--jobs", type=count, metavar="N", help="checks at a time on a machine (default: its cores)")
+    parser.add_argument("--jobs", type=count, metavar="N", help="checks at a time on a machine (default: by its cores)")
     parser.add_argument("--ray", metavar="ADDRESS", help="judge on this Ray cluster: HOST:PORT, or auto")
     parser.add_argument("--unconfined", action="store_true", help="run even where kernels cannot be confined")
 

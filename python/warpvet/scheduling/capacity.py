@@ -18,9 +18,10 @@ def find_gpus() -> dict[str, int]:
     return found
 
 
-def jobs_for(cores: int, memory: int) -> int:
-    return max(1, min(cores, memory // _HOST_MEMORY_FOR_A_JOB))
+def jobs_for(cores: int, memory: int, on_gpu: bool) -> int:
+    # A check on a shared GPU spends about a third of its time waiting for it, and needs no core meanwhile.
+    return max(1, min(cores + on_gpu * cores // 2, memory // _HOST_MEMORY_FOR_A_JOB))
 
 
-def default_jobs() -> int:
-    return jobs_for(usable_cores(), usable_memory())
+def default_jobs(on_gpu: bool = False) -> int:
+    return jobs_for(usable_cores(), usable_memory(), on_gpu)

@@ -33,8 +33,8 @@ class Executor(Protocol):
 
 class LocalExecutor:
     def __init__(self, jobs: int | None) -> None:
-        self._jobs = jobs or default_jobs()
-        self._threads = concurrent.futures.ThreadPoolExecutor(self._jobs)
+        self._jobs = jobs or 0
+        self._threads: concurrent.futures.ThreadPoolExecutor | None = None
         self._scheduler: Scheduler | None = None
         self._attempts: list[Attempt] = []
 
@@ -42,7 +42,9 @@ class LocalExecutor:
         return bool(find_gpus())
 
     def start(self, options: dict[str, Any], unconfined: bool) -> None:
+        self._jobs = self._jobs or default_jobs(on_gpu=options.get("device", "").startswith("cuda"))
         self._scheduler = Scheduler(options, self._jobs, unconfined)
+        self._threads = concurrent.futures.ThreadPoolExecutor(self._jobs)
 
     def warm_up(self) -> None:
         assert self._scheduler is not None
@@ -56,11 +58,12 @@ class LocalExecutor:
         return len(self._attempts) < self._jobs
 
     def submit(self, task: Task) -> Attempt:
-        assert self._scheduler is not None
+        assert self._scheduler is not None and self._threads is not None
         self._attempts.append(self._threads.submit(self._scheduler.run, task))
         return self._attempts[-1]
 
     def close(self) -> None:
         if self._scheduler is not None:
             self._scheduler.stop()
-        self._threads.shutdown()
+        if self._threads is not None:
+            self._threads.shutdown()

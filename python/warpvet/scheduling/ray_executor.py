@@ -138,7 +138,7 @@ class RayExecutor:
             cores = int(resources.get("CPU", 0))
             gpus = int(resources.get("GPU", 0)) if self._options["device"] == "cuda" else 0
             if cores and (gpus or self._options["device"] != "cuda"):
-                jobs = self._jobs or jobs_for(cores, int(resources.get("memory", 0)))
+                jobs = self._jobs or jobs_for(cores, int(resources.get("memory", 0)), on_gpu=gpus > 0)
                 remote: Any = ray.remote(_RemoteScheduler)
                 actor = remote.options(
                     num_cpus=min(jobs, cores),

@@ -28,7 +28,7 @@ class GpuNeeds:
             return known
         program = program_of(Source("<problem>", problem))
         on_cpu = Options(device="cpu", pass_env=self._options.pass_env, allow_read=self._options.allow_read)
-        found = ask_judge(program, Program(), on_cpu, purpose="measure", time_limit=time_limit)
+        found = ask_judge(program, Program(), on_cpu, purpose="measure", time_limit=time_limit, shares_reference=True)
         need = _need(found.get("footprint"), self._options.max_size)
         if len(self._known) >= _MOST_REMEMBERED:
             self._known.clear()

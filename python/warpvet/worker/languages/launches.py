@@ -15,13 +15,13 @@ from warpvet.worker.failures import Obstacle
 from warpvet.worker.monitors.coverage import Coverage
 from warpvet.worker.monitors.trace import CompiledOperation
 
-# Each is the name of a flag in Observations.
+# Each is the name of a flag in Observations. A pattern that starts with plain text is searched for many times as fast.
 _EVIDENCE = {
     "tf32": re.compile(r"mma\.\S*tf32"),
-    "narrowing": re.compile(r"\bcvt\.r[nz]\S*\.b?f16(x2)?\.f32"),
-    "approximate_tanh": re.compile(r"\btanh\.approx"),
+    "narrowing": re.compile(r"cvt(?<!\wcvt)\.r[nz]\S*\.b?f16(x2)?\.f32"),
+    "approximate_tanh": re.compile(r"tanh(?<!\wtanh)\.approx"),
     "fp8_products": re.compile(r"mma\S*\.e(4m3|5m2)"),
-    "float_atomics": re.compile(r"\b(atom|red)\.\S*add\S*\.b?f(16|32|64)"),
+    "float_atomics": re.compile(r"\.(?:(?<=\batom\.)|(?<=\bred\.))\S*add\S*\.b?f(16|32|64)"),
 }
 
 _MOST_KERNELS = 100
