@@ -277,6 +277,16 @@ SPOTS = {
         *pair("F.dropout(x, 0.2, self.training)", "x * noise(x, self.training)", before=DROPPING),
         *("numpy.random.rand", "numpy.random.RandomState(1).rand", "wrong-value", "stated"),
     ),
+    "dropout left out of a few dozen elements": Spot(
+        *pair(
+            "F.dropout(x.relu(), 0.2, self.training)",
+            "x.relu() * noise(x, self.training)",
+            inputs="torch.randn(rows, cols)",
+            sizes="rows, cols = 8, 6",
+            before=DROPPING,
+        ),
+        *(" * noise(x, self.training)", "", "wrong-value", "stated"),
+    ),
     "dropout with one mask for every row": Spot(
         *pair("F.dropout(x, 0.2, self.training)", "x * noise(x[:], self.training)", before=DROPPING),
         *("x[:]", "x[:1]", "wrong-value", "stated"),

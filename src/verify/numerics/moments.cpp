@@ -80,11 +80,12 @@ class Moments {
     const auto own = [&](const Answer& answer) { return numbers_of(answer, label_); };
     const auto squared_gap = [](double a, double b) { return (a - b) * (a - b); };
     const auto joint = [](double a, double b) { return std::abs(a * b); };
+    const Statistic size = [&](auto& now, auto&) { return dot(own(now), own(now)); };
+    const Statistic change = [&](auto& now, auto& last) { return sum_of(own(now), own(last), squared_gap); };
     std::vector<std::pair<std::string, Statistic>> statistics = {
         {"its product with the reference's mean", [&](auto& now, auto&) { return dot(own(now), mean_); }},
-        {"its sum of squares", [&](auto& now, auto&) { return dot(own(now), own(now)); }},
-        {"its squared change from one call to the next",
-         [&](auto& now, auto& last) { return sum_of(own(now), own(last), squared_gap); }},
+        {"its sum of squares", size},
+        {"its squared change from one call to the next", change},
     };
     if (is_gradient()) {
       statistics.emplace_back("its overlap with the output, which shows that both have one mask,",
@@ -103,6 +104,7 @@ class Moments {
       return cat("over several draws, ", name, " is ", show_number(got.mean, 3), ", and the reference's is ",
                  show_number(wanted.mean, 3), " give or take ", show_number(wanted.deviation, 2));
     }
+    if (never_draws(size, change)) return "it is the same in every call, and the reference's never is";
     return is_gradient() && breaks_homogeneity() ? "it does not belong to the draw that the forward made" : "";
   }
 
@@ -111,6 +113,18 @@ class Moments {
  private:
   static double allowance(const Sample& a, const Sample& b, double deviation) {
     return kStandardErrors * deviation * std::sqrt(1 / a.count + 1 / b.count);
+  }
+
+  /// The moments of a few dozen elements vary too much to show this.
+  bool never_draws(const Statistic& size, const Statistic& change) const {
+    if (Sample(candidate_, change).mean != 0) return false;
+    std::set<std::uint64_t> outcomes;
+    for (const Answer& answer : reference_) {
+      const Result* result = find_result(answer, label_);
+      if (result != nullptr && result->tensor) outcomes.insert(fingerprint(*result->tensor));
+    }
+    const bool is_more_than_rounding = Sample(reference_, change).mean > slack_ * Sample(reference_, size).mean;
+    return is_more_than_rounding && outcomes.size() == reference_.size();
   }
 
   /// From an element to its neighbour along each axis, and to its like in the next block.
