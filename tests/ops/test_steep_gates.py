@@ -54,6 +54,18 @@ def test_one_steep_gate_at_the_start_leaves_the_initial_state_its_gradient(backe
     assert_within(*(dict(enumerate(side["dinitial_state"])) for side in sides), bound(member))
 
 
+@pytest.mark.parametrize("backend, member, gate", cases(BACKENDS, *itertools.product(GATED, (-12, -20)), share=0.2))
+def test_a_gradient_that_is_tiny_beside_a_mild_gate_is_within_a_few_of_float16s_smallest_steps(backend, member, gate):
+    """The first gate is mild, and no loss passes through it without meeting a steep one."""
+    function, inputs = function_of(member), steep(member, (1, 16, 1, 32, 32), gate)
+    inputs["g"][:, 0] = -0.05
+    d_o = torch.randn(inputs["v"].shape, generator=torch.Generator().manual_seed(0)).half()
+    d_o[:, 0] = 0
+    found, expected = run(backend, function, inputs, d_o), truth(function, inputs, d_o)
+    for name in ("dg", "dinitial_state"):
+        assert (found[name].cpu() - expected[name]).abs().max() < 4 * 2**-24
+
+
 @pytest.mark.parametrize("backend, member", cases(BACKENDS, *GATED, share=0.2))
 def test_a_nan_reaches_the_initial_state_through_any_decay(backend, member):
     function, inputs = function_of(member), steep(member, (1, 70, 1, 64, 64), -20)
