@@ -36,8 +36,9 @@ def can_come_before(bindings: str, host_half: str) -> bool:
     names = {one.function_name for one in others}
     host_code, host_directives = read_tokens(host_half)
     uses = [token for one in host_directives for token in one]
-    uses += [token for one in read_declarations(host_code) for token in one.tokens if token.text != one.function_name]
-    uses += [token for one in read_declarations(host_code) for token in one.body or ()]
+    for one in read_declarations(host_code):
+        # A function's own name is a use only in its body.
+        uses += [token for token in one.tokens if token.text != one.function_name] + (one.body or [])
     return names.isdisjoint(token.text for token in uses)
 
 
