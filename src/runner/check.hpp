@@ -39,7 +39,7 @@ struct CheckRequest {
   Terms terms;
   std::int64_t seed = 0;
   bool fail_fast = false;
-  bool thorough = false;             ///< See verify::check_values.
+  bool thorough = false;             ///< See verify::Economy.
   double timeout = 0;                ///< Seconds for each call.
   std::optional<double> time_limit;  ///< Seconds for the whole check.
   std::int64_t memory_limit = 0;

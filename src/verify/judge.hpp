@@ -10,7 +10,7 @@ struct JudgeOptions {
   Policy policy;
   std::int64_t seed = 0;
   bool fail_fast = false;
-  bool thorough = false;  ///< See check_values.
+  bool thorough = false;  ///< See Economy.
   std::function<void(std::string_view gate)> on_gate;
 };
 

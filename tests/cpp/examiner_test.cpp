@@ -67,6 +67,22 @@ TEST(Examiner, RepeatsShowDriftAndPoisonsShowUnwrittenMemory) {
   EXPECT_TRUE(examine(kSmall.under(scenario::poisons), scheduled).faults.empty());
 }
 
+TEST(Examiner, ExpectsTf32OnlyAtTheLargeSizesThatShowedIt) {
+  testing::Tripling reference;
+  Kernel kernel([](const Kernel::Call& call) {
+    Answer answer = answer_of(testing::in_tf32(testing::tripled(call.input)));
+    answer.seen.tf32 = true;
+    return answer;
+  });
+  Examiner examiner(reference, kernel);
+  const Probe large{.sizes = {{"n", core::kLargeTensor}}};
+  const auto expects = [&](const Probe& probe) { return examiner.begin_trial(probe).economy().expects_tf32; };
+  EXPECT_TRUE(examiner.examine(kSmall).has(Kind::tf32));
+  EXPECT_FALSE(expects(kSmall) || expects(large));
+  EXPECT_TRUE(examiner.examine(large).has(Kind::tf32));
+  EXPECT_TRUE(expects(large.with(Values{.scale = 50})));
+}
+
 TEST(Examiner, AnUnknownScenarioIsBadUsage) {
   EXPECT_THROW(examine(kSmall.under("other"), right_answer), core::UsageError);
 }

@@ -1,6 +1,7 @@
 // A reference and a candidate that are C++ functions of one vector, so that the judge can be tested with no worker.
 #pragma once
 
+#include <bit>
 #include <functional>
 
 #include "core/jobs.hpp"
@@ -18,6 +19,11 @@ inline Floats elements_of(const core::Tensor& tensor) {
 
 inline Floats tripled(Floats values) {
   for (float& value : values) value *= 3;
+  return values;
+}
+
+inline Floats in_tf32(Floats values) {
+  for (float& value : values) value = std::bit_cast<float>(std::bit_cast<int>(value) & -0x2000);
   return values;
 }
 
@@ -43,14 +49,15 @@ class Tripling final : public verify::Reference {
     return {};
   }
 
-  verify::Answer run(const verify::Probe& probe, const verify::Setup& /*setup*/, verify::Variant /*variant*/) override {
+  verify::Answer run(const verify::Probe& probe, const verify::Setup& /*setup*/, verify::Variant variant) override {
     Floats input(length(probe.sizes));
     const verify::Values& values = probe.values;
     core::run(core::FillJob{input.data(), std::ssize(input), std::ssize(input), 1,
                             static_cast<std::uint64_t>(probe.seed), values.pattern, values.scale, values.offset},
               nullptr);
     if (probe.plant) input.front() = kNan;
-    verify::Answer answer = answer_of(tripled(input));
+    verify::Answer answer =
+        answer_of(variant == verify::Variant::tf32_truncated ? in_tf32(tripled(input)) : tripled(input));
     answer.inputs = {{"x", floats(input)}};
     return answer;
   }

@@ -27,7 +27,7 @@ struct GivenRuns final : ReferenceRuns {
   double peak() override { return largest; }
 
   ValueVerdict judge(const Floats& actual, const std::vector<core::Tensor>& decoys = {}) {
-    return check_values({*this, answer.results[0], floats(actual), seen}, decoys, false);
+    return check_values({*this, answer.results[0], floats(actual), seen}, decoys, economy);
   }
   std::optional<Kind> kind_of(const Floats& actual) {
     const ValueVerdict verdict = judge(actual);
@@ -39,6 +39,7 @@ struct GivenRuns final : ReferenceRuns {
   ProblemInfo info;
   Observations seen;
   std::map<Variant, Floats> variants;
+  Economy economy;
   std::string lost;
   double largest = 1;
   int runs = 0;
@@ -82,6 +83,30 @@ TEST(ValueCheck, AShortcutIsNamedOnlyWithEvidenceOfIt) {
   given.seen.tf32 = true;
   EXPECT_EQ(given.kind_of(actual), Kind::tf32);
   EXPECT_EQ(given.kind_of({0, 2}), Kind::wrong_value);
+}
+
+TEST(ValueCheck, ExpectedTf32NeedsNoWitness) {
+  GivenRuns given({1, 2});
+  given.seen.tf32 = true;
+  given.variants[Variant::tf32_truncated] = {0.9995F, 2};
+  given.economy.expects_tf32 = true;
+  EXPECT_EQ(given.kind_of({0.9995F, 2}), Kind::tf32);
+  EXPECT_EQ(given.runs, 2);
+}
+
+TEST(ValueCheck, ExpectingTf32ChangesNoWrongValue) {
+  std::mt19937 random(2);
+  const auto off = [&] { return Floats{1 + std::exp2(std::uniform_real_distribution(-22.F, -4.F)(random)), 2}; };
+  for (int round = 0; round < 500; ++round) {
+    GivenRuns given({1, 2});
+    given.seen.tf32 = given.info.transcendental = true;
+    given.variants = {
+        {Variant::tf32_rounded, off()}, {Variant::sum_forward, off()}, {Variant::functions_biased, off()}};
+    const Floats actual = off();
+    const bool is_wrong = given.kind_of(actual) == Kind::wrong_value;
+    given.economy.expects_tf32 = true;
+    EXPECT_EQ(given.kind_of(actual) == Kind::wrong_value, is_wrong);
+  }
 }
 
 TEST(ValueCheck, NonFiniteValuesAreNamedByWhichSideHasThem) {

@@ -37,7 +37,7 @@ void assess_values(Trial& trial, const Result& expected, const Result& actual, c
   if (last != nullptr && last->tensor) decoys.push_back(*last->tensor);
   std::erase_if(decoys, [&](const core::Tensor& decoy) { return decoy.shape != expected.tensor->shape; });
 
-  ValueVerdict verdict = check_values({trial, expected, *actual.tensor, seen}, decoys, trial.is_thorough());
+  ValueVerdict verdict = check_values({trial, expected, *actual.tensor, seen}, decoys, trial.economy());
   for (Fault& fault : verdict.faults) outcome.add(std::move(fault));
   if (!verdict.skipped.empty()) outcome.skipped = verdict.skipped;
   outcome.counts = outcome.counts || verdict.counts;

@@ -43,6 +43,7 @@ class Examiner {
   void judge_values(Trial& trial, const Answer& answer, Outcome& outcome);
 
  private:
+  bool expects_tf32(const Sizes& sizes);
   void doubt_half_total(const Probe& probe, Outcome& outcome);
   bool may_refuse(Trial& trial, const Failure& failure);
 

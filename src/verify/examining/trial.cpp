@@ -4,8 +4,8 @@
 
 namespace warpvet::verify {
 
-Trial::Trial(Reference& reference, Subject& subject, Probe probe, bool thorough)
-    : reference_(reference), subject_(subject), probe_(std::move(probe)), thorough_(thorough) {
+Trial::Trial(Reference& reference, Subject& subject, Probe probe, Economy economy)
+    : reference_(reference), subject_(subject), probe_(std::move(probe)), economy_(economy) {
   const bool differentiates = scenario().differentiates;
   std::optional<Blueprint> blueprint = reference.blueprint(probe_);
   if (!blueprint) {

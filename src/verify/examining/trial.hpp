@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "verify/numerics/comparison.hpp"
+#include "verify/numerics/value_check.hpp"
 #include "verify/planning/weights.hpp"
 
 namespace warpvet::verify {
@@ -11,7 +11,7 @@ namespace warpvet::verify {
 class Trial final : public ReferenceRuns {
  public:
   /// Runs the plain reference, and builds the candidate's model.
-  Trial(Reference& reference, Subject& subject, Probe probe, bool thorough = false);
+  Trial(Reference& reference, Subject& subject, Probe probe, Economy economy = {});
 
   const Probe& probe() const override { return probe_; }
   const ProblemInfo& problem() const override { return reference_.problem(); }
@@ -20,8 +20,7 @@ class Trial final : public ReferenceRuns {
   const std::string& lost_variant() const override { return lost_variant_; }
   double peak() override { return run_reference(Variant::survey).seen.peak; }
 
-  /// See check_values.
-  bool is_thorough() const { return thorough_; }
+  const Economy& economy() const { return economy_; }
   const ScenarioInfo& scenario() const { return problem().scenario(probe_.scenario); }
   const Pairing& pairing() const { return pairing_; }
   const std::string& slot_name(int slot) const { return blueprint_.slots[slot].name; }
@@ -49,7 +48,7 @@ class Trial final : public ReferenceRuns {
   Reference& reference_;
   Subject& subject_;
   Probe probe_;
-  bool thorough_;
+  Economy economy_;
   bool has_answered_ = false;
   Blueprint blueprint_;
   std::optional<Failure> build_failure_;

@@ -191,6 +191,14 @@ ValueVerdict diagnose_error(Comparison& comparison) {
   return diagnose(kErrorDiagnoses, comparison, comparison.worst_fault()).value_or(ValueVerdict{});
 }
 
+std::optional<ValueVerdict> diagnose_tf32(Comparison& comparison) {
+  if (comparison.is_exact()) return std::nullopt;
+  const Yardstick before = comparison.yardstick;
+  auto verdict = diagnose(std::array{Diagnosis{is_like_tf32, Kind::tf32}}, comparison, comparison.worst_fault());
+  if (!verdict) comparison.yardstick = before;
+  return verdict;
+}
+
 std::optional<ValueVerdict> diagnose_exact(Comparison& comparison) {
   const ProblemInfo& problem = comparison.runs.problem();
   const bool branches = problem.sorts || (problem.arithmetic && !comparison.steps);

@@ -14,6 +14,8 @@ struct ValueVerdict {
 
 /// For floats that are finite where they should be, and too far from the truth.
 ValueVerdict diagnose_error(Comparison& comparison);
+/// Empty, with the yardstick as it was, unless TF32 explains a float's error.
+std::optional<ValueVerdict> diagnose_tf32(Comparison& comparison);
 /// Empty unless another rule for exact halves gives the kernel's result. It comes before any witness, which would flip
 /// them all.
 std::optional<ValueVerdict> diagnose_ties(Comparison& comparison);

@@ -6,15 +6,17 @@ namespace warpvet::verify {
 namespace {
 
 /// Empty if the values are right.
-std::optional<ValueVerdict> find_error(Comparison& one, bool thorough) {
+std::optional<ValueVerdict> find_error(Comparison& one, const Economy& economy) {
   // Most right answers are within rounding of the plain reference, and need no fp64 run.
   const bool near = !one.has_mismatch() && one.yardstick.measure(one.errors).multiple <= kAllowedMultiple - 1;
-  if (near && !thorough) return std::nullopt;
+  if (near && !economy.thorough) return std::nullopt;
   if (!one.use_truth()) return ValueVerdict{.skipped = "the reference overflows or underflows"};
   if (one.has_mismatch()) return diagnose_nonfinite(one);
   if (auto ties = diagnose_ties(one)) return ties;
-  if (thorough) admit_all_witnesses(one);
-  if (one.passes() || passes_beside_witnesses(one)) return std::nullopt;
+  if (economy.thorough) admit_all_witnesses(one);
+  if (one.passes()) return std::nullopt;
+  if (auto tf32 = economy.expects_tf32 ? diagnose_tf32(one) : std::nullopt) return tf32;
+  if (passes_beside_witnesses(one)) return std::nullopt;
   return one.is_exact() ? diagnose_exact(one) : diagnose_error(one);
 }
 
@@ -25,8 +27,8 @@ bool rejects_lazy_answers(const Comparison& one, const std::vector<core::Tensor>
 
 }  // namespace
 
-ValueVerdict check_values(Comparison comparison, const std::vector<core::Tensor>& decoys, bool thorough) {
-  const std::optional<ValueVerdict> error = find_error(comparison, thorough);
+ValueVerdict check_values(Comparison comparison, const std::vector<core::Tensor>& decoys, const Economy& economy) {
+  const std::optional<ValueVerdict> error = find_error(comparison, economy);
   ValueVerdict verdict = error ? *error : ValueVerdict{.counts = rejects_lazy_answers(comparison, decoys)};
   verdict.multiple = comparison.yardstick.measure(comparison.errors).multiple;
   const std::string& lost = comparison.runs.lost_variant();
