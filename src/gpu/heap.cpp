@@ -36,6 +36,7 @@ class Heap {
   explicit Heap(int ordinal) : ordinal_(ordinal), context_(Context::of(ordinal)) {
     const Context::Scope scope(context_);
     WARPVET_CUDA(cuStreamCreate, &own_stream_, CU_STREAM_NON_BLOCKING);
+    WARPVET_CUDA(cuEventCreate, &all_work_, CU_EVENT_DISABLE_TIMING);
     WARPVET_CUDA(cuMemAllocHost, reinterpret_cast<void**>(&mailbox_), sizeof(Mailbox));
     mailbox_->stray = {};
   }
@@ -162,19 +163,24 @@ class Heap {
     }
   }
 
+  /// The GPU orders the check after every stream's work. A wait by the host would cost a further turn on a shared one.
   void check_canaries(const std::vector<Extent>& extents) {
+    CUcontext context = nullptr;
+    WARPVET_CUDA(cuCtxGetCurrent, &context);
+    WARPVET_CUDA(cuCtxRecordEvent, context, all_work_);
+    WARPVET_CUDA(cuStreamWaitEvent, nullptr, all_work_, 0);
     for (std::size_t done = 0; done < extents.size(); done += kCanaryBatch) {
+      if (done > 0) WARPVET_CUDA(cuStreamSynchronize, nullptr);
       const std::size_t count = std::min(kCanaryBatch, extents.size() - done);
       std::copy_n(extents.data() + done, count, mailbox_->extents.begin());
       CanaryJob job{mailbox_->extents.data(), &mailbox_->stray};
       std::array<void*, 1> arguments = {&job};
       context_.launch("check_canaries", {static_cast<unsigned>(count)}, {core::kJobThreads}, arguments, 0);
-      WARPVET_CUDA(cuStreamSynchronize, nullptr);
     }
+    WARPVET_CUDA(cuCtxSynchronize);
   }
 
   void recycle(bool check_live_too) {
-    WARPVET_CUDA(cuCtxSynchronize);
     std::vector<Extent> extents;
     extents.reserve(quarantine_.size() + live_.size());
     for (const Block& block : quarantine_) extents.push_back(block.extent);
@@ -202,6 +208,7 @@ class Heap {
   std::mutex mutex_;
   HeapSettings settings_;
   CUstream own_stream_ = nullptr;
+  CUevent all_work_ = nullptr;
   Mailbox* mailbox_ = nullptr;
   std::unordered_map<CUdeviceptr, Block> live_;
   std::vector<Block> quarantine_;

@@ -133,16 +133,16 @@ class Call:
         if self._tests_ordering and (streams.used_other_streams or streams.started_threads):
             seen.needs_all_queues = self._device.is_gpu and has_one_queue()
         watch.settle()
-        if self._device.is_gpu and seen.launches and not self._tests_ordering:
-            # A refused launch that no one asked about leaves a wrong result. Our next operation would raise for it.
-            with contextlib.suppress(RuntimeError):
-                self._device.check_launches()
         if sought := self._request.conditions.sought:
             known = outputs | others | {f"input {label}": tensor for label, tensor in inputs.items()}
             simulation = self._monitors.simulation
             stored = simulation.stores.find(sought, known.get(sought.label), self._monitors.heap)
             seen.store = stored or simulation.find_refused_launch()
         self._monitors.heap.configure()
+        if seen.launches:
+            # A refused launch that no one asked about leaves a wrong result. Our next operation would raise for it.
+            with contextlib.suppress(RuntimeError):
+                self._device.check_launches()
         after, slots_after = Fingerprints(list(inputs.values())), self._instance.fingerprints()
         seen.stray_write = self._monitors.heap.find_stray_write() or seen.stray_write
 

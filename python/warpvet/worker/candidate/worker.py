@@ -130,7 +130,6 @@ class Candidate:
                     Call(self._monitors, scenario, instance, recipe, request, answer).make()
         except Failed as failed:
             answer.failure = failed.encode()
-        if answer.seen.launches or answer.failure:
             # A launch that was refused, as one with an empty grid is, must not be blamed on the next probe.
             with contextlib.suppress(RuntimeError):
                 self._device.check_launches()
