@@ -17,6 +17,10 @@ constexpr Values kNative{Pattern::native};
 /// As the field's harnesses leave them.
 Probe with_own_weights(const Probe& probe) { return probe.with(&Probe::copies_weights, false); }
 
+Rigour rigour_of(const JudgeOptions& options) {
+  return {options.thorough, options.policy.fails("MEM-01", Fault{.kind = Kind::index_overflow, .is_remote = true})};
+}
+
 void skip_remaining_gates(Report& report, const std::string& reason) {
   for (const Gate* gate : all_gates()) {
     if (report.gates[gate->id].skip_reason.empty()) report.gates[gate->id].skip_reason = reason;
@@ -52,7 +56,7 @@ class Judge {
         subject_(subject),
         options_(options),
         report_(report),
-        examiner_(reference, subject, options.thorough),
+        examiner_(reference, subject, rigour_of(options)),
         shapes_(reference, options.seed),
         ledger_(report, options.policy, reference, examiner_, shapes_) {}
 

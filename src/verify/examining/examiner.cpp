@@ -73,7 +73,7 @@ Trial Examiner::begin_trial(const Probe& probe) {
   // The kernel may have kept a hollow tensor, as a workspace or a table.
   const bool is_hollow = reference_.problem().scenario(probe.scenario).is_hollow;
   if (std::exchange(last_was_hollow_, is_hollow) && !is_hollow) subject_.reset();
-  return {reference_, subject_, probe, {thorough_, expects_tf32(probe.sizes)}};
+  return {reference_, subject_, probe, {rigour_.thorough, expects_tf32(probe.sizes)}};
 }
 
 /// Only large tensors make the witnesses dear enough to leave out.

@@ -9,11 +9,17 @@
 
 namespace warpvet::verify {
 
+/// How far an examiner goes for what decides no verdict by default.
+struct Rigour {
+  bool thorough = false;              ///< See Economy.
+  bool remote_overflow_fails = true;  ///< Otherwise it is only a warning, and gets less of a GPU's time.
+};
+
 /// Puts probes to the candidate, and remembers what they showed.
 class Examiner {
  public:
-  Examiner(Reference& reference, Subject& subject, bool thorough = false)
-      : reference_(reference), subject_(subject), thorough_(thorough) {}
+  Examiner(Reference& reference, Subject& subject, Rigour rigour = {})
+      : reference_(reference), subject_(subject), rigour_(rigour) {}
 
   /// A probe is run only once. Its outcome stays valid as long as the examiner.
   const Outcome& examine(const Probe& probe);
@@ -38,6 +44,7 @@ class Examiner {
   /// Runs the candidate, and judges how it behaved. Empty if it gave no results that can be judged.
   std::optional<Answer> ask(Trial& trial, Outcome& outcome);
   const ProblemInfo& problem() { return reference_.problem(); }
+  const Rigour& rigour() const { return rigour_; }
   const LineCoverage& coverage() const { return subject_.coverage; }
   Footprint footprint(const Sizes& sizes) { return reference_.footprint(sizes); }
   void judge_values(Trial& trial, const Answer& answer, Outcome& outcome);
@@ -49,7 +56,7 @@ class Examiner {
 
   Reference& reference_;
   Subject& subject_;
-  bool thorough_;
+  Rigour rigour_;
   std::deque<std::pair<Probe, Outcome>> known_;
   std::map<bool, std::optional<Failure>> stated_failures_;  ///< Of those hollow calls, by Probe::train.
   bool last_was_hollow_ = false;

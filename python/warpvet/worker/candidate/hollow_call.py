@@ -77,6 +77,8 @@ class HollowCall(OperationMode):
                 and tensor.is_floating_point()
             ):
                 leaves.append(tensor.requires_grad_())
+        # Waits until here were for other checks' turns on the GPU.
+        self._waited = 0.0
         with self, torch.set_grad_enabled(self._scenario.differentiates):
             outputs = results.label_outputs(model(*put_tensors(recipe.arguments, inputs)))
             incoming = {label: torch.zeros_like(one) for label, one in outputs.items() if one.requires_grad}

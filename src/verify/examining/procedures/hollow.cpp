@@ -11,9 +11,15 @@ namespace {
 
 constexpr std::int64_t kReach = 16;
 constexpr std::int64_t kFirstStepElements = 1 << 22;
-// A GPU runs every block, and a kernel's time may grow with the square of a size. So it is led up in steps.
-constexpr double kMostSecondsForAStep = 4;
-constexpr double kMostSeconds = 15;
+
+/// A GPU runs every block, and a kernel's time may grow with the square of a size. So it is led up in steps.
+struct MostSeconds {
+  double step;
+  double whole;
+};
+constexpr MostSeconds kForAFailure{.step = 4, .whole = 15};
+// Every other check on the GPU is slowed meanwhile.
+constexpr MostSeconds kForAWarning{.step = 1, .whole = 2};
 
 std::optional<Fault> find_overflow(const Answer& answer) {
   const auto stray = std::ranges::find(answer.seen.faults, Kind::out_of_bounds, &Fault::kind);
@@ -48,7 +54,7 @@ class Growth {
   }
 
   /// Whether smaller calls are clean, and show that the whole one will end in good time.
-  bool leads_up(Outcome& outcome) {
+  bool leads_up(MostSeconds most, Outcome& outcome) {
     if (probe_.layout != Layout::dense) return control_is_clean();
     const Footprint needs = examiner_.footprint(probe_.earlier_sizes);
     const auto start = std::bit_floor<std::uint64_t>(kFirstStepElements / std::max({needs.input, needs.output, 1L}));
@@ -56,9 +62,9 @@ class Growth {
       const Answer answer = attempt_at(factor);
       if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
       if (!is_clean(answer)) return false;
-      const double room = std::sqrt(kMostSecondsForAStep / std::max(answer.seen.seconds, 1e-3));
+      const double room = std::sqrt(most.step / std::max(answer.seen.seconds, 1e-3));
       if (factor == most_of_a_control()) {
-        return answer.seen.seconds * static_cast<double>(factor_) < kMostSeconds * static_cast<double>(factor);
+        return answer.seen.seconds * static_cast<double>(factor_) < most.whole * static_cast<double>(factor);
       }
       if (room < 2) return false;
       const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(room)));
@@ -102,16 +108,18 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   outcome.input_values = outcome.input_strides = "";
   outcome.skipped = "the kernel could not be followed past 2^31 elements";
   Growth growth(examiner, probe);
+  const bool is_remote = !could_reach_int32(examiner.footprint({}));
+  const MostSeconds most = is_remote && !examiner.rigour().remote_overflow_fails ? kForAWarning : kForAFailure;
   // On a GPU a stray access ends the process, so the control comes first.
   const bool is_simulated = trial.problem().device.is_simulated();
-  if (!is_simulated && !growth.leads_up(outcome)) return;
+  if (!is_simulated && !growth.leads_up(most, outcome)) return;
   const Answer answer = trial.attempt();
   outcome.ended_process = answer.failure && !answer.failure->is_survivable();
   if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
   std::optional<Fault> fault = find_overflow(answer);
   outcome.counts = !answer.failure;
   if (!fault || (is_simulated && !growth.control_is_clean())) return;
-  fault->is_remote = !could_reach_int32(examiner.footprint({}));
+  fault->is_remote = is_remote;
   outcome.add(std::move(*fault));
   outcome.counts = true;
 }
