@@ -73,7 +73,9 @@ class Call:
 
     def make(self) -> None:
         heap, scenario, conditions = self._monitors.heap, self._scenario, self._request.conditions
-        heap.configure(scenario.placement, conditions.poison or scenario.poison, wait_for_poison=self._tests_ordering)
+        # One queue can hide no fault of order: a kernel that uses a second stream is started again with more.
+        waits = self._tests_ordering and not has_one_queue()
+        heap.configure(scenario.placement, conditions.poison or scenario.poison, wait_for_poison=waits)
         for language in LANGUAGES:
             language.choose_config(self._probe.config, scenario.sweeps_configs)
         self._restore(move=heap.guarded)

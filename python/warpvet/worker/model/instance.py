@@ -45,6 +45,12 @@ def _has_floats(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() and tensor.dtype != PACKED and tensor.numel() > 0 and not tensor.is_meta
 
 
+def _read_together(tensors: list[torch.Tensor]) -> list[list[float]]:
+    """With one wait for the GPU."""
+    place = next((one.device for one in tensors if not one.is_cpu), "cpu")
+    return torch.stack([one.to(place) for one in tensors]).tolist() if tensors else []
+
+
 class Instance:
     def __init__(
         self,
@@ -53,7 +59,8 @@ class Instance:
         refills: list[Refill],
         loaded: dict[str, torch.Tensor] | None = None,
     ) -> None:
-        self.model = model.to(device)
+        # A wait for each weight would cost a turn on a shared GPU. The driver has read it before the copy returns.
+        self.model = model.to(device, non_blocking=True) if device.type == "cuda" else model.to(device)
         if loaded:
             types = {name: one.dtype for name, one in model.state_dict().items() if torch.is_tensor(one)}
             model.load_state_dict({name: restored(one, types.get(name)) for name, one in loaded.items()}, strict=False)
@@ -76,9 +83,8 @@ class Instance:
         masters = [slot.master for slot in self.slots]
         contents, exact = Fingerprints(masters, exact=False), Fingerprints(masters)
         floats = [i for i, one in enumerate(masters) if _has_floats(one)]
-        # All are queued before any is read.
-        ranges = {index: torch.stack(masters[index].float().aminmax()) for index in floats}
-        bounds = {index: pair.tolist() for index, pair in ranges.items()}
+        ranges = _read_together([torch.stack(masters[index].float().aminmax()) for index in floats])
+        bounds = dict(zip(floats, ranges, strict=True))
         saved = self.model.state_dict(keep_vars=True)
         return [
             messages.Slot(

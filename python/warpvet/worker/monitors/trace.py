@@ -55,7 +55,7 @@ class Trace:
         self.graph_replayed = False
 
     def depends_on_own_work(self, tensors: Iterable[torch.Tensor]) -> bool:
-        return any([self._look(tensor).own for tensor in tensors if self._is_followed(tensor)])
+        return any([self._look(*one).own for one in self._fingerprinted(tensors)])
 
     def before_launch(self, tensors: list[torch.Tensor]) -> None:
         self.depends_on_own_work(tensors)
@@ -63,8 +63,8 @@ class Trace:
 
     def before_operation(self, operation: CompiledOperation) -> None:
         own = self.depends_on_own_work(operation.read)
-        for tensor in filter(self._is_followed, operation.written):
-            self._look(tensor).operation_read_own = own
+        for one in self._fingerprinted(operation.written):
+            self._look(*one).operation_read_own = own
 
     def may_come_from_reads(self, outputs: Iterable[torch.Tensor]) -> bool:
         """Whether own work may reach the outputs as numbers on the host, which cannot be followed."""
@@ -98,35 +98,33 @@ class Trace:
         return result
 
     def note_results(self, result: Any, own: bool, is_computed: bool = False) -> None:
-        for tensor in filter(self._is_followed, tensors_in(result)):
-            fingerprint = self._fingerprint(tensor)
+        tensors = list(filter(self._is_followed, tensors_in(result)))
+        values = [self._queue_values(tensor) for tensor in tensors if is_computed and not own]
+        for tensor, fingerprint in self._fingerprinted(tensors):
             counts = own and self._is_new(tensor, fingerprint)
             self._buffers[StorageWeakRef(tensor.untyped_storage())] = _Buffer(fingerprint, counts)
             self._contents[fingerprint] = counts
-            if is_computed and not own:
-                self._computed |= self._values_of(tensor)
+        self._computed.update(*map(_read, values))
 
     def _is_new(self, tensor: torch.Tensor, fingerprint: int) -> bool:
         if fingerprint in self._contents:
             return self._contents[fingerprint]
-        return not self._computed or self._computed.isdisjoint(self._values_of(tensor))
+        return not self._computed or self._computed.isdisjoint(_read(self._queue_values(tensor)))
 
-    def _values_of(self, tensor: torch.Tensor) -> set[tuple[int, ...]]:
+    def _queue_values(self, tensor: torch.Tensor) -> list[list[Fingerprints]]:
         """Fingerprints that a cast leaves as they are, and so does adding zero. Only a whole buffer has any."""
         if not tensor.is_floating_point() or tensor.nbytes != tensor.untyped_storage().nbytes():
-            return set()
+            return []
         with without_dispatch_modes():
             pieces = tensor.detach().reshape(-1).split(_PIECE)
-            prints = [[Fingerprints([piece.to(dtype) + 0.0]) for piece in pieces] for dtype in self._dtypes]
-            return {tuple(one.values[0] for one in group) for group in prints}
+            return [[Fingerprints([piece.to(dtype) + 0.0]) for piece in pieces] for dtype in self._dtypes]
 
     def _is_followed(self, tensor: torch.Tensor) -> bool:
         return (
             tensor.layout == torch.strided and tensor.device == self._device.place and not self._device.is_capturing()
         )
 
-    def _look(self, tensor: torch.Tensor) -> _Buffer:
-        fingerprint = self._fingerprint(tensor)
+    def _look(self, tensor: torch.Tensor, fingerprint: int) -> _Buffer:
         key = StorageWeakRef(tensor.untyped_storage())
         buffer = self._buffers.setdefault(key, _Buffer(fingerprint, self.graph_replayed))
         if buffer.operation_read_own is not None:
@@ -137,13 +135,27 @@ class Trace:
         self._contents.setdefault(fingerprint, buffer.own)
         return buffer
 
-    def _fingerprint(self, tensor: torch.Tensor) -> int:
-        storage = tensor.untyped_storage()
+    def _fingerprinted(self, tensors: Iterable[torch.Tensor]) -> list[tuple[torch.Tensor, int]]:
+        """Those that are followed, each with its buffer's. One wait serves them all, as each costs a turn on a GPU."""
+        followed = list(filter(self._is_followed, tensors))
+        if not followed:
+            return []
         if not has_one_queue():
             self._device.synchronize()
         with without_dispatch_modes():
-            words = torch.empty(0, dtype=torch.uint8 if storage.nbytes() % 4 else torch.int32, device=tensor.device)
-            return Fingerprints([words.set_(storage)]).values[0]
+            return list(zip(followed, Fingerprints([*map(_words_of, followed)]).values, strict=True))
+
+
+def _words_of(tensor: torch.Tensor) -> torch.Tensor:
+    storage = tensor.untyped_storage()
+    return torch.empty(0, dtype=torch.uint8 if storage.nbytes() % 4 else torch.int32, device=tensor.device).set_(
+        storage
+    )
+
+
+def _read(values: list[list[Fingerprints]]) -> set[tuple[int, ...]]:
+    with without_dispatch_modes():
+        return {tuple(one.values[0] for one in group) for group in values}
 
 
 def _distorted(read: Any) -> Any:
