@@ -6,8 +6,8 @@ import sqlite3
 
 from warpvet.audit.database import read_texts
 
-# Autotune configurations, unrolled loops and builds. Each mention adds about half a plain check's time.
-_SLOW_SIGNS = ("Config(", "static_range(", "load_inline")
+# Autotune configurations and unrolled loops. Each mention adds about half a plain check's time, and a build all of it.
+_SLOW_SIGNS = ("Config(", "static_range(")
 _MOST_IN_A_GROUP = 16
 
 
@@ -32,4 +32,4 @@ def in_judging_order(database: sqlite3.Connection, pairs: list[int]) -> list[int
 
 
 def _slowness(kernel: str) -> float:
-    return 1 + sum(map(kernel.count, _SLOW_SIGNS)) / 2
+    return 1 + ("__global__" in kernel) + sum(map(kernel.count, _SLOW_SIGNS)) / 2
