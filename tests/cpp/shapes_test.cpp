@@ -62,6 +62,13 @@ TEST(Shapes, StepsAndTiesAreLearned) {
   EXPECT_EQ(shapes.axes()[1].names, (std::vector<std::string>{"0", "2"}));
 }
 
+TEST(Shapes, SizesInAFixedRatioMoveTogether) {
+  RuledReference reference({96, 5, 32}, [](const Extents& size) { return size[0] == 3 * size[2] && size[1] == 5; });
+  Shapes shapes(reference, 0);
+  EXPECT_EQ(reference.extents(shapes.smallest()), (Extents{3, 5, 1}));
+  EXPECT_EQ(reference.extents(shapes.around_tile(1)), (Extents{771, 5, 257}));
+}
+
 TEST(Shapes, EveryChosenShapeIsValidAndSomeDifferFromTheStated) {
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {

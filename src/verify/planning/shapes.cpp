@@ -113,7 +113,7 @@ std::int64_t Shapes::get(const Sizes& sizes, const Axis& axis) {
 
 Sizes Shapes::set(Sizes sizes, const Axis& axis, std::int64_t size) {
   for (const std::string& name : axis.names) {
-    sizes[name] = size;
+    sizes[name] = name == axis.names.back() ? size * axis.ratio : size;
     if (size == axis.stated) sizes.erase(name);
   }
   return sizes;
@@ -133,9 +133,10 @@ std::int64_t Shapes::round_up(const Axis& axis, std::int64_t size) {
 void Shapes::apply_limits(Axis& axis) const {
   for (const SizeVariable& variable : reference_.problem().size_variables) {
     if (std::ranges::count(axis.names, variable.name) == 0) continue;
-    axis.step = std::lcm(axis.step, variable.limits.multiple);
-    axis.limits.least = std::max(axis.limits.least, variable.limits.least);
-    axis.limits.most = std::min(axis.limits.most, variable.limits.most);
+    const std::int64_t ratio = variable.name == axis.names.back() ? axis.ratio : 1;
+    axis.step = std::lcm(axis.step, variable.limits.multiple / std::gcd(variable.limits.multiple, ratio));
+    axis.limits.least = std::max(axis.limits.least, (variable.limits.least + ratio - 1) / ratio);
+    axis.limits.most = std::min(axis.limits.most, variable.limits.most / ratio);
     axis.limits.power_of_two |= variable.limits.power_of_two;
   }
 }
@@ -177,6 +178,24 @@ void Shapes::learn_axes() {
         tied.names.clear();
         break;
       }
+    }
+  }
+  std::erase_if(stuck, [](const Axis& axis) { return axis.names.empty(); });
+  tie_by_ratio(std::move(stuck));
+}
+
+/// As a width is tied to that of a norm, with an upsampling between them.
+void Shapes::tie_by_ratio(std::vector<Axis> stuck) {
+  for (Axis& small : stuck) {
+    for (Axis& large : stuck) {
+      if (small.names.empty() || large.names.empty() || small.stated < 1 || large.stated <= small.stated) continue;
+      Axis tied{{small.names[0], large.names[0]}, small.stated, 1, {}, large.stated / small.stated};
+      const auto step = large.stated % small.stated == 0 ? learn_step(tied) : std::nullopt;
+      if (!step) continue;
+      tied.step = *step;
+      axes_.push_back(std::move(tied));
+      small.names.clear();
+      large.names.clear();
     }
   }
 }

@@ -21,6 +21,7 @@ class Shapes {
     std::int64_t stated;
     std::int64_t step;  ///< Sizes are the stated one plus multiples of this.
     SizeLimits limits;
+    std::int64_t ratio = 1;  ///< The last name's size is so many times the others'.
   };
 
   static constexpr std::int64_t kLongSize = 4099;
@@ -78,6 +79,7 @@ class Shapes {
 
   const Footprint& measure(const Sizes& sizes);
   void learn_axes();
+  void tie_by_ratio(std::vector<Axis> stuck);
   void apply_limits(Axis& axis) const;
   std::optional<std::int64_t> learn_step(const Axis& axis);
   Sizes halve(std::size_t axis_count, std::int64_t quick);
