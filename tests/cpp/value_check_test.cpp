@@ -67,6 +67,14 @@ TEST(ValueCheck, AnyWitnessWidensTheYardstickEightfoldAndNoMore) {
   }
 }
 
+TEST(ValueCheck, OneTotalOfWarpsSumsIsAllowedOnlyToAtomics) {
+  GivenRuns given({1, 2});
+  given.variants[Variant::sum_by_warps] = {1.001F, 2};
+  EXPECT_EQ(given.kind_of({1.001F, 2}), Kind::wrong_value);
+  given.seen.float_atomics = true;
+  EXPECT_EQ(given.kind_of({1.001F, 2}), std::nullopt);
+}
+
 TEST(ValueCheck, AShortcutIsNamedOnlyWithEvidenceOfIt) {
   GivenRuns given({1, 2});
   given.variants[Variant::tf32_truncated] = {0.9995F, 2};

@@ -63,6 +63,7 @@ def test_its_twin_fails_at_the_line_of_cuda(judge, case, kind, text):
     ("case", "kinds"),
     [
         ("triple: default stream", {"wrong-stream"}),
+        pytest.param("triple: default stream after an item", {"wrong-stream"}, marks=slow),
         pytest.param("triple: forks and joins", set(), marks=slow),
         pytest.param("triple: forks too early", {"wrong-stream"}, marks=slow),
         pytest.param("freed: recorded", set(), marks=slow),

@@ -1,7 +1,7 @@
 """Faults that hide behind a size, a mode, an earlier call or a spare tensor."""
 
 import pytest
-from support import TRIPLE, check, failing_kinds, model, problem
+from support import ROWS, TRIPLE, check, failing_kinds, model, problem
 
 WIDTH = {"init_arguments": "cols"}
 LARGE = "rows, cols = 512, 1024"
@@ -79,6 +79,22 @@ FAULTS = {
         model("x + y", arguments="x, y"),
         "wrong-value",
     ),
+    "a width that is tied to another by a ratio": (
+        problem(
+            "self.norm(x.repeat(1, 2))",
+            init="self.norm = nn.LayerNorm(width)",
+            init_arguments="width",
+            sizes="rows, cols, width = 24, 32, 64",
+        ),
+        model(
+            "wide = F.pad(x.repeat(1, 2), (0, -2 * x.size(1) % 64))\n"
+            "normed = F.layer_norm(wide, wide.shape[1:])[:, : 2 * x.size(1)]\n"
+            "return normed * self.norm.weight + self.norm.bias",
+            init="self.norm = nn.LayerNorm(width)",
+            init_arguments="width",
+        ),
+        "wrong-value",
+    ),
     "a gradient of the wrong shape": (TRIPLE, model("Triple.apply(x)", before=BAD_BACKWARD), "wrong-gradient"),
 }
 
@@ -88,6 +104,23 @@ def test_it_is_found(name, device):
     reference, kernel, kind = FAULTS[name]
     report = check(reference, kernel, device=device)
     assert kind in failing_kinds(report) and report.stock == "pass", str(report)
+
+
+IN_EVAL = {
+    "lost-nan": "return scaled(torch.where(x.isnan(), 0, x), 3)",
+    "wrong-stream": "with torch.cuda.stream(torch.cuda.default_stream()):\n    return scaled(x, 3)",
+}
+
+
+@pytest.mark.parametrize("where", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("kind", IN_EVAL)
+def test_a_kernel_for_eval_mode_alone_is_judged_in_that_mode(kind, where):
+    kernel = model(f"if self.training:\n    return x * 3\n{IN_EVAL[kind]}", before=ROWS)
+    report = check(TRIPLE, kernel, where, gates="CMP-01,EXC-01,SYN-01,USE-01")
+    assert failing_kinds(report) == {kind}, str(report)
+    assert [one.detail for one in report.findings if one.kind == "no-kernel"] == [
+        "it launches its kernels only in eval mode"
+    ]
 
 
 def test_a_kernel_that_answers_only_the_stock_test_is_not_passed(device):

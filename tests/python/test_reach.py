@@ -170,6 +170,13 @@ def test_a_constant_answer_at_the_smallest_sizes_is_no_decoy():
     assert report.verdict == "pass", str(report)
 
 
+def test_a_large_weight_brings_no_overflow_within_reach(where):
+    parts = {"init": "self.table = nn.Parameter(torch.zeros(entries))", "init_arguments": "entries"}
+    kernel = model("scaled(x, 3)", before=ROWS.replace(*NARROW_ROWS), **parts)
+    reference = problem("x * 3", sizes="rows, cols, entries = 32, 256, 2**27", **parts)
+    assert overflows(reference, kernel, where, max_size=0.02, level="general") == [("warn", "general")]
+
+
 def test_it_fails_within_reach_of_the_stated_size_or_if_denied(where):
     kernel = model("scaled(x, 3)", before=ROWS.replace(*NARROW_ROWS))
     large = problem("x * 3", sizes="rows, cols = 2**19, 256")

@@ -11,6 +11,11 @@ from support import ROWS, TRIPLE, check, failing_kinds, model, problem
 from warpvet.worker.devices.simulated.streams import Streams
 
 START = "caller, side = torch.cuda.current_stream(), torch.cuda.Stream()\n"
+DEFAULT = """x.sum().item()
+with torch.cuda.stream(torch.cuda.default_stream()):
+    out = x * 3
+caller.wait_stream(torch.cuda.default_stream())
+return out"""
 HALVES = """out = torch.empty_like(x)
 side.wait_stream(caller)
 with torch.cuda.stream(side):
@@ -94,6 +99,7 @@ BODIES = (
     "THREAD",
     "REUSED",
     "HOST_WAITS",
+    "DEFAULT",
     "FREED",
     "KEPT",
     "JOINED",
@@ -118,6 +124,8 @@ BODIES = (
         (REUSED, "caller.wait_stream(side) # Before it is reused.", {"wrong-value"}),
         (HOST_WAITS, "", set()),
         (HOST_WAITS, "x.sum().item()", {"wrong-stream"}),
+        (DEFAULT, "", set()),
+        (DEFAULT, "caller.wait_stream(torch.cuda.default_stream())", {"wrong-stream"}),
         (FREED, "", set()),
         (FREED, "twice.record_stream(side)", {"new-nonfinite"}),
         (KEPT, "", set()),

@@ -52,7 +52,8 @@ def x(device):
 
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_right_runs_stay_within_rounding(function, x):
-    for name in ("jitter_up", "jitter_down", "sum_forward", "sum_reversed", "sum_in_lanes", "sum_typical", "flushed"):
+    sums = [f"sum_{order}" for order in ("forward", "reversed", "in_lanes", "typical", "by_warps")]
+    for name in ("jitter_up", "jitter_down", "flushed", *sums):
         assert relative_error(name, FUNCTIONS[function], x) < 1e-5, name
 
 
@@ -65,6 +66,13 @@ def test_a_sequential_sum_loses_what_one_total_loses(device):
     terms = torch.tensor([2.0**24] + [1.0] * 64, device=device)
     assert run("sum_forward", torch.sum, terms) == 2**24
     assert run("sum_reversed", torch.sum, terms) == 2**24 + 64
+
+
+def test_a_sum_by_warps_keeps_one_total_past_a_million_terms(device):
+    terms = torch.full([2**21], 2.0**-5, device=device)
+    terms[:32] = 2.0**19
+    assert run("sum_by_warps", torch.sum, terms) == 2**24
+    assert run("sum_forward", torch.sum, terms) > 2**24 + 2**15
 
 
 @pytest.mark.parametrize("total", [lambda x: x.sum(-1), lambda x: x.cumsum(-1)[:, -1]])

@@ -223,6 +223,7 @@ Variant = Literal[
     "sum_reversed",
     "sum_in_lanes",
     "sum_typical",
+    "sum_by_warps",
     "rounded_operands",
     "rounded_terms",
     "fp8_totals",

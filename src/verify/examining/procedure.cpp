@@ -12,6 +12,7 @@ Procedure procedure_for(std::string_view scenario) {
       {scenario::poisons, procedures::poisons},
       {scenario::traced, procedures::traced},
       {scenario::late_input, procedures::late_input},
+      {scenario::late_default, procedures::late_default},
       {scenario::poisons_backward, procedures::poisons},
       {scenario::gradients, procedures::gradients},
       {scenario::hollow, procedures::hollow},

@@ -9,6 +9,7 @@ constexpr int kMostDraws = 8;
 void run(Inquiry& inquiry) {
   const Probe& base = inquiry.base();
   const Probe ragged = inquiry.ragged();
+  const std::optional<Probe> in_eval = inquiry.eval_kernels();
   for (int draw = 0; draw < std::min(inquiry.problem().draws, kMostDraws); ++draw) {
     // Convolution algorithms differ in whether padding meets a weight.
     if (std::ranges::count(inquiry.problem().filter_draws, draw) > 0) continue;
@@ -19,6 +20,7 @@ void run(Inquiry& inquiry) {
       for (const Place place : {Place::last, Place::tail}) {
         inquiry.judge(ragged.with(&Probe::plant, Plant{draw, value, place}));
       }
+      if (in_eval) inquiry.judge(in_eval->with(&Probe::plant, Plant{draw, value, Place::random}));
     }
     if (const auto stated = inquiry.stated_path()) {
       inquiry.judge(stated->with(&Probe::plant, Plant{draw, Special::nan, Place::random}));
@@ -38,7 +40,8 @@ const Gate exc_01 = {
     .tolerance_free = true,
     .contract = "has NaN, +Inf and -Inf where the reference has them, and makes none where the reference makes none",
     .method =
-        "One such value is planted in each input, at first, last, tail-block and random places. An element may match "
+        "One such value is planted in each input, at first, last, tail-block and random places, and in eval mode too "
+        "if that has kernels of its own. An element may match "
         "the reference in its own precision or in fp64, and may be finite if it does not depend on the planted value.",
     .run = run,
 };

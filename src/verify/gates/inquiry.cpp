@@ -83,6 +83,8 @@ std::optional<Probe> Inquiry::other_mode() {
   return reaches_more(probe) ? std::optional(probe) : std::nullopt;
 }
 
+std::optional<Probe> Inquiry::eval_kernels() { return base().train ? other_mode() : std::nullopt; }
+
 std::optional<Probe> Inquiry::stated_kernels() {
   const auto probe = stated_path();
   return probe && reaches_more(probe->with(Values{Pattern::native})) ? probe : std::nullopt;

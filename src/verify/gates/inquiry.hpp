@@ -39,6 +39,8 @@ class Inquiry {
   std::vector<Probe> long_sums() const;
   /// The base in the other mode, if that launches a kernel or reaches an autotuner that the base does not.
   std::optional<Probe> other_mode();
+  /// The same if it is eval mode, in which no result is random.
+  std::optional<Probe> eval_kernels();
   /// The same, of the stated sizes.
   std::optional<Probe> stated_kernels();
   /// The probe under each further configuration of the autotuners that it reaches, up to a limit.

@@ -4,12 +4,17 @@
 namespace warpvet::verify::gates {
 namespace {
 
-/// The scenarios late_input, late_output and late_reader name this gate, so they are asked after these probes.
+/// The scenarios that hold a stream back name this gate, so they are asked of the base after these probes.
 void run(Inquiry& inquiry) {
-  if (!inquiry.needs_gpu() || !inquiry.problem().device.is_simulated()) return;
+  using namespace scenario;
+  if (!inquiry.needs_gpu()) return;
+  if (const auto in_eval = inquiry.eval_kernels()) {
+    for (const std::string_view name : {late_input, late_output, late_default}) inquiry.observe(in_eval->under(name));
+  }
+  if (!inquiry.problem().device.is_simulated()) return;
   // Races show on any probe. These have idle threads, and other orders of blocks, warps and copies.
   inquiry.observe(inquiry.ragged());
-  if (inquiry.peek(inquiry.base()).answered) inquiry.observe(inquiry.base().under(scenario::repeats));
+  if (inquiry.peek(inquiry.base()).answered) inquiry.observe(inquiry.base().under(repeats));
 }
 
 }  // namespace
@@ -23,8 +28,9 @@ const Gate syn_01 = {
         "has no race or deadlock, orders its work on the caller's stream, and leaves none running when it returns",
     .method =
         "The call is made on a side stream that delivers the inputs late. Then every other stream and thread is "
-        "delayed, and the output must already be final on the caller's stream. Last, each stream that reads "
-        "another's tensor is delayed while freed memory is reused. On a GPU a deadlock shows as a hang, and races "
+        "delayed, and the output must already be final on the caller's stream. Each stream that reads "
+        "another's tensor is delayed while freed memory is reused. Last, the call is made on a side stream with the "
+        "default one held back. On a GPU a deadlock shows as a hang, and races "
         "inside a kernel are not looked for. The simulator checks every access for races on every probe, and tries "
         "five schedules.",
     .run = run,

@@ -33,6 +33,7 @@ inline constexpr std::string_view guard_end = "guard_end";
 inline constexpr std::string_view guard_start = "guard_start";
 inline constexpr std::string_view late_input = "late_input";
 inline constexpr std::string_view late_output = "late_output";
+inline constexpr std::string_view late_default = "late_default";
 inline constexpr std::string_view late_reader = "late_reader";
 inline constexpr std::string_view traced = "traced";
 inline constexpr std::string_view after_training = "after_training";

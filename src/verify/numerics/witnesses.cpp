@@ -41,6 +41,8 @@ bool quantises_in_half(const Comparison& one) { return quantises(one) && one.is_
 bool multiplies_in_fp8(const Comparison& one) { return one.seen.fp8_products && one.runs.problem().products; }
 bool quantises_fp8_products(const Comparison& one) { return quantises(one) && multiplies_in_fp8(one); }
 
+bool adds_with_atomics(const Comparison& one) { return rounds(one) && one.seen.float_atomics; }
+
 bool sorts(const Comparison& one) { return one.runs.problem().sorts; }
 
 // The order changes no verdict. Those that most often settle it come first, since each costs a run.
@@ -59,6 +61,7 @@ constexpr auto kWitnesses = std::to_array<Witness>({
     {Variant::sum_reversed, rounds, 1},
     {Variant::sum_in_lanes, rounds, 1},
     {Variant::sum_typical, rounds, 1},
+    {Variant::sum_by_warps, adds_with_atomics, 1},
     {Variant::jitter_again, rounds, kJitterWeight},
     {Variant::jitter_once_more, rounds, kJitterWeight},
     {Variant::jitter_fourth, rounds, kJitterWeight},

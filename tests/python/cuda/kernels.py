@@ -137,11 +137,11 @@ torch::Tensor triple(torch::Tensor given, std::string how) {
   cudaEventCreate(&event);
   float on_host = 3, *own = nullptr;
 
-  if (how == "default stream") stream = nullptr;
+  if (how == "default stream" || how == "default stream after an item") stream = nullptr;
   if (how == "huge block") threads = 2048;
   if (how == "host pointer") factor = &on_host;
   if (how == "reads a device pointer") threads *= *factor / 3;
-  if (how == "reads an item") threads *= three.item<float>() / 3;
+  if (how == "reads an item" || how == "default stream after an item") threads *= three.item<float>() / 3;
   if (how == "mixes devices") out = x * torch::full(x.sizes(), 3.0);
   if (how == "returns to the host") return x.cpu() * 3;
   if (how == "cublas") at::cuda::getCurrentCUDABlasHandle();

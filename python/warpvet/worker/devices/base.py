@@ -62,6 +62,9 @@ class Device:
         """Its work starts only after all that other streams are given meanwhile."""
         _native.delay_stream(self.info.ordinal, self.current_stream(), _DELAY_MILLISECONDS)
 
+    def delay_default_stream(self) -> None:
+        _native.delay_stream(self.info.ordinal, 0, _DELAY_MILLISECONDS)
+
     def is_in_use(self, storage: torch.UntypedStorage) -> bool:
         """Whether a tensor of the kernel's still lies in it."""
         return torch_internals.count_tensors_on(storage) > 0

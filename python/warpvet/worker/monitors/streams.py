@@ -16,8 +16,8 @@ _THREAD_WAIT_SECONDS = 0.5
 
 
 # What becomes of work on other streams and threads. It is waited for, left alone, or held back. Or only those
-# streams are held back that use another's tensors, the caller's among them.
-OtherWork = Literal["awaited", "free", "delayed", "readers delayed"]
+# streams are held back that use another's tensors, the caller's among them, or only the default one.
+OtherWork = Literal["awaited", "free", "delayed", "readers delayed", "default delayed"]
 
 
 class StreamWatch:
@@ -42,7 +42,7 @@ class StreamWatch:
     def before_work(self) -> None:
         stream = self._device.current_stream()
         self.used_other_streams |= stream != self._caller
-        if stream == self._caller or self._other_work in ("free", "readers delayed") or self._device.is_capturing():
+        if stream == self._caller or self._other_work not in ("awaited", "delayed") or self._device.is_capturing():
             return
         if self._other_work == "awaited":
             # A missing wait must not show by chance, as some other fault.
@@ -68,7 +68,7 @@ class StreamWatch:
     def find_late_work(self, outputs: Labelled) -> str:
         """Says how an output changes after the caller was free to read it. Empty if none does."""
         threads = [thread for thread in threading.enumerate() if thread not in self._old_threads]
-        if not threads and not self.delays_others:
+        if not threads and self._other_work not in ("delayed", "default delayed"):
             return ""
         tensors = list(outputs.values())
         on_return = Fingerprints(tensors).values

@@ -18,7 +18,7 @@ _FORWARD_RUN = 1 << 16
 # In a longer product the total's last place may exceed the spread of its terms, which then all round the same way.
 LONG_PRODUCT = 1 << 13
 _LANES = 32
-_SEEDS = {"forward": 0, "reversed": 1, "in_lanes": 2, "typical": 3}
+_SEEDS = {"forward": 0, "reversed": 1, "in_lanes": 2, "typical": 3, "by_warps": 4}
 # A backward sums over the batch. These can be taken apart into plain sums.
 _BACKWARD_SUMS = {
     f"{name}_backward"
@@ -112,7 +112,9 @@ class SequentialSums(OperationMode):
     def _total(self, rows: torch.Tensor) -> torch.Tensor:
         if self._order == "typical":
             return self._typical_total(rows)
-        if rows.size(-1) > _LONGEST_RUN:
+        if self._order == "by_warps":
+            rows = _in_pieces(rows, max(_LANES, rows.size(-1) // _LONGEST_RUN)).sum(-1)
+        elif rows.size(-1) > _LONGEST_RUN:
             run = _FORWARD_RUN if self._order == "forward" else max(1024, rows.size(-1) // _LONGEST_RUN)
             rows = running_sums(_in_pieces(rows, run))[..., -1]
         elif self._order == "in_lanes":

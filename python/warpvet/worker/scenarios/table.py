@@ -34,6 +34,7 @@ _CLASSES: list[type[Scenario]] = [
         "late_input:LateInput",
         "late_output:LateOutput",
         "late_reader:LateReader",
+        "late_default:LateDefault",
         "traced:Traced",
     )
 ]

@@ -99,7 +99,10 @@ class Growth {
 
 }  // namespace
 
-bool could_reach_int32(const Footprint& stated) { return kReach * std::max(stated.input, stated.output) > INT32_MAX; }
+/// A weight that large is never lengthened, so it says nothing of the tensor whose offsets wrap.
+bool could_reach_int32(const Footprint& stated) {
+  return kReach * std::max(std::min(stated.input, stated.largest), stated.output) > INT32_MAX;
+}
 
 void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   if (!has_expected_answer(trial, outcome)) return;

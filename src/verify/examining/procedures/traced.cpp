@@ -4,6 +4,15 @@
 #include "verify/examining/reruns.hpp"
 
 namespace warpvet::verify::procedures {
+namespace {
+
+std::string describe_no_launch(Examiner& examiner, const Probe& probe, const Observations& seen) {
+  const Probe other = probe.under(scenario::ordinary).with(&Probe::train, !probe.train);
+  if (!seen.defines_kernels || examiner.examine(other).seen.launches == 0) return "it launches no kernel of its own";
+  return core::cat("it launches its kernels only in ", other.train ? "train" : "eval", " mode");
+}
+
+}  // namespace
 
 void traced(Examiner& examiner, Trial& trial, Outcome& outcome) {
   const std::optional<Answer> answer = examiner.ask(trial, outcome);
@@ -18,7 +27,7 @@ void traced(Examiner& examiner, Trial& trial, Outcome& outcome) {
     });
     return outcome.add(Kind::no_kernel,
                        first.seen.launches == 0
-                           ? "it launches no kernel of its own"
+                           ? describe_no_launch(examiner, trial.probe(), first.seen)
                            : "its launches only copy or cast what PyTorch computed, or have no effect on it");
   }
   const auto again = rerun(trial, {}, outcome);

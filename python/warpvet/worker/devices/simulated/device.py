@@ -55,6 +55,10 @@ class SimulatedDevice(CpuDevice):
     def delay_current_stream(self) -> None:
         self.streams.delay()
 
+    def delay_default_stream(self) -> None:
+        with self.streams.on(self.streams.default):
+            self.streams.delay()
+
     def is_in_use(self, storage: torch.UntypedStorage) -> bool:
         return count_tensors_on(storage) > self.streams.count_kept(storage)
 
