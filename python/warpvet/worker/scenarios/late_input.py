@@ -4,6 +4,7 @@ from collections.abc import Iterator
 import torch
 
 from warpvet.worker.devices.base import Device
+from warpvet.worker.monitors.streams import OtherWork
 from warpvet.worker.scenarios.base import Scenario
 
 
@@ -15,7 +16,7 @@ class LateInput(Scenario):
     gate = "SYN-01"
     level = "drop-in"
     least_earlier_calls = 1
-    other_work = "free"
+    other_work: OtherWork = "free"
 
     @classmethod
     def applies_to(cls, device: Device) -> bool:
