@@ -170,11 +170,19 @@ def test_a_constant_answer_at_the_smallest_sizes_is_no_decoy():
     assert report.verdict == "pass", str(report)
 
 
-def test_a_large_weight_brings_no_overflow_within_reach(where):
+def test_a_large_weight_brings_no_overflow_of_the_batch_within_reach(where):
     parts = {"init": "self.table = nn.Parameter(torch.zeros(entries))", "init_arguments": "entries"}
     kernel = model("scaled(x, 3)", before=ROWS.replace(*NARROW_ROWS), **parts)
     reference = problem("x * 3", sizes="rows, cols, entries = 32, 256, 2**27", **parts)
     assert overflows(reference, kernel, where, max_size=0.02, level="general") == [("warn", "general")]
+
+
+def test_an_overflow_along_a_large_weight_fails_though_the_batch_overflows_too(where):
+    parts = {"init": "self.table = nn.Parameter(torch.ones(entries, 256))", "init_arguments": "entries"}
+    kernel = model("scaled(x, 3) + scaled(self.table, 1)[0]", before=ROWS.replace(*NARROW_ROWS), **parts)
+    sizes = "rows, entries = 32, 2**19"
+    reference = problem("x * 3 + self.table[0]", "torch.rand(rows, 256)", sizes, **parts)
+    assert overflows(reference, kernel, where, max_size=0.02, level="general") == [("fail", "general")]
 
 
 def test_it_fails_within_reach_of_the_stated_size_or_if_denied(where):

@@ -24,8 +24,10 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome);
 void gradients(Examiner& examiner, Trial& trial, Outcome& outcome);
 void guard_exact(Examiner& examiner, Trial& trial, Outcome& outcome);
 
-/// Whether an overflow past 2^31 elements is near enough to the stated sizes to fail.
+/// Whether some overflow past 2^31 elements would be near enough to the stated sizes to fail.
 bool could_reach_int32(const Footprint& stated);
+/// Whether one that this hollow probe shows would be.
+bool is_within_reach(const Probe& probe, Examiner& examiner);
 }  // namespace procedures
 
 }  // namespace warpvet::verify

@@ -24,7 +24,7 @@ class Inquiry {
 
   const ProblemInfo& problem() const { return context_.problem; }
   Shapes& shapes() const { return context_.shapes; }
-  const Examiner& examiner() const { return context_.examiner; }
+  Examiner& examiner() const { return context_.examiner; }
   /// Signed values, at quick sizes that the kernel accepts.
   const Probe& base() const { return context_.base; }
   /// The same at sizes that fill no tile, if the level has them and the kernel accepts any.

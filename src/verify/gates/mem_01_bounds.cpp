@@ -75,6 +75,9 @@ void find_overflow(Inquiry& inquiry) {
     const auto sizes = probes.size() < kMostHollowAxes ? shapes.past_int32(axis, base.sizes) : std::nullopt;
     if (sizes) probes.push_back(usual.at(*sizes));
   }
+  // The first overflow ends the search, so one that would fail must come before one that would warn.
+  std::ranges::stable_partition(probes,
+                                [&](const Probe& one) { return procedures::is_within_reach(one, inquiry.examiner()); });
   // A contract that bounds every size leaves out such strides too.
   for (const Layout layout : {Layout::padded, Layout::transposed}) {
     const Probe view = base.with(&Probe::layout, layout);

@@ -99,9 +99,23 @@ class Growth {
 
 }  // namespace
 
-/// A weight that large is never lengthened, so it says nothing of the tensor whose offsets wrap.
-bool could_reach_int32(const Footprint& stated) {
-  return kReach * std::max(std::min(stated.input, stated.largest), stated.output) > INT32_MAX;
+bool could_reach_int32(const Footprint& stated) { return kReach * std::max(stated.input, stated.output) > INT32_MAX; }
+
+// The largest tensor may be one that the probe does not grow, as a weight is when the batch grows.
+bool is_within_reach(const Probe& probe, Examiner& examiner) {
+  Footprint stated = examiner.footprint({});
+  if (probe.layout != Layout::dense) stated.input = std::min(stated.input, stated.largest);
+  if (!could_reach_int32(stated)) return false;
+  if (probe.layout != Layout::dense) return true;
+  Sizes reach;
+  for (const SizeVariable& variable : examiner.problem().size_variables) {
+    const auto in = [&](const Sizes& sizes) {
+      return sizes.contains(variable.name) ? sizes.at(variable.name) : variable.stated;
+    };
+    if (in(probe.sizes) > in(probe.earlier_sizes)) reach[variable.name] = kReach * variable.stated;
+  }
+  const Footprint grown = examiner.footprint(reach);
+  return !grown.valid || std::max(grown.input, grown.output) > INT32_MAX;
 }
 
 void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
@@ -111,7 +125,7 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   outcome.input_values = outcome.input_strides = "";
   outcome.skipped = "the kernel could not be followed past 2^31 elements";
   Growth growth(examiner, probe);
-  const bool is_remote = !could_reach_int32(examiner.footprint({}));
+  const bool is_remote = !is_within_reach(probe, examiner);
   const MostSeconds most = is_remote && !examiner.rigour().remote_overflow_fails ? kForAWarning : kForAFailure;
   // On a GPU a stray access ends the process, so the control comes first.
   const bool is_simulated = trial.problem().device.is_simulated();
