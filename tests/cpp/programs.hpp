@@ -37,12 +37,14 @@ class Tripling final : public verify::Reference {
   Tripling() {
     info = {.device = {.kind = "cpu", .memory = 16LL << 30}, .size_variables = {{"n", kStated}}, .draws = 1};
     using namespace verify::scenario;
-    for (const std::string_view name : {ordinary, repeats, poisons}) info.scenarios.push_back({std::string(name)});
+    for (const std::string_view name : {ordinary, repeats, poisons, gradients, hollow})
+      info.scenarios.push_back({.name = std::string(name), .is_hollow = name == hollow});
   }
 
   const verify::ProblemInfo& problem() override { return info; }
   verify::Footprint footprint(const verify::Sizes& sizes) override {
-    return {.valid = true, .largest = length(sizes), .bytes = 8 * length(sizes)};
+    const std::int64_t count = length(sizes);
+    return {.valid = true, .largest = count, .bytes = 8 * count, .input = count, .output = count};
   }
   std::optional<verify::Blueprint> blueprint(const verify::Probe& /*probe*/) override { return verify::Blueprint{}; }
   std::vector<verify::Input> weights(const verify::Probe& /*probe*/, const std::vector<int>& /*slots*/) override {
@@ -50,7 +52,7 @@ class Tripling final : public verify::Reference {
   }
 
   verify::Answer run(const verify::Probe& probe, const verify::Setup& /*setup*/, verify::Variant variant) override {
-    Floats input(length(probe.sizes));
+    Floats input(length(probe.scenario == verify::scenario::hollow ? probe.earlier_sizes : probe.sizes));
     const verify::Values& values = probe.values;
     core::run(core::FillJob{input.data(), std::ssize(input), std::ssize(input), 1,
                             static_cast<std::uint64_t>(probe.seed), values.pattern, values.scale, values.offset},

@@ -222,6 +222,10 @@ void Inquiry::skip(const std::string& reason) {
   if (kept.empty()) kept = reason;
 }
 
+void Inquiry::note(const std::string& text) {
+  if (std::ranges::count(context_.report.notes, text) == 0) context_.report.notes.push_back(text);
+}
+
 bool Inquiry::needs_gpu() {
   if (!problem().device.runs_kernels()) skip("it needs a GPU kernel, and the device is the CPU");
   return problem().device.runs_kernels();

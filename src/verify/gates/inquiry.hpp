@@ -80,6 +80,8 @@ class Inquiry {
   /// Under --fail-fast, once the kernel has failed.
   bool is_over() const { return context_.fail_fast && context_.report.fails(context_.policy); }
   void skip(const std::string& reason);
+  /// The report says it once.
+  void note(const std::string& text);
   /// False, with the reason recorded, on a device that runs no GPU kernels.
   bool needs_gpu();
 

@@ -84,9 +84,13 @@ void find_overflow(Inquiry& inquiry) {
     if (!probes.empty() && inquiry.covers(view) && inquiry.peek(view).sound())
       probes.push_back(usual.with(&Probe::layout, layout));
   }
+  bool is_too_slow = false;
   for (const Probe& probe : probes) {
-    if (inquiry.judge(probe).has(Kind::index_overflow)) return;
+    const Outcome& outcome = inquiry.judge(probe);
+    if (outcome.has(Kind::index_overflow)) return;
+    is_too_slow = is_too_slow || outcome.too_long;
   }
+  if (is_too_slow) inquiry.note("some sizes were not taken past 2^31 elements, since the call would take too long");
 }
 
 void run(Inquiry& inquiry) {

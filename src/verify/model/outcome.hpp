@@ -22,7 +22,7 @@ struct Outcome {
   bool is_easy = false;   ///< It was decided, but such an answer would have passed.
   StockResult stock;      ///< Only for the problem's own values.
   bool ended_process = false;
-  bool too_long = false;  ///< For the simulator, or to compile.
+  bool too_long = false;  ///< For the simulator, to compile, or past 2^31 elements.
   bool reference_is_identity = false;
   std::vector<std::string> gradient_ends;  ///< The inputs, weights and outputs that a probe could leave out.
   double multiple = 0;                     ///< The largest error, in yardsticks.

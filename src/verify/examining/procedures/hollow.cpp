@@ -63,10 +63,10 @@ class Growth {
       if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
       if (!is_clean(answer)) return false;
       const double room = std::sqrt(most.step / std::max(answer.seen.seconds, 1e-3));
-      if (factor == most_of_a_control()) {
-        return answer.seen.seconds * static_cast<double>(factor_) < most.whole * static_cast<double>(factor);
-      }
-      if (room < 2) return false;
+      const double whole = answer.seen.seconds * static_cast<double>(factor_) / static_cast<double>(factor);
+      const bool is_last = factor == most_of_a_control();
+      outcome.too_long = is_last ? whole >= most.whole : room < 2;
+      if (is_last || outcome.too_long) return !outcome.too_long;
       const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(room)));
       factor = std::min(factor * step, most_of_a_control());
     }
