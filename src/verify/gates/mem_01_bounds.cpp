@@ -71,13 +71,14 @@ void find_overflow(Inquiry& inquiry) {
   const auto hollow = inquiry.backward() ? scenario::hollow_backward : scenario::hollow;
   const Probe usual = base.under(hollow).with(&Probe::earlier_sizes, base.sizes);
   std::vector<Probe> probes;
+  std::ptrdiff_t near = 0;
   for (const Shapes::Axis& axis : shapes.axes()) {
     const auto sizes = probes.size() < kMostHollowAxes ? shapes.past_int32(axis, base.sizes) : std::nullopt;
-    if (sizes) probes.push_back(usual.at(*sizes));
+    if (!sizes) continue;
+    // The first overflow ends the search, so one that would fail must come before one that would warn.
+    const bool is_near = procedures::is_within_reach(usual.at(*sizes), inquiry.examiner());
+    probes.insert(is_near ? probes.begin() + near++ : probes.end(), usual.at(*sizes));
   }
-  // The first overflow ends the search, so one that would fail must come before one that would warn.
-  std::ranges::stable_partition(probes,
-                                [&](const Probe& one) { return procedures::is_within_reach(one, inquiry.examiner()); });
   // A contract that bounds every size leaves out such strides too.
   for (const Layout layout : {Layout::padded, Layout::transposed}) {
     const Probe view = base.with(&Probe::layout, layout);
