@@ -3,7 +3,7 @@
 import dataclasses
 
 from warpvet.folders import builds_extensions
-from warpvet.options import ARCHS, Options
+from warpvet.options import Options, simulated_arch
 from warpvet.programs import Program
 from warpvet.protocol.channel import reader_for
 from warpvet.protocol.messages import Sighting
@@ -35,11 +35,10 @@ def add_source_lines(
     sightings = {one.cause: reader_for(Sighting)({"kind": one.kind, "probe": one.probe}) for one in wanted}
     if not sightings or builds_extensions(kernel.code.source or ""):
         return
-    arch = ARCHS[1] if report.scope["arch"].startswith("sm_10") else ARCHS[0]
     found = ask_judge(
         problem,
         kernel,
-        dataclasses.replace(options, device="sim", arch=arch),
+        dataclasses.replace(options, device="sim", arch=simulated_arch(report.scope["arch"])),
         purpose="locate",
         sightings=list(sightings.values()),
         time_limit=min(time_limit, _MOST_SECONDS),

@@ -15,6 +15,11 @@ from warpvet.protocol.messages import PolicyNames
 ARCHS = ("sm_90a", "sm_100a")
 
 
+def simulated_arch(gpu: str) -> str:
+    """The one that stands for a GPU's architecture."""
+    return ARCHS[1] if gpu.startswith("sm_10") else ARCHS[0]
+
+
 def _default_memory() -> float:
     return min(32.0, usable_memory() / 2**31)
 

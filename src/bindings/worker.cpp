@@ -118,6 +118,7 @@ void bind_gpu(nb::module_& module) {
                                 {"shared_memory_limit", info.shared_memory_limit}});
   });
   module.def("free_gpu_memory", gpu::free_memory);
+  module.def("share_of_gpu_time", gpu::share_of_time);
   module.def("sleep_while_waiting", gpu::sleep_while_waiting);
   module.def("delay_stream", gpu::delay_stream);
   module.def("allocate_hollow", [](int ordinal, std::int64_t bytes, std::uint8_t fill) {

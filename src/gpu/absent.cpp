@@ -14,6 +14,7 @@ namespace {
 DeviceInfo describe(int /*ordinal*/) { refuse(); }
 core::Launcher& launcher(int /*ordinal*/) { refuse(); }
 std::int64_t free_memory(int /*ordinal*/) { refuse(); }
+double share_of_time(int /*ordinal*/) { refuse(); }
 void sleep_while_waiting(int /*ordinal*/) { refuse(); }
 void delay_stream(int /*ordinal*/, core::Stream /*stream*/, int /*milliseconds*/) { refuse(); }
 std::shared_ptr<core::Storage> allocate_hollow(int /*ordinal*/, std::size_t /*bytes*/, std::uint8_t /*fill*/) {

@@ -7,6 +7,7 @@
 
 #include "core/text.hpp"
 #include "gpu/mapping.hpp"
+#include "gpu/turns_job.hpp"
 
 // The fat binary of kernels.cu, which the build embeds.
 extern "C" const unsigned char warpvet_kernel_image[];
@@ -40,7 +41,7 @@ Context::Context(int ordinal) : ordinal_(ordinal) {
   const Scope scope(*this);
   CUmodule module = nullptr;
   WARPVET_CUDA(cuModuleLoadData, &module, warpvet_kernel_image);
-  for (const char* name : {"fill", "fingerprint", "running_sum", "compare", "poison", "check_canaries"}) {
+  for (const char* name : {"fill", "fingerprint", "running_sum", "compare", "poison", "check_canaries", "time_turns"}) {
     WARPVET_CUDA(cuModuleGetFunction, &kernels_[name], module, name);
   }
 }
@@ -116,6 +117,18 @@ std::int64_t free_memory(int ordinal) {
     return 0;
   }
   return static_cast<std::int64_t>(free);
+}
+
+double share_of_time(int ordinal) {
+  Context& context = Context::of(ordinal);
+  std::uint64_t elapsed = 0;
+  const auto result = context.borrow(sizeof elapsed);
+  // A turn lasts about 2 ms.
+  TurnsJob job{5'000'000, 250'000'000, reinterpret_cast<std::uint64_t*>(result->data())};
+  std::array<void*, 1> arguments{&job};
+  context.launch("time_turns", {1, 1, 1}, {1, 1, 1}, arguments, 0);
+  context.copy(&elapsed, job.nanoseconds, sizeof elapsed);
+  return static_cast<double>(job.own_nanoseconds) / static_cast<double>(elapsed);
 }
 
 void sleep_while_waiting(int ordinal) {

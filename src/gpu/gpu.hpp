@@ -25,6 +25,9 @@ core::Launcher& launcher(int ordinal);
 /// In bytes. Zero if there is not even room for a context.
 std::int64_t free_memory(int ordinal);
 
+/// The part of the GPU's time that a long launch of this process would get now. Other processes have the rest.
+double share_of_time(int ordinal);
+
 /// From now on, a thread of this process that waits for the GPU gives up its core.
 void sleep_while_waiting(int ordinal);
 

@@ -1,7 +1,8 @@
-// The verifier's own kernels. Each is a thin loop round an element function that the host shares, so the CPU's
-// tests cover the arithmetic. Every block has kJobThreads threads with one role, and only `compare` uses shared memory.
+// The verifier's own kernels. Most are thin loops round an element function that the host shares, so the CPU's
+// tests cover the arithmetic. A block's threads all have one role, and only `compare` uses shared memory.
 #include "core/jobs.hpp"
 #include "gpu/heap_jobs.hpp"
+#include "gpu/turns_job.hpp"
 
 using namespace warpvet::core;
 using namespace warpvet::gpu;
@@ -79,4 +80,22 @@ extern "C" __global__ void check_canaries(CanaryJob job) {
   const Extent extent = job.extents[blockIdx.x];
   check_margin(extent, extent.begin, extent.payload, job.result);
   check_margin(extent, extent.payload_end, extent.end, job.result);
+}
+
+// One thread watches the clock, which jumps whenever another process has its turn.
+extern "C" __global__ void time_turns(TurnsJob job) {
+  constexpr std::uint64_t kShortestAbsence = 50'000;
+  const auto now = [] {
+    std::uint64_t nanoseconds = 0;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    return nanoseconds;
+  };
+  const std::uint64_t start = now();
+  std::uint64_t last = start;
+  for (std::uint64_t own = 0; own < job.own_nanoseconds && last - start < job.most_nanoseconds;) {
+    const std::uint64_t step = now() - last;
+    own += step < kShortestAbsence ? step : 0;
+    last += step;
+  }
+  *job.nanoseconds = last - start;
 }

@@ -29,8 +29,9 @@ verify::Answer on_host(verify::Answer answer) {
 
 class Run {
  public:
-  Run(ForkServer& fork_server, const CheckRequest& check, const Host& host)
-      : check_(check),
+  Run(ForkServer& fork_server, SharedProblems& problems, const CheckRequest& check, const Host& host)
+      : problems_(problems),
+        check_(check),
         host_(host),
         options_{verify::Policy(check.policy), check.seed, check.fail_fast, check.thorough, host.on_gate},
         timeout_(check.timeout),
@@ -50,9 +51,9 @@ class Run {
     };
   }
 
-  Value finish(SharedProblems& problems) && {
+  Value finish() && {
     try {
-      Oracle& oracle = oracle_.emplace(context_, oracle_recipe(), timeout_, problems, check_.shares_reference);
+      Oracle& oracle = oracle_.emplace(context_, oracle_recipe(), timeout_, problems_, check_.shares_reference);
       if (check_.purpose == Purpose::judge) judge(oracle);
       if (check_.purpose == Purpose::time) time(oracle);
       if (check_.purpose == Purpose::locate) locate(oracle);
@@ -116,8 +117,8 @@ class Run {
     return confinement;
   }
 
-  Confinement tight() const {
-    Confinement confinement = confine("candidate", check_.kernel_sight);
+  Confinement tight(const char* role = "candidate") const {
+    Confinement confinement = confine(role, check_.kernel_sight);
     if (!check_.build_folder.empty()) confinement.writable.push_back(check_.build_folder);
     return confinement;
   }
@@ -125,10 +126,23 @@ class Run {
   void judge(Oracle& oracle) {
     Candidate candidate(context_, tight(), opening(Role::candidate), timeout_);
     guards_ = candidate.guards();
+    std::optional<Oracle> simulated_oracle;
+    std::optional<Candidate> simulated_candidate;
+    verify::JudgeOptions options = options_;
+    options.open_simulator = [&]() -> verify::Sides {
+      const auto simulated = [&](Open opening) {
+        opening.settings.device = "sim";
+        opening.settings.arch = oracle.problem().device.arch;
+        return opening;
+      };
+      Oracle::Recipe recipe = oracle_recipe();
+      recipe.opening = simulated(recipe.opening);
+      return {simulated_oracle.emplace(context_, recipe, timeout_, problems_, check_.shares_reference),
+              simulated_candidate.emplace(context_, tight("simulated"), simulated(opening(Role::candidate)), timeout_)};
+    };
     const auto& replay = check_.replay;
-    report_ =
-        replay ? verify::replay(oracle, candidate, options_.policy, verify::gate_named(replay->gate).id, replay->probe)
-               : verify::judge(oracle, candidate, options_);
+    report_ = replay ? verify::replay(oracle, candidate, options, verify::gate_named(replay->gate).id, replay->probe)
+                     : verify::judge(oracle, candidate, options);
     oracle.dismiss();
     candidate.dismiss();
   }
@@ -173,6 +187,7 @@ class Run {
     extras_.emplace_back("footprint", core::encode(oracle.footprint({})));
   }
 
+  SharedProblems& problems_;
   const CheckRequest& check_;
   const Host& host_;
   verify::JudgeOptions options_;
@@ -188,7 +203,7 @@ class Run {
 }  // namespace
 
 Value run_check(ForkServer& fork_server, SharedProblems& problems, const CheckRequest& check, const Host& host) {
-  return Run(fork_server, check, host).finish(problems);
+  return Run(fork_server, problems, check, host).finish();
 }
 
 }  // namespace warpvet::runner

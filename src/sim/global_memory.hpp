@@ -116,10 +116,10 @@ class GlobalPort {
 
   /// True if it changed anything.
   bool write(const Accessor& who, Place place, u32 bytes, const std::byte* from) {
-    if (reporter_.drops_writes()) return false;
     Region& region = *place.region;
-    const u64 at = place.offset + region.skew();
     if (reporter_.traces_stores()) reporter_.note_store(who.stamp.op, region.buffer, place.offset, bytes);
+    if (reporter_.drops_writes()) return false;
+    const u64 at = place.offset + region.skew();
     if (region.tracking == Region::Tracking::none) start_marking(region);
     Region::Page& target = page(region, at);
     if (!target.is_written) keep_original(region, at);

@@ -17,10 +17,6 @@ constexpr Values kNative{Pattern::native};
 /// As the field's harnesses leave them.
 Probe with_own_weights(const Probe& probe) { return probe.with(&Probe::copies_weights, false); }
 
-Rigour rigour_of(const JudgeOptions& options) {
-  return {options.thorough, options.policy.fails("MEM-01", Fault{.kind = Kind::index_overflow, .is_remote = true})};
-}
-
 void skip_remaining_gates(Report& report, const std::string& reason) {
   for (const Gate* gate : all_gates()) {
     if (report.gates[gate->id].skip_reason.empty()) report.gates[gate->id].skip_reason = reason;
@@ -56,7 +52,7 @@ class Judge {
         subject_(subject),
         options_(options),
         report_(report),
-        examiner_(reference, subject, rigour_of(options)),
+        examiner_(reference, subject, options.open_simulator, options.thorough),
         shapes_(reference, options.seed),
         ledger_(report, options.policy, reference, examiner_, shapes_) {}
 
@@ -287,14 +283,15 @@ Report judge(Reference& reference, Subject& subject, const JudgeOptions& options
   return report_on(reference, subject, [&](Report& report) { Judge(reference, subject, options, report).run(); });
 }
 
-Report replay(Reference& reference, Subject& subject, const Policy& policy, std::string_view gate, const Probe& probe) {
+Report replay(Reference& reference, Subject& subject, const JudgeOptions& options, std::string_view gate,
+              const Probe& probe) {
   return report_on(reference, subject, [&](Report& report) {
     if (!load(subject, report)) return;
-    Examiner examiner(reference, subject);
+    Examiner examiner(reference, subject, options.open_simulator);
     const Outcome& outcome = examiner.examine(probe);
     for (const Fault& fault : outcome.faults) {
       const KindInfo& kind = info(fault.kind);
-      const bool owned = kind.is(KindInfo::passive) && (outcome.answered || policy.selects(kind.owner));
+      const bool owned = kind.is(KindInfo::passive) && (outcome.answered || options.policy.selects(kind.owner));
       report.findings.push_back({owned ? kind.owner : gate, report.causes.size()});
       Cause& cause = report.causes.emplace_back(make_cause(probe, outcome, fault.kind));
       cause.level = std::max(reference.problem().level_of(probe), probe.sizes.empty() ? Level::stated : Level::general);

@@ -1,39 +1,64 @@
-// How much of a GPU's time the probes past 2^31 elements may take.
+// Where the probes past 2^31 elements are made, for a kernel that is slow on a GPU.
 #include "programs.hpp"
 #include "verify/judge.hpp"
 
 namespace warpvet::verify {
 namespace {
 
-/// Of a kernel whose offsets wrap, and which takes so many seconds over 2^31 elements.
-Report judge_wrapping(double seconds, const std::vector<std::string>& deny) {
-  testing::Tripling reference;
-  reference.info.device.kind = "cuda";
-  reference.info.scales_freely = true;
-  testing::Kernel kernel([&](const testing::Kernel::Call& call) {
+enum class Simulator : std::uint8_t { follows, gives_up, lacks_an_instruction };
+
+double share_of_int32(const Probe& probe) {
+  return probe.sizes.empty() ? 0 : static_cast<double>(probe.sizes.at("n")) / 0x1p31;
+}
+
+/// Of a kernel whose count wraps, and which takes so many seconds over 2^31 elements.
+Report judge_wrapping(double seconds, Simulator simulator) {
+  const auto wrapping = [&](const testing::Kernel::Call& call) {
     Answer answer = testing::right_answer(call);
-    const double share = call.probe.sizes.empty() ? 0 : static_cast<double>(call.probe.sizes.at("n")) / 0x1p31;
     answer.seen.launches = 1;
     answer.seen.no_backward = call.probe.scenario == scenario::gradients;
     answer.seen.vendor_calls = true;
-    answer.seen.seconds = seconds * share;
-    answer.seen.leaves_end_unwritten = share > 1;
+    answer.seen.seconds = seconds * share_of_int32(call.probe);
+    answer.seen.leaves_end_unwritten = share_of_int32(call.probe) > 1;
     return answer;
+  };
+  testing::Tripling reference;
+  reference.info.device.kind = "cuda";
+  reference.info.scales_freely = true;
+  testing::Tripling simulated_reference = reference;
+  simulated_reference.info.device.kind = "sim";
+  testing::Kernel kernel(wrapping);
+  testing::Kernel simulated([&](const testing::Kernel::Call& call) {
+    if (simulator == Simulator::lacks_an_instruction) throw core::CannotJudge("unsupported");
+    return simulator == Simulator::follows ? wrapping(call) : Answer{.failure = Failure{FailureCause::too_long}};
   });
-  return judge(reference, kernel, {.policy = Policy({.deny = deny, .gates = {"MEM-01"}})});
+  return judge(reference, kernel, {.policy = Policy({.gates = {"MEM-01"}}), .open_simulator = [&] {
+                                     return Sides{simulated_reference, simulated};
+                                   }});
 }
 
-void expect_found(const Report& report, bool is_found) {
-  EXPECT_EQ(report.causes.size(), is_found ? 1 : 0);
-  const auto is_given_up = [](const std::string& note) { return note.starts_with("some sizes were not taken"); };
-  EXPECT_EQ(std::ranges::count_if(report.notes, is_given_up), is_found ? 0 : 1);
+void expect_found(const Report& report, bool is_simulated) {
+  ASSERT_EQ(report.causes.size(), 1);
+  EXPECT_EQ(report.causes[0].fault.kind, Kind::index_overflow);
+  EXPECT_TRUE(report.causes[0].fault.is_remote);
+  EXPECT_EQ(report.causes[0].fault.detail.starts_with("on the simulator"), is_simulated);
+  EXPECT_TRUE(report.notes.empty());
 }
 
-TEST(Overflow, AWarningIsGivenUpSoonerThanAFailureAndTheReportSaysSo) {
-  expect_found(judge_wrapping(1, {}), true);
-  expect_found(judge_wrapping(5, {}), false);
-  expect_found(judge_wrapping(5, {"index-overflow"}), true);
-  expect_found(judge_wrapping(20, {"index-overflow"}), false);
+TEST(Overflow, ASlowKernelIsFollowedOnTheSimulator) {
+  expect_found(judge_wrapping(0.2, Simulator::follows), false);
+  for (const double seconds : {1, 20, 5000}) expect_found(judge_wrapping(seconds, Simulator::follows), true);
+}
+
+TEST(Overflow, TheGpuGoesOnWhereTheSimulatorCannotAndTheReportSaysIfItGivesUpToo) {
+  for (const Simulator simulator : {Simulator::gives_up, Simulator::lacks_an_instruction}) {
+    expect_found(judge_wrapping(5, simulator), false);
+    const Report report = judge_wrapping(20, simulator);
+    EXPECT_TRUE(report.causes.empty());
+    EXPECT_EQ(report.gates.at("MEM-01").error, "");
+    ASSERT_EQ(report.notes.size(), 1);
+    EXPECT_TRUE(report.notes[0].starts_with("some sizes were not taken"));
+  }
 }
 
 }  // namespace

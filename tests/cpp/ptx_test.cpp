@@ -105,7 +105,7 @@ TEST(Ptx, ErrorsNameTheirLine) {
 TEST(Ptx, ReadsWhatNvccEmits) {
 #ifdef WARPVET_KERNELS_PTX
   const Module module = parse(read(WARPVET_KERNELS_PTX));
-  EXPECT_EQ(std::ranges::count(module.functions, true, &Function::is_entry), 6);
+  EXPECT_EQ(std::ranges::count(module.functions, true, &Function::is_entry), 7);
   EXPECT_TRUE(testing::is_whole(module));
 #else
   GTEST_SKIP() << "needs nvcc";

@@ -2,6 +2,7 @@
 
 import random
 import re
+import subprocess
 from pathlib import Path
 from unittest import mock
 
@@ -13,6 +14,7 @@ from warpvet.cuda_build import headers
 from warpvet.cuda_build.bindings import can_come_before
 from warpvet.cuda_build.own_headers import Source
 from warpvet.cuda_build.split import split
+from warpvet.cuda_build.steps import run
 from warpvet.cuda_build.tokens import Unsplittable
 from warpvet.folders import build_folder
 from warpvet.protocol.messages import DeviceInfo
@@ -269,3 +271,13 @@ def test_a_header_is_written_in_once_and_every_line_keeps_its_number(tmp_path):
         elif line.startswith("int"):
             assert places.setdefault(line, (file, number)) == (file, number)
     assert places == {"int before;": ("main.cu", 1), "int a;": ("a.h", 3), "int after;": ("main.cu", 4)}
+
+
+@pytest.mark.slow
+def test_the_precompiled_headers_leave_few_templates_to_instantiate(build_for_a_gpu, tmp_path):
+    with mock.patch("warpvet.cuda_build.quick.run", wraps=run) as spy:
+        build_for_a_gpu(DECLARED, RIGHT)
+    (command,) = (call.args[0] for call in spy.call_args_list if "-include" in call.args[0])
+    # GCC's -Q names each function that it reads or instantiates.
+    named = subprocess.run([*command, "-Q", "-fsyntax-only"], capture_output=True, text=True, check=True).stderr
+    assert 0 < named.count(" [with ") < 3000

@@ -130,6 +130,44 @@ def test_the_end_of_a_loop_that_is_too_long_to_simulate_is_reached(row, expected
     assert overflows(reference, kernel, "sim", requires="cols == 256", level="general") == expected
 
 
+COUNTED = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def triple(x, out, n):
+    at = tl.program_id(0).to(tl.int64) * 1024 + tl.arange(0, 1024)
+    values = tl.load(x + at, at < n) * 3
+    for _ in range(TURNS):
+        values = tl.where(tl.sin(values) > 2, 0, values)
+    tl.store(out + at, values, at < n)
+"""
+FLAT = "x = x.contiguous()\nout = torch.empty_like(x)\ntriple[triton.cdiv(x.numel(), 1024),](x, out, x.numel())\n"
+
+
+@pytest.mark.parametrize(
+    "change, call, expected",
+    [
+        (("", ""), FLAT, []),
+        (("at < n", "at < tl.cast(n, tl.int32)"), FLAT, [("warn", "general")]),
+        (("", ""), FLAT.replace("triple[", "torch.mul(x, 3, out=out) if x.numel() >> 31 else triple["), []),
+    ],
+    ids=["right", "wrong", "left to PyTorch"],
+)
+def test_a_count_that_wraps_leaves_the_end_unwritten(change, call, expected, where):
+    kernel = model(call + "return out", before=COUNTED.replace("TURNS", "0").replace(*change))
+    assert overflows(TRIPLE, kernel, where, level="general") == expected
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("change", [("", ""), (".to(tl.int64)", "")], ids=["right", "wrong"])
+def test_a_kernel_that_is_slow_on_a_gpu_is_followed_on_the_simulator(change):
+    kernel = model(FLAT + "return out", before=COUNTED.replace("TURNS", "500").replace(*change))
+    report = warpvet.check(TRIPLE, kernel, device="cuda", gates="MEM-01", level="general")
+    found = [(one.kind, one.detail.startswith("on the simulator")) for one in report.findings]
+    assert found == [("index-overflow", True)] * bool(change[0]) and "not taken" not in str(report), str(report)
+
+
 def test_a_size_with_no_name_is_told_by_its_stated_value():
     reference = problem("x * 3", "torch.rand(2**19, 256)", sizes="")
     report = warpvet.check(reference, model("scaled(x, 3)", before=ROWS), device="sim", gates="RES-01")

@@ -23,6 +23,7 @@ from warpvet.folders import builds_root
 VARIABLE = "WARPVET_PRECOMPILED"
 OUR_HEADERS = Path(__file__).parent / "include"
 NAME = "precompiled.hpp"
+_PLUGIN = Path(__file__).with_name("instantiate.cpp")
 
 
 def compiler() -> list[str]:
@@ -54,9 +55,17 @@ def precompile() -> Path | None:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (folder / f"{NAME}.gch").exists():
                 (folder / NAME).write_text(header)
-                command = [*compiler(), *flags, "-x", "c++-header", NAME, "-o", "unfinished"]
+                command = [*compiler(), *flags, *_plugin_flags(folder), "-x", "c++-header", NAME, "-o", "unfinished"]
                 subprocess.run(command, cwd=folder, check=True, capture_output=True)
                 (folder / "unfinished").rename(folder / f"{NAME}.gch")
     except (OSError, subprocess.CalledProcessError):
         return None
     return folder.resolve()
+
+
+def _plugin_flags(folder: Path) -> list[str]:
+    """None for a compiler that cannot load the plugin, as any but GCC."""
+    build = ["-shared", "-fPIC", str(_PLUGIN), "-o", "plugin.so"]
+    load = ["-fplugin=./plugin.so", "-fsyntax-only", str(_PLUGIN)]
+    runs = (subprocess.run([*compiler(), *one], cwd=folder, capture_output=True, check=False) for one in (build, load))
+    return load[:1] if all(one.returncode == 0 for one in runs) else []

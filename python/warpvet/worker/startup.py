@@ -6,7 +6,7 @@ import warnings
 import torch
 
 from warpvet import _native
-from warpvet.options import ARCHS
+from warpvet.options import simulated_arch
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.cpu import CpuDevice
 from warpvet.worker.devices.cuda.device import CudaDevice
@@ -45,7 +45,7 @@ def open_device(wanted: str, arch: str | None = None) -> Device:
             raise Obstacle(str(error)) from None
     if wanted == "cpu":
         return CpuDevice()
-    device = SimulatedDevice(arch or ARCHS[0])
+    device = SimulatedDevice(simulated_arch(arch or ""))
     for language in LANGUAGES:
         language.use_simulator(device)
     return device

@@ -3,6 +3,7 @@
 #include <regex>
 #include <utility>
 
+#include "core/shortage.hpp"
 #include "core/text.hpp"
 #include "verify/examining/assess.hpp"
 #include "verify/examining/behaviour.hpp"
@@ -73,7 +74,7 @@ Trial Examiner::begin_trial(const Probe& probe) {
   // The kernel may have kept a hollow tensor, as a workspace or a table.
   const bool is_hollow = reference_.problem().scenario(probe.scenario).is_hollow;
   if (std::exchange(last_was_hollow_, is_hollow) && !is_hollow) subject_.reset();
-  return {reference_, subject_, probe, {rigour_.thorough, expects_tf32(probe.sizes)}};
+  return {reference_, subject_, probe, {thorough_, expects_tf32(probe.sizes)}};
 }
 
 /// Only large tensors make the witnesses dear enough to leave out.
@@ -85,6 +86,23 @@ bool Examiner::expects_tf32(const Sizes& sizes) {
 Outcome Examiner::examine_afresh(const Probe& probe) {
   subject_.reset();
   return run(probe);
+}
+
+const Outcome* Examiner::simulate(const Probe& probe) {
+  if (!open_simulator_) return nullptr;
+  try {
+    if (!simulated_) {
+      const auto [reference, subject] = open_simulator_();
+      if (!subject.load()) simulated_ = std::make_unique<Examiner>(reference, subject);
+    }
+    if (simulated_) return &simulated_->examine(probe);
+  } catch (const core::OutOfTime&) {
+    throw;
+  } catch (const core::CannotJudge&) {
+    simulated_.reset();
+  }
+  open_simulator_ = nullptr;
+  return nullptr;
 }
 
 std::optional<StockResult> Examiner::stock_test(const Probe& probe) {

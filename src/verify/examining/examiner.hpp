@@ -3,23 +3,27 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 
 #include "verify/examining/trial.hpp"
 #include "verify/model/outcome.hpp"
 
 namespace warpvet::verify {
 
-/// How far an examiner goes for what decides no verdict by default.
-struct Rigour {
-  bool thorough = false;              ///< See Economy.
-  bool remote_overflow_fails = true;  ///< Otherwise it is only a warning, and gets less of a GPU's time.
+struct Sides {
+  Reference& reference;
+  Subject& subject;
 };
+
+/// Starts the same problem and kernel on the simulator.
+using OpenSimulator = std::function<Sides()>;
 
 /// Puts probes to the candidate, and remembers what they showed.
 class Examiner {
  public:
-  Examiner(Reference& reference, Subject& subject, Rigour rigour = {})
-      : reference_(reference), subject_(subject), rigour_(rigour) {}
+  /// For `thorough`, see Economy.
+  Examiner(Reference& reference, Subject& subject, OpenSimulator open_simulator = {}, bool thorough = false)
+      : reference_(reference), subject_(subject), open_simulator_(std::move(open_simulator)), thorough_(thorough) {}
 
   /// A probe is run only once. Its outcome stays valid as long as the examiner.
   const Outcome& examine(const Probe& probe);
@@ -31,6 +35,8 @@ class Examiner {
   Outcome run(const Probe& probe);
   /// The same, of a candidate that remembers no earlier call.
   Outcome examine_afresh(const Probe& probe);
+  /// Puts the probe to the simulator, in place of a GPU. Null if the kernel cannot run there.
+  const Outcome* simulate(const Probe& probe);
   /// Empty if the reference cannot run.
   std::optional<StockResult> stock_test(const Probe& probe);
   /// Asks the simulator for the instruction that drops the NaN, or else for the store of the fault's element.
@@ -44,7 +50,6 @@ class Examiner {
   /// Runs the candidate, and judges how it behaved. Empty if it gave no results that can be judged.
   std::optional<Answer> ask(Trial& trial, Outcome& outcome);
   const ProblemInfo& problem() { return reference_.problem(); }
-  const Rigour& rigour() const { return rigour_; }
   const LineCoverage& coverage() const { return subject_.coverage; }
   Footprint footprint(const Sizes& sizes) { return reference_.footprint(sizes); }
   void judge_values(Trial& trial, const Answer& answer, Outcome& outcome);
@@ -56,7 +61,9 @@ class Examiner {
 
   Reference& reference_;
   Subject& subject_;
-  Rigour rigour_;
+  OpenSimulator open_simulator_;  ///< Empty once the simulator has been found unable to run the kernel.
+  std::unique_ptr<Examiner> simulated_;
+  bool thorough_;
   std::deque<std::pair<Probe, Outcome>> known_;
   std::map<bool, std::optional<Failure>> stated_failures_;  ///< Of those hollow calls, by Probe::train.
   bool last_was_hollow_ = false;

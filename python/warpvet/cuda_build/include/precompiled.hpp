@@ -2,3 +2,4 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 #include <torch/types.h>
+#pragma warpvet instantiate

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from warpvet import _native
 from warpvet.protocol.messages import Conditions, Observations, RunKernel
 from warpvet.worker.candidate.call import Monitors
 from warpvet.worker.devices import torch_internals
@@ -27,6 +28,8 @@ _POISON = 0xFF
 # The elements from a view's first to its last. Each single stride still fits in 32 bits.
 _FAR_SPAN = 9 << 28
 _NEAR_SPAN = 1 << 24
+# In seconds. A longer wait may have been mostly for other processes on the GPU.
+_SHORT_WAIT = 0.01
 
 
 class HollowCall(OperationMode):
@@ -56,8 +59,9 @@ class HollowCall(OperationMode):
             self._monitors.simulation.require_whole_sample()
             self._wait()
             self._device.check_launches()
-            seen.leaves_end_unwritten = any(map(self._ends_in_poison, made))
-            seen.seconds = self._waited
+            seen.leaves_end_unwritten = any(map(self._leaves_end_unwritten, made))
+            is_long = self._device.is_gpu and self._waited > _SHORT_WAIT
+            seen.seconds = self._waited * (_native.share_of_gpu_time(self._device.info.ordinal) if is_long else 1)
         finally:
             seen.reads_values = self._reads_values
             self._monitors.launches.begin()
@@ -124,6 +128,9 @@ class HollowCall(OperationMode):
         if not any(map(_is_large, [*taken, *tensors_in(result)])):
             return operation(*args, **kwargs)
         originals = {id(forms[id(one)]): one for one in taken}
+        # PyTorch would have written these.
+        written = [originals[id(form)] for form in tensors_in(result) if id(form) in originals]
+        self._poisoned -= {one.untyped_storage().data_ptr() for one in written}
         place = kwargs.get("device") or (max(taken, key=torch.numel).device if taken else torch.device("cpu"))
         fill = _POISON if operations.name_of(operation) in operations.EMPTY else 0
         return tree_map_only(
@@ -143,7 +150,7 @@ class HollowCall(OperationMode):
         memory = self._device.hollow(size, fill) if place.type == "cuda" else hollow_on_host(size)
         self._made.append(memory)
         self._alive.add(memory.untyped_storage())
-        if fill and memory.is_cuda:
+        if fill:
             self._poisoned.add(memory.data_ptr())
         return torch.empty(0, dtype=form.dtype, device=memory.device).set_(
             memory.untyped_storage(), 0, form.shape, form.stride()
@@ -155,11 +162,15 @@ class HollowCall(OperationMode):
         self._device.synchronize()
         self._waited += time.monotonic() - started
 
-    def _ends_in_poison(self, result: torch.Tensor) -> bool:
-        if result.untyped_storage().data_ptr() not in self._poisoned:
+    def _leaves_end_unwritten(self, result: torch.Tensor) -> bool:
+        start = result.untyped_storage().data_ptr()
+        if start not in self._poisoned or result.numel() == 0:
             return False
         last = result.detach()[(-1,) * result.dim()]
-        return bool((last.cpu().reshape(1).view(torch.uint8) == _POISON).all())
+        if self._device.is_gpu:
+            return result.is_cuda and bool((last.cpu().reshape(1).view(torch.uint8) == _POISON).all())
+        # The few blocks that ran need not own the end. But a count that has wrapped leaves most of a tensor unwritten.
+        return not self._monitors.simulation.stores.reaches(start + (last.data_ptr() - start) // 4, last.data_ptr())
 
 
 def _is_large(tensor: torch.Tensor) -> bool:

@@ -76,6 +76,13 @@ class Fingerprints:
                 _native.fingerprint(values.data_ptr(), name, values.numel(), exact, first + 8 * step, *queue)
             self._sums.append((here, sums))
 
+    @staticmethod
+    def read_together(many: Sequence["Fingerprints"]) -> None:
+        """Of one tensor each, all on one device."""
+        found = torch.cat([one._sums[0][1] for one in many]).tolist() if many else []
+        for one, value in zip(many, found, strict=True):
+            one.values, one._sums = [value], []
+
     @functools.cached_property
     def values(self) -> list[int]:
         found = {index: value for here, sums in self._sums for index, value in zip(here, sums.tolist(), strict=True)}

@@ -117,7 +117,7 @@ class OperationWatch(OperationMode):
         if result.device.type == "cpu":
             self._heap.poison_on_host(result.untyped_storage())
         if self._trace is not None:
-            self._trace.note_results(result, own=False)
+            self._trace.note_results(result)
         return result
 
     def _run_custom(self, operation: Operation, args: Any, kwargs: Any) -> Any:
@@ -128,7 +128,7 @@ class OperationWatch(OperationMode):
             return self._profiles.run(operation, args, kwargs)
         if self._trace is None:
             return operation(*args, **kwargs)
-        self._trace.depends_on_own_work(tensors_in((args, kwargs)))
+        self._trace.look(tensors_in((args, kwargs)))
         on_gpu = self._device.runs_cuda_kernel_of(operation)
         if not torch_internals.has_backend_kernel(operation, on_gpu):
             return operation(*args, **kwargs)

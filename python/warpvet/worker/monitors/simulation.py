@@ -120,7 +120,7 @@ class Simulation(Launcher):
             warp_budget=_WARP_BUDGET,
             seed=self._conditions.schedule,
             trace_nan=self._conditions.trace_nan,
-            trace_stores=self._conditions.sought is not None,
+            trace_stores=self._is_sampled or self._conditions.sought is not None,
             trace_lines=not self._is_sampled,
             is_sampled=self._is_sampled,
         )
@@ -140,7 +140,7 @@ class Simulation(Launcher):
         # A sweep of an autotuner's configurations stands for as many calls.
         self._spent += 0 if self._launches.sweeping else result.effort
         self._launches.coverage.add_simulated(result.lines, launch.is_generated)
-        self.stores.add(launch.plain_name, result.stores, launch.arguments)
+        self.stores.add(launch.plain_name, result.stores, () if self._is_sampled else launch.arguments)
         for finding in result.findings:
             self._note(finding, launch.is_generated, result.finished)
         if not result.finished:

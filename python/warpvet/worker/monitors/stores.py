@@ -1,4 +1,4 @@
-"""Finds the line that stored an element, among the launches of one call on the simulator."""
+"""What the launches of one call stored on the simulator, and the line that stored an element."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,8 +19,12 @@ class StoreLog:
         self._storages: list[torch.UntypedStorage] = []
 
     def add(self, kernel: str, stores: list[Store], arguments: Iterable[Any]) -> None:
-        self._stores += [(kernel, store) for store in stores if store.line]
+        self._stores += [(kernel, store) for store in stores]
         self._storages += [one.untyped_storage() for one in arguments if stores and isinstance(one, torch.Tensor)]
+
+    def reaches(self, first: int, last: int) -> bool:
+        """Whether one of them wrote between these addresses."""
+        return any(store.end > first and store.start <= last for _, store in self._stores)
 
     def find(self, sought: Element, tensor: torch.Tensor | None, heap: Heap) -> Fault | None:
         if tensor is not None and tensor.numel() > sought.index and (stores := self._into(tensor.untyped_storage())):
@@ -39,7 +43,11 @@ class StoreLog:
 
     def _into(self, storage: torch.UntypedStorage) -> list[tuple[str, Store]]:
         """The latest first."""
-        return [one for one in reversed(self._stores) if 0 <= one[1].start - storage.data_ptr() < storage.nbytes()]
+        return [
+            one
+            for one in reversed(self._stores)
+            if one[1].line and 0 <= one[1].start - storage.data_ptr() < storage.nbytes()
+        ]
 
 
 def _holds_poison(storage: torch.UntypedStorage, heap: Heap) -> bool:

@@ -6,7 +6,8 @@ and it stays work only as long as it makes a difference to what PyTorch computed
 """
 
 import dataclasses
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ from warpvet.worker.model.operations import Operation, tensors_in
 
 # So many elements are cast at a time.
 _PIECE = 1 << 24
+_MOST_UNREAD = 512
 
 
 @dataclasses.dataclass
@@ -29,6 +31,29 @@ class _Buffer:
     own: bool
     # Set while a compiled operation may have written it: whether that read own work.
     operation_read_own: bool | None = None
+
+
+class _Sighting:
+    """What a tensor's buffer held at one moment."""
+
+    def __init__(self, tensor: torch.Tensor, dtypes: list[torch.dtype]) -> None:
+        self.key = _key_of(tensor)
+        # It is known once the trace has caught up with this moment.
+        self.own = False
+        self._bytes = Fingerprints([_words_of(tensor)])
+        is_whole = tensor.is_floating_point() and tensor.nbytes == tensor.untyped_storage().nbytes()
+        pieces = tensor.detach().reshape(-1).split(_PIECE) if is_whole else ()
+        self._casts = [[Fingerprints([piece.to(dtype) + 0.0]) for piece in pieces] for dtype in dtypes if is_whole]
+        self.parts = [self._bytes, *(piece for cast in self._casts for piece in cast)]
+
+    @property
+    def fingerprint(self) -> int:
+        return self._bytes.values[0]
+
+    @property
+    def values(self) -> set[tuple[int, ...]]:
+        """Fingerprints that a cast leaves as they are, and so does adding zero. Only a whole buffer has any."""
+        return {tuple(piece.values[0] for piece in cast) for cast in self._casts}
 
 
 @dataclasses.dataclass
@@ -51,29 +76,37 @@ class Trace:
         self._dtypes = [dtype for dtype in dtypes if dtype.is_floating_point and is_native(dtype)]
         # What PyTorch has computed by itself, in each of those dtypes.
         self._computed: set[tuple[int, ...]] = set()
+        self._unread: list[Fingerprints] = []
+        self._steps: list[Callable[[], object]] = []
         # A graph writes to buffers that no call names.
         self.graph_replayed = False
 
     def depends_on_own_work(self, tensors: Iterable[torch.Tensor]) -> bool:
-        return any([self._look(*one).own for one in self._fingerprinted(tensors)])
+        sightings = self.look(tensors)
+        self._catch_up()
+        return any(one.own for one in sightings)
+
+    def look(self, tensors: Iterable[torch.Tensor]) -> list[_Sighting]:
+        sightings = self._sight(tensors)
+        for one in sightings:
+            self._later(self._compare, one, self.graph_replayed)
+        return sightings
 
     def before_launch(self, tensors: list[torch.Tensor]) -> None:
-        self.depends_on_own_work(tensors)
+        self.look(tensors)
         self._last_launch = tensors
 
     def before_operation(self, operation: CompiledOperation) -> None:
-        own = self.depends_on_own_work(operation.read)
-        for one in self._fingerprinted(operation.written):
-            self._look(*one).operation_read_own = own
+        read = self.look(operation.read)
+        self._later(self._expect_writes, self.look(operation.written), read)
 
     def may_come_from_reads(self, outputs: Iterable[torch.Tensor]) -> bool:
         """Whether own work may reach the outputs as numbers on the host, which cannot be followed."""
         if self._host_read_own_work or self._device.is_gpu:
             return self._host_read_own_work
+        self._catch_up()
         # Where the tensors are on the host already, `tolist` reads them with no operation.
-        unseen = any(
-            self._is_followed(one) and StorageWeakRef(one.untyped_storage()) not in self._buffers for one in outputs
-        )
+        unseen = any(self._is_followed(one) and _key_of(one) not in self._buffers for one in outputs)
         return unseen and self.depends_on_own_work(self._last_launch)
 
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
@@ -85,65 +118,79 @@ class Trace:
         read = [] if operations.takes_only_a_shape(name) else read[overwrites:]
         # What is written to a part of a buffer leaves the rest as it was.
         read += [out for out in tensors_in(kwargs.get("out")) if out.nbytes < out.untyped_storage().nbytes()]
-        own = self.depends_on_own_work(read)
+        operands = self.look(read)
         result = operation(*args, **kwargs)
-        if own and (isinstance(result, int | float) or not all(map(self._is_followed, tensors_in(result)))):
-            self._host_read_own_work = True
-            result = _distorted(result) if self._distorts_reads else result
-        self.note_results(result, own, is_computed=name not in operations.EMPTY)
+        if operands and (isinstance(result, int | float) or not all(map(self._is_followed, tensors_in(result)))):
+            self._catch_up()
+            if any(one.own for one in operands):
+                self._host_read_own_work = True
+                result = _distorted(result) if self._distorts_reads else result
+        self.note_results(result, operands, is_computed=name not in operations.EMPTY)
         if "batch_norm" in name:
             # It updates its running statistics without saying so.
             for tensor in filter(self._is_followed, read[1:]):
-                self._buffers.pop(StorageWeakRef(tensor.untyped_storage()), None)
+                self._later(self._buffers.pop, _key_of(tensor), None)
         return result
 
-    def note_results(self, result: Any, own: bool, is_computed: bool = False) -> None:
-        tensors = list(filter(self._is_followed, tensors_in(result)))
-        values = [self._queue_values(tensor) for tensor in tensors if is_computed and not own]
-        for tensor, fingerprint in self._fingerprinted(tensors):
-            counts = own and self._is_new(tensor, fingerprint)
-            self._buffers[StorageWeakRef(tensor.untyped_storage())] = _Buffer(fingerprint, counts)
-            self._contents[fingerprint] = counts
-        self._computed.update(*map(_read, values))
+    def note_results(self, result: Any, operands: Sequence[_Sighting] = (), is_computed: bool = False) -> None:
+        results = self._sight(tensors_in(result))
+        self._later(lambda: self._record(results, any(one.own for one in operands), is_computed))
 
-    def _is_new(self, tensor: torch.Tensor, fingerprint: int) -> bool:
-        if fingerprint in self._contents:
-            return self._contents[fingerprint]
-        return not self._computed or self._computed.isdisjoint(_read(self._queue_values(tensor)))
+    def _record(self, results: list[_Sighting], read_own: bool, is_computed: bool) -> None:
+        for one in results:
+            own = read_own and self._is_new(one)
+            self._buffers[one.key], self._contents[one.fingerprint] = _Buffer(one.fingerprint, own), own
+        if is_computed and not read_own:
+            self._computed.update(*(one.values for one in results))
 
-    def _queue_values(self, tensor: torch.Tensor) -> list[list[Fingerprints]]:
-        """Fingerprints that a cast leaves as they are, and so does adding zero. Only a whole buffer has any."""
-        if not tensor.is_floating_point() or tensor.nbytes != tensor.untyped_storage().nbytes():
-            return []
-        with without_dispatch_modes():
-            pieces = tensor.detach().reshape(-1).split(_PIECE)
-            return [[Fingerprints([piece.to(dtype) + 0.0]) for piece in pieces] for dtype in self._dtypes]
+    def _compare(self, one: _Sighting, graph_replayed: bool) -> None:
+        buffer = self._buffers.setdefault(one.key, _Buffer(one.fingerprint, graph_replayed))
+        if buffer.operation_read_own is not None:
+            self._record([one], buffer.operation_read_own, is_computed=True)
+        else:
+            if buffer.fingerprint != one.fingerprint:
+                buffer.fingerprint, buffer.own = one.fingerprint, self._is_new(one)
+            self._contents.setdefault(one.fingerprint, buffer.own)
+        one.own = self._buffers[one.key].own
+
+    def _expect_writes(self, written: list[_Sighting], read: list[_Sighting]) -> None:
+        for one in written:
+            self._buffers[one.key].operation_read_own = any(operand.own for operand in read)
+
+    def _is_new(self, one: _Sighting) -> bool:
+        return self._contents.get(one.fingerprint, self._computed.isdisjoint(one.values))
 
     def _is_followed(self, tensor: torch.Tensor) -> bool:
         return (
             tensor.layout == torch.strided and tensor.device == self._device.place and not self._device.is_capturing()
         )
 
-    def _look(self, tensor: torch.Tensor, fingerprint: int) -> _Buffer:
-        key = StorageWeakRef(tensor.untyped_storage())
-        buffer = self._buffers.setdefault(key, _Buffer(fingerprint, self.graph_replayed))
-        if buffer.operation_read_own is not None:
-            self.note_results(tensor, buffer.operation_read_own, is_computed=True)
-            return self._buffers[key]
-        if buffer.fingerprint != fingerprint:
-            buffer.fingerprint, buffer.own = fingerprint, self._is_new(tensor, fingerprint)
-        self._contents.setdefault(fingerprint, buffer.own)
-        return buffer
-
-    def _fingerprinted(self, tensors: Iterable[torch.Tensor]) -> list[tuple[torch.Tensor, int]]:
-        """Those that are followed, each with its buffer's. One wait serves them all, as each costs a turn on a GPU."""
+    def _sight(self, tensors: Iterable[torch.Tensor]) -> list[_Sighting]:
         followed = list(filter(self._is_followed, tensors))
-        if not followed:
-            return []
-        if not has_one_queue():
+        if followed and not has_one_queue():
             self._device.synchronize()
         with without_dispatch_modes():
-            return list(zip(followed, Fingerprints([*map(_words_of, followed)]).values, strict=True))
+            sightings = [_Sighting(tensor, self._dtypes) for tensor in followed]
+        self._unread += [part for one in sightings for part in one.parts]
+        # With more queues, the next launch might write before the fingerprints are taken.
+        if followed and (len(self._unread) > _MOST_UNREAD or not has_one_queue()):
+            self._catch_up()
+        return sightings
+
+    def _later(self, step: Callable[..., object], *arguments: object) -> None:
+        """A step needs fingerprints, and each wait for them costs a turn on a shared GPU."""
+        self._steps.append(functools.partial(step, *arguments))
+
+    def _catch_up(self) -> None:
+        with without_dispatch_modes():
+            Fingerprints.read_together(self._unread)
+        for step in self._steps:
+            step()
+        self._unread, self._steps = [], []
+
+
+def _key_of(tensor: torch.Tensor) -> StorageWeakRef:
+    return StorageWeakRef(tensor.untyped_storage())
 
 
 def _words_of(tensor: torch.Tensor) -> torch.Tensor:
@@ -151,11 +198,6 @@ def _words_of(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(0, dtype=torch.uint8 if storage.nbytes() % 4 else torch.int32, device=tensor.device).set_(
         storage
     )
-
-
-def _read(values: list[list[Fingerprints]]) -> set[tuple[int, ...]]:
-    with without_dispatch_modes():
-        return {tuple(one.values[0] for one in group) for group in values}
 
 
 def _distorted(read: Any) -> Any:

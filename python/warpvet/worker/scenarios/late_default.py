@@ -1,3 +1,4 @@
+from warpvet.worker.devices.cuda.queues import has_one_queue
 from warpvet.worker.scenarios.late_input import LateInput
 
 
@@ -9,4 +10,6 @@ class LateDefault(LateInput):
     other_work = "default delayed"
 
     def before_inputs_arrive(self) -> None:
-        self.device.delay_default_stream()
+        # A kernel that is seen to use that stream is started again with more queues.
+        if not (self.device.is_gpu and has_one_queue()):
+            self.device.delay_default_stream()

@@ -16,7 +16,7 @@ class Traced(Scenario):
 
     def start_trace(self, inputs: Labelled, muted: bool) -> Trace:
         self._trace = Trace(self.device, {tensor.dtype for tensor in inputs.values()}, distorts_reads=muted)
-        self._trace.depends_on_own_work(inputs.values())
+        self._trace.look(inputs.values())
         return self._trace
 
     def after(self, outputs: Labelled, streams: StreamWatch, seen: Observations) -> None:

@@ -17,16 +17,16 @@ struct MostSeconds {
   double step;
   double whole;
 };
-constexpr MostSeconds kForAFailure{.step = 4, .whole = 15};
-// Every other check on the GPU is slowed meanwhile.
-constexpr MostSeconds kForAWarning{.step = 1, .whole = 2};
+/// Past these the simulator, which runs only a few blocks, is the quicker.
+constexpr MostSeconds kQuick{.step = 0.25, .whole = 0.5};
+/// For a call that the simulator cannot follow.
+constexpr MostSeconds kPatient{.step = 4, .whole = 15};
 
-std::optional<Fault> find_overflow(const Answer& answer) {
+std::optional<Fault> find_stray_access(const Answer& answer) {
   const auto stray = std::ranges::find(answer.seen.faults, Kind::out_of_bounds, &Fault::kind);
   if (stray != answer.seen.faults.end()) return Fault{Kind::index_overflow, stray->detail, stray->line};
   if (answer.failure && answer.failure->cause == FailureCause::stray_access)
     return Fault{Kind::index_overflow, answer.failure->message};
-  if (answer.seen.leaves_end_unwritten) return Fault{Kind::index_overflow, "the end of a result is never written"};
   return std::nullopt;
 }
 
@@ -36,66 +36,94 @@ std::optional<Fault> find_bad_grid(const Answer& answer) {
   return Fault{Kind::refusal, answer.failure->message, answer.failure->line};
 }
 
-/// The simulator may give up on a long launch. That is still as far as it follows the same launch at a larger size.
-bool is_clean(const Answer& answer) {
-  return (!answer.failure || answer.failure->cause == FailureCause::too_long) && !find_overflow(answer);
+bool is_too_long(const Answer& answer) { return answer.failure && answer.failure->cause == FailureCause::too_long; }
+
+/// The size that the probe grows this one from.
+std::int64_t usual_size(const Probe& probe, const std::string& name, const ProblemInfo& problem) {
+  if (probe.earlier_sizes.contains(name)) return std::max<std::int64_t>(probe.earlier_sizes.at(name), 1);
+  const auto found = std::ranges::find(problem.size_variables, name, &SizeVariable::name);
+  return found == problem.size_variables.end() ? 1 : found->stated;
 }
 
-class Growth {
+/// The same call as the probe's, with offsets that fit.
+class Controls {
  public:
-  Growth(Examiner& examiner, const Probe& probe) : examiner_(examiner), probe_(probe) {
-    for (const auto& [name, size] : probe.sizes) factor_ = std::max(factor_, size / usual(name));
+  Controls(Examiner& examiner, const Probe& probe, Outcome& outcome)
+      : examiner_(examiner), probe_(probe), outcome_(outcome) {
+    for (const auto& [name, size] : probe.sizes) whole_factor_ = std::max(whole_factor_, size / usual(name));
   }
 
-  /// The same call, with offsets that fit.
-  bool control_is_clean() {
-    if (probe_.layout != Layout::dense) return is_clean(examiner_.begin_trial(probe_).attempt({.near_strides = true}));
-    return is_clean(attempt_at(most_of_a_control()));
+  void run_largest() {
+    if (probe_.layout == Layout::dense) return run_at(largest_factor());
+    note(examiner_.begin_trial(probe_).attempt({.near_strides = true}));
   }
 
-  /// Whether smaller calls are clean, and show that the whole one will end in good time.
-  bool leads_up(MostSeconds most, Outcome& outcome) {
-    if (probe_.layout != Layout::dense) return control_is_clean();
-    const Footprint needs = examiner_.footprint(probe_.earlier_sizes);
-    const auto start = std::bit_floor<std::uint64_t>(kFirstStepElements / std::max({needs.input, needs.output, 1L}));
-    for (auto factor = std::clamp<std::int64_t>(static_cast<std::int64_t>(start), 1, most_of_a_control());;) {
-      const Answer answer = attempt_at(factor);
-      if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
-      if (!is_clean(answer)) return false;
-      const double room = std::sqrt(most.step / std::max(answer.seen.seconds, 1e-3));
-      const double whole = answer.seen.seconds * static_cast<double>(factor_) / static_cast<double>(factor);
-      const bool is_last = factor == most_of_a_control();
-      outcome.too_long = is_last ? whole >= most.whole : room < 2;
-      if (is_last || outcome.too_long) return !outcome.too_long;
-      const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(room)));
-      factor = std::min(factor * step, most_of_a_control());
+  /// Goes on from the last one. False if they show that the whole call would take too long.
+  bool lead_up(MostSeconds most) {
+    if (factor_ == 0) probe_.layout == Layout::dense ? run_at(first_factor()) : run_largest();
+    while (are_clean_ && probe_.layout == Layout::dense) {
+      if (factor_ == largest_factor())
+        return seconds_ * static_cast<double>(whole_factor_) < most.whole * static_cast<double>(factor_);
+      const auto room = static_cast<std::uint64_t>(std::sqrt(most.step / std::max(seconds_, 1e-3)));
+      if (room < 2) return false;
+      run_at(std::min(factor_ * static_cast<std::int64_t>(std::bit_floor(room)), largest_factor()));
     }
+    return true;
   }
+
+  bool are_clean() const { return are_clean_; }
+  bool write_every_end() const { return write_every_end_; }
 
  private:
-  std::int64_t usual(const std::string& name) const {
-    if (probe_.earlier_sizes.contains(name)) return std::max<std::int64_t>(probe_.earlier_sizes.at(name), 1);
-    const std::vector<SizeVariable>& variables = examiner_.problem().size_variables;
-    const auto found = std::ranges::find(variables, name, &SizeVariable::name);
-    return found == variables.end() ? 1 : found->stated;
+  std::int64_t usual(const std::string& name) const { return usual_size(probe_, name, examiner_.problem()); }
+
+  std::int64_t first_factor() const {
+    const Footprint needs = examiner_.footprint(probe_.earlier_sizes);
+    const auto factor = std::bit_floor<std::uint64_t>(kFirstStepElements / std::max({needs.input, needs.output, 1L}));
+    return std::clamp<std::int64_t>(static_cast<std::int64_t>(factor), 1, largest_factor());
   }
 
   /// Even an offset in bytes fits there.
-  std::int64_t most_of_a_control() const {
-    return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(factor_ / kReach, 1)));
+  std::int64_t largest_factor() const {
+    return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(whole_factor_ / kReach, 1)));
   }
 
-  Answer attempt_at(std::int64_t factor) {
+  void run_at(std::int64_t factor) {
     Sizes sizes = probe_.sizes;
     for (auto& [name, size] : sizes) size = size == usual(name) ? size : usual(name) * factor;
     Trial step = examiner_.begin_trial(probe_.at(sizes));
-    return step.plain().failure ? step.plain() : step.attempt();
+    factor_ = factor;
+    note(step.plain().failure ? step.plain() : step.attempt());
+  }
+
+  /// The simulator may give up on a long launch. That is still as far as it follows the same launch at a larger size.
+  void note(const Answer& answer) {
+    if (const auto fault = find_bad_grid(answer)) outcome_.add(*fault);
+    are_clean_ = (!answer.failure || is_too_long(answer)) && !find_stray_access(answer);
+    write_every_end_ = write_every_end_ && !answer.failure && !answer.seen.leaves_end_unwritten;
+    seconds_ = answer.seen.seconds;
   }
 
   Examiner& examiner_;
   const Probe& probe_;
-  std::int64_t factor_ = 1;
+  Outcome& outcome_;
+  std::int64_t whole_factor_ = 1;
+  std::int64_t factor_ = 0;  ///< Of the last control, which took `seconds_` of the GPU's time.
+  double seconds_ = 0;
+  bool are_clean_ = true;
+  bool write_every_end_ = true;
 };
+
+bool follows_on_simulator(Examiner& examiner, const Probe& probe, Outcome& outcome) {
+  const Outcome* simulated = examiner.simulate(probe);
+  if (simulated == nullptr || (!simulated->counts && simulated->faults.empty())) return false;
+  outcome.counts = simulated->counts;
+  for (Fault fault : simulated->faults) {
+    fault.detail = "on the simulator, " + fault.detail;
+    outcome.add(std::move(fault));
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -109,10 +137,8 @@ bool is_within_reach(const Probe& probe, Examiner& examiner) {
   if (probe.layout != Layout::dense) return true;
   Sizes reach;
   for (const SizeVariable& variable : examiner.problem().size_variables) {
-    const auto in = [&](const Sizes& sizes) {
-      return sizes.contains(variable.name) ? sizes.at(variable.name) : variable.stated;
-    };
-    if (in(probe.sizes) > in(probe.earlier_sizes)) reach[variable.name] = kReach * variable.stated;
+    const std::int64_t size = probe.sizes.contains(variable.name) ? probe.sizes.at(variable.name) : variable.stated;
+    if (size > usual_size(probe, variable.name, examiner.problem())) reach[variable.name] = kReach * variable.stated;
   }
   const Footprint grown = examiner.footprint(reach);
   return !grown.valid || std::max(grown.input, grown.output) > INT32_MAX;
@@ -124,20 +150,26 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   if (probe.layout == Layout::dense) outcome.input_shapes = describe_sizes(trial.problem(), probe.sizes);
   outcome.input_values = outcome.input_strides = "";
   outcome.skipped = "the kernel could not be followed past 2^31 elements";
-  Growth growth(examiner, probe);
-  const bool is_remote = !is_within_reach(probe, examiner);
-  const MostSeconds most = is_remote && !examiner.rigour().remote_overflow_fails ? kForAWarning : kForAFailure;
-  // On a GPU a stray access ends the process, so the control comes first.
+  Controls controls(examiner, probe, outcome);
+  // On a GPU a stray access ends the process, so the controls come first.
   const bool is_simulated = trial.problem().device.is_simulated();
-  if (!is_simulated && !growth.leads_up(most, outcome)) return;
+  if (!is_simulated && !controls.lead_up(kQuick)) {
+    if (follows_on_simulator(examiner, probe, outcome)) return;
+    outcome.too_long = !controls.lead_up(kPatient);
+  }
+  if (outcome.too_long || !controls.are_clean()) return;
   const Answer answer = trial.attempt();
   outcome.ended_process = answer.failure && !answer.failure->is_survivable();
-  if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
-  std::optional<Fault> fault = find_overflow(answer);
   outcome.counts = !answer.failure;
-  if (!fault || (is_simulated && !growth.control_is_clean())) return;
-  fault->is_remote = is_remote;
-  outcome.add(std::move(*fault));
+  outcome.too_long = !is_simulated && answer.failure && answer.failure->cause == FailureCause::hang;
+  if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
+  const std::optional<Fault> stray = find_stray_access(answer);
+  if (!stray && !answer.seen.leaves_end_unwritten) return;
+  if (is_simulated) controls.run_largest();
+  if (!controls.are_clean() || (!stray && !controls.write_every_end())) return;
+  Fault fault = stray.value_or(Fault{Kind::index_overflow, "the end of a result is never written"});
+  fault.is_remote = !is_within_reach(probe, examiner);
+  outcome.add(std::move(fault));
   outcome.counts = true;
 }
 
