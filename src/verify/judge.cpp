@@ -17,6 +17,11 @@ constexpr Values kNative{Pattern::native};
 /// As the field's harnesses leave them.
 Probe with_own_weights(const Probe& probe) { return probe.with(&Probe::copies_weights, false); }
 
+/// A failing `tf32` is shrunk and replayed, so each probe must show it unaided.
+Economy economy_of(const JudgeOptions& options) {
+  return {.thorough = options.thorough, .expects_tf32 = !options.policy.fails(Kind::tf32)};
+}
+
 void skip_remaining_gates(Report& report, const std::string& reason) {
   for (const Gate* gate : all_gates()) {
     if (report.gates[gate->id].skip_reason.empty()) report.gates[gate->id].skip_reason = reason;
@@ -52,7 +57,7 @@ class Judge {
         subject_(subject),
         options_(options),
         report_(report),
-        examiner_(reference, subject, options.open_simulator, options.thorough),
+        examiner_(reference, subject, options.open_simulator, economy_of(options)),
         shapes_(reference, options.seed),
         ledger_(report, options.policy, reference, examiner_, shapes_) {}
 

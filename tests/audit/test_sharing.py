@@ -239,12 +239,13 @@ def test_problems_are_mixed_with_their_kernels_together_and_a_slow_one_starts_ea
     monkeypatch.setattr(scheduler, "judge_sources", judge)
     kernels = list(numbered_kernels(120).values())
     kernels[39] += "# " + "triton.Config({}), " * 16
-    rows = [{"problem": f"{TRIPLE}# {number % 40}", "kernel": text} for number, text in enumerate(kernels)]
+    problems = [f"{TRIPLE}{'# nn.LSTM ' * (number == 38)}# {number}" for number in range(40)]
+    rows = [{"problem": problems[number % 40], "kernel": text} for number, text in enumerate(kernels)]
     Path("rows.json").write_text(json.dumps(rows))
     assert warpvet("audit", "rows.json", "--db", "a.db", "--device", "cpu", "--jobs", 1)[0] == 0
     places = judged[::3]
     assert judged == [number for number in places for _ in range(3)]
-    assert sorted(places) == list(range(40)) and 39 in places[:8] and max(places[1:10]) > 20
+    assert sorted(places) == list(range(40)) and {38, 39} <= set(places[:12]) and sum(places[:12]) > 160
 
 
 def test_large_problems_never_meet_on_a_gpu(audit_with):

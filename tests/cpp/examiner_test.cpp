@@ -67,20 +67,19 @@ TEST(Examiner, RepeatsShowDriftAndPoisonsShowUnwrittenMemory) {
   EXPECT_TRUE(examine(kSmall.under(scenario::poisons), scheduled).faults.empty());
 }
 
-TEST(Examiner, ExpectsTf32OnlyAtTheLargeSizesThatShowedIt) {
+TEST(Examiner, ExpectsTf32OnlyOnceItHasShown) {
   testing::Tripling reference;
   Kernel kernel([](const Kernel::Call& call) {
     Answer answer = answer_of(testing::in_tf32(testing::tripled(call.input)));
     answer.seen.tf32 = true;
     return answer;
   });
-  Examiner examiner(reference, kernel);
-  const Probe large{.sizes = {{"n", core::kLargeTensor}}};
-  const auto expects = [&](const Probe& probe) { return examiner.begin_trial(probe).economy().expects_tf32; };
-  EXPECT_TRUE(examiner.examine(kSmall).has(Kind::tf32));
-  EXPECT_FALSE(expects(kSmall) || expects(large));
-  EXPECT_TRUE(examiner.examine(large).has(Kind::tf32));
-  EXPECT_TRUE(expects(large.with(Values{.scale = 50})));
+  for (const bool is_allowed : {false, true}) {
+    Examiner examiner(reference, kernel, {}, {.expects_tf32 = is_allowed});
+    EXPECT_FALSE(examiner.begin_trial({}).economy().expects_tf32);
+    EXPECT_TRUE(examiner.examine(kSmall).has(Kind::tf32));
+    EXPECT_EQ(examiner.begin_trial({}).economy().expects_tf32, is_allowed);
+  }
 }
 
 TEST(Examiner, AnUnknownScenarioIsBadUsage) {

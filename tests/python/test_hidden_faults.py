@@ -123,6 +123,11 @@ def test_a_kernel_for_eval_mode_alone_is_judged_in_that_mode(kind, where):
     ]
 
 
+def test_a_late_input_is_not_called_a_wrong_value_where_the_shape_is_wrong_anyway():
+    kernel = model(IN_EVAL["wrong-stream"] + "[None]", before=ROWS)
+    assert failing_kinds(check(TRIPLE, kernel, "sim", gates="CMP-01,SYN-01")) == {"wrong-shape"}
+
+
 def test_a_kernel_that_answers_only_the_stock_test_is_not_passed(device):
     kernel = model("assert len(x) == 512 and not (x < 0).any()\nreturn x * 3")
     report = check(problem("x * 3", sizes=LARGE), kernel, device=device, allow=["no-kernel", "raises"])

@@ -2,12 +2,15 @@
 
 import collections
 import random
+import re
 import sqlite3
 
 from warpvet.audit.database import read_texts
 
 # Autotune configurations and unrolled loops. Each mention adds about half a plain check's time, and a build all of it.
 _SLOW_SIGNS = ("Config(", "static_range(")
+# A deep or a recurrent network takes several times as long, whatever its kernel.
+_DEEP_PROBLEM = re.compile(r"nn\.(LSTM|GRU|RNN|Sequential|ModuleList|Transformer)")
 _MOST_IN_A_GROUP = 16
 
 
@@ -18,7 +21,7 @@ def in_judging_order(database: sqlite3.Connection, pairs: list[int]) -> list[int
     a kernel that looks n times as slow starts in the first n-th of the run, so that it does not end alone.
     """
     problem_of = dict(database.execute("SELECT id, problem FROM pairs"))
-    slowness = {pair: _slowness(read_texts(database, pair)[1]) for pair in pairs}
+    slowness = {pair: _slowness(*read_texts(database, pair)) for pair in pairs}
     of_problem = collections.defaultdict(list)
     for pair in sorted(pairs, key=lambda pair: -slowness[pair]):
         of_problem[problem_of[pair]].append(pair)
@@ -31,5 +34,6 @@ def in_judging_order(database: sqlite3.Connection, pairs: list[int]) -> list[int
     return [pair for group in sorted(groups, key=lambda group: draw() / slowness[group[0]]) for pair in group]
 
 
-def _slowness(kernel: str) -> float:
-    return 1 + ("__global__" in kernel) + sum(map(kernel.count, _SLOW_SIGNS)) / 2
+def _slowness(problem: str, kernel: str) -> float:
+    is_deep = _DEEP_PROBLEM.search(problem) is not None
+    return 1 + ("__global__" in kernel) + 4 * is_deep + sum(map(kernel.count, _SLOW_SIGNS)) / 2

@@ -74,13 +74,8 @@ Trial Examiner::begin_trial(const Probe& probe) {
   // The kernel may have kept a hollow tensor, as a workspace or a table.
   const bool is_hollow = reference_.problem().scenario(probe.scenario).is_hollow;
   if (std::exchange(last_was_hollow_, is_hollow) && !is_hollow) subject_.reset();
-  return {reference_, subject_, probe, {thorough_, expects_tf32(probe.sizes)}};
-}
-
-/// Only large tensors make the witnesses dear enough to leave out.
-bool Examiner::expects_tf32(const Sizes& sizes) {
-  const auto shows_it = [&](const auto& known) { return known.first.sizes == sizes && known.second.has(Kind::tf32); };
-  return std::ranges::any_of(known_, shows_it) && reference_.footprint(sizes).largest >= core::kLargeTensor;
+  const bool shown = std::ranges::any_of(known_, [](const auto& known) { return known.second.has(Kind::tf32); });
+  return {reference_, subject_, probe, {allowed_.thorough, allowed_.expects_tf32 && shown}};
 }
 
 Outcome Examiner::examine_afresh(const Probe& probe) {

@@ -21,9 +21,9 @@ using OpenSimulator = std::function<Sides()>;
 /// Puts probes to the candidate, and remembers what they showed.
 class Examiner {
  public:
-  /// For `thorough`, see Economy.
-  Examiner(Reference& reference, Subject& subject, OpenSimulator open_simulator = {}, bool thorough = false)
-      : reference_(reference), subject_(subject), open_simulator_(std::move(open_simulator)), thorough_(thorough) {}
+  /// It comes to expect TF32 only if `allowed` does, and only once a probe has shown it.
+  Examiner(Reference& reference, Subject& subject, OpenSimulator open_simulator = {}, Economy allowed = {})
+      : reference_(reference), subject_(subject), open_simulator_(std::move(open_simulator)), allowed_(allowed) {}
 
   /// A probe is run only once. Its outcome stays valid as long as the examiner.
   const Outcome& examine(const Probe& probe);
@@ -55,7 +55,6 @@ class Examiner {
   void judge_values(Trial& trial, const Answer& answer, Outcome& outcome);
 
  private:
-  bool expects_tf32(const Sizes& sizes);
   void doubt_half_total(const Probe& probe, Outcome& outcome);
   bool may_refuse(Trial& trial, const Failure& failure);
 
@@ -63,7 +62,7 @@ class Examiner {
   Subject& subject_;
   OpenSimulator open_simulator_;  ///< Empty once the simulator has been found unable to run the kernel.
   std::unique_ptr<Examiner> simulated_;
-  bool thorough_;
+  Economy allowed_;
   std::deque<std::pair<Probe, Outcome>> known_;
   std::map<bool, std::optional<Failure>> stated_failures_;  ///< Of those hollow calls, by Probe::train.
   bool last_was_hollow_ = false;

@@ -7,8 +7,11 @@ void late_input(Examiner& examiner, Trial& trial, Outcome& outcome) {
   ordinary(examiner, trial, outcome);
   // The scenario warms the kernel with other values first, so that must not be what breaks it.
   const Probe warmed = trial.probe().under(scenario::ordinary).with(&Probe::earlier_calls, 1);
-  if (outcome.answered && !outcome.sound() && examiner.examine(warmed).sound()) {
+  if (!outcome.answered || outcome.sound()) return;
+  if (examiner.examine(warmed).sound()) {
     outcome.faults = {{Kind::wrong_stream, "it reads its inputs before they arrive; " + outcome.faults.back().detail}};
+  } else {
+    std::erase_if(outcome.faults, [&](const Fault& fault) { return !examiner.examine(warmed).has(fault.kind); });
   }
 }
 
