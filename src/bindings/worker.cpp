@@ -31,6 +31,8 @@ using core::Value;
 using Address = std::uintptr_t;
 
 core::Launcher* launcher(int ordinal) { return ordinal < 0 ? nullptr : &gpu::launcher(ordinal); }
+constexpr std::array<std::string_view, 3> kLikenesses = {"bytes", "values", "contents"};
+
 core::DType dtype_named(const std::string& name) { return Value(name).named<core::DType>(core::kDTypeNames); }
 
 void bind_tensor(nb::module_& module) {
@@ -95,11 +97,12 @@ void bind_jobs(nb::module_& module) {
                                  Value(pattern).named<core::Pattern>(core::kPatternNames), scale, offset},
                    launcher(ordinal), stream);
              });
-  module.def("fingerprint", [](Address values, const std::string& dtype, std::int64_t count, bool exact, Address sum,
-                               int ordinal, core::Stream stream) {
-    run(
-        core::FingerprintJob{
-            {std::bit_cast<void*>(values), dtype_named(dtype)}, count, exact, std::bit_cast<std::uint64_t*>(sum)},
+  module.def("fingerprint", [](Address values, const std::string& dtype, std::int64_t count,
+                               const std::string& likeness, Address sum, int ordinal, core::Stream stream) {
+    run(core::FingerprintJob{{std::bit_cast<void*>(values), dtype_named(dtype)},
+                             count,
+                             Value(likeness).named<core::Likeness>(kLikenesses),
+                             std::bit_cast<std::uint64_t*>(sum)},
         launcher(ordinal), stream);
   });
   module.def("running_sum",

@@ -16,9 +16,9 @@ std::vector<float> fill(Pattern pattern, std::int64_t count, double scale = 1, d
   return values;
 }
 
-std::uint64_t fingerprint(const std::vector<float>& values, bool exact) {
+std::uint64_t fingerprint(const std::vector<float>& values, Likeness likeness) {
   std::uint64_t sum = 0;
-  run(FingerprintJob{{values.data(), DType::f32}, std::ssize(values), exact, &sum}, nullptr);
+  run(FingerprintJob{{values.data(), DType::f32}, std::ssize(values), likeness, &sum}, nullptr);
   return sum;
 }
 
@@ -47,10 +47,13 @@ TEST(Fill, SumPatternsAreAsDocumented) {
 }
 
 TEST(Fingerprint, TheLooseOneIgnoresOrderAndPaddingAndAddsUp) {
-  EXPECT_EQ(fingerprint({1, 2, 3}, false), fingerprint({3, 0, 1, 2}, false));
-  EXPECT_EQ(fingerprint({1, 2, 3}, false), fingerprint({1}, false) + fingerprint({2, 3}, false));
-  EXPECT_NE(fingerprint({1, 2, 3}, false), fingerprint({1, 2, 4}, false));
-  EXPECT_NE(fingerprint({1, 2, 3}, true), fingerprint({2, 1, 3}, true));
+  EXPECT_EQ(fingerprint({1, 2, 3}, Likeness::contents), fingerprint({3, 0, 1, 2}, Likeness::contents));
+  EXPECT_EQ(fingerprint({1, 2, 3}, Likeness::contents),
+            fingerprint({1}, Likeness::contents) + fingerprint({2, 3}, Likeness::contents));
+  EXPECT_NE(fingerprint({1, 2, 3}, Likeness::contents), fingerprint({1, 2, 4}, Likeness::contents));
+  EXPECT_EQ(fingerprint({0, NAN}, Likeness::values), fingerprint({-0.0F, -NAN}, Likeness::values));
+  EXPECT_NE(fingerprint({0, 1}, Likeness::values), fingerprint({1, 0}, Likeness::values));
+  EXPECT_NE(fingerprint({1, 2, 3}, Likeness::bytes), fingerprint({2, 1, 3}, Likeness::bytes));
 }
 
 TEST(Compare, EachBlockHasWhatItsElementsGiveOneByOne) {

@@ -19,12 +19,13 @@ std::uint64_t fingerprint(const Tensor& tensor) {
   std::uint64_t sum = 0;
   core::Launcher* device = tensor.device();
   if (device == nullptr) {
-    run(core::FingerprintJob{tensor.elements(), tensor.count(), true, &sum}, nullptr);
+    run(core::FingerprintJob{tensor.elements(), tensor.count(), core::Likeness::bytes, &sum}, nullptr);
     return sum;
   }
   const auto scratch = device->borrow(sizeof sum);
   device->copy(scratch->data(), &sum, sizeof sum);
-  run(core::FingerprintJob{tensor.elements(), tensor.count(), true, static_cast<std::uint64_t*>(scratch->data())},
+  run(core::FingerprintJob{tensor.elements(), tensor.count(), core::Likeness::bytes,
+                           static_cast<std::uint64_t*>(scratch->data())},
       device);
   device->copy(&sum, scratch->data(), sizeof sum);
   return sum;

@@ -181,7 +181,7 @@ class Candidate:
         return build_model(factory, pickle.loads(recipe.init_arguments))
 
     def _hollow_model(self, recipe: Recipe) -> torch.nn.Module:
-        return self._construct(recipe).to(self._device.place)
+        return self._construct(recipe).to(self._device.place, non_blocking=self._device.is_gpu)
 
     def _new_model(self, recipe: Recipe, probe: Probe, setup: Setup) -> Instance:
         self._monitors.heap.configure()

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 
@@ -57,12 +58,14 @@ def filled(
 
 
 class Fingerprints:
-    """One number a tensor, of its contents now. If not `exact`, it ignores the order of the elements.
+    """One number a tensor, of what it holds now. src/core/fingerprint.hpp says what each likeness ignores.
 
     Nothing waits for the GPU until they are read: on a shared one, each wait costs a switch of context.
     """
 
-    def __init__(self, tensors: Sequence[torch.Tensor], exact: bool = True) -> None:
+    def __init__(
+        self, tensors: Sequence[torch.Tensor], likeness: Literal["bytes", "values", "contents"] = "bytes"
+    ) -> None:
         self._count = len(tensors)
         self._sums: list[tuple[list[int], torch.Tensor]] = []
         places = [tensor.device for tensor in tensors]
@@ -73,7 +76,7 @@ class Fingerprints:
             for step, index in enumerate(here):
                 values = in_native_type(tensors[index].detach()).contiguous()
                 name = dtype_name(values.dtype)
-                _native.fingerprint(values.data_ptr(), name, values.numel(), exact, first + 8 * step, *queue)
+                _native.fingerprint(values.data_ptr(), name, values.numel(), likeness, first + 8 * step, *queue)
             self._sums.append((here, sums))
 
     @staticmethod

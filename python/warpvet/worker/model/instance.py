@@ -81,7 +81,7 @@ class Instance:
     @functools.cached_property
     def description(self) -> list[messages.Slot]:
         masters = [slot.master for slot in self.slots]
-        contents, exact = Fingerprints(masters, exact=False), Fingerprints(masters)
+        contents, exact = Fingerprints(masters, "contents"), Fingerprints(masters)
         floats = [i for i, one in enumerate(masters) if _has_floats(one)]
         ranges = _read_together([torch.stack(masters[index].float().aminmax()) for index in floats])
         bounds = dict(zip(floats, ranges, strict=True))

@@ -43,7 +43,7 @@ class _Sighting:
         self._bytes = Fingerprints([_words_of(tensor)])
         is_whole = tensor.is_floating_point() and tensor.nbytes == tensor.untyped_storage().nbytes()
         pieces = tensor.detach().reshape(-1).split(_PIECE) if is_whole else ()
-        self._casts = [[Fingerprints([piece.to(dtype) + 0.0]) for piece in pieces] for dtype in dtypes if is_whole]
+        self._casts = [[Fingerprints([piece.to(dtype)], "values") for piece in pieces] for dtype in dtypes if is_whole]
         self.parts = [self._bytes, *(piece for cast in self._casts for piece in cast)]
 
     @property
@@ -52,7 +52,7 @@ class _Sighting:
 
     @property
     def values(self) -> set[tuple[int, ...]]:
-        """Fingerprints that a cast leaves as they are, and so does adding zero. Only a whole buffer has any."""
+        """Fingerprints that a cast leaves as they are. Only a whole buffer has any."""
         return {tuple(piece.values[0] for piece in cast) for cast in self._casts}
 
 
