@@ -13,6 +13,12 @@ FAULTS = {
     "eval mode": (TRIPLE, "x * (3 if self.training else 2)", "stated"),
     "huge values": (TRIPLE, "torch.where(x.isfinite(), (x * 3).clamp(-2e4, 2e4), x * 3)", "general"),
     "NaN": (TRIPLE, "torch.where(x.isnan(), 0, x * 3)", "general"),
+    "a NaN that the reference makes of other values": (problem("x.sqrt()"), "x.abs().sqrt()", "general"),
+    "an Inf that the reference makes of its own": (
+        problem("(x - x.amin()).log()"),
+        "(x - x.amin()).clamp(min=1e-30).log()",
+        "stated",
+    ),
     "other sizes": (TRIPLE, "x * (3 if x.size(1) == 96 else 2)", "general"),
     "views": (TRIPLE, "x * (3 if x.is_contiguous() else 2)", "drop-in"),
     "other dtypes": (TRIPLE, "x.float() * 3", "drop-in"),

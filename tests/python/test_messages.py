@@ -70,6 +70,13 @@ def test_a_fault_on_a_view_gives_its_strides_and_advice_on_them():
     assert ".contiguous()" in finding.help and finding.lifted_by == 'layouts="dense"'
 
 
+def test_a_nan_that_the_reference_makes_is_lifted_by_a_range():
+    pair = problem("x.sqrt()"), model("x.abs().sqrt()")
+    finding = check(*pair, gates="CMP-01").findings[0]
+    assert finding.kind == "lost-nan" and "of finite inputs" in finding.help and finding.lifted_by.startswith("a range")
+    assert check(*pair, gates="CMP-01", requires="x >= 0").verdict == "pass"
+
+
 def test_the_wrong_elements_are_counted():
     kernel = model("out = (x * 3).long()\nout[-1, -3:] += x.shape == (24, 96)\nreturn out")
     finding = check(problem("(x * 3).long()"), kernel, gates="CMP-01", fail_fast=True).findings[0]

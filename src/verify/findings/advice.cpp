@@ -27,6 +27,10 @@ bool needs_dtype(const Case& one) { return one.cause.level == Level::drop_in && 
 bool needs_plant(const Case& one) { return one.cause.level == Level::general && one.probe.plant; }
 bool needs_extremes(const Case& one) { return one.cause.level == Level::general && one.probe.values.are_extreme(); }
 
+bool needs_undefined_values(const Case& one) {
+  return one.cause.level == Level::general && !one.probe.plant && info(one.cause.fault.kind).is(KindInfo::nonfinite);
+}
+
 bool needs_sizes(const Case& one) {
   return one.cause.level == Level::general && !needs_plant(one) && !needs_extremes(one) && !one.probe.integers &&
          !one.probe.argument;
@@ -56,6 +60,8 @@ constexpr auto kAdvice = std::to_array<Advice>({
      "let each gradient follow its own entry of ctx.needs_input_grad, and take None for an unused output's", false},
     {[](const Case& one) { return one.probe.integers.has_value(); },
      "it is right on the problem's own integers and masks; treat these as the reference does, or raise on them", true},
+    {needs_undefined_values,
+     "the reference makes this of finite inputs, as by 0 / 0 or log 0; look for an epsilon, a clamp or a guard", true},
     {[](const Case& one) { return one.probe.argument.has_value(); },
      "it is right at the stated value of this argument; pass the argument on, or raise on other values", false},
     {[](const Case& one) { return one.probe.has_empty_size(); }, "return early for an empty tensor", true},
@@ -95,7 +101,7 @@ std::string declaration_for(const Case& one, const ProblemInfo& problem) {
   }
   if (one.cause.level == Level::drop_in) return "level=\"general\"";
   if (needs_plant(one)) return core::cat("requires=\"isfinite(", one.cause.planted_input, ")\"");
-  if (needs_extremes(one)) return "a range in requires, or level=\"stated\"";
+  if (needs_extremes(one) || needs_undefined_values(one)) return "a range in requires, or level=\"stated\"";
   if (needs_sizes(one)) return "a dimension in requires, or level=\"stated\"";
   return {};
 }

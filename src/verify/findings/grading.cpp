@@ -6,7 +6,13 @@ Level Grader::level_of(const Probe& probe, Kind kind, const Probe& base) {
   doubt_.clear();
   // Extreme values only make plain that a total is kept in fp16. It is kept so on all values.
   const Level level = reference_.problem().level_of(kind == Kind::half_total ? probe.with(base.values) : probe);
-  return level != Level::stated || shows_at_stated_sizes(probe, kind, base) ? level : Level::general;
+  if (level != Level::stated) return level;
+  return !needs_undefined_values(probe, kind) && shows_at_stated_sizes(probe, kind, base) ? level : Level::general;
+}
+
+/// Values on which the reference makes its own NaN or Inf, as by 0 / 0, are not ordinary unless the problem's are so.
+bool Grader::needs_undefined_values(const Probe& probe, Kind kind) {
+  return info(kind).is(KindInfo::nonfinite) && !examiner_.examine(probe.with(Values{Pattern::native})).has(kind);
 }
 
 bool Grader::shows_at_stated_sizes(const Probe& probe, Kind kind, const Probe& base) {

@@ -18,6 +18,7 @@ class Grader {
   const std::string& doubt() const { return doubt_; }
 
  private:
+  bool needs_undefined_values(const Probe& probe, Kind kind);
   bool shows_at_stated_sizes(const Probe& probe, Kind kind, const Probe& base);
   bool shows_beyond_reach(const Probe& probe, Kind kind);
   bool repeats(const Probe& probe, Kind kind);

@@ -60,11 +60,12 @@ enum class Kind : std::uint8_t {
 
 struct KindInfo {
   enum Trait : std::uint8_t {
-    warns = 1,      ///< By default.
-    tolerance = 2,  ///< A threshold took part in the decision.
-    passive = 4,    ///< Seen in passing on any probe, so it belongs to its owner and not to the gate that ran.
-    shrinks = 8,    ///< It repeats reliably, and costs no process to see again.
-    by_size = 16,   ///< A kernel that is right at the stated sizes may well have it at others.
+    warns = 1,       ///< By default.
+    tolerance = 2,   ///< A threshold took part in the decision.
+    passive = 4,     ///< Seen in passing on any probe, so it belongs to its owner and not to the gate that ran.
+    shrinks = 8,     ///< It repeats reliably, and costs no process to see again.
+    by_size = 16,    ///< A kernel that is right at the stated sizes may well have it at others.
+    nonfinite = 32,  ///< The reference has NaN or Inf there.
   };
 
   Kind kind;
