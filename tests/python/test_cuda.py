@@ -65,6 +65,7 @@ def test_its_twin_fails_at_the_line_of_cuda(judge, case, kind, text):
         ("triple: default stream", {"wrong-stream"}),
         pytest.param("triple: default stream after an item", {"wrong-stream"}, marks=slow),
         pytest.param("triple: forks and joins", set(), marks=slow),
+        ("triple: forks and then allocates", set()),
         pytest.param("triple: forks too early", {"wrong-stream"}, marks=slow),
         pytest.param("freed: recorded", set(), marks=slow),
         ("freed: not recorded", {"new-nonfinite"}),

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from warpvet.protocol.messages import Code, Open
-from warpvet.worker.devices.cuda.queues import choose_queues
+from warpvet.worker.devices.cuda.queues import choose_queues, may_hide_streams
 
 EXTENSION = "from torch.utils.cpp_extension import load_inline\nSOURCE = 'k<<<1, 1, 0, getCurrentCUDAStream()>>>();'\n"
 
@@ -24,6 +24,7 @@ EXTENSION = "from torch.utils.cpp_extension import load_inline\nSOURCE = 'k<<<1,
         (EXTENSION + "import helper", 8, 8),
         (EXTENSION.replace("k<<<", "cudaMemcpy(a, b); k<<<"), 8, 8),
         (EXTENSION.replace("getCurrentCUDAStream", "getStreamFromPool"), 8, 8),
+        (EXTENSION.replace("k<<<", "cudaStreamCreateWithFlags(&s, 1); k<<<"), 8, 8),
         (EXTENSION + "load('name', ['unseen.cu'])", 8, 8),
     ],
 )
@@ -31,4 +32,5 @@ def test_a_stream_that_cannot_be_seen_shares_no_queue(source, launches, copies):
     with mock.patch.dict(os.environ):
         choose_queues(Open(role="candidate", code=Code(source=source)))
         given = [int(os.environ[f"CUDA_DEVICE_MAX{kind}_CONNECTIONS"]) for kind in ("", "_COPY")]
+        assert may_hide_streams() == (copies > 1)
     assert given == [launches, copies]

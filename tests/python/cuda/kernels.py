@@ -154,6 +154,7 @@ torch::Tensor triple(torch::Tensor given, std::string how) {
     cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
     cudaEventRecord(event, caller);
     if (how != "forks too early") cudaStreamWaitEvent(stream, event);
+    if (how == "forks and then allocates") out = torch::empty_like(x);
   }
   if (x.numel() > 0)
     scale<<<blocks_for(x.numel(), threads), threads, 0, stream>>>(

@@ -10,7 +10,7 @@ import torch
 from warpvet import _native
 from warpvet.protocol.messages import Answer, RunKernel
 from warpvet.worker.devices.base import Device
-from warpvet.worker.devices.cuda.queues import has_one_queue
+from warpvet.worker.devices.cuda.queues import has_one_queue, may_hide_streams
 from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.jobs import Fingerprints
 from warpvet.worker.devices.torch_internals import without_dispatch_modes
@@ -70,11 +70,13 @@ class Call:
         self._draws = SharedDraws(self._device)
         # Our own work, such as poisoning memory, must not put streams in order that the kernel left apart.
         self._tests_ordering = scenario.other_work != "awaited"
+        # Nor may it race with a stream that cannot be waited for, since the kernel does not know of that work.
+        self._hides_streams = self._device.is_gpu and may_hide_streams()
 
     def make(self) -> None:
         heap, scenario, conditions = self._monitors.heap, self._scenario, self._request.conditions
         # One queue can hide no fault of order: a kernel that uses a second stream is started again with more.
-        waits = self._tests_ordering and not has_one_queue()
+        waits = self._hides_streams or (self._tests_ordering and not has_one_queue())
         heap.configure(scenario.placement, conditions.poison or scenario.poison, wait_for_poison=waits)
         for language in LANGUAGES:
             language.choose_config(self._probe.config, scenario.sweeps_configs)
@@ -121,6 +123,8 @@ class Call:
             else {}
         )
         trace = scenario.start_trace(inputs, self._request.conditions.muted)
+        if self._hides_streams and not self._tests_ordering:
+            self._device.synchronize()
 
         streams = StreamWatch(self._device, scenario.other_work)
         with self._watched(streams, trace, self._request.conditions.muted) as watch:

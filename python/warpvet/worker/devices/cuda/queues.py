@@ -44,5 +44,10 @@ def _imported_by(source: str) -> set[str]:
     return {name.strip().partition(".")[0] for names in imports for name in names.split(",")}
 
 
+def may_hide_streams() -> bool:
+    """Whether the candidate may make a stream that no monitor sees, as C++ can."""
+    return os.environ.get("CUDA_DEVICE_MAX_COPY_CONNECTIONS") != "1"
+
+
 def has_one_queue() -> bool:
     return os.environ.get("CUDA_DEVICE_MAX_CONNECTIONS") == "1"
