@@ -1,4 +1,5 @@
 import concurrent.futures
+import re
 
 import pytest
 from support import TRIPLE, check, found, model, problem
@@ -25,20 +26,16 @@ def test_an_allowed_kind_is_still_reported():
     assert report.verdict == "pass" and [(one.kind, one.severity) for one in report.findings] == [("lost-nan", "warn")]
 
 
-@pytest.mark.parametrize(
-    "forward, kinds",
-    [
-        ("y * 3", set()),
-        ("torch.where(x.isinf(), 0, y * 3 + 0 * x)", {"nonfinite-swap"}),
-        ("torch.where(x.isnan(), 0, y * 3 + 0 * x)", {"lost-nan"}),
-        ("y * (2 if x.isinf().any() else 3)", {"wrong-value"}),
-    ],
-    ids=["its true value", "zero for an Inf", "zero for a NaN", "wrong beside it too"],
-)
-def test_a_finite_element_where_the_reference_spreads_a_planted_value(forward, kinds):
-    reference = problem("y * 3 + 0 * x", "torch.rand(rows, cols), torch.rand(rows, cols)", arguments="x, y")
-    report = check(reference, model(forward, arguments="x, y"), gates="EXC-01")
-    assert {one.kind for one in report.findings} == kinds, str(report)
+def test_where_the_reference_spreads_a_planted_value_only_the_true_number_may_stand():
+    reference = problem("y + 9 + 0 * x", "torch.rand(rows, cols), torch.rand(rows, cols)", arguments="x, y")
+
+    def findings(forward):
+        return check(reference, model(forward, arguments="x, y"), gates="EXC-01").findings
+
+    assert not findings("y + 9")
+    (one,) = findings("torch.where(x.isinf(), 0, y + 9 + 0 * x)")
+    assert one.kind == "wrong-value"
+    assert re.search(r"reference nan \([\d.]+ is right too, .*\), kernel 0;", one.detail)
 
 
 def test_the_paper_profile_has_twelve_gates_and_no_warnings():

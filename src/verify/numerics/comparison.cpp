@@ -34,12 +34,16 @@ Yardstick floor_of(const Comparison& one) {
           gradual ? format.smallest_subnormal() : format.smallest_normal};
 }
 
-double expected_at(const Comparison& one, std::int64_t index) {
-  for (const Tensor* reference : {&one.truth, &one.plain, one.independent ? &*one.independent : &one.plain}) {
-    if (core::same_class(one.actual.at(index), reference->at(index))) return reference->at(index);
-  }
+std::string show_expected(const Comparison& one, std::int64_t index) {
+  const auto is_like_actual = [&](const Tensor& run) { return core::same_class(one.actual.at(index), run.at(index)); };
+  if (is_like_actual(one.truth)) return show_number(one.truth.at(index));
   // Where the two references differ in kind, the working-precision one is what the user can reproduce.
-  return core::same_class(one.plain.at(index), one.truth.at(index)) ? one.truth.at(index) : one.plain.at(index);
+  const std::string plain = show_number(one.plain.at(index));
+  if (is_like_actual(one.plain) || !one.independent || !is_like_actual(*one.independent)) {
+    return core::same_class(one.plain.at(index), one.truth.at(index)) ? show_number(one.truth.at(index)) : plain;
+  }
+  return cat(plain, " (", show_number(one.independent->at(index)),
+             " is right too, since the planted value has no part in it)");
 }
 
 /// Empty for a tensor on a GPU, which is read one element at a time.
@@ -114,8 +118,7 @@ double Comparison::exact_floor() const {
 Fault Comparison::fault_at(std::int64_t index) const {
   const bool is_none = std::ranges::count(seen.none_gradients, expected.label) > 0;
   return {
-      .detail = cat(expected.label, core::show_index(index, plain.shape), ": reference ",
-                    show_number(expected_at(*this, index)),
+      .detail = cat(expected.label, core::show_index(index, plain.shape), ": reference ", show_expected(*this, index),
                     is_none ? ", and the kernel's backward returns None" : ", kernel " + show_number(actual.at(index))),
       .element = Element{expected.label, index}};
 }

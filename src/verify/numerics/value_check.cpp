@@ -5,14 +5,6 @@
 namespace warpvet::verify {
 namespace {
 
-/// The value that owes nothing to a planted one may excuse a finite element, but the reference does not give it. So an
-/// element that misses it has lost a NaN or an Inf like any other, and is no wrong value.
-ValueVerdict diagnose_without_excuse(Comparison& one) {
-  one.errors = one.between(one.actual, one.truth, {.alternates = {&one.plain}});
-  one.independent.reset();
-  return one.passes() ? diagnose_nonfinite(one) : diagnose_error(one);
-}
-
 /// Empty if the values are right.
 std::optional<ValueVerdict> find_error(Comparison& one, const Economy& economy) {
   // Most right answers are within rounding of the plain reference, and need no fp64 run.
@@ -25,10 +17,7 @@ std::optional<ValueVerdict> find_error(Comparison& one, const Economy& economy) 
   if (one.passes()) return std::nullopt;
   if (auto tf32 = economy.expects_tf32 ? diagnose_tf32(one) : std::nullopt) return tf32;
   if (passes_beside_witnesses(one)) return std::nullopt;
-  if (one.is_exact()) return diagnose_exact(one);
-  ValueVerdict verdict = diagnose_error(one);
-  const bool is_wrong = std::ranges::count(verdict.faults, Kind::wrong_value, &Fault::kind) > 0;
-  return is_wrong && one.independent ? diagnose_without_excuse(one) : verdict;
+  return one.is_exact() ? diagnose_exact(one) : diagnose_error(one);
 }
 
 bool rejects_lazy_answers(const Comparison& one, const std::vector<core::Tensor>& decoys) {
