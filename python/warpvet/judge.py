@@ -1,8 +1,10 @@
 """Hands work to the native judge: a check, its timing, or the measuring of a problem."""
 
+import contextlib
 import dataclasses
 import time
 from collections.abc import Callable
+from typing import Any
 
 from warpvet import _native
 from warpvet.locating import add_source_lines
@@ -11,7 +13,7 @@ from warpvet.programs import Program, program_of
 from warpvet.protocol.messages import Question
 from warpvet.report.record import Report, make_report
 from warpvet.report.unreached import note_unreached
-from warpvet.request import ask_judge
+from warpvet.request import CheckFolder, ask_judge
 from warpvet.sandbox.modules import imports_in
 from warpvet.source import Source
 from warpvet.timing import Lap, summarise
@@ -53,17 +55,17 @@ def judge(
         begun.append(gate)
         on_gate(gate)
 
-    found = ask_judge(
-        problem, kernel, options, begin, replay=replay, time_limit=limit, shares_reference=shares_reference
-    )
-    report = make_report(found, shown, options.seed, options.profile, time.monotonic() - started)
+    with contextlib.closing(CheckFolder()) as folder:
+        request: dict[str, Any] = {"replay": replay, "time_limit": limit, "shares_reference": shares_reference}
+        found = ask_judge(problem, kernel, options, begin, shared_folder=folder, **request)
+        report = make_report(found, shown, options.seed, options.profile, time.monotonic() - started)
+        if report.scope["device"] == "cuda":
+            add_source_lines(report, problem, kernel, options, shown, limit - report.seconds, folder, shares_reference)
+            report.seconds = round(time.monotonic() - started, 3)
     if report.hindrance == "time-limit" and replay is None:
         note_unreached(report, begun)
     if report.verdict == "fail" and problem.file and problem.file.stem in imports_in(shown.text):
         report.notes.append(f"a kernel may not import its problem, unless --allow-read names {problem.file.name}")
-    if report.scope["device"] == "cuda":
-        add_source_lines(report, problem, kernel, options, shown, limit - report.seconds, shares_reference)
-        report.seconds = round(time.monotonic() - started, 3)
     if options.time and report.verdict == "pass":
         add_timing(report, problem, kernel, options, shown, time_limit=limit - report.seconds)
     return report

@@ -9,7 +9,7 @@ from warpvet.protocol.channel import reader_for
 from warpvet.protocol.messages import Sighting
 from warpvet.report.lines import quote_lines
 from warpvet.report.record import Report
-from warpvet.request import ask_judge
+from warpvet.request import CheckFolder, ask_judge
 from warpvet.source import Source
 
 # The simulator can trace these to an access, a store or an instruction. The most exact come first.
@@ -25,6 +25,7 @@ def add_source_lines(
     options: Options,
     shown: Source,
     time_limit: float,
+    folder: CheckFolder,
     shares_reference: bool = False,
 ) -> None:
     wanted = [one for one in report.findings if one.severity == "fail" and one.kind in _KINDS and one.inputs]
@@ -42,6 +43,7 @@ def add_source_lines(
         purpose="locate",
         sightings=list(sightings.values()),
         time_limit=min(time_limit, _MOST_SECONDS),
+        shared_folder=folder,
         shares_reference=shares_reference,
     )
     faults = dict(zip(sightings, found.get("lines", ()), strict=False))

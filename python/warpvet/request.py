@@ -18,12 +18,27 @@ from warpvet.sandbox.environment import values_of
 from warpvet.sandbox.sight import sight_of
 
 
+class CheckFolder:
+    """It holds the workers' folders. Requests about one kernel that share it compile nothing twice."""
+
+    def __init__(self) -> None:
+        self._path = ""
+
+    def within(self, parent: str) -> str:
+        self._path = self._path or os.path.join(parent, uuid.uuid4().hex)
+        return self._path
+
+    def close(self) -> None:
+        remove_folder(self._path)
+
+
 def ask_judge(
     problem: Program,
     kernel: Program,
     options: Options,
     on_gate: Callable[[str], object] = str,
     time_limit: float | None = None,
+    shared_folder: CheckFolder | None = None,
     **more: Any,
 ) -> dict[str, Any]:
     """The native report. `time_limit` takes the place of the options' own. `more` holds other fields of the request."""
@@ -33,7 +48,7 @@ def ask_judge(
     except OSError as error:
         reason = f"no worker process could be started: {error.strerror}"
         return _native.unjudged(reason) | {"guards": {}, "hindrance": "no-worker", "contract": contract}
-    folder = os.path.join(fork_server.folder, uuid.uuid4().hex)
+    folder = shared_folder or CheckFolder()
 
     def sight(program: Program, *hidden: Path | None) -> Sight:
         # A replay file holds a problem's source.
@@ -59,7 +74,7 @@ def ask_judge(
             environment=environment,
             size_limit=max(1, int(options.max_size * 2**30)) if options.max_size else 0,
         ),
-        folder=folder,
+        folder=folder.within(fork_server.folder),
         build_folder=build_folder(kernel_text) or "",
         policy=options.policy(contract),
         terms=terms_of(contract),
@@ -80,7 +95,8 @@ def ask_judge(
             _native.UsageError(f"{error} (pyproject.toml declares {', '.join(inherited)})") if inherited else error
         ) from None
     finally:
-        remove_folder(folder)
+        if shared_folder is None:
+            folder.close()
     fork_server.has_served |= bool(found["guards"])
     if found["hindrance"] == "no-worker" and not found["guards"] and (cause := fork_server.last_words()):
         found["reason"] += f": {cause}"

@@ -123,11 +123,18 @@ class Run {
     return confinement;
   }
 
+  /// Compiling is most of a check's time, so the simulator reads what Triton has compiled for this check's GPU.
+  std::unique_ptr<Candidate> start_simulated(Open opening) const {
+    Confinement confinement = tight("simulated");
+    opening.settings.environment["TRITON_CACHE_DIR"] = confinement.writable.emplace_back(make_folder("candidate"));
+    return std::make_unique<Candidate>(context_, confinement, opening, timeout_);
+  }
+
   void judge(Oracle& oracle) {
     Candidate candidate(context_, tight(), opening(Role::candidate), timeout_);
     guards_ = candidate.guards();
     std::optional<Oracle> simulated_oracle;
-    std::optional<Candidate> simulated_candidate;
+    std::unique_ptr<Candidate> simulated_candidate;
     verify::JudgeOptions options = options_;
     options.open_simulator = [&]() -> verify::Sides {
       const auto simulated = [&](Open opening) {
@@ -137,8 +144,9 @@ class Run {
       };
       Oracle::Recipe recipe = oracle_recipe();
       recipe.opening = simulated(recipe.opening);
-      return {simulated_oracle.emplace(context_, recipe, timeout_, problems_, check_.shares_reference),
-              simulated_candidate.emplace(context_, tight("simulated"), simulated(opening(Role::candidate)), timeout_)};
+      simulated_oracle.emplace(context_, recipe, timeout_, problems_, check_.shares_reference);
+      simulated_candidate = start_simulated(simulated(opening(Role::candidate)));
+      return {*simulated_oracle, *simulated_candidate};
     };
     const auto& replay = check_.replay;
     report_ = replay ? verify::replay(oracle, candidate, options, verify::gate_named(replay->gate).id, replay->probe)
@@ -169,9 +177,9 @@ class Run {
   }
 
   void locate(Oracle& oracle) {
-    Candidate candidate(context_, tight(), opening(Role::candidate), timeout_);
-    guards_ = candidate.guards();
-    extras_.emplace_back("lines", core::encode(verify::locate(oracle, candidate, check_.sightings)));
+    const auto candidate = start_simulated(opening(Role::candidate));
+    guards_ = candidate->guards();
+    extras_.emplace_back("lines", core::encode(verify::locate(oracle, *candidate, check_.sightings)));
   }
 
   void show(Oracle& oracle) {
