@@ -81,9 +81,7 @@ def test_its_twin_fails_at_the_line_of_cuda(judge, case, kind, text):
 )
 def test_host_code(judge, case, kinds, device):
     report = judge(case, device, gates="CMP-01,SYN-01,RES-01")
-    # A GPU may also lose this race when nothing holds a stream back.
-    by_chance = {"wrong-value"} if (case, device) == ("triple: forks too early", "cuda") else set()
-    assert (report.verdict, failing_kinds(report) - by_chance) == ("fail" if kinds else "pass", kinds), str(report)
+    assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "pass", kinds), str(report)
 
 
 @slow

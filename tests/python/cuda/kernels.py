@@ -89,7 +89,7 @@ __host__ __device__ long blocks_for(long count, long each) { return (count + eac
 
 __global__ void scale(const float* x, const float* factor, float* out, long count) {
   const long i = blockIdx.x * long{blockDim.x} + threadIdx.x;
-  if (i < count) out[i] = *factor * x[i];
+  if (i < count) out[i] = (factor != nullptr ? *factor : 3) * x[i];
 }
 
 #define WITH_FLAW(chosen, ...)                                               \
@@ -138,6 +138,8 @@ torch::Tensor triple(torch::Tensor given, std::string how) {
   float on_host = 3, *own = nullptr;
 
   if (how == "default stream" || how == "default stream after an item") stream = nullptr;
+  // A race with the filling of `three` would show by chance, and hide the one with the inputs.
+  if (how == "forks too early") factor = nullptr;
   if (how == "huge block") threads = 2048;
   if (how == "host pointer") factor = &on_host;
   if (how == "reads a device pointer") threads *= *factor / 3;
