@@ -61,5 +61,45 @@ TEST(Overflow, TheGpuGoesOnWhereTheSimulatorCannotAndTheReportSaysIfItGivesUpToo
   }
 }
 
+/// Its sizes are those of a product of two square matrices.
+class Squares final : public testing::Tripling {
+ public:
+  Footprint footprint(const Sizes& sizes) override {
+    const std::int64_t side = Tripling::footprint(sizes).input;
+    const std::int64_t count = side * side;
+    return {.valid = true, .largest = count, .bytes = count, .work = count * side, .input = count, .output = count};
+  }
+};
+
+TEST(Overflow, TimeThatGrowsWithTheCubeIsForeseen) {
+  for (const double seconds : {0.05, 8.0, 100.0}) {
+    double spent = 0;
+    const auto wrapping = [&](const testing::Kernel::Call& call) {
+      const double share = std::pow(share_of_int32(call.probe), 2) * 0x1p31;
+      Answer answer = testing::right_answer(call);
+      answer.seen.launches = 1;
+      answer.seen.no_backward = call.probe.scenario == scenario::gradients;
+      answer.seen.vendor_calls = true;
+      answer.seen.seconds = seconds * std::pow(share, 1.5);
+      answer.seen.leaves_end_unwritten = share > 1;
+      return answer;
+    };
+    Squares reference;
+    reference.info.device.kind = "cuda";
+    reference.info.scales_freely = true;
+    Squares simulated_reference = reference;
+    simulated_reference.info.device.kind = "sim";
+    testing::Kernel simulated(wrapping);
+    testing::Kernel kernel([&](const testing::Kernel::Call& call) {
+      spent += wrapping(call).seen.seconds;
+      return wrapping(call);
+    });
+    const auto open = [&] { return Sides{simulated_reference, simulated}; };
+    expect_found(judge(reference, kernel, {.policy = Policy({.gates = {"MEM-01"}}), .open_simulator = open}),
+                 seconds > 1);
+    EXPECT_LT(spent, 1) << seconds;
+  }
+}
+
 }  // namespace
 }  // namespace warpvet::verify

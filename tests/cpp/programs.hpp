@@ -30,7 +30,7 @@ inline Floats in_tf32(Floats values) {
 inline verify::Answer answer_of(const Floats& values) { return {.results = {{"out", "float32", floats(values)}}}; }
 
 /// Its input has `n` elements, and it triples them.
-class Tripling final : public verify::Reference {
+class Tripling : public verify::Reference {
  public:
   static constexpr std::int64_t kStated = 1000;
 

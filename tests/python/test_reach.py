@@ -161,8 +161,9 @@ def test_a_count_that_wraps_leaves_the_end_unwritten(change, call, expected, whe
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("change", [("", ""), (".to(tl.int64)", "")], ids=["right", "wrong"])
-def test_a_kernel_that_is_slow_on_a_gpu_is_followed_on_the_simulator(change):
-    kernel = model(FLAT + "return out", before=COUNTED.replace("TURNS", "500").replace(*change))
+@pytest.mark.parametrize("wait", ["", "torch.cuda.synchronize()\n"], ids=["returns at once", "waits for itself"])
+def test_a_kernel_that_is_slow_on_a_gpu_is_followed_on_the_simulator(change, wait):
+    kernel = model(FLAT + wait + "return out", before=COUNTED.replace("TURNS", "500").replace(*change))
     report = warpvet.check(TRIPLE, kernel, device="cuda", gates="MEM-01", level="general")
     found = [(one.kind, one.detail.startswith("on the simulator")) for one in report.findings]
     assert found == [("index-overflow", True)] * bool(change[0]) and "not taken" not in str(report), str(report)

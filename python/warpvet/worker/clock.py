@@ -1,5 +1,6 @@
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 
 from warpvet.protocol.channel import Channel
@@ -13,6 +14,7 @@ class Clock:
         self._channel = channel
         self._lock = threading.Lock()
         self._depth = 0
+        self._blocked_in_pauses = 0.0
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -27,7 +29,17 @@ class Clock:
         with self._lock:
             self._channel.send(NewCall())
 
+    def blocked_seconds(self) -> float:
+        """It advances while the process waits for something, such as the GPU. Read it outside a pause."""
+        return _off_the_cores() - self._blocked_in_pauses
+
     def _move(self, step: int) -> None:
         with self._lock:
+            if 0 in (self._depth, self._depth + step):
+                self._blocked_in_pauses -= step * _off_the_cores()
             self._depth += step
             self._channel.send(Compiling(active=self._depth > 0))
+
+
+def _off_the_cores() -> float:
+    return time.monotonic() - time.process_time()

@@ -1,9 +1,10 @@
 """A call of the candidate on tensors too large to exist. Its launches run, and PyTorch's large operations do not."""
 
+import contextlib
 import math
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -61,7 +62,9 @@ class HollowCall(OperationMode):
             self._device.check_launches()
             seen.leaves_end_unwritten = any(map(self._leaves_end_unwritten, made))
             is_long = self._device.is_gpu and self._waited > _SHORT_WAIT
-            seen.seconds = self._waited * (_native.share_of_gpu_time(self._device.info.ordinal) if is_long else 1)
+            seen.seconds = max(self._waited, 0) * (
+                _native.share_of_gpu_time(self._device.info.ordinal) if is_long else 1
+            )
         finally:
             seen.reads_values = self._reads_values
             self._monitors.launches.begin()
@@ -83,7 +86,8 @@ class HollowCall(OperationMode):
                 leaves.append(tensor.requires_grad_())
         # Waits until here were for other checks' turns on the GPU.
         self._waited = 0.0
-        with self, torch.set_grad_enabled(self._scenario.differentiates):
+        # A kernel may wait for its own launches, and then we have nothing left to wait for.
+        with self._counting_waits(1), self, torch.set_grad_enabled(self._scenario.differentiates):
             outputs = results.label_outputs(model(*put_tensors(recipe.arguments, inputs)))
             incoming = {label: torch.zeros_like(one) for label, one in outputs.items() if one.requires_grad}
             found = results.gradients(outputs, {str(at): leaf for at, leaf in enumerate(leaves)}, incoming)
@@ -114,6 +118,10 @@ class HollowCall(OperationMode):
                 return operation(*args, **kwargs)
             with self:
                 return torch_internals.run_backend_kernel(operation, on_gpu, args, kwargs)
+        with self._counting_waits(-1):
+            return self._run_for_pytorch(operation, args, kwargs)
+
+    def _run_for_pytorch(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         taken = list(tensors_in((args, kwargs)))
         forms = {id(one): torch.empty_strided(one.shape, one.stride(), dtype=one.dtype, device="meta") for one in taken}
         form_args, form_kwargs = tree_map_only(torch.Tensor, lambda one: forms[id(one)], (args, kwargs))
@@ -161,6 +169,15 @@ class HollowCall(OperationMode):
         started = time.monotonic()
         self._device.synchronize()
         self._waited += time.monotonic() - started
+
+    @contextlib.contextmanager
+    def _counting_waits(self, sign: int) -> Iterator[None]:
+        """With a sign of -1 it takes out again those of a part, such as the waits for the driver's locks."""
+        started = self._monitors.launches.clock.blocked_seconds()
+        try:
+            yield
+        finally:
+            self._waited += sign * (self._monitors.launches.clock.blocked_seconds() - started)
 
     def _leaves_end_unwritten(self, result: torch.Tensor) -> bool:
         start = result.untyped_storage().data_ptr()

@@ -38,6 +38,18 @@ std::optional<Fault> find_bad_grid(const Answer& answer) {
 
 bool is_too_long(const Answer& answer) { return answer.failure && answer.failure->cause == FailureCause::too_long; }
 
+double ratio(std::int64_t to, std::int64_t from) {
+  return static_cast<double>(std::max(to, 1L)) / static_cast<double>(std::max(from, 1L));
+}
+
+/// Rounded down to a power of two, and at least one.
+std::int64_t root(double value, double degree) {
+  const auto whole = static_cast<std::uint64_t>(std::max(std::pow(value, 1 / degree), 1.0));
+  return static_cast<std::int64_t>(std::bit_floor(whole));
+}
+
+std::int64_t elements_of(const Footprint& needs) { return std::max({needs.input, needs.output, needs.intermediate}); }
+
 /// The size that the probe grows this one from.
 std::int64_t usual_size(const Probe& probe, const std::string& name, const ProblemInfo& problem) {
   if (probe.earlier_sizes.contains(name)) return std::max<std::int64_t>(probe.earlier_sizes.at(name), 1);
@@ -51,6 +63,7 @@ class Controls {
   Controls(Examiner& examiner, const Probe& probe, Outcome& outcome)
       : examiner_(examiner), probe_(probe), outcome_(outcome) {
     for (const auto& [name, size] : probe.sizes) whole_factor_ = std::max(whole_factor_, size / usual(name));
+    if (probe.layout == Layout::dense && whole_factor_ >= kReach) learn_powers();
   }
 
   void run_largest() {
@@ -63,10 +76,10 @@ class Controls {
     if (factor_ == 0) probe_.layout == Layout::dense ? run_at(first_factor()) : run_largest();
     while (are_clean_ && probe_.layout == Layout::dense) {
       if (factor_ == largest_factor())
-        return seconds_ * static_cast<double>(whole_factor_) < most.whole * static_cast<double>(factor_);
-      const auto room = static_cast<std::uint64_t>(std::sqrt(most.step / std::max(seconds_, 1e-3)));
+        return seconds_ * std::pow(ratio(whole_factor_, factor_), power_of_time_) < most.whole;
+      const std::int64_t room = root(most.step / std::max(seconds_, 1e-3), std::max(power_of_time_, 2.0));
       if (room < 2) return false;
-      run_at(std::min(factor_ * static_cast<std::int64_t>(std::bit_floor(room)), largest_factor()));
+      run_at(std::min(factor_ * room, largest_factor()));
     }
     return true;
   }
@@ -77,21 +90,38 @@ class Controls {
  private:
   std::int64_t usual(const std::string& name) const { return usual_size(probe_, name, examiner_.problem()); }
 
+  /// In a product of square matrices, the elements grow with the square of a size and the time with its cube.
+  void learn_powers() {
+    const std::int64_t factor = largest_factor();
+    const Footprint from = examiner_.footprint(sizes_at(factor));
+    const Footprint to = examiner_.footprint(probe_.sizes);
+    if (!from.valid) return;
+    const auto power = [&](double growth) {
+      return std::max(1.0, std::round(std::log(growth) / std::log(ratio(whole_factor_, factor))));
+    };
+    power_of_elements_ = power(ratio(elements_of(to), elements_of(from)));
+    power_of_time_ = std::max(power_of_elements_, power(ratio(to.work, from.work)));
+  }
+
   std::int64_t first_factor() const {
     const Footprint needs = examiner_.footprint(probe_.earlier_sizes);
-    const auto factor = std::bit_floor<std::uint64_t>(kFirstStepElements / std::max({needs.input, needs.output, 1L}));
-    return std::clamp<std::int64_t>(static_cast<std::int64_t>(factor), 1, largest_factor());
+    const double room = ratio(kFirstStepElements, std::max(needs.input, needs.output));
+    return std::min(root(room, power_of_elements_), largest_factor());
   }
 
   /// Even an offset in bytes fits there.
   std::int64_t largest_factor() const {
-    return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(whole_factor_ / kReach, 1)));
+    return root(static_cast<double>(whole_factor_) / std::pow(kReach, 1 / power_of_elements_), 1);
+  }
+
+  Sizes sizes_at(std::int64_t factor) const {
+    Sizes sizes = probe_.sizes;
+    for (auto& [name, size] : sizes) size = size == usual(name) ? size : usual(name) * factor;
+    return sizes;
   }
 
   void run_at(std::int64_t factor) {
-    Sizes sizes = probe_.sizes;
-    for (auto& [name, size] : sizes) size = size == usual(name) ? size : usual(name) * factor;
-    Trial step = examiner_.begin_trial(probe_.at(sizes));
+    Trial step = examiner_.begin_trial(probe_.at(sizes_at(factor)));
     factor_ = factor;
     note(step.plain().failure ? step.plain() : step.attempt());
   }
@@ -108,6 +138,8 @@ class Controls {
   const Probe& probe_;
   Outcome& outcome_;
   std::int64_t whole_factor_ = 1;
+  double power_of_elements_ = 1;
+  double power_of_time_ = 1;
   std::int64_t factor_ = 0;  ///< Of the last control, which took `seconds_` of the GPU's time.
   double seconds_ = 0;
   bool are_clean_ = true;
