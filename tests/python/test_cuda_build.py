@@ -231,11 +231,17 @@ __constant__ int chosen;
 __global__ void k(const float* x, float* y) { y[threadIdx.x] = x[threadIdx.x] * factors[chosen]; }
 torch::Tensor f(torch::Tensor x) {
   const float values[] = {5, 2};
+#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MINOR__ >= 0
   const int one = __CUDACC_VER_MAJOR__ >= 12;
+#endif
+  cudaFuncAttributes attributes;
+  TORCH_CHECK(cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 1 << 16) == cudaSuccess);
+  TORCH_CHECK(cudaFuncSetCacheConfig(k, cudaFuncCachePreferL1) == cudaSuccess);
+  TORCH_CHECK(cudaFuncGetAttributes(&attributes, k) == cudaSuccess);
   cudaMemcpyToSymbol(factors, values, sizeof values);
   cudaMemcpyToSymbolAsync(chosen, &one, sizeof one);
   auto y = torch::empty_like(x);
-  k<<<1, x.numel()>>>(x.data_ptr<float>(), y.data_ptr<float>());
+  k<<<1, x.numel(), 1 << 16>>>(x.data_ptr<float>(), y.data_ptr<float>());
   return y;
 }''')
 

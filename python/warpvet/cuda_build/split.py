@@ -14,8 +14,8 @@ from warpvet.cuda_build.tokens import Edits, Token, Unsplittable, closer_of, rea
 # Each of these means something else, or nothing, once the halves are apart.
 _NEEDS_ONE_FILE = re.compile(r"__CUDACC\w*|__NVCC__|__managed__|cuda\w*Symbol\w*|__CUDA_ARCH_LIST__")
 _COPIES_TO_SYMBOL = {"cudaMemcpyToSymbol", "cudaMemcpyToSymbolAsync"}
-# A toolkit's compiler and runtime have one version.
-_VERSIONS = {"__CUDACC_VER_MAJOR__": "(CUDART_VERSION / 1000)", "__CUDACC_VER_MINOR__": "(CUDART_VERSION / 10 % 100)"}
+# The host's half has these under other names, since a header that saw nvcc's would take its compiler for nvcc.
+_VERSIONS = {"__CUDACC_VER_MAJOR__": "WARPVET_NVCC_MAJOR", "__CUDACC_VER_MINOR__": "WARPVET_NVCC_MINOR"}
 _TORCH_HEADER = re.compile(r"(torch|ATen|c10|pybind11)/")
 _DEVICE_HEADER = re.compile(
     r"(cub|thrust|cute|cutlass|cuda|nv)/|cooperative_groups|mma\.h|curand_kernel|cuda_pipe|.*\.cuh"

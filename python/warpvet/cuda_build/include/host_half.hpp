@@ -11,6 +11,10 @@
 #undef __cluster_dims__
 #define __cluster_dims__(...)
 
+// A toolkit's compiler and runtime have one version.
+#define WARPVET_NVCC_MAJOR (CUDART_VERSION / 1000)
+#define WARPVET_NVCC_MINOR (CUDART_VERSION / 10 % 100)
+
 extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared = 0,
                                                 CUstream_st* stream = nullptr);
 
@@ -18,6 +22,19 @@ extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t sh
 static inline cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t size,
                                                   size_t offset = 0) {
   return cudaMemcpyToSymbolAsync(symbol, from, size, offset, cudaMemcpyHostToDevice);
+}
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute attribute, int value) {
+  return ::cudaFuncSetAttribute((const void*)kernel, attribute, value);
+}
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* kernel) {
+  return ::cudaFuncGetAttributes(attributes, (const void*)kernel);
+}
+template <class Kernel>
+cudaError_t cudaFuncSetCacheConfig(Kernel* kernel, cudaFuncCache choice) {
+  return ::cudaFuncSetCacheConfig((const void*)kernel, choice);
 }
 
 namespace nvcuda::wmma {}
