@@ -103,8 +103,9 @@ def test_host_code_that_a_gpu_would_punish(judge, how, kind, words):
 
 @pytest.mark.gpu
 def test_a_refused_launch_that_no_one_asks_about_is_judged_by_its_result(judge):
-    kinds = failing_kinds(judge("triple: huge block", "cuda", gates="CMP-01,MEM-02"))
-    assert kinds and "raises" not in kinds
+    findings = judge("triple: huge block", "cuda", gates="CMP-01,MEM-02").findings
+    # A second call does raise: PyTorch's first launch in it is told of the error.
+    assert {one.kind for one in findings if not one.probe["earlier_calls"]} == {"unwritten", "wrong-value"}
 
 
 def test_a_vendor_library_is_inconclusive_by_name(judge):
