@@ -120,7 +120,7 @@ void bind_gpu(nb::module_& module) {
                                 {"memory", info.memory},
                                 {"shared_memory_limit", info.shared_memory_limit}});
   });
-  module.def("free_gpu_memory", gpu::free_memory);
+  module.def("free_gpu_memory", gpu::free_memory, nb::call_guard<nb::gil_scoped_release>());
   module.def("share_of_gpu_time", gpu::share_of_time);
   module.def("sleep_while_waiting", gpu::sleep_while_waiting);
   module.def("delay_stream", gpu::delay_stream);

@@ -59,6 +59,24 @@ def test_checks_spread_over_the_gpus():
         assert [stack.enter_context(budget.reserve(2)).device for _ in range(4)] == ["cuda:0", "cuda:1"] * 2
 
 
+def test_a_check_waits_until_the_gpu_really_has_room_unless_it_would_be_the_only_one():
+    budget = Budget({"cuda:0": 100})
+    budget.note_free("cuda:0", 21)
+
+    def second():
+        with budget.reserve(2) as lease:
+            return lease
+
+    with concurrent.futures.ThreadPoolExecutor(1) as threads, budget.reserve(2) as first:
+        waiting = threads.submit(second)
+        with pytest.raises(TimeoutError):
+            waiting.result(0.2)
+        assert not first.ran_low
+        budget.note_free("cuda:0", 1)
+        budget.note_free("cuda:0", 22)
+        assert first.ran_low and waiting.result(60).shared and not waiting.result().ran_low
+
+
 def as_report(fields):
     findings = [types.SimpleNamespace(**finding) for finding in fields["findings"]]
     return types.SimpleNamespace(**fields | {"findings": findings}, to_dict=lambda: fields)
@@ -72,7 +90,8 @@ def number_of(kernel):
 def audit_with(warpvet, monkeypatch):
     """Audits four kernels on two GPUs, with `judge(kernel, device)` in place of a check."""
 
-    def audit(judge, jobs=4, need=1):
+    def audit(judge, jobs=4, need=1, free=lambda gpu: 100):
+        monkeypatch.setattr(scheduler, "free_memory", free)
         monkeypatch.setattr(scheduler, "find_gpus", lambda: {"cuda:0": 100, "cuda:1": 100})
         monkeypatch.setattr(GpuNeeds, "of", lambda *arguments: need)
         monkeypatch.setattr(
@@ -195,6 +214,30 @@ def test_a_kernel_is_blamed_only_for_what_it_does_alone(audit_with, starved):
 
     assert audit_with(judge) == (0, "", ["pass", "pass", "pass", starved["verdict"]])
     assert crowds == [1] * 4
+
+
+@pytest.mark.parametrize("finding", ["CMP-01 wrong-value", "CMP-01 crash"])
+def test_a_failure_on_a_gpu_that_was_nearly_full_must_show_again(audit_with, finding):
+    together, free, asked, seen = threading.Barrier(4), [100], threading.Semaphore(0), []
+
+    def measure(gpu):
+        if free[0] == 0:
+            asked.release()
+        return free[0]
+
+    def judge(kernel, device):
+        seen.append(number_of(kernel))
+        if seen.count(number_of(kernel)) > 1:
+            return made_up_report(*[finding][: number_of(kernel) == 3])
+        together.wait(60)
+        free[0] = 0
+        assert asked.acquire(timeout=60)
+        together.wait(60)
+        free[0] = 100
+        return made_up_report(*[finding][: number_of(kernel) > 1])
+
+    assert audit_with(judge, free=measure) == (0, "", ["pass", "pass", "pass", "fail"])
+    assert [seen.count(number) for number in range(3)] == [1, 1, 2]
 
 
 def test_a_check_that_is_only_slow_is_not_made_again(audit_with):

@@ -6,11 +6,14 @@ import sys
 import pytest
 from support import TESTS, TRIPLE, check, failing_kinds, model, problem
 
+from warpvet.worker.failures import describe_trouble
+
 RELU = problem("x.relu()")
 OURS = "from warpvet.worker.failures import *\nimport warpvet.sim\n"
 WORDS = [
     "raise RuntimeError('CUDA driver error: Found no NVIDIA driver')",
     "raise torch.OutOfMemoryError('CUDA out of memory')",
+    "raise RuntimeError('CUDA error: CUDA-capable device(s) is/are busy or unavailable')",
     "raise OSError(28, 'No space left on device')",
     "raise RuntimeError('CUDA error: an illegal memory access was encountered')",
     "raise Obstacle('the simulator does not support this', True)",
@@ -53,6 +56,11 @@ def test_words_excuse_nothing(words, where):
 def test_a_real_obstacle_that_comes_only_with_some_values_is_the_kernels_doing(where, dodge):
     report = check(RELU, relu6(dodge), where, gates="CMP-01", fail_fast=True)
     assert report.verdict == "fail", str(report)
+
+
+@pytest.mark.parametrize("words", ["out of memory", "CUDA-capable device(s) is/are busy or unavailable"])
+def test_a_context_that_we_cannot_make_after_a_build_is_not_the_kernels_doing(words):
+    assert describe_trouble(RuntimeError(f"CUDA error: {words}"), has_run_kernel=True).cause == "device_full"
 
 
 def test_a_kernel_that_breaks_its_worker_fails():

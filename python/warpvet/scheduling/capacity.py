@@ -18,6 +18,14 @@ def find_gpus() -> dict[str, int]:
     return found
 
 
+def free_memory(gpu: str) -> int:
+    """In bytes. A GPU that cannot even be asked has no room."""
+    try:
+        return int(_native.free_gpu_memory(int(gpu.partition(":")[2])))
+    except _native.CannotJudge:
+        return 0
+
+
 def jobs_for(cores: int, memory: int, on_gpu: bool) -> int:
     # A check on a shared GPU spends up to half of its time waiting for it, and needs no core meanwhile.
     return max(1, min(cores * (2 if on_gpu else 1), memory // _HOST_MEMORY_FOR_A_JOB))

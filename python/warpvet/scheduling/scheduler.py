@@ -16,13 +16,14 @@ from warpvet.programs import program_of
 from warpvet.report import Report
 from warpvet.report.record import make_report
 from warpvet.scheduling.budget import Budget
-from warpvet.scheduling.capacity import find_gpus
+from warpvet.scheduling.capacity import find_gpus, free_memory
 from warpvet.scheduling.reading import read_pair
 from warpvet.scheduling.sizing import GpuNeeds
 from warpvet.scheduling.task import CheckLost, MachineUnusable, Task, TimeLimit
 from warpvet.source import Source
 
 _LEAST_FREE_DISK = 64 << 20
+_SECONDS_BETWEEN_MEASURES = 0.1
 _FIRST_PROBLEM = """import torch
 class Model(torch.nn.Module):
     def forward(self, x):
@@ -51,6 +52,7 @@ class Scheduler:
         sandbox.require(unconfined)
         self._stopping = threading.Event()
         self._gpu_needs: GpuNeeds | None = None
+        self._watcher: threading.Thread | None = None
         device = self._options.device
         if device.startswith("cuda"):
             gpus = {name: memory for name, memory in find_gpus().items() if device in ("cuda", name)}
@@ -58,6 +60,8 @@ class Scheduler:
                 raise MachineUnusable(f"no GPU was found for --device {device}")
             self._budget = Budget({name: memory // 10 * 9 for name, memory in gpus.items()})
             self._gpu_needs = GpuNeeds(self._options)
+            self._watcher = threading.Thread(target=self._watch_memory, args=[list(gpus)], daemon=True)
+            self._watcher.start()
         else:
             # Without a GPU the budget counts jobs, and each check needs one.
             self._budget = Budget({device: jobs})
@@ -93,7 +97,11 @@ class Scheduler:
             )
         if not report.scope["guards"] and report.hindrance != "time-limit":
             raise MachineUnusable(report.reason)
-        disturbed = lease.shared and _ran_short(report, task)
+        # A kernel that does not check its own allocations can go wrong in any way on a full GPU.
+        starved = lease.shared and lease.ran_low and (report.verdict != "pass" or report.hindrance == "shortage")
+        if starved and not task.was_starved and not _shows_shortage(report):
+            return self.run(dataclasses.replace(task, was_starved=True))
+        disturbed = starved or (lease.shared and _ran_short(report, task))
         if options.time and report.verdict == "pass" and report.hindrance != "no-worker" and not disturbed:
             with self._budget.reserve(need, alone=can_be_timed(report)) as lease, limit.spend() as seconds:
                 self._end_if_stopping()
@@ -107,6 +115,13 @@ class Scheduler:
     def stop(self) -> None:
         """Checks that are running end at their next gate."""
         self._stopping.set()
+        if self._watcher is not None:
+            self._watcher.join()
+
+    def _watch_memory(self, gpus: list[str]) -> None:
+        while not self._stopping.wait(_SECONDS_BETWEEN_MEASURES):
+            for gpu in gpus:
+                self._budget.note_free(gpu, free_memory(gpu))
 
     def _end_if_stopping(self, gate: str = "") -> None:
         if self._stopping.is_set():
@@ -116,8 +131,12 @@ class Scheduler:
 def _ran_short(report: Report, task: Task) -> bool:
     if report.hindrance == "time-limit" and task.time_limit is None:
         # This hindrance hides an earlier shortage, and another attempt would have its whole time.
-        return any(one.severity == "fail" and one.kind in _SIGNS_OF_SHORTAGE for one in report.findings)
+        return _shows_shortage(report)
     return report.hindrance == "shortage"
+
+
+def _shows_shortage(report: Report) -> bool:
+    return any(one.severity == "fail" and one.kind in _SIGNS_OF_SHORTAGE for one in report.findings)
 
 
 def _unjudged(reason: str, kernel: Source, options: Options) -> Report:

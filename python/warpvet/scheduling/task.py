@@ -48,6 +48,8 @@ class Task:
     entry_point: str = "Model"
     # Whether it must have a device to itself.
     alone: bool = False
+    # Whether it has been judged once on a GPU that was nearly full.
+    was_starved: bool = False
     losses: int = 0
 
 

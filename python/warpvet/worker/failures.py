@@ -14,7 +14,8 @@ from warpvet.worker.source_lines import line_of
 # The driver tells its errors apart only in words. These choose among failures, and never excuse one.
 _CAUSES: tuple[tuple[FailureCause, re.Pattern[str]], ...] = (
     ("stray_access", re.compile(r"illegal memory access|illegal address")),
-    ("device_full", re.compile(r"CUDA (error: )?out of memory|\[CUDA\]: out of memory|_STATUS_ALLOC_FAILED")),
+    # The last is said of a GPU that has no room for another context.
+    ("device_full", re.compile(r"CUDA( error:|\]:)? out of memory|_STATUS_ALLOC_FAILED|is/are busy or unavailable")),
     ("memory_limit", re.compile(r"^MemoryError|DefaultCPUAllocator|std::bad_alloc")),
     ("resources", re.compile(r"^OutOfResources|too many resources requested|uses too much shared data")),
     # These leave the CUDA context unusable.
