@@ -216,6 +216,26 @@ def test_other_gates_try_the_configurations_on_every_path(finding, untuned):
     assert finding in found(judge_tuned(SECOND_CONFIGURATION[finding], untuned, finding[0]))
 
 
+GRID_BY_WORK = """
+import triton
+import triton.language as tl
+
+@triton.autotune([triton.Config({'BLOCK': side}) for side in (64, 16)], key=[])
+@triton.jit
+def triple(x, out, cols, BLOCK: tl.constexpr):
+    at = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    start = tl.program_id(0) * cols
+    tl.store(out + start + at, 3 * tl.load(x + start + at, at < cols), at < cols)
+"""
+
+
+@pytest.mark.parametrize(("tile", "verdict"), [(16, "pass"), (64, "fail")])
+def test_configurations_are_tried_past_the_size_at_which_the_host_chooses_another_grid(tile, verdict):
+    call = f"x, out = x.contiguous(), x.new_empty(x.shape)\ntile = 16 if len(x) < 700 else {tile}\n"
+    call += "triple[len(x), triton.cdiv(x.size(1), tile)](x, out, x.size(1))\nreturn out"
+    assert judge(model(call, before=GRID_BY_WORK), "CMP-01,CMP-03").verdict == verdict
+
+
 def judge_unrolled_sum(sizes, term, gates):
     definition = f"""
 import triton

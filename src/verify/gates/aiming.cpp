@@ -10,6 +10,7 @@ constexpr std::size_t kMostValues = 6;
 // Each may cost a compilation.
 constexpr std::size_t kMostSizes = 12;
 constexpr double kLargestSize = 1 << 22;
+constexpr std::int64_t kMostElementsForConfigs = 1 << 25;
 
 class SizeAimer {
  public:
@@ -47,6 +48,28 @@ class SizeAimer {
   std::set<Sizes> asked_;
 };
 
+/// Host code may choose its grid by the amount of work, and that grid may then not fit every configuration's tile.
+void try_configs_past_thresholds(Inquiry& inquiry) {
+  Shapes& shapes = inquiry.shapes();
+  const Probe& base = inquiry.base();
+  if (shapes.axes().empty() || inquiry.other_configs(base).empty()) return;
+  const Shapes::Axis& batch = shapes.axes().front();
+  const std::int64_t usual = Shapes::get(base.sizes, batch);
+  std::set<std::int64_t, std::greater<>> limits;
+  for (const Threshold& threshold : inquiry.examiner().coverage().thresholds()) {
+    const bool is_on_host = threshold.may_be_size && !threshold.may_be_value && !threshold.is_equality;
+    if (is_on_host && threshold.value >= static_cast<double>(usual) && threshold.value <= kLargestSize)
+      limits.insert(static_cast<std::int64_t>(threshold.value));
+  }
+  for (const std::int64_t limit : limits) {
+    // A multiple of the usual size seldom needs another compilation.
+    const auto sizes = shapes.along(batch, (limit / usual + 1) * usual, base.sizes, kMostElementsForConfigs);
+    if (!sizes) continue;
+    for (const Probe& probe : inquiry.each_config(base.at(*sizes))) inquiry.judge_if_quick(probe);
+    return;
+  }
+}
+
 }  // namespace
 
 void aim_values(Inquiry& inquiry, const Probe& probe) {
@@ -75,6 +98,7 @@ void aim_sizes(Inquiry& inquiry) {
     const Threshold threshold = inquiry.examiner().coverage().thresholds()[next];
     if (threshold.may_be_size && threshold.value >= 2 && threshold.value <= kLargestSize) aimer.aim_at(threshold);
   }
+  try_configs_past_thresholds(inquiry);
 }
 
 }  // namespace warpvet::verify

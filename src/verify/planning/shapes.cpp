@@ -334,13 +334,14 @@ Sizes Shapes::longer(const Axis& axis) {
   return reduced_;
 }
 
-std::optional<Sizes> Shapes::along(const Axis& axis, std::int64_t size, Sizes others) {
+std::optional<Sizes> Shapes::along(const Axis& axis, std::int64_t size, Sizes others, std::int64_t quick_elements) {
   // A reference that loops over the axis in Python would take minutes, even to be measured.
   if (size >= kLongSize && is_looped_over(axis, others)) return std::nullopt;
   Sizes sizes = set(std::move(others), axis, round_up(axis, size));
   const Footprint needs = footprint(sizes);
-  const bool is_quick = needs.valid && cost(needs) <= 40 * quick_ && affordable(sizes);
-  return is_quick && get(sizes, axis) >= size ? std::optional(std::move(sizes)) : std::nullopt;
+  const bool is_small = cost(needs) <= 40 * quick_ || std::max(needs.largest, needs.weights) < quick_elements;
+  return needs.valid && is_small && affordable(sizes) && get(sizes, axis) >= size ? std::optional(std::move(sizes))
+                                                                                  : std::nullopt;
 }
 
 const Footprint& Shapes::doubled(const Axis& axis, const Sizes& others) {

@@ -63,7 +63,8 @@ class Shapes {
   /// One axis past its stated size, and the others small.
   Sizes longer(const Axis& axis);
   /// One axis at this size, and the others small. Empty if that is not valid, or not quick.
-  std::optional<Sizes> along(const Axis& axis, std::int64_t size, Sizes others);
+  /// Tensors of under `quick_elements` count as quick whatever the work.
+  std::optional<Sizes> along(const Axis& axis, std::int64_t size, Sizes others, std::int64_t quick_elements = 0);
   /// The smallest sizes, but at least 3 where they can be.
   Sizes small();
   /// The axis at zero, if the contract allows that and no weight has the axis.
