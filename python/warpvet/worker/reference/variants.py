@@ -1,8 +1,9 @@
 """Other ways to run the reference: in fp64, with values moved by a few roundings, or with a kernel's shortcuts."""
 
 import contextlib
+import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -23,6 +24,7 @@ WIDE = ("truth", "survey", "independent")
 _NARROW_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 _WIDE_FLOATS = (torch.float32, torch.float64)
 _LARGEST_HALF = torch.finfo(torch.float16).max
+_LARGEST_DOUBLE = torch.finfo(torch.float64).max
 _JITTERS = {
     "jitter_up": (0, 1),
     "jitter_down": (0, -1),
@@ -85,7 +87,7 @@ class Variant:
             self._mode = _HalfPeak()
         elif self._is_wide:
             self.widened = torch.float64
-            self._mode = _Widened(measure=name == "survey")
+            self._mode = _WidePeak(device) if name == "survey" else _Widened()
         elif name in _JITTERS or name == "flushed":
             self.change_input = _flush if name == "flushed" else _jitter(*_JITTERS[name], device)
             self._mode = _ChangedResults(self.change_input, moves_totals=name != "flushed")
@@ -112,7 +114,7 @@ class Variant:
 
     @property
     def peak(self) -> float:
-        return self._mode.peak if isinstance(self._mode, _Widened | _HalfPeak) else 0.0
+        return self._mode.peak if isinstance(self._mode, _WidePeak | _HalfPeak) else 0.0
 
     @contextlib.contextmanager
     def applied(self, model: torch.nn.Module) -> Iterator[None]:
@@ -139,11 +141,6 @@ class Variant:
 class _Widened(OperationMode):
     """Keeps a reference in fp64 even where it names another float type."""
 
-    def __init__(self, measure: bool) -> None:
-        super().__init__()
-        self._measure = measure
-        self.peak = 0.0
-
     def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         if operation.is_view:
             return operation(*args, **kwargs)
@@ -154,18 +151,39 @@ class _Widened(OperationMode):
                 return item.double() if item.dtype in _NARROW_FLOATS and item is not written else item
             return torch.float64 if isinstance(item, torch.dtype) and item in _NARROW_FLOATS else item
 
-        may_overflow = self._measure and _may_overflow(operation, args)
-        result = operation(*tree_map(widen, args), **tree_map(widen, kwargs))
-        if self._measure and operations.rounds(operation, args):
+        return operation(*tree_map(widen, args), **tree_map(widen, kwargs))
+
+
+class _WidePeak(_Widened):
+    """Finds the largest intermediate. It is kept on the device, since each wait would cost a turn on a shared GPU."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self._zero = self._peak = torch.zeros((), dtype=torch.float64, device=device)
+
+    @property
+    def peak(self) -> float:
+        return float(self._peak)
+
+    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        is_rounded = operations.rounds(operation, args)
+        # An infinity in the result can then only have come from a value too large even for fp64.
+        may_overflow = is_rounded and not _has_pole(operation) and _has_finite_numbers(args)
+        nonfinite = self._largest(~one.isfinite().all() for one in _floats_in(args)) if may_overflow else None
+        result = super().run(operation, args, kwargs)
+        if is_rounded:
+            taken, made = (self._largest(map(_largest_finite, tensors_in(tree))) for tree in (args, result))
             # What comes in already huge is a mask, such as the lowest float, and not an intermediate.
-            taken = max(map(_magnitude, tensors_in(args)), default=0.0)
-            made = max(map(_magnitude, tensors_in(result)), default=0.0)
-            if made > 1.01 * taken or is_in_place(operation):
-                self.peak = max(self.peak, made)
-        overflows_in_fp8 = self._measure and quantisers.overflows(operation, args, kwargs)
-        if overflows_in_fp8 or (may_overflow and _holds_inf(result)):
-            self.peak = torch.finfo(torch.float64).max
+            self._peak = self._peak.maximum(made if is_in_place(operation) else made * (made > 1.01 * taken))
+        if nonfinite is not None:
+            infinite = self._largest(one.isinf().any() for one in _floats_in(result))
+            self._peak = self._peak.maximum(infinite * (1 - nonfinite) * _LARGEST_DOUBLE)
+        if quantisers.overflows(operation, args, kwargs):
+            self._peak = self._zero + _LARGEST_DOUBLE
         return result
+
+    def _largest(self, values: Iterable[torch.Tensor]) -> torch.Tensor:
+        return functools.reduce(torch.maximum, (value.to(self._zero) for value in values), self._zero)
 
 
 class _HalfPeak(OperationMode):
@@ -184,11 +202,11 @@ class _HalfPeak(OperationMode):
         result = exact = operation(*args, **kwargs)
         if is_rounded and was_finite and _holds_inf(result):
             # One that works in place has lost its operand, and is taken to have overflowed.
-            exact = result if is_in_place(operation) else _Widened(measure=False).run(operation, args, kwargs)
+            exact = result if is_in_place(operation) else _Widened().run(operation, args, kwargs)
             if _holds_inf(exact) and (exact is result or not _has_pole(operation)):
-                self.peak = torch.finfo(torch.float64).max
+                self.peak = _LARGEST_DOUBLE
         if quantisers.overflows(operation, args, kwargs):
-            self.peak = torch.finfo(torch.float64).max
+            self.peak = _LARGEST_DOUBLE
         for held, made in zip(tensors_in(result), map(_magnitude, tensors_in(exact)), strict=True):
             is_half = held.dtype == torch.float16
             if is_ordinary_float(held) and is_rounded and (made > 1.01 * taken or is_in_place(operation)):
@@ -200,18 +218,16 @@ class _HalfPeak(OperationMode):
         return result
 
 
-def _may_overflow(operation: Operation, args: Any) -> bool:
-    """Whether an infinity in its result can only have come from a value too large even for fp64."""
-    return operations.rounds(operation, args) and not _has_pole(operation) and _is_finite(args)
-
-
 def _has_pole(operation: Operation) -> bool:
     return any(part in operations.name_of(operation) for part in _WITH_POLES)
 
 
+def _has_finite_numbers(args: Any) -> bool:
+    return all(math.isfinite(one) for one in args if isinstance(one, float))
+
+
 def _is_finite(args: Any) -> bool:
-    numbers = [one for one in args if isinstance(one, float)]
-    return all(map(math.isfinite, numbers)) and all(tensor.isfinite().all() for tensor in _floats_in(args))
+    return _has_finite_numbers(args) and all(tensor.isfinite().all() for tensor in _floats_in(args))
 
 
 def _holds_inf(result: Any) -> bool:
@@ -222,10 +238,14 @@ def _floats_in(tree: Any) -> Iterator[torch.Tensor]:
     return (tensor for tensor in tensors_in(tree) if not is_narrow(tensor.dtype))
 
 
-def _magnitude(tensor: torch.Tensor) -> float:
+def _largest_finite(tensor: torch.Tensor) -> torch.Tensor:
     if not is_ordinary_float(tensor) or tensor.numel() == 0:
-        return 0.0
-    return float(tensor.nan_to_num(0, 0, 0).abs_().max())
+        return torch.zeros((), device=tensor.device)
+    return tensor.detach().nan_to_num(0, 0, 0).abs_().max()
+
+
+def _magnitude(tensor: torch.Tensor) -> float:
+    return float(_largest_finite(tensor))
 
 
 class _ChangedResults(OperationMode):
