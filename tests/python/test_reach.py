@@ -159,6 +159,14 @@ def test_a_count_that_wraps_leaves_the_end_unwritten(change, call, expected, whe
     assert overflows(TRIPLE, kernel, where, level="general") == expected
 
 
+def test_an_end_that_is_unwritten_at_any_size_is_no_overflow(where):
+    reference = problem("x[:, :16] * 3", sizes="rows, cols = 32, 256")
+    call = FLAT.replace("x.contiguous()", "x[:, :16].contiguous()").replace("out, x.numel())", "out, len(x))")
+    kernel = model(call + "return out", before=COUNTED.replace("TURNS", "0"))
+    report = warpvet.check(reference, kernel, device=where, gates="MEM-01,MEM-02", level="general")
+    assert {one.kind for one in report.findings} == {"unwritten"}, str(report)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("change", [("", ""), (".to(tl.int64)", "")], ids=["right", "wrong"])
 @pytest.mark.parametrize("wait", ["", "torch.cuda.synchronize()\n"], ids=["returns at once", "waits for itself"])

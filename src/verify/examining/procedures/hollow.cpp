@@ -124,6 +124,7 @@ class Controls {
     Trial step = examiner_.begin_trial(probe_.at(sizes_at(factor)));
     factor_ = factor;
     note(step.plain().failure ? step.plain() : step.attempt());
+    if (outcome_.has(Kind::refusal)) outcome_.input_shapes = describe_sizes(examiner_.problem(), step.probe().sizes);
   }
 
   /// The simulator may give up on a long launch. That is still as far as it follows the same launch at a larger size.
@@ -199,6 +200,9 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   if (!stray && !answer.seen.leaves_end_unwritten) return;
   if (is_simulated) controls.run_largest();
   if (!controls.are_clean() || (!stray && !controls.write_every_end())) return;
+  // A control's result may be too small to be hollow, and then its end is not looked at.
+  const Probe usual = probe.at(probe.earlier_sizes).with(&Probe::earlier_sizes, Sizes{});
+  if (!stray && examiner.examine(usual.under(scenario::poisons)).has(Kind::unwritten)) return;
   Fault fault = stray.value_or(Fault{Kind::index_overflow, "the end of a result is never written"});
   fault.is_remote = !is_within_reach(probe, examiner);
   outcome.add(std::move(fault));
