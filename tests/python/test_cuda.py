@@ -102,10 +102,19 @@ def test_host_code_that_a_gpu_would_punish(judge, how, kind, words):
 
 
 @pytest.mark.gpu
+def test_sizes_at_which_it_leaves_the_work_to_pytorch_do_not_stand_for_the_stated_ones(monkeypatch, shared_build_cache):
+    monkeypatch.setenv("CASE", "triple: default stream if large")
+    large = problem("x * 3", sizes="rows, cols = 2048, 2048")
+    report = warpvet.check(large, KERNELS, device="cuda", pass_env=["CASE"], gates="CMP-01,SYN-01")
+    assert failing_kinds(report) == {"wrong-stream"}, str(report)
+
+
+@pytest.mark.gpu
 def test_a_refused_launch_that_no_one_asks_about_is_judged_by_its_result(judge):
     findings = judge("triple: huge block", "cuda", gates="CMP-01,MEM-02").findings
     # A second call does raise: PyTorch's first launch in it is told of the error.
     assert {one.kind for one in findings if not one.probe["earlier_calls"]} == {"unwritten", "wrong-value"}
+    assert all("CUDA's last error" in " ".join(one.notes) for one in findings if one.kind == "wrong-value")
 
 
 def test_a_vendor_library_is_inconclusive_by_name(judge):

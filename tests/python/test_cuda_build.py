@@ -8,6 +8,7 @@ from unittest import mock
 
 import pytest
 import torch
+from support import has_gpu
 
 import warpvet
 from warpvet.cuda_build import headers
@@ -21,6 +22,7 @@ from warpvet.protocol.messages import DeviceInfo
 from warpvet.worker.languages.cuda_cpp import building
 from warpvet.worker.languages.cuda_cpp.lines import Lines
 from warpvet.worker.languages.cuda_cpp.loader import Loader, Site
+from warpvet.worker.languages.launches import Launches
 
 # A declaration, and what each half keeps of it.
 PIECES = [
@@ -174,15 +176,33 @@ class OrdinaryBuildAsked(Exception):
 
 
 @pytest.fixture
-def build_for_a_gpu(tmp_path, shared_build_cache, monkeypatch):
+def launches():
+    return Launches(mock.Mock(), mock.Mock(is_capturing=bool))
+
+
+@pytest.fixture
+def build_for_a_gpu(tmp_path, shared_build_cache, monkeypatch, launches):
     """It is compiled, linked to the real runtime and imported, none of which needs a GPU."""
     from torch.utils import cpp_extension
 
     monkeypatch.setenv(headers.VARIABLE, str(headers.precompile()))
     monkeypatch.setattr(cpp_extension, "_run_ninja_build", mock.Mock(side_effect=OrdinaryBuildAsked))
-    loader = Loader(Site(DeviceInfo(kind="cuda", arch="sm_90"), None, lambda key: str(tmp_path), RuntimeError))
+    gpu = DeviceInfo(kind="cuda", arch="sm_90")
+    loader = Loader(Site(gpu, None, lambda key: str(tmp_path), RuntimeError, round_call=launches.extension_call))
     yield lambda declared, source: cpp_extension.load_inline(tmp_path.name, declared, source, functions="f")
     loader.close()
+
+
+@pytest.mark.parametrize(
+    ("remark", "counts"), [("", [0, 1]), pytest.param("// cudaLaunchKernel", [1, 1], marks=pytest.mark.slow)]
+)
+def test_on_a_gpu_a_call_that_launches_nothing_is_no_launch(build_for_a_gpu, launches, remark, counts):
+    built = build_for_a_gpu(DECLARED, RIGHT.replace("x.is_cuda()", "x.numel() > 4") + remark)
+    for size, count in zip((4, 5), counts, strict=True):
+        launches.begin()
+        # With no GPU the launch is refused, after it has been counted.
+        built.f(torch.empty(size, device="cuda" if has_gpu() else "cpu"))
+        assert launches.count == count
 
 
 @pytest.mark.slow

@@ -612,6 +612,7 @@ class Observations:
     changed_slots: list[int] = field(default_factory=list)
     stray_write: str = ""
     late_work: str = ""
+    launch_error: str = ""
     tampering: list[str] = field(default_factory=list)
     changed_flags: list[str] = field(default_factory=list)
     kernels: list[CompiledKernel] = field(default_factory=list)

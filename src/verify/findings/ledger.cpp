@@ -22,6 +22,8 @@ Cause make_cause(const Probe& probe, const Outcome& outcome, Kind kind) {
   Cause cause{*outcome.find(kind), probe, outcome.input_shapes, outcome.input_values};
   cause.planted_input = outcome.planted_input;
   if (!outcome.input_strides.empty()) cause.notes.push_back("strides:  " + outcome.input_strides);
+  if (outcome.answered && !outcome.seen.launch_error.empty())
+    cause.notes.push_back("no one asked for CUDA's last error: " + outcome.seen.launch_error);
   if (!outcome.seen.chosen_config.empty() && !probe.scenario.starts_with(scenario::tuning) &&
       info(kind).is(KindInfo::shrinks)) {
     cause.notes.push_back("the autotuner was made to choose " + outcome.seen.chosen_config);

@@ -80,6 +80,7 @@ struct Observations {
   std::vector<int> changed_slots;
   std::string stray_write;
   std::string late_work;
+  std::string launch_error;  ///< CUDA's last error, which the kernel left unread.
   std::vector<std::string> tampering;
   std::vector<std::string> changed_flags;
   std::vector<CompiledKernel> kernels;
@@ -119,8 +120,8 @@ struct Observations {
   std::optional<Fault> store;  ///< The one that wrote the element which was sought, or came nearest.
   std::int64_t effort = 0;     ///< What the last call cost, in ordinary instructions.
 
-  WARPVET_FIELDS(Observations, changed_inputs, changed_by_backward, changed_slots, stray_write, late_work, tampering,
-                 changed_flags, kernels, tf32, narrowing, float_atomics, approximate_tanh, fp8_products,
+  WARPVET_FIELDS(Observations, changed_inputs, changed_by_backward, changed_slots, stray_write, late_work, launch_error,
+                 tampering, changed_flags, kernels, tf32, narrowing, float_atomics, approximate_tanh, fp8_products,
                  narrowing_somewhere, vendor_calls, configs, chosen_config, launches, own_work, work_was_read,
                  no_backward, none_gradients, unpromised, updated_slots, is_stateful, random, draws, differentiable,
                  leaves_end_unwritten, reads_values, seconds, lines, thresholds, peak, defines_kernels,

@@ -140,6 +140,8 @@ torch::Tensor triple(torch::Tensor given, std::string how) {
   if (how == "default stream" || how == "default stream after an item") stream = nullptr;
   // A race with the filling of `three` would show by chance, and hide the one with the inputs.
   if (how == "forks too early") factor = nullptr;
+  if (how == "default stream if large" && x.numel() < (1 << 21)) return x * 3;
+  if (how == "default stream if large") stream = nullptr;
   if (how == "huge block") threads = 2048;
   if (how == "host pointer") factor = &on_host;
   if (how == "reads a device pointer") threads *= *factor / 3;

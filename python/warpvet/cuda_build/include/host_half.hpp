@@ -18,6 +18,11 @@
 extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared = 0,
                                                 CUstream_st* stream = nullptr);
 
+// By this count a call that launches is told from one that leaves its work to PyTorch.
+[[gnu::visibility("hidden")]] inline long warpvet_launches = 0;
+extern "C" [[gnu::weak, gnu::visibility("default")]] long warpvet_count_launches() { return warpvet_launches; }
+#define __cudaPushCallConfiguration(...) (++warpvet_launches, __cudaPushCallConfiguration(__VA_ARGS__))
+
 // CUDA gives these defaults only to the overload that takes the variable itself.
 static inline cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t size,
                                                   size_t offset = 0) {

@@ -141,14 +141,10 @@ class Call:
         watch.settle()
         if sought := self._request.conditions.sought:
             known = outputs | others | {f"input {label}": tensor for label, tensor in inputs.items()}
-            simulation = self._monitors.simulation
-            stored = simulation.stores.find(sought, known.get(sought.label), self._monitors.heap)
-            seen.store = stored or simulation.find_refused_launch()
+            seen.store = self._monitors.simulation.stores.find(sought, known.get(sought.label), self._monitors.heap)
         self._monitors.heap.configure()
-        if seen.launches:
-            # A refused launch that no one asked about leaves a wrong result. Our next operation would raise for it.
-            with contextlib.suppress(RuntimeError):
-                self._device.check_launches()
+        # A refused launch that no one asked about leaves a wrong result. Our next operation would raise for it.
+        seen.launch_error = self._device.take_launch_error()
         after, slots_after = Fingerprints(list(inputs.values())), self._instance.fingerprints()
         seen.stray_write = self._monitors.heap.find_stray_write() or seen.stray_write
 

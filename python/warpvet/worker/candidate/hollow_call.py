@@ -59,7 +59,8 @@ class HollowCall(OperationMode):
             made = self._call(model, recipe)
             self._monitors.simulation.require_whole_sample()
             self._wait()
-            self._device.check_launches()
+            if (error := self._device.take_launch_error()) and self._device.is_gpu:
+                raise RuntimeError(error)
             seen.leaves_end_unwritten = any(map(self._leaves_end_unwritten, made))
             is_long = self._device.is_gpu and self._waited > _SHORT_WAIT
             seen.seconds = max(self._waited, 0) * (

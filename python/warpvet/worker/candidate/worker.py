@@ -62,7 +62,6 @@ class Candidate:
             fake = device.fake_cuda
             fake.refuse, fake.on_address = launches.obstruct, simulation.expose
             simulation.is_out_of_reach, simulation.streams = fake.is_out_of_reach, fake.streams
-            simulation.launch_error = lambda: fake.launch_error
             os.environ["WARPVET_BACKEND"] = f"sim:{device.info.arch}"
         self._monitors = Monitors(heap, launches, simulation, tamper, Exporter(device), Profiles(launches))
 
@@ -131,8 +130,7 @@ class Candidate:
         except Failed as failed:
             answer.failure = failed.encode()
             # A launch that was refused, as one with an empty grid is, must not be blamed on the next probe.
-            with contextlib.suppress(RuntimeError):
-                self._device.check_launches()
+            self._device.take_launch_error()
         self._monitors.tamper.report(answer.seen)
         self._monitors.simulation.report(answer.seen)
         # What a hollow call reaches is not judged by its values.

@@ -79,8 +79,9 @@ class Device:
     def synchronize(self) -> None:
         pass
 
-    def check_launches(self) -> None:
-        """Raises if the driver refused a launch and no one has asked since. The error is then forgotten."""
+    def take_launch_error(self) -> str:
+        """Empty unless CUDA refused a call and no one has asked since. The error is then forgotten."""
+        return ""
 
     def has_faulted(self) -> bool:
         """After a stray access on a GPU, for one, every later call of the driver fails too."""

@@ -84,6 +84,18 @@ class Launches:
             self.count += 1
 
     @contextlib.contextmanager
+    def extension_call(
+        self, compiled: Compiled, count_launches: Callable[[], int] | None, arguments: Sequence[Any]
+    ) -> Iterator[None]:
+        """It counts as one launch, unless the extension keeps a count of its own and that stays as it was."""
+        earlier = self.count
+        self.record(compiled, arguments)
+        recorded, before = self.count - earlier, count_launches() if count_launches else None
+        yield
+        if count_launches and count_launches() == before:
+            self.count -= recorded
+
+    @contextlib.contextmanager
     def standing_for(self, operation: CompiledOperation) -> Iterator[None]:
         """The launch inside is checked as any other, but is PyTorch's work, so it is neither counted nor muted."""
         was_muted, self.is_muted, self._operation = self.is_muted, False, operation

@@ -55,7 +55,6 @@ class Simulation(Launcher):
         self._exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
         self.is_out_of_reach: Callable[[torch.Tensor], bool] = lambda tensor: False
         self.streams = Streams()
-        self.launch_error: Callable[[], tuple[int, str] | None] = lambda: None
         self.begin(Conditions())
         Launcher.current = self
 
@@ -89,11 +88,6 @@ class Simulation(Launcher):
     def expose(self, tensor: torch.Tensor) -> None:
         """The candidate has asked for its address, which a kernel may get as a number or in a table."""
         self._exposed[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
-
-    def find_refused_launch(self) -> Fault | None:
-        """It explains a result that nothing stored."""
-        error = self.launch_error()
-        return Fault(detail=f"no one asked for CUDA's last error: {error[1]}") if error else None
 
     def report(self, seen: Observations) -> None:
         seen.faults, seen.clues, seen.effort = list(self._faults.values()), list(self._clues.values()), self._spent

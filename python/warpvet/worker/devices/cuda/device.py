@@ -7,7 +7,7 @@ from warpvet.worker.devices.cuda import streams
 from warpvet.worker.devices.cuda.heap import GuardedHeap
 from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.jobs import Fingerprints
-from warpvet.worker.failures import Obstacle
+from warpvet.worker.failures import Obstacle, gist
 from warpvet.worker.hooks import require_hooks
 
 _MOST_CACHED_BYTES = 1 << 29
@@ -61,9 +61,13 @@ class CudaDevice(Device):
     def synchronize(self) -> None:
         streams.synchronize()
 
-    def check_launches(self) -> None:
-        # PyTorch asks for the last error only after a launch of its own.
-        torch.empty(1, device=self.place).neg_()
+    def take_launch_error(self) -> str:
+        try:
+            # PyTorch asks for the last error only after a launch of its own.
+            torch.empty(1, device=self.place).neg_()
+        except RuntimeError as error:
+            return gist(error)
+        return ""
 
     def has_faulted(self) -> bool:
         try:

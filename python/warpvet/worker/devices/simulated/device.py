@@ -65,8 +65,9 @@ class SimulatedDevice(CpuDevice):
     def synchronize(self) -> None:
         self.streams.synchronize()
 
-    def check_launches(self) -> None:
-        self.fake_cuda.launch_error = None
+    def take_launch_error(self) -> str:
+        error, self.fake_cuda.launch_error = self.fake_cuda.launch_error, None
+        return str(error[1]) if error else ""
 
 
 class _Heap(Heap):

@@ -34,7 +34,8 @@ class CudaCpp(Language):
         device, folder = launches.device, opening.build_folder or os.getcwd()
         fake = device.fake_cuda if isinstance(device, SimulatedDevice) else None
         site = Site(device.info, fake, lambda key: folder, launches.obstruct, launches.clock.paused)
-        site.record, site.is_timed = launches.record if watching else None, opening.role.startswith("timed")
+        site.round_call = launches.extension_call if watching else None
+        site.is_timed = opening.role.startswith("timed")
         site.on_unseen_records = lambda: setattr(launches, "records_streams_unseen", True)
         Loader(site)
         if not device.is_gpu:

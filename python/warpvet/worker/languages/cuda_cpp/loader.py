@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import ctypes
 import dataclasses
 import fcntl
 import functools
@@ -37,6 +38,12 @@ from warpvet.worker.languages.triton.language import find_cuobjdump
 
 _HOOKS = "torch.utils.cpp_extension:_run_ninja_build torch.utils.cpp_extension:_import_module_from_library"
 _RESOURCES = re.compile(r"Function (\S+):\s+REG:(\d+) STACK:\d+ SHARED:(\d+)")
+_RECORDS_STREAMS = re.compile(rb"record_?stream", re.IGNORECASE)
+# Other ways to put work on the GPU, or to launch after the call has returned.
+_UNCOUNTED_WORK = re.compile(
+    rb"\bcu\w*(Launch|Memcpy|Memset)|cu(blas|dnn|fft|sparse|solver|rand)|\b(thrust|cub|blas)::|dlsym"
+    rb"|std::(j?thread|async)|autograd"
+)
 # A kernel's count of shared memory includes what the hardware keeps, if it uses any.
 _RESERVED_SHARED = 1024
 
@@ -51,7 +58,7 @@ class Site:
     folder_for: Callable[[str], str]
     refuse: Callable[[str], Exception]
     off_the_clock: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
-    record: Callable[[Compiled, Sequence[Any]], None] | None = None
+    round_call: Callable[..., contextlib.AbstractContextManager[None]] | None = None
     is_timed: bool = False
     # The extension may tell the allocator of a stream, which the watch over freed memory would miss.
     on_unseen_records: Callable[[], object] = tuple
@@ -118,12 +125,13 @@ class Loader:
                 )
             except _native.Unsupported as error:
                 raise site.refuse(str(error)) from None
-            if _may_record_streams(folder):
+            if _may_hold(folder, _RECORDS_STREAMS):
                 site.on_unseen_records()
             if simulated:
                 attach(recipe, module)
-            elif site.record:
-                _watch(module, functools.partial(site.record, _inspect(folder, key)))
+            elif site.round_call:
+                counter = None if settings.get("extra_ldflags") else _find_launch_counter(folder)
+                _watch(module, functools.partial(site.round_call, _inspect(folder, key), counter))
         return module
 
     def _check_tools(self, with_cuda: bool) -> None:
@@ -171,15 +179,23 @@ class Loader:
         return self._host_code.load(load, os.path.join(folder, f"{name}.so"))
 
 
-def _may_record_streams(folder: Path) -> bool:
+def _may_hold(folder: Path, pattern: re.Pattern[bytes]) -> bool:
     files = own_files(folder)
-    return files is None or any(re.search(rb"record_?stream", one.read_bytes(), re.IGNORECASE) for one in files)
+    return files is None or any(pattern.search(one.read_bytes()) for one in files)
 
 
-def _watch(module: Any, record: Callable[[Sequence[Any]], None]) -> None:
+def _find_launch_counter(folder: Path) -> Callable[[], int] | None:
+    """Only a quick build has one, and it counts only `<<<...>>>`."""
+    library = next(folder.glob("*.so"), None)
+    if library is None or _may_hold(folder, _UNCOUNTED_WORK):
+        return None
+    return getattr(ctypes.CDLL(str(library)), "warpvet_count_launches", None)
+
+
+def _watch(module: Any, round_call: Callable[[Sequence[Any]], contextlib.AbstractContextManager[None]]) -> None:
     def watched(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        record([*args, *kwargs.values()])
-        return function(*args, **kwargs)
+        with round_call([*args, *kwargs.values()]):
+            return function(*args, **kwargs)
 
     for name, function in list(vars(module).items()) if isinstance(module, types.ModuleType) else ():
         if isinstance(function, types.BuiltinFunctionType):
