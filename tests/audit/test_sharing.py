@@ -194,7 +194,7 @@ def test_default_jobs_and_memory_follow_the_container(tmp_path, monkeypatch, gro
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
     monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 512, "SC_PAGE_SIZE": GIB}.get)
     assert (default_jobs(), Options().memory) == (min(cores, memory // 2), min(32, memory / 2))
-    assert default_jobs(on_gpu=True) == min(2 * cores, memory // 2)
+    assert default_jobs(on_gpu=True) == min(cores * 3 // 2, memory // 2)
 
 
 @pytest.mark.parametrize("starved", STARVED)

@@ -27,8 +27,8 @@ def free_memory(gpu: str) -> int:
 
 
 def jobs_for(cores: int, memory: int, on_gpu: bool) -> int:
-    # A check on a shared GPU spends up to half of its time waiting for it, and needs no core meanwhile.
-    return max(1, min(cores * (2 if on_gpu else 1), memory // _HOST_MEMORY_FOR_A_JOB))
+    # A check on a shared GPU spends about a third of its time waiting for it, and needs no core meanwhile.
+    return max(1, min(cores + on_gpu * cores // 2, memory // _HOST_MEMORY_FOR_A_JOB))
 
 
 def default_jobs(on_gpu: bool = False) -> int:
