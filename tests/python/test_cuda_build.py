@@ -189,7 +189,9 @@ def build_for_a_gpu(tmp_path, shared_build_cache, monkeypatch, launches):
     monkeypatch.setattr(cpp_extension, "_run_ninja_build", mock.Mock(side_effect=OrdinaryBuildAsked))
     gpu = DeviceInfo(kind="cuda", arch="sm_90")
     loader = Loader(Site(gpu, None, lambda key: str(tmp_path), RuntimeError, round_call=launches.extension_call))
-    yield lambda declared, source: cpp_extension.load_inline(tmp_path.name, declared, source, functions="f")
+    yield lambda declared, source: cpp_extension.load_inline(
+        tmp_path.name, declared, source, functions="f", extra_ldflags=[""]
+    )
     loader.close()
 
 

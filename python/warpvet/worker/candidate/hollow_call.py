@@ -63,9 +63,8 @@ class HollowCall(OperationMode):
                 raise RuntimeError(error)
             seen.leaves_end_unwritten = any(map(self._leaves_end_unwritten, made))
             is_long = self._device.is_gpu and self._waited > _SHORT_WAIT
-            seen.seconds = max(self._waited, 0) * (
-                _native.share_of_gpu_time(self._device.info.ordinal) if is_long else 1
-            )
+            share = _native.share_of_gpu_time(self._device.info.ordinal) if is_long else 1
+            seen.seconds = max(self._waited, 0) * share
         finally:
             seen.reads_values = self._reads_values
             self._monitors.launches.begin()

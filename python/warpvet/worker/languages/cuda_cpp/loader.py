@@ -130,7 +130,8 @@ class Loader:
             if simulated:
                 attach(recipe, module)
             elif site.round_call:
-                counter = None if settings.get("extra_ldflags") else _find_launch_counter(folder)
+                # A library that it links may launch too.
+                counter = None if any(recipe.settings.get("extra_ldflags") or ()) else _find_launch_counter(folder)
                 _watch(module, functools.partial(site.round_call, _inspect(folder, key), counter))
         return module
 
