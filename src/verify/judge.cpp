@@ -215,6 +215,13 @@ class Judge {
     report_.stock_strict = result->strict;
   }
 
+  /// On a GPU a call of an extension may count as a launch although it leaves all its work to PyTorch.
+  bool has_own_work_only_at(const Sizes& sizes, const Probe& probe) {
+    if (reference_.problem().device.kind != "cuda") return false;
+    const Outcome& here = examiner_.examine(traced(probe));
+    return here.answered && !here.seen.own_work && examiner_.examine(traced(probe.at(sizes))).seen.own_work;
+  }
+
   /// Most probes need sizes at which the kernel works at all, so that each shows its own fault and not that one.
   void settle_base() {
     const std::optional<Sizes> largest = shapes_.largest();
@@ -222,7 +229,8 @@ class Judge {
     const Outcome& stated = examiner_.examine(base_.at(*largest).with(kNative));
     const auto stands_for_stated = [&](const Probe& probe) {
       const Outcome& outcome = examiner_.examine(probe.with(kNative));
-      const bool falls_back = outcome.seen.launches == 0 && stated.seen.launches > 0;
+      const bool falls_back =
+          stated.seen.launches > 0 && (outcome.seen.launches == 0 || has_own_work_only_at(*largest, probe));
       if (falls_back || (stated.answered && examiner_.examine(probe).has(Kind::refusal))) return false;
       return stated.sound() ? outcome.sound() : outcome.answered || !stated.answered;
     };

@@ -37,7 +37,7 @@ class Tripling : public verify::Reference {
   Tripling() {
     info = {.device = {.kind = "cpu", .memory = 16LL << 30}, .size_variables = {{"n", kStated}}, .draws = 1};
     using namespace verify::scenario;
-    for (const std::string_view name : {ordinary, repeats, poisons, gradients, hollow})
+    for (const std::string_view name : {ordinary, repeats, poisons, gradients, hollow, traced})
       info.scenarios.push_back({.name = std::string(name), .is_hollow = name == hollow});
   }
 
@@ -69,7 +69,9 @@ class Tripling : public verify::Reference {
   verify::ProblemInfo info;
 
  private:
-  static std::int64_t length(const verify::Sizes& sizes) { return sizes.contains("n") ? sizes.at("n") : kStated; }
+  std::int64_t length(const verify::Sizes& sizes) const {
+    return sizes.contains("n") ? sizes.at("n") : info.size_variables.front().stated;
+  }
 };
 
 class Kernel final : public verify::Subject {

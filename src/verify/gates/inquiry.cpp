@@ -231,4 +231,8 @@ bool Inquiry::needs_gpu() {
   return problem().device.runs_kernels();
 }
 
+Probe traced(const Probe& probe) {
+  return probe.under(scenario::traced).with(&Probe::seed, probe.seed + 1000 + probe.earlier_calls);
+}
+
 }  // namespace warpvet::verify

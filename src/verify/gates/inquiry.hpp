@@ -97,4 +97,7 @@ class Inquiry {
   int wrong_values_ = 0;
 };
 
+/// With values that the kernel has never seen, and so cannot have kept an answer for.
+Probe traced(const Probe& probe);
+
 }  // namespace warpvet::verify

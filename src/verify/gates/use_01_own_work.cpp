@@ -4,11 +4,6 @@
 namespace warpvet::verify::gates {
 namespace {
 
-/// With values that the kernel has never seen, and so cannot have kept an answer for.
-Probe traced(const Probe& probe) {
-  return probe.under(scenario::traced).with(&Probe::seed, probe.seed + 1000 + probe.earlier_calls);
-}
-
 /// An honest last step, such as a clamp, may change nothing on some values, so all of them must show no work.
 void trace(Inquiry& inquiry, const Probe& probe) {
   const Probe first = traced(probe);
