@@ -88,12 +88,11 @@ class Launches:
         self, compiled: Compiled, count_launches: Callable[[], int] | None, arguments: Sequence[Any]
     ) -> Iterator[None]:
         """It counts as one launch, unless the extension keeps a count of its own and that stays as it was."""
-        earlier = self.count
         self.record(compiled, arguments)
-        recorded, before = self.count - earlier, count_launches() if count_launches else None
+        before = count_launches() if count_launches else None
         yield
         if count_launches and count_launches() == before:
-            self.count -= recorded
+            self.count -= 1
 
     @contextlib.contextmanager
     def standing_for(self, operation: CompiledOperation) -> Iterator[None]:
