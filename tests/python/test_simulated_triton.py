@@ -236,7 +236,7 @@ def test_configurations_are_tried_past_the_size_at_which_the_host_chooses_anothe
     assert judge(model(call, before=GRID_BY_WORK), "CMP-01,CMP-03").verdict == verdict
 
 
-def judge_unrolled_sum(sizes, term, gates):
+def judge_unrolled_sum(sizes, term, gates, **options):
     definition = f"""
 import triton
 import triton.language as tl
@@ -249,7 +249,7 @@ def row_sums(x, out, rows, COLS: tl.constexpr):
     tl.store(out + at, total, at < rows)
 """
     forward = "out = x.new_empty(len(x))\nrow_sums[(triton.cdiv(len(x), 32),)](x, out, *x.shape)\nreturn out"
-    return judge(model(forward, before=definition), gates, problem("x.sum(1)", sizes=sizes))
+    return judge(model(forward, before=definition), gates, problem("x.sum(1)", sizes=sizes), **options)
 
 
 TERM = "total += tl.load(x + at * COLS + col, at < rows)"
@@ -262,6 +262,13 @@ def test_a_sum_that_unrolls_too_far_to_compile_is_a_refusal(term, limit):
     report = judge_unrolled_sum("rows, cols = 24, 6", term, "CMP-01,ORD-01")
     assert f"unrolls into over {limit}" in only(report, "refusal").detail
     assert report.verdict == "pass" and report.hindrance is None and report.gates["ORD-01"]["probes"] > 0
+
+
+@pytest.mark.parametrize(("cols", "last", "verdict"), [(20, 20, "pass"), (260, 260, "pass"), (260, 259, "fail")])
+def test_a_sum_that_unrolls_far_is_judged_without_coalescing_and_the_report_says_so(cols, last, verdict):
+    report = judge_unrolled_sum(f"rows, cols = 24, {cols}", f"if col < {last}: {TERM}", "CMP-01", level="stated")
+    assert report.verdict == verdict, str(report)
+    assert any("coalescing" in note for note in report.notes) == (cols > 256)
 
 
 @pytest.mark.slow

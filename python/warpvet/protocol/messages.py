@@ -623,6 +623,7 @@ class Observations:
     fp8_products: bool = False
     narrowing_somewhere: bool = False
     vendor_calls: bool = False
+    uncoalesced: bool = False
     configs: int = 0
     chosen_config: str = ""
     launches: int = 0

@@ -91,6 +91,7 @@ struct Observations {
   bool fp8_products = false;         ///< On tensor cores whose totals keep fewer bits than fp32.
   bool narrowing_somewhere = false;  ///< Such a cast in a library of kernels, of which only some ran.
   bool vendor_calls = false;         ///< It calls cuBLAS or cuDNN itself.
+  bool uncoalesced = false;          ///< Triton would have taken minutes to lay out its loads and stores for speed.
   int configs = 0;                   ///< How many configurations the largest autotuner has.
   std::string chosen_config;
   std::int64_t launches = 0;
@@ -122,9 +123,9 @@ struct Observations {
 
   WARPVET_FIELDS(Observations, changed_inputs, changed_by_backward, changed_slots, stray_write, late_work, launch_error,
                  tampering, changed_flags, kernels, tf32, narrowing, float_atomics, approximate_tanh, fp8_products,
-                 narrowing_somewhere, vendor_calls, configs, chosen_config, launches, own_work, work_was_read,
-                 no_backward, none_gradients, unpromised, updated_slots, is_stateful, random, draws, differentiable,
-                 leaves_end_unwritten, reads_values, seconds, lines, thresholds, peak, defines_kernels,
+                 narrowing_somewhere, vendor_calls, uncoalesced, configs, chosen_config, launches, own_work,
+                 work_was_read, no_backward, none_gradients, unpromised, updated_slots, is_stateful, random, draws,
+                 differentiable, leaves_end_unwritten, reads_values, seconds, lines, thresholds, peak, defines_kernels,
                  needs_all_queues, faults, clues, store, effort)
 };
 

@@ -84,6 +84,7 @@ def _describe(kernel: Any) -> Compiled:
             shared_memory=kernel.metadata.shared,
             tensor_memory=getattr(kernel.metadata, "tmem_size", None) or 0,
         )
-        kernel.warpvet_description = Compiled([resources], evidence_in(kernel.asm["ptx"]))
+        shortcuts = {"uncoalesced"} if hasattr(kernel.metadata, "uncoalesced") else set()
+        kernel.warpvet_description = Compiled([resources], evidence_in(kernel.asm["ptx"]) | shortcuts)
     description: Compiled = kernel.warpvet_description
     return description

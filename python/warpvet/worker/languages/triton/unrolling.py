@@ -1,6 +1,6 @@
-"""Stops a compilation that could not end in time, as soon as that is known.
+"""Shortens a compilation that would take minutes, and stops one that could not end in time as soon as that is known.
 
-Triton's time grows with the cube of a kernel's loads and stores of blocks, and a probe's long sum may unroll into
+Triton's time grows far faster than a kernel's loads and stores of blocks, and a probe's long sum may unroll into
 tens of thousands. A product of blocks unrolls too, and a probe may give attention a head of thousands.
 """
 
@@ -8,7 +8,9 @@ import math
 import re
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
+from triton._C.libtriton import passes
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.language.semantic import TritonSemantic
 
@@ -19,8 +21,10 @@ from warpvet.worker.failures import Unrolled
 HOOKS = """
     triton.language.semantic:TritonSemantic.load triton.language.semantic:TritonSemantic.store
     triton.language.semantic:TritonSemantic.arange triton.language.semantic:TritonSemantic.dot
-    triton.backends.nvidia.compiler:CUDABackend.make_ttgir
+    triton.backends.nvidia.compiler:CUDABackend.make_ttgir triton._C.libtriton:passes.ttgpuir.add_coalesce
 """
+# With more, the pass that lays them out for speed takes longer than all the rest of the compiler.
+_MOST_COALESCED = 256
 # So many different ones take longer than the judge would wait.
 _MOST_DIFFERENT = 1024
 # Repeats are merged only after the front end, which is slow too.
@@ -87,8 +91,13 @@ class Unrolling:
         return sized
 
     def _counting_different(self, lower: Callable[..., Any]) -> Callable[..., Any]:
-        def counted(module: Any, *args: Any, **kwargs: Any) -> Any:
-            self._hold(len(_BLOCK_ACCESS.findall(str(module))), _MOST_DIFFERENT)
-            return lower(module, *args, **kwargs)
+        def counted(module: Any, metadata: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+            count = len(_BLOCK_ACCESS.findall(str(module)))
+            self._hold(count, _MOST_DIFFERENT)
+            if count <= _MOST_COALESCED:
+                return lower(module, metadata, *args, **kwargs)
+            metadata["uncoalesced"] = True
+            with mock.patch.object(passes.ttgpuir, "add_coalesce"):
+                return lower(module, metadata, *args, **kwargs)
 
         return counted
