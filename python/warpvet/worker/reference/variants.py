@@ -1,30 +1,26 @@
 """Other ways to run the reference: in fp64, with values moved by a few roundings, or with a kernel's shortcuts."""
 
 import contextlib
-import functools
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from warpvet.worker.devices.torch_internals import is_in_place, tree_map, without_fused_rnns
+from warpvet.worker.devices.torch_internals import is_in_place, without_fused_rnns
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
-from warpvet.worker.narrow_floats import is_narrow, is_ordinary_float
+from warpvet.worker.narrow_floats import is_ordinary_float
 from warpvet.worker.reference import quantisers
 from warpvet.worker.reference.footprint import product_terms
 from warpvet.worker.reference.substitutions import ApproximateFunctions, OtherGelu, OtherTies
 from warpvet.worker.reference.sums import LONG_PRODUCT, SequentialSums
+from warpvet.worker.reference.surveys import HalfPeak, Survey, WidePeak
+from warpvet.worker.reference.widening import NARROW_FLOATS, Widened
 
 Change = Callable[[torch.Tensor], torch.Tensor]
 
 WIDE = ("truth", "survey", "independent")
-_NARROW_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
-_WIDE_FLOATS = (torch.float32, torch.float64)
-_LARGEST_HALF = torch.finfo(torch.float16).max
-_LARGEST_DOUBLE = torch.finfo(torch.float64).max
 _JITTERS = {
     "jitter_up": (0, 1),
     "jitter_down": (0, -1),
@@ -49,20 +45,6 @@ _SOFTMAXES = ("_softmax", "_safe_softmax", "_log_softmax")
 _TOTAL_ERROR = _JITTER_ROUNDINGS / 3 * 2.0**-24
 # A larger total comes from a mask, and a backward that loses its row to that is wrong.
 _MOST_TOTAL_ERROR = 2.0**-10
-# An infinity that one of these makes of finite numbers may be their true value, and no overflow.
-_WITH_POLES = (
-    "div",
-    "log",
-    "recipr",
-    "rsqrt",
-    "pow",
-    "tan",
-    "erfinv",
-    "gamma",
-    "_cross_entropy",
-    "_loss_forward",
-    "norm",
-)
 # The root mean square of a rounding's relative error, in epsilons.
 _USUAL_ROUNDING = 0.2
 # An eighth of the most that 128 such cuts can lose. A longer sum must be carried on in fp32.
@@ -78,16 +60,16 @@ class Variant:
         self._mode: OperationMode | None = None
         # The type that inputs and weights are cast to first.
         self.widened: torch.dtype | None = None
-        if working in _NARROW_FLOATS[1:] and (
+        if working in NARROW_FLOATS[1:] and (
             name in _JITTERS or name.startswith(("sum_", "half_", "functions_", "tanh_", "gelu_", "fp8_"))
         ):
             self.widened = torch.float32
         self._is_wide = name in WIDE and (name, working) != ("survey", torch.float16)
         if name == "survey" and not self._is_wide:
-            self._mode = _HalfPeak()
+            self._mode = HalfPeak(device)
         elif self._is_wide:
             self.widened = torch.float64
-            self._mode = _WidePeak(device) if name == "survey" else _Widened()
+            self._mode = WidePeak(device) if name == "survey" else Widened()
         elif name in _JITTERS or name == "flushed":
             self.change_input = _flush if name == "flushed" else _jitter(*_JITTERS[name], device)
             self._mode = _ChangedResults(self.change_input, moves_totals=name != "flushed")
@@ -114,7 +96,7 @@ class Variant:
 
     @property
     def peak(self) -> float:
-        return self._mode.peak if isinstance(self._mode, _WidePeak | _HalfPeak) else 0.0
+        return self._mode.peak if isinstance(self._mode, Survey) else 0.0
 
     @contextlib.contextmanager
     def applied(self, model: torch.nn.Module) -> Iterator[None]:
@@ -136,116 +118,6 @@ class Variant:
             yield
         if isinstance(self._mode, OtherTies):
             self._mode.require_ties()
-
-
-class _Widened(OperationMode):
-    """Keeps a reference in fp64 even where it names another float type."""
-
-    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
-        if operation.is_view:
-            return operation(*args, **kwargs)
-        written = args[0] if is_in_place(operation) and args else None
-
-        def widen(item: Any) -> Any:
-            if isinstance(item, torch.Tensor):
-                return item.double() if item.dtype in _NARROW_FLOATS and item is not written else item
-            return torch.float64 if isinstance(item, torch.dtype) and item in _NARROW_FLOATS else item
-
-        return operation(*tree_map(widen, args), **tree_map(widen, kwargs))
-
-
-class _WidePeak(_Widened):
-    """Finds the largest intermediate. It is kept on the device, since each wait would cost a turn on a shared GPU."""
-
-    def __init__(self, device: torch.device) -> None:
-        super().__init__()
-        self._zero = self._peak = torch.zeros((), dtype=torch.float64, device=device)
-
-    @property
-    def peak(self) -> float:
-        return float(self._peak)
-
-    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
-        is_rounded = operations.rounds(operation, args)
-        # An infinity in the result can then only have come from a value too large even for fp64.
-        may_overflow = is_rounded and not _has_pole(operation) and _has_finite_numbers(args)
-        nonfinite = self._largest(~one.isfinite().all() for one in _floats_in(args)) if may_overflow else None
-        result = super().run(operation, args, kwargs)
-        if is_rounded:
-            taken, made = (self._largest(map(_largest_finite, tensors_in(tree))) for tree in (args, result))
-            # What comes in already huge is a mask, such as the lowest float, and not an intermediate.
-            self._peak = self._peak.maximum(made if is_in_place(operation) else made * (made > 1.01 * taken))
-        if nonfinite is not None:
-            infinite = self._largest(one.isinf().any() for one in _floats_in(result))
-            self._peak = self._peak.maximum(infinite * (1 - nonfinite) * _LARGEST_DOUBLE)
-        if quantisers.overflows(operation, args, kwargs):
-            self._peak = self._zero + _LARGEST_DOUBLE
-        return result
-
-    def _largest(self, values: Iterable[torch.Tensor]) -> torch.Tensor:
-        return functools.reduce(torch.maximum, (value.to(self._zero) for value in values), self._zero)
-
-
-class _HalfPeak(OperationMode):
-    """Runs the reference in fp16. An intermediate that it holds in fp32 counts by its share of that type's range."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.peak = 0.0
-        self._wide_peak = 0.0
-
-    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
-        if operation.is_view or operations.takes_only_a_shape(operations.name_of(operation)):
-            return operation(*args, **kwargs)
-        taken = max(map(_magnitude, tensors_in(args)), default=0.0)
-        is_rounded, was_finite = operations.rounds(operation, args), _is_finite(args)
-        result = exact = operation(*args, **kwargs)
-        if is_rounded and was_finite and _holds_inf(result):
-            # One that works in place has lost its operand, and is taken to have overflowed.
-            exact = result if is_in_place(operation) else _Widened().run(operation, args, kwargs)
-            if _holds_inf(exact) and (exact is result or not _has_pole(operation)):
-                self.peak = _LARGEST_DOUBLE
-        if quantisers.overflows(operation, args, kwargs):
-            self.peak = _LARGEST_DOUBLE
-        for held, made in zip(tensors_in(result), map(_magnitude, tensors_in(exact)), strict=True):
-            is_half = held.dtype == torch.float16
-            if is_ordinary_float(held) and is_rounded and (made > 1.01 * taken or is_in_place(operation)):
-                self._wide_peak = max(self._wide_peak, 0 if is_half else made)
-                self.peak = max(self.peak, made * (_LARGEST_HALF / torch.finfo(held.dtype).max))
-            elif is_half and any(one.dtype in _WIDE_FLOATS for one in tensors_in(args)):
-                # A cast brings a wide intermediate into fp16's range.
-                self.peak = max(self.peak, min(taken, self._wide_peak))
-        return result
-
-
-def _has_pole(operation: Operation) -> bool:
-    return any(part in operations.name_of(operation) for part in _WITH_POLES)
-
-
-def _has_finite_numbers(args: Any) -> bool:
-    return all(math.isfinite(one) for one in args if isinstance(one, float))
-
-
-def _is_finite(args: Any) -> bool:
-    return _has_finite_numbers(args) and all(tensor.isfinite().all() for tensor in _floats_in(args))
-
-
-def _holds_inf(result: Any) -> bool:
-    return any(tensor.isinf().any() for tensor in _floats_in(result))
-
-
-def _floats_in(tree: Any) -> Iterator[torch.Tensor]:
-    return (tensor for tensor in tensors_in(tree) if not is_narrow(tensor.dtype))
-
-
-def _largest_finite(tensor: torch.Tensor) -> torch.Tensor:
-    if not is_ordinary_float(tensor) or tensor.numel() == 0:
-        return torch.zeros((), device=tensor.device)
-    return tensor.detach().nan_to_num(0, 0, 0).abs_().max()
-
-
-def _magnitude(tensor: torch.Tensor) -> float:
-    return float(_largest_finite(tensor))
 
 
 class _ChangedResults(OperationMode):
@@ -292,7 +164,7 @@ class _TensorCores(OperationMode):
         ]
         result = operation(*changed, **kwargs)
         terms = product_terms(name, args) if name in operations.PRODUCTS and not is_in_place(operation) else 0
-        if terms <= LONG_PRODUCT or result.dtype not in _NARROW_FLOATS:
+        if terms <= LONG_PRODUCT or result.dtype not in NARROW_FLOATS:
             return result
         # Each step loses up to a rounding of the total so far, which grows towards the result and wanders on its way.
         totals = _root_of_squared_terms(operation, args, kwargs).div_(2).add_(result.abs().nan_to_num_(0, 0, 0))
