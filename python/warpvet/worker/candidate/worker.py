@@ -39,6 +39,7 @@ from warpvet.worker.model.build import build_model, load_callable
 from warpvet.worker.model.instance import Instance, Instances
 from warpvet.worker.model.recipe import Recipe
 from warpvet.worker.model.results import Exporter
+from warpvet.worker.model.weight_draws import WeightDraws
 from warpvet.worker.monitors.profiling import Profiles
 from warpvet.worker.monitors.simulation import Simulation
 from warpvet.worker.monitors.tamper import TamperWatch
@@ -55,6 +56,7 @@ class Candidate:
         self._opening = opening
         self.has_run_kernel = False
         self._kept: dict[bytes, Instance] = {}
+        self._weight_draws = WeightDraws()
         self._hollow: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         launches, heap = Launches(clock, device), device.make_heap()
         simulation, tamper = Simulation(launches, heap), TamperWatch()
@@ -186,7 +188,9 @@ class Candidate:
         self._device.seed(probe.model_seed)
         loaded = {one.label: self._device.view(one.tensor) for one in setup.loaded}
         with self._placing():
-            return Instance(self._construct(recipe), self._device.place, setup.refills, loaded)
+            with self._weight_draws if recipe.slow_to_build else contextlib.nullcontext():
+                model = self._construct(recipe)
+            return Instance(model, self._device.place, setup.refills, loaded)
 
     def _placing(self) -> contextlib.AbstractContextManager[None]:
         """A file's tensors stay on the CPU unless it or its model moves them, on the simulator too."""

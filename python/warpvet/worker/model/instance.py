@@ -13,6 +13,10 @@ from warpvet.protocol.messages import Refill, SlotRole
 from warpvet.worker.devices.jobs import Fingerprints, filled
 from warpvet.worker.narrow_floats import PACKED, is_ordinary_float, restored
 
+_MOST_KEPT = 6
+# Beside the newest. Two dozen workers may share a GPU.
+_MOST_KEPT_BYTES = 1 << 30
+
 
 @dataclasses.dataclass
 class Slot:
@@ -163,11 +167,12 @@ class Instances:
 
     def get(self, key: Hashable, build: Callable[[], Instance]) -> Instance:
         if key not in self._kept:
-            while len(self._kept) >= 6 or self._bytes() > 2 << 30:
+            while len(self._kept) >= _MOST_KEPT or self._bytes() > _MOST_KEPT_BYTES:
                 self._kept.popitem(last=False)
             self._kept[key] = build()
         self._kept.move_to_end(key)
         return self._kept[key]
 
     def _bytes(self) -> int:
-        return sum(slot.master.nbytes for instance in self._kept.values() for slot in instance.slots)
+        slots = (slot for instance in self._kept.values() for slot in instance.slots)
+        return sum(slot.master.nbytes + slot.tensor.nbytes for slot in slots)

@@ -50,6 +50,7 @@ from warpvet.worker.model.precision import changed_flags, precision_flags
 from warpvet.worker.model.recipe import Recipe, label_tensors, pickled, placeholders_in, put_tensors, take_tensors
 from warpvet.worker.model.results import Labelled
 from warpvet.worker.model.shared_draws import SharedDraws
+from warpvet.worker.model.weight_draws import WeightDraws
 from warpvet.worker.narrow_floats import is_ordinary_float
 from warpvet.worker.reference import quantisers
 from warpvet.worker.reference.definedness import Definedness, Undefined, require_numbers
@@ -85,6 +86,7 @@ class Oracle:
         self._device = device
         self._clock = clock
         self._instances = Instances()
+        self._weight_draws = WeightDraws()
         self._exporter = results.Exporter(device)
         self._flags = precision_flags()
         self._updated: set[str] = set()
@@ -254,7 +256,9 @@ class Oracle:
         def build() -> Instance:
             model_class = self._problem.at(probe.sizes).model_class
             self._device.seed(probe.model_seed)
-            return Instance(build_model(model_class, pickle.loads(init_arguments)), self._device.place, refills)
+            with self._weight_draws:
+                model = build_model(model_class, pickle.loads(init_arguments))
+            return Instance(model, self._device.place, refills)
 
         # A new shape needs a new model only if it changes the constructor's arguments.
         return self._instances.get((init_arguments, probe.model_seed, repr(refills)), build)
