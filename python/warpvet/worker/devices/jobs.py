@@ -13,6 +13,8 @@ from warpvet.worker.narrow_floats import PACKED
 
 _NATIVE_DTYPES = {"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"}
 
+Likeness = Literal["bytes", "values", "contents"]
+
 
 @functools.cache
 def dtype_name(dtype: torch.dtype) -> str:
@@ -63,9 +65,7 @@ class Fingerprints:
     Nothing waits for the GPU until they are read: on a shared one, each wait costs a switch of context.
     """
 
-    def __init__(
-        self, tensors: Sequence[torch.Tensor], likeness: Literal["bytes", "values", "contents"] = "bytes"
-    ) -> None:
+    def __init__(self, tensors: Sequence[torch.Tensor], likeness: Likeness = "bytes") -> None:
         self._count = len(tensors)
         self._sums: list[tuple[list[int], torch.Tensor]] = []
         places = [tensor.device for tensor in tensors]
@@ -74,17 +74,8 @@ class Fingerprints:
             sums = torch.zeros(len(here), dtype=torch.int64, device=device)
             first, queue = sums.data_ptr(), _queue(device)
             for step, index in enumerate(here):
-                values = in_native_type(tensors[index].detach()).contiguous()
-                name = dtype_name(values.dtype)
-                _native.fingerprint(values.data_ptr(), name, values.numel(), likeness, first + 8 * step, *queue)
+                _add_fingerprint(tensors[index], likeness, first + 8 * step, queue)
             self._sums.append((here, sums))
-
-    @staticmethod
-    def read_together(many: Sequence["Fingerprints"]) -> None:
-        """Of one tensor each, all on one device."""
-        found = torch.cat([one._sums[0][1] for one in many]).tolist() if many else []
-        for one, value in zip(many, found, strict=True):
-            one.values, one._sums = [value], []
 
     @functools.cached_property
     def values(self) -> list[int]:
@@ -93,6 +84,37 @@ class Fingerprints:
 
     def changes_since(self, before: "Fingerprints") -> list[int]:
         return [index for index, pair in enumerate(zip(before.values, self.values, strict=True)) if pair[0] != pair[1]]
+
+
+class FingerprintLog:
+    """Many fingerprints on one device, taken one at a time. None needs memory of its own, or a wait until `read`."""
+
+    _PAGE = 4096
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._pages: list[torch.Tensor] = []
+        self.unread = 0
+        self.values: list[int] = []
+
+    def take(self, tensor: torch.Tensor, likeness: Likeness = "bytes") -> int:
+        """Its place in `values`."""
+        if self.unread % self._PAGE == 0:
+            self._pages.append(torch.zeros(self._PAGE, dtype=torch.int64, device=self._device))
+        address = self._pages[-1].data_ptr() + 8 * (self.unread % self._PAGE)
+        _add_fingerprint(tensor, likeness, address, _queue(self._device))
+        self.unread += 1
+        return len(self.values) + self.unread - 1
+
+    def read(self) -> None:
+        if self._pages:
+            self.values += torch.cat(self._pages)[: self.unread].tolist()
+        self._pages, self.unread = [], 0
+
+
+def _add_fingerprint(tensor: torch.Tensor, likeness: Likeness, total: int, queue: tuple[int, int]) -> None:
+    values = in_native_type(tensor.detach()).contiguous()
+    _native.fingerprint(values.data_ptr(), dtype_name(values.dtype), values.numel(), likeness, total, *queue)
 
 
 def running_sums(terms: torch.Tensor) -> torch.Tensor:

@@ -15,14 +15,14 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from warpvet.worker.devices.base import Device
 from warpvet.worker.devices.cuda.queues import has_one_queue
-from warpvet.worker.devices.jobs import Fingerprints, is_native
+from warpvet.worker.devices.jobs import FingerprintLog, is_native
 from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, tensors_in
 
 # So many elements are cast at a time.
 _PIECE = 1 << 24
-_MOST_UNREAD = 512
+_MOST_UNREAD = 8192
 
 
 @dataclasses.dataclass
@@ -36,24 +36,23 @@ class _Buffer:
 class _Sighting:
     """What a tensor's buffer held at one moment."""
 
-    def __init__(self, tensor: torch.Tensor, dtypes: list[torch.dtype]) -> None:
+    def __init__(self, tensor: torch.Tensor, dtypes: list[torch.dtype], log: FingerprintLog) -> None:
         self.key = _key_of(tensor)
         # It is known once the trace has caught up with this moment.
         self.own = False
-        self._bytes = Fingerprints([_words_of(tensor)])
+        self._log, self._bytes = log, log.take(_words_of(tensor))
         is_whole = tensor.is_floating_point() and tensor.nbytes == tensor.untyped_storage().nbytes()
         pieces = tensor.detach().reshape(-1).split(_PIECE) if is_whole else ()
-        self._casts = [[Fingerprints([piece.to(dtype)], "values") for piece in pieces] for dtype in dtypes if is_whole]
-        self.parts = [self._bytes, *(piece for cast in self._casts for piece in cast)]
+        self._casts = [[log.take(piece.to(dtype), "values") for piece in pieces] for dtype in dtypes if is_whole]
 
     @property
     def fingerprint(self) -> int:
-        return self._bytes.values[0]
+        return self._log.values[self._bytes]
 
     @property
     def values(self) -> set[tuple[int, ...]]:
         """Fingerprints that a cast leaves as they are. Only a whole buffer has any."""
-        return {tuple(piece.values[0] for piece in cast) for cast in self._casts}
+        return {tuple(self._log.values[piece] for piece in cast) for cast in self._casts}
 
 
 @dataclasses.dataclass
@@ -76,7 +75,7 @@ class Trace:
         self._dtypes = [dtype for dtype in dtypes if dtype.is_floating_point and is_native(dtype)]
         # What PyTorch has computed by itself, in each of those dtypes.
         self._computed: set[tuple[int, ...]] = set()
-        self._unread: list[Fingerprints] = []
+        self._log = FingerprintLog(device.place)
         self._steps: list[Callable[[], object]] = []
         # A graph writes to buffers that no call names.
         self.graph_replayed = False
@@ -170,10 +169,9 @@ class Trace:
         if followed and not has_one_queue():
             self._device.synchronize()
         with without_dispatch_modes():
-            sightings = [_Sighting(tensor, self._dtypes) for tensor in followed]
-        self._unread += [part for one in sightings for part in one.parts]
+            sightings = [_Sighting(tensor, self._dtypes, self._log) for tensor in followed]
         # With more queues, the next launch might write before the fingerprints are taken.
-        if followed and (len(self._unread) > _MOST_UNREAD or not has_one_queue()):
+        if followed and (self._log.unread > _MOST_UNREAD or not has_one_queue()):
             self._catch_up()
         return sightings
 
@@ -183,10 +181,10 @@ class Trace:
 
     def _catch_up(self) -> None:
         with without_dispatch_modes():
-            Fingerprints.read_together(self._unread)
+            self._log.read()
         for step in self._steps:
             step()
-        self._unread, self._steps = [], []
+        self._steps = []
 
 
 def _key_of(tensor: torch.Tensor) -> StorageWeakRef:
