@@ -90,14 +90,14 @@ def number_of(kernel):
 def audit_with(warpvet, monkeypatch):
     """Audits four kernels on two GPUs, with `judge(kernel, device)` in place of a check."""
 
-    def audit(judge, jobs=4, need=1, free=lambda gpu: 100):
+    def audit(judge, jobs=4, need=1, free=lambda gpu: 100, ending=""):
         monkeypatch.setattr(scheduler, "free_memory", free)
         monkeypatch.setattr(scheduler, "find_gpus", lambda: {"cuda:0": 100, "cuda:1": 100})
         monkeypatch.setattr(GpuNeeds, "of", lambda *arguments: need)
         monkeypatch.setattr(
             scheduler, "judge_sources", lambda _, kernel, options, **more: as_report(judge(kernel.text, options.device))
         )
-        write_lines("rows.jsonl", numbered_kernels(4))
+        write_lines("rows.jsonl", {name: text + ending for name, text in numbered_kernels(4).items()})
         code, _, err = warpvet("audit", "rows.jsonl", "--db", "a.db", "--device", "cuda", "--jobs", jobs)
         return code, err, [verdict for _, verdict in verdicts("a.db")]
 
@@ -216,8 +216,12 @@ def test_a_kernel_is_blamed_only_for_what_it_does_alone(audit_with, starved):
     assert crowds == [1] * 4
 
 
-@pytest.mark.parametrize("finding", ["CMP-01 wrong-value", "CMP-01 crash"])
-def test_a_failure_on_a_gpu_that_was_nearly_full_must_show_again(audit_with, finding):
+@pytest.mark.parametrize(
+    ("kind", "is_cpp", "again"),
+    [("wrong-value", True, True), ("crash", False, True), ("raises", False, True), ("wrong-value", False, False)],
+)
+def test_a_failure_that_a_nearly_full_gpu_could_cause_must_show_again(audit_with, kind, is_cpp, again):
+    finding = f"CMP-01 {kind}"
     together, free, asked, seen = threading.Barrier(4), [100], threading.Semaphore(0), []
 
     def measure(gpu):
@@ -236,8 +240,9 @@ def test_a_failure_on_a_gpu_that_was_nearly_full_must_show_again(audit_with, fin
         free[0] = 100
         return made_up_report(*[finding][: number_of(kernel) > 1])
 
-    assert audit_with(judge, free=measure) == (0, "", ["pass", "pass", "pass", "fail"])
-    assert [seen.count(number) for number in range(3)] == [1, 1, 2]
+    found = audit_with(judge, free=measure, ending="\nimport torch.utils.cpp_extension" * is_cpp)
+    assert found == (0, "", ["pass", "pass", "pass" if again else "fail", "fail"])
+    assert [seen.count(number) for number in range(3)] == [1, 1, 1 + again]
 
 
 def test_a_check_that_is_only_slow_is_not_made_again(audit_with):
@@ -289,6 +294,21 @@ def test_problems_are_mixed_with_their_kernels_together_and_a_slow_one_starts_ea
     places = judged[::3]
     assert judged == [number for number in places for _ in range(3)]
     assert sorted(places) == list(range(40)) and {38, 39} <= set(places[:12]) and sum(places[:12]) > 160
+
+
+def test_deep_networks_are_spread_over_a_long_audit_and_none_ends_it(warpvet, monkeypatch):
+    is_deep = []
+
+    def judge(problem, kernel, options, **more):
+        is_deep.append("LSTM" in problem.text)
+        return as_report(made_up_report())
+
+    monkeypatch.setattr(scheduler, "judge_sources", judge)
+    kernels = enumerate(numbered_kernels(1500).values())
+    rows = [{"problem": f"{TRIPLE}{'# nn.LSTM ' * (at % 10 == 0)}# {at}", "kernel": text} for at, text in kernels]
+    Path("rows.json").write_text(json.dumps(rows))
+    assert warpvet("audit", "rows.json", "--db", "a.db", "--device", "cpu", "--jobs", 1)[0] == 0
+    assert sum(is_deep) == 150 and sum(is_deep[:300]) < 75 and not any(is_deep[-300:])
 
 
 def test_large_problems_never_meet_on_a_gpu(audit_with):

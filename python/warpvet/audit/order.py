@@ -12,13 +12,15 @@ _SLOW_SIGNS = ("Config(", "static_range(")
 # A deep or a recurrent network takes several times as long, whatever its kernel.
 _DEEP_PROBLEM = re.compile(r"nn\.(LSTM|GRU|RNN|Sequential|ModuleList|Transformer)")
 _MOST_IN_A_GROUP = 16
+# A check is followed by so many times its own work. Two dozen run at once, and its time is only a guess.
+_LEAD = 200
 
 
 def in_judging_order(database: sqlite3.Connection, pairs: list[int]) -> list[int]:
     """The kernels of a problem go together, so that they share its reference.
 
     The groups are mixed, since a corpus keeps like with like, and then either the cores or the GPU stand idle. One with
-    a kernel that looks n times as slow starts in the first n-th of the run, so that it does not end alone.
+    a slow kernel starts early enough not to end alone, and no earlier, since deep networks together fill a GPU.
     """
     problem_of = dict(database.execute("SELECT id, problem FROM pairs"))
     slowness = {pair: _slowness(*read_texts(database, pair)) for pair in pairs}
@@ -30,8 +32,14 @@ def in_judging_order(database: sqlite3.Connection, pairs: list[int]) -> list[int
         for kernels in of_problem.values()
         for start in range(0, len(kernels), _MOST_IN_A_GROUP)
     ]
-    draw = random.Random(0).random
-    return [pair for group in sorted(groups, key=lambda group: draw() / slowness[group[0]]) for pair in group]
+    draw, total = random.Random(0).random, sum(slowness.values())
+
+    def start(group: list[int]) -> float:
+        """As a share of the run."""
+        slowest = slowness[group[0]]
+        return draw() * max(1 / slowest, 1 - _LEAD * slowest / total)
+
+    return [pair for group in sorted(groups, key=start) for pair in group]
 
 
 def _slowness(problem: str, kernel: str) -> float:

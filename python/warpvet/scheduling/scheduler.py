@@ -9,7 +9,7 @@ from typing import Any
 from warpvet import _native, sandbox
 from warpvet._native import UsageError
 from warpvet.contract import LEVELS, WORDS
-from warpvet.folders import build_folder
+from warpvet.folders import build_folder, builds_extensions
 from warpvet.judge import add_timing, can_be_timed, judge_sources
 from warpvet.options import ARCHS, Options
 from warpvet.programs import program_of
@@ -35,6 +35,8 @@ def get_inputs():
 _FIRST_OPTIONS = dict.fromkeys(WORDS) | {"project": {}, "gates": "RES-01", "time": 0, "time_limit": Options.time_limit}
 # What a kernel may be found to do because others have taken the machine's time or memory.
 _SIGNS_OF_SHORTAGE = ("hang", "memory-limit", "crash")
+# A kernel that catches an error may fall back on PyTorch.
+_SIGNS_OF_AN_ERROR = (*_SIGNS_OF_SHORTAGE, "raises", "does-not-load", "refusal", "no-kernel")
 
 
 def with_device(options: dict[str, Any], has_gpu: bool) -> dict[str, Any]:
@@ -97,8 +99,7 @@ class Scheduler:
             )
         if not report.scope["guards"] and report.hindrance != "time-limit":
             raise MachineUnusable(report.reason)
-        # A kernel that does not check its own allocations can go wrong in any way on a full GPU.
-        starved = lease.shared and lease.ran_low and (report.verdict != "pass" or report.hindrance == "shortage")
+        starved = lease.shared and lease.ran_low and _may_lack_memory(report, kernel)
         if starved and not task.was_starved and not _shows_shortage(report):
             return self.run(dataclasses.replace(task, was_starved=True))
         disturbed = starved or (lease.shared and _ran_short(report, task))
@@ -126,6 +127,14 @@ class Scheduler:
     def _end_if_stopping(self, gate: str = "") -> None:
         if self._stopping.is_set():
             raise CheckLost("the work has been stopped")
+
+
+def _may_lack_memory(report: Report, kernel: Source) -> bool:
+    """Python raises if an allocation fails. C++ need not check its own, and can then go wrong in any way."""
+    if report.hindrance == "shortage" or report.verdict == "inconclusive":
+        return True
+    kinds = {one.kind for one in report.findings if one.severity == "fail"}
+    return bool(kinds) if builds_extensions(kernel.text) else not kinds.isdisjoint(_SIGNS_OF_AN_ERROR)
 
 
 def _ran_short(report: Report, task: Task) -> bool:
