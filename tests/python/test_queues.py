@@ -25,6 +25,7 @@ EXTENSION = "from torch.utils.cpp_extension import load_inline\nSOURCE = 'k<<<1,
         (EXTENSION.replace("k<<<", "cudaMemcpy(a, b); k<<<"), 8, 8),
         (EXTENSION.replace("getCurrentCUDAStream", "getStreamFromPool"), 8, 8),
         (EXTENSION.replace("k<<<", "cudaStreamCreateWithFlags(&s, 1); k<<<"), 8, 8),
+        (EXTENSION.replace("k<<<", "py::class_<Layer>(m); k<<<"), 8, 8),
         (EXTENSION + "load('name', ['unseen.cu'])", 8, 8),
     ],
 )

@@ -18,6 +18,7 @@ from warpvet.worker.failures import Failed
 from warpvet.worker.languages.launches import Launches
 from warpvet.worker.languages.table import LANGUAGES
 from warpvet.worker.model import results
+from warpvet.worker.model.convolutions import quick_convolutions
 from warpvet.worker.model.instance import Instance
 from warpvet.worker.model.layouts import lay_out
 from warpvet.worker.model.recipe import Placeholder, Recipe, placeholders_in, put_tensors
@@ -85,12 +86,17 @@ class Call:
         given = zip(self._request.inputs, placeholders_in(self._recipe.arguments), strict=True)
         inputs = {one.label: self._receive(one.tensor, placeholder) for one, placeholder in given}
         self._device.note_held([*inputs.values(), *self._instance.model.parameters()])
-        if self._tests_ordering or not has_one_queue():
+        if self._tests_ordering or may_hide_streams():
             self._device.synchronize()
         # A muted call follows one with other values, so that no buffer still holds its answer.
         earlier_calls = max(self._probe.earlier_calls, scenario.least_earlier_calls, conditions.muted)
+        draw = self._request.setup.draw
         try:
-            with scenario.around(), self._draws.seeded(self._probe.seed, self._request.setup.draw):
+            with (
+                scenario.around(),
+                quick_convolutions(inputs.values(), scenario.is_rerun or draw != 0),
+                self._draws.seeded(self._probe.seed, draw),
+            ):
                 self._call_and_report(inputs, earlier_calls)
         except BaseException as error:
             self._instance.invalidate()
@@ -195,7 +201,7 @@ class Call:
         reuses = (streams.delays_others or streams.delays_readers) and not monitors.launches.records_streams_unseen
         reuse = Reuse(self._device, streams.delays_readers) if reuses else None
         steps = StepLimit(self._request.conditions)
-        watch = OperationWatch(self._device, monitors.heap, streams, trace, profiles, steps, reuse)
+        watch = OperationWatch(monitors.launches, monitors.heap, streams, trace, profiles, steps, reuse)
         monitors.launches.begin(watch.before_launch, muted)
         monitors.tamper.in_call = True
         try:

@@ -50,6 +50,8 @@ class Launches:
         self.tuning = self.sweeping = False
         # C++ can record a stream with PyTorch's allocator unseen.
         self.records_streams_unseen = False
+        # An extension announces its call, and not each launch in it.
+        self.is_in_extension = False
         self._captured = False
         self._operation: CompiledOperation | None = None
         self.begin()
@@ -90,7 +92,11 @@ class Launches:
         """It counts as one launch, unless the extension keeps a count of its own and that stays as it was."""
         self.record(compiled, arguments)
         before = count_launches() if count_launches else None
-        yield
+        was_inside, self.is_in_extension = self.is_in_extension, True
+        try:
+            yield
+        finally:
+            self.is_in_extension = was_inside
         if count_launches and count_launches() == before:
             self.count -= 1
 

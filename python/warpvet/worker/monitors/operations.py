@@ -9,11 +9,11 @@ import torch
 
 from warpvet.protocol.messages import Conditions, Observations
 from warpvet.worker.devices import torch_internals
-from warpvet.worker.devices.base import Device
-from warpvet.worker.devices.cuda.queues import has_one_queue
+from warpvet.worker.devices.cuda.queues import may_hide_streams
 from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.torch_internals import tree_map_only
 from warpvet.worker.failures import Failed, Unrolled, foreign_code
+from warpvet.worker.languages.launches import Launches
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.monitors.profiling import Profiles
@@ -41,7 +41,7 @@ class StepLimit:
 class OperationWatch(OperationMode):
     def __init__(
         self,
-        device: Device,
+        launches: Launches,
         heap: Heap,
         streams: StreamWatch,
         trace: Trace | None,
@@ -50,7 +50,8 @@ class OperationWatch(OperationMode):
         reuse: Reuse | None,
     ) -> None:
         super().__init__()
-        self._device = device
+        self._launches = launches
+        self._device = launches.device
         self._heap = heap
         self._streams = streams
         self._trace = trace
@@ -173,7 +174,7 @@ class OperationWatch(OperationMode):
             else:
                 result = operation(*args, **kwargs)
         # Not every launch is announced, and the next may come at once.
-        if not has_one_queue():
+        if may_hide_streams() or self._launches.is_in_extension:
             self.settle()
         return result
 

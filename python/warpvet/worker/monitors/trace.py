@@ -14,7 +14,7 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from warpvet.worker.devices.base import Device
-from warpvet.worker.devices.cuda.queues import has_one_queue
+from warpvet.worker.devices.cuda.queues import may_hide_streams
 from warpvet.worker.devices.jobs import FingerprintLog, is_native
 from warpvet.worker.devices.torch_internals import without_dispatch_modes
 from warpvet.worker.model import operations
@@ -166,12 +166,12 @@ class Trace:
 
     def _sight(self, tensors: Iterable[torch.Tensor]) -> list[_Sighting]:
         followed = list(filter(self._is_followed, tensors))
-        if followed and not has_one_queue():
+        if followed and may_hide_streams():
             self._device.synchronize()
         with without_dispatch_modes():
             sightings = [_Sighting(tensor, self._dtypes, self._log) for tensor in followed]
-        # With more queues, the next launch might write before the fingerprints are taken.
-        if followed and (self._log.unread > _MOST_UNREAD or not has_one_queue()):
+        # On another stream, the next launch might write before the fingerprints are taken.
+        if followed and (self._log.unread > _MOST_UNREAD or may_hide_streams()):
             self._catch_up()
         return sightings
 

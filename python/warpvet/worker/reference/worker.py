@@ -43,6 +43,7 @@ from warpvet.worker.devices.torch_internals import count_writes, without_dispatc
 from warpvet.worker.failures import Failed, foreign_code
 from warpvet.worker.model import results
 from warpvet.worker.model.build import build_model
+from warpvet.worker.model.convolutions import quick_convolutions
 from warpvet.worker.model.instance import Instance, Instances
 from warpvet.worker.model.layouts import lay_out
 from warpvet.worker.model.operations import OperationMode
@@ -348,6 +349,7 @@ class Oracle:
         try:
             with (
                 self._device.in_call() if name == "plain" and beneath is None else contextlib.nullcontext(),
+                quick_convolutions(inputs.values(), scenario.is_rerun or setup.draw != 0),
                 draws.seeded(probe.seed, setup.draw),
                 torch.set_grad_enabled(differentiate),
                 beneath or contextlib.nullcontext(),

@@ -42,6 +42,8 @@ class Scenario:
     level: Level = "stated"
     is_hollow = False
     changes_weights = False
+    # The judge compares the bytes of several runs.
+    is_rerun = False
 
     # The rest of these apply to the candidate alone.
     placement: Placement = "roomy"

@@ -20,6 +20,7 @@ class PoisonsBackward(Gradients):
     """Runs with different bytes in fresh memory, whose gradients are compared with each other."""
 
     name = "poisons_backward"
+    is_rerun = True
 
 
 class SecondBackward(Gradients):

@@ -11,12 +11,19 @@ class Repeats(Scenario):
     """Several runs, which are compared with each other."""
 
     name = "repeats"
+    is_rerun = True
+
+    @classmethod
+    def concerns_reference(cls) -> bool:
+        # Only what drifts under this scenario excuses the kernel.
+        return True
 
 
 class Poisons(Scenario):
     """Runs with different bytes in fresh memory, which are compared with each other."""
 
     name = "poisons"
+    is_rerun = True
 
 
 class UnmatchedWeights(Scenario):

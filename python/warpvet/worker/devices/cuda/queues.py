@@ -16,7 +16,7 @@ _IMPORT = re.compile(r"\b(?:import|from)[ \t]+([\w.]+(?:[ \t]*,[ \t]*[\w.]+)*)")
 _UNSEEN_CODE = r"_compile_kernel|(\.|import [^#\n]*)compile\b|library|ctypes|__import__|[Gg]raph"
 _UNSEEN_LAUNCHES = re.compile(rf"{_UNSEEN_CODE}|extension|[Ss]tream")
 _OTHER_COPIES = re.compile(
-    rf"{_UNSEEN_CODE}|\bload\(|#include *\"|Memcpy|Memset|cublas|cudnn|thrust|std::(thread|async)"
+    rf"{_UNSEEN_CODE}|\bload\(|#include *\"|Memcpy|Memset|cublas|cudnn|thrust|std::(thread|async)|class_\b"
     r"|\b(set\w*)?Stream\b|Stream(Create|Guard|FromPool|PerThread)|cuda\.\w*stream|default-stream"
 )
 # A benchmark's task is carried in the kernel's source, by the names of its files.
@@ -45,7 +45,7 @@ def _imported_by(source: str) -> set[str]:
 
 
 def may_hide_streams() -> bool:
-    """Whether the candidate may make a stream that no monitor sees, as C++ can."""
+    """Whether the candidate may make a stream or a launch that no monitor sees, as C++ can."""
     return os.environ.get("CUDA_DEVICE_MAX_COPY_CONNECTIONS") != "1"
 
 
