@@ -217,10 +217,10 @@ def test_a_kernel_is_blamed_only_for_what_it_does_alone(audit_with, starved):
 
 
 @pytest.mark.parametrize(
-    ("kind", "is_cpp", "again"),
+    ("kind", "allocates", "again"),
     [("wrong-value", True, True), ("crash", False, True), ("raises", False, True), ("wrong-value", False, False)],
 )
-def test_a_failure_that_a_nearly_full_gpu_could_cause_must_show_again(audit_with, kind, is_cpp, again):
+def test_a_failure_that_a_nearly_full_gpu_could_cause_must_show_again(audit_with, kind, allocates, again):
     finding = f"CMP-01 {kind}"
     together, free, asked, seen = threading.Barrier(4), [100], threading.Semaphore(0), []
 
@@ -240,7 +240,7 @@ def test_a_failure_that_a_nearly_full_gpu_could_cause_must_show_again(audit_with
         free[0] = 100
         return made_up_report(*[finding][: number_of(kernel) > 1])
 
-    found = audit_with(judge, free=measure, ending="\nimport torch.utils.cpp_extension" * is_cpp)
+    found = audit_with(judge, free=measure, ending="\nSOURCE = 'cudaMalloc(&scratch, 8);'" * allocates)
     assert found == (0, "", ["pass", "pass", "pass" if again else "fail", "fail"])
     assert [seen.count(number) for number in range(3)] == [1, 1, 1 + again]
 

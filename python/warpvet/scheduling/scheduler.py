@@ -1,6 +1,7 @@
 """Judges on one machine, many checks at a time, so that none is blamed for what another does."""
 
 import dataclasses
+import re
 import shutil
 import tempfile
 import threading
@@ -9,7 +10,7 @@ from typing import Any
 from warpvet import _native, sandbox
 from warpvet._native import UsageError
 from warpvet.contract import LEVELS, WORDS
-from warpvet.folders import build_folder, builds_extensions
+from warpvet.folders import build_folder
 from warpvet.judge import add_timing, can_be_timed, judge_sources
 from warpvet.options import ARCHS, Options
 from warpvet.programs import program_of
@@ -37,6 +38,9 @@ _FIRST_OPTIONS = dict.fromkeys(WORDS) | {"project": {}, "gates": "RES-01", "time
 _SIGNS_OF_SHORTAGE = ("hang", "memory-limit", "crash")
 # A kernel that catches an error may fall back on PyTorch.
 _SIGNS_OF_AN_ERROR = (*_SIGNS_OF_SHORTAGE, "raises", "does-not-load", "refusal", "no-kernel")
+_OWN_ALLOCATION = re.compile(
+    r"[mM]alloc|\bcuMem|cu(blas|dnn|fft|sparse|solver|rand)\w*Create|thrust|#include *\"|\bload\(\w*=?['\"]"
+)
 
 
 def with_device(options: dict[str, Any], has_gpu: bool) -> dict[str, Any]:
@@ -100,7 +104,7 @@ class Scheduler:
         if not report.scope["guards"] and report.hindrance != "time-limit":
             raise MachineUnusable(report.reason)
         starved = lease.shared and lease.ran_low and _may_lack_memory(report, kernel)
-        if starved and not task.was_starved and not _shows_shortage(report):
+        if starved and not task.was_starved:
             return self.run(dataclasses.replace(task, was_starved=True))
         disturbed = starved or (lease.shared and _ran_short(report, task))
         if options.time and report.verdict == "pass" and report.hindrance != "no-worker" and not disturbed:
@@ -130,11 +134,14 @@ class Scheduler:
 
 
 def _may_lack_memory(report: Report, kernel: Source) -> bool:
-    """Python raises if an allocation fails. C++ need not check its own, and can then go wrong in any way."""
+    """PyTorch raises if an allocation fails. Code that does not check its own can go wrong in any way."""
+    failures = [one for one in report.findings if one.severity == "fail"]
     if report.hindrance == "shortage" or report.verdict == "inconclusive":
         return True
-    kinds = {one.kind for one in report.findings if one.severity == "fail"}
-    return bool(kinds) if builds_extensions(kernel.text) else not kinds.isdisjoint(_SIGNS_OF_AN_ERROR)
+    if failures and _OWN_ALLOCATION.search(kernel.text):
+        return True
+    # A launch can need memory too, for its code or its threads' stacks.
+    return any(one.kind in _SIGNS_OF_AN_ERROR or "out of memory" in " ".join(one.notes) for one in failures)
 
 
 def _ran_short(report: Report, task: Task) -> bool:
