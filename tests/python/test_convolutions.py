@@ -1,4 +1,4 @@
-"""Where cuDNN may choose an algorithm that drifts."""
+"""Transposed convolutions: their sizes, and where cuDNN may choose an algorithm that drifts."""
 
 import pytest
 import torch
@@ -28,6 +28,13 @@ def test_only_a_large_transposed_convolution_whose_bytes_are_not_compared_may_dr
     with Watch(), quick_convolutions([x], is_rerun):
         torch.conv1d(torch.conv_transpose1d(x, weight.to("meta")), weight.to("meta"))
     assert free == [is_free, False]
+
+
+def test_channels_that_the_model_fixes_are_not_varied():
+    init = "self.up = torch.nn.ConvTranspose1d(64, 2, 1)"
+    reference = problem("self.up(x)", init=init, sizes="", inputs="torch.rand(64, 64, 64)")
+    report = warpvet.check(reference, model("self.up(x)", init), device="cpu", gates="CMP-01,CMP-03")
+    assert report.verdict == "pass" and report.gates["CMP-03"]["probes"] > 8, str(report)
 
 
 @pytest.mark.gpu

@@ -46,7 +46,9 @@ class CostCounter(OperationMode):
             self.reduction = max(self.reduction, terms)
             self.work += terms * sizes[0]
             if "convolution" in name:
-                # Only the meta device lets this pass.
+                # Only the meta device lets these pass.
+                if args[6] and args[0].size(1) != args[1].size(0):
+                    raise RuntimeError("a transposed convolution's input has other channels than its weight")
                 if sizes[0] == 0 and args[0].numel() > 0 and args[1].numel() > 0:
                     raise RuntimeError("a convolution's window is larger than its input")
                 self.filters.append(args[1])
