@@ -11,6 +11,7 @@ import torch
 from warpvet.protocol import messages
 from warpvet.protocol.messages import Refill, SlotRole
 from warpvet.worker.devices.jobs import Fingerprints, filled
+from warpvet.worker.model.uploads import moved_together
 from warpvet.worker.narrow_floats import PACKED, is_ordinary_float, restored
 
 _MOST_KEPT = 6
@@ -63,7 +64,12 @@ class Instance:
         refills: list[Refill],
         loaded: dict[str, torch.Tensor] | None = None,
     ) -> None:
-        # A wait for each weight would cost a turn on a shared GPU. The driver has read it before the copy returns.
+        if device.type == "cuda":
+            for weight, moved in moved_together(model.parameters(), device):
+                weight.data = moved
+            copies = {id(one): moved for one, moved in moved_together((loaded or {}).values(), device)}
+            loaded = {name: copies.get(id(one), one) for name, one in (loaded or {}).items()}
+        # The driver has read each weight before its copy returns.
         self.model = model.to(device, non_blocking=True) if device.type == "cuda" else model.to(device)
         if loaded:
             types = {name: one.dtype for name, one in model.state_dict().items() if torch.is_tensor(one)}

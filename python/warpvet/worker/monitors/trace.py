@@ -71,6 +71,7 @@ class Trace:
         self._host_read_own_work = False
         self._last_launch: list[torch.Tensor] = []
         self._buffers: dict[StorageWeakRef, _Buffer] = {}
+        self._weights: set[StorageWeakRef] = set()
         self._contents: dict[int, bool] = {}
         self._dtypes = [dtype for dtype in dtypes if dtype.is_floating_point and is_native(dtype)]
         # What PyTorch has computed by itself, in each of those dtypes.
@@ -92,7 +93,10 @@ class Trace:
         return sightings
 
     def before_launch(self, tensors: list[torch.Tensor]) -> None:
-        self.look(tensors)
+        # A recurrence gives the same weights to thousands of launches. A write to one still shows when it is next read.
+        self.look(one for one in tensors if not (self._is_followed(one) and _key_of(one) in self._weights))
+        weights = (one for one in tensors if isinstance(one, torch.nn.Parameter))
+        self._weights.update(map(_key_of, filter(self._is_followed, weights)))
         self._last_launch = tensors
 
     def before_operation(self, operation: CompiledOperation) -> None:
