@@ -79,6 +79,9 @@ class Device:
     def synchronize(self) -> None:
         pass
 
+    def keep_pace(self) -> None:
+        """Sleeps until the work that came before the last such call is done."""
+
     def take_launch_error(self) -> str:
         """Empty unless CUDA refused a call and no one has asked since. The error is then forgotten."""
         return ""

@@ -23,6 +23,7 @@ from warpvet.worker.monitors.trace import CompiledOperation, Trace
 
 _HALVES = (torch.float16, torch.bfloat16)
 _MOST_STEPS = 4096
+_STEPS_AHEAD = 128
 
 
 class StepLimit:
@@ -62,8 +63,15 @@ class OperationWatch(OperationMode):
         self.custom_operations = 0
         self._library_running = self.launched_outside_autograd = False
 
-    def before_launch(self, arguments: Sequence[Any]) -> None:
+    def _count_step(self) -> None:
         self._steps.count()
+        # The driver spins while its queue is full, and keeps a core from the other checks.
+        may_wait = self._streams.awaits_others and not self._heap.guarded
+        if self._steps.taken % _STEPS_AHEAD == 0 and may_wait and not self._device.is_capturing():
+            self._device.keep_pace()
+
+    def before_launch(self, arguments: Sequence[Any]) -> None:
+        self._count_step()
         self.settle()
         self._streams.before_work()
         if self._reuse is not None and not self._device.is_capturing():
@@ -100,7 +108,7 @@ class OperationWatch(OperationMode):
 
     def _run_work(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         name = operations.name_of(operation)
-        self._steps.count()
+        self._count_step()
         self._streams.before_work()
         self._note_precision(name, args, kwargs)
         if operation.namespace not in ("aten", "prims"):

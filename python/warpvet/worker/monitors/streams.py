@@ -32,6 +32,10 @@ class StreamWatch:
         self._old_threads = set(threading.enumerate())
 
     @property
+    def awaits_others(self) -> bool:
+        return self._other_work == "awaited"
+
+    @property
     def delays_others(self) -> bool:
         return self._other_work == "delayed"
 

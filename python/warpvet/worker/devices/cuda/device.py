@@ -34,6 +34,7 @@ class CudaDevice(Device):
         super().__init__(info, torch.device("cuda", ordinal))
         self._ordinal = ordinal
         self._started = False
+        self._mark: torch.cuda.Event | None = None
 
     def make_heap(self) -> Heap:
         return GuardedHeap(self.info)
@@ -60,6 +61,12 @@ class CudaDevice(Device):
 
     def synchronize(self) -> None:
         streams.synchronize()
+
+    def keep_pace(self) -> None:
+        earlier, self._mark = self._mark, torch.cuda.Event(blocking=True)
+        self._mark.record()
+        if earlier is not None:
+            earlier.synchronize()
 
     def take_launch_error(self) -> str:
         try:
