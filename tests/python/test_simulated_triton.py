@@ -264,11 +264,11 @@ def test_a_sum_that_unrolls_too_far_to_compile_is_a_refusal(term, limit):
     assert report.verdict == "pass" and report.hindrance is None and report.gates["ORD-01"]["probes"] > 0
 
 
-@pytest.mark.parametrize(("cols", "last", "verdict"), [(20, 20, "pass"), (260, 260, "pass"), (260, 259, "fail")])
+@pytest.mark.parametrize(("cols", "last", "verdict"), [(20, 20, "pass"), (104, 104, "pass"), (104, 103, "fail")])
 def test_a_sum_that_unrolls_far_is_judged_without_coalescing_and_the_report_says_so(cols, last, verdict):
     report = judge_unrolled_sum(f"rows, cols = 24, {cols}", f"if col < {last}: {TERM}", "CMP-01", level="stated")
     assert report.verdict == verdict, str(report)
-    assert any("coalescing" in note for note in report.notes) == (cols > 256)
+    assert any("coalescing" in note for note in report.notes) == (cols > 100)
 
 
 @pytest.mark.slow

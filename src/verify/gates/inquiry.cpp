@@ -206,7 +206,7 @@ void Inquiry::count(const Probe& probe, const Outcome& outcome, bool any_answer_
   if (outcome.has(Kind::refusal) && gate_ == "CMP-03" && probe.scenario == scenario::ordinary &&
       !probe.has_empty_size())
     report.refused_a_size = true;
-  if (outcome.seen.uncoalesced) note("where it unrolls far, it was compiled without Triton's coalescing pass");
+  if (outcome.seen.uncoalesced) note("it unrolls far, so it was compiled with no coalescing and fewer assumptions");
 
   GateRecord& record = report.gates[gate_];
   if (outcome.counts || (any_answer_counts && outcome.answered && probe.scenario != scenario::repeats)) {

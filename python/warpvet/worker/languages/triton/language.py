@@ -21,7 +21,7 @@ from warpvet.worker.devices.simulated.patches import pretend
 from warpvet.worker.failures import gist
 from warpvet.worker.languages.base import Language, has_decorator
 from warpvet.worker.languages.launches import Launches
-from warpvet.worker.languages.triton import autotune, launcher, lines, pickles, stages, unrolling
+from warpvet.worker.languages.triton import autotune, launcher, lines, pickles, specialising, stages, unrolling
 
 
 class Triton(Language):
@@ -54,6 +54,7 @@ class Triton(Language):
 
     def prepare(self, opening: Open, launches: Launches, watching: bool) -> None:
         if watching:
+            specialising.specialise_less()
             launcher.watch_launches(launches, self._toolchain_error)
             lines.watch_compiled_lines(launches.coverage)
             stages.reuse_stages()

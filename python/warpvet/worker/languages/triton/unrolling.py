@@ -24,7 +24,7 @@ HOOKS = """
     triton.backends.nvidia.compiler:CUDABackend.make_ttgir triton._C.libtriton:passes.ttgpuir.add_coalesce
 """
 # With more, the pass that lays them out for speed takes longer than all the rest of the compiler.
-_MOST_COALESCED = 256
+_MOST_COALESCED = 100
 # So many different ones take longer than the judge would wait.
 _MOST_DIFFERENT = 1024
 # Repeats are merged only after the front end, which is slow too.
@@ -97,7 +97,7 @@ class Unrolling:
             if count <= _MOST_COALESCED:
                 return lower(module, metadata, *args, **kwargs)
             metadata["uncoalesced"] = True
-            with mock.patch.object(passes.ttgpuir, "add_coalesce"):
+            with mock.patch.object(passes.ttgpuir, "add_coalesce", lambda manager: None):
                 return lower(module, metadata, *args, **kwargs)
 
         return counted
