@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from warpvet import sim
-from warpvet.worker.reference.variants import Variant
+from warpvet.worker.reference.variants.variant import Variant
 
 FUNCTIONS = {
     "sum": lambda x: x.sum((0, 2), keepdim=True),

@@ -64,8 +64,8 @@ from warpvet.worker.reference.problem import Problem, SourceProblem
 from warpvet.worker.reference.promises import Promises
 from warpvet.worker.reference.scaled_products import plain_scaled_mm
 from warpvet.worker.reference.state import lasting_state
-from warpvet.worker.reference.ties import TieBreaking
-from warpvet.worker.reference.variants import WIDE, Variant
+from warpvet.worker.reference.variants.ties import TieBreaking
+from warpvet.worker.reference.variants.variant import WIDE, Variant
 from warpvet.worker.scenarios.base import PendingCall, Scenario
 from warpvet.worker.scenarios.table import SCENARIOS
 from warpvet.worker.timing.seal import seal

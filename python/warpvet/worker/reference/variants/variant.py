@@ -13,10 +13,10 @@ from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.narrow_floats import is_ordinary_float
 from warpvet.worker.reference import quantisers
 from warpvet.worker.reference.footprint import product_terms
-from warpvet.worker.reference.substitutions import ApproximateFunctions, OtherGelu, OtherTies
-from warpvet.worker.reference.sums import LONG_PRODUCT, SequentialSums
-from warpvet.worker.reference.surveys import HalfPeak, Survey, WidePeak
-from warpvet.worker.reference.widening import NARROW_FLOATS, Widened
+from warpvet.worker.reference.variants.substitutions import ApproximateFunctions, OtherGelu, OtherTies
+from warpvet.worker.reference.variants.sums import LONG_PRODUCT, SequentialSums
+from warpvet.worker.reference.variants.surveys import HalfPeak, Survey, WidePeak
+from warpvet.worker.reference.variants.widening import NARROW_FLOATS, Widened
 
 Change = Callable[[torch.Tensor], torch.Tensor]
 

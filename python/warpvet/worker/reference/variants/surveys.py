@@ -12,7 +12,7 @@ from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.narrow_floats import is_narrow, is_ordinary_float
 from warpvet.worker.reference import quantisers
-from warpvet.worker.reference.widening import Widened
+from warpvet.worker.reference.variants.widening import Widened
 
 _WIDE_FLOATS = (torch.float32, torch.float64)
 _LARGEST_HALF = torch.finfo(torch.float16).max

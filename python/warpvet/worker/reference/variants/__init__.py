@@ -1,0 +1,1 @@
+"""The ways in which the reference is run, beside the plain one."""
