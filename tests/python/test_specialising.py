@@ -42,5 +42,37 @@ def test_an_argument_that_is_always_one_keeps_pythons_division():
     assert report.verdict == "pass", str(report)
 
 
+def test_an_error_in_compiling_for_a_size_of_one_still_shows():
+    report = judge("total + rows.to(tl.float32) * 0", most=9)
+    assert [one.kind for one in report.findings if "attribute 'to'" in one.detail] == ["refusal"], str(report)
+
+
+@pytest.mark.parametrize(("promised", "kinds"), [(1, set()), (16, {"misaligned"})])
+def test_a_false_hint_of_alignment_still_shows(promised, kinds):
+    definition = f"""
+import triton
+import triton.language as tl
+@triton.jit
+def add_rows(x, out, stride):
+    at, total = tl.arange(0, 128), tl.zeros([128], tl.float32)
+    for row in tl.static_range({TERMS}):
+        total += tl.load(x + tl.multiple_of(row * stride, {promised}) + at)
+    tl.store(out + at, total)
+"""
+    kernel = model(
+        "out = x.new_empty(128)\nadd_rows[(1,)](x, out, x.stride(0), num_warps=1)\nreturn out", before=definition
+    )
+    reference = problem("x[:, :128].sum(0)", "torch.rand(rows, cols)", f"rows, cols = {TERMS}, 129")
+    report = warpvet.check(
+        reference,
+        kernel,
+        device="sim",
+        gates="CMP-01,MEM-01",
+        level="stated",
+        requires=f"x.shape[0] == {TERMS} and x.shape[1] == 129",
+    )
+    assert failing_kinds(report) == kinds and report.verdict == ("fail" if kinds else "pass"), str(report)
+
+
 def test_a_fault_at_a_size_of_one_still_shows():
     assert failing_kinds(judge("tl.where(rows == 1, -total, total)", most=9)) == {"wrong-value"}

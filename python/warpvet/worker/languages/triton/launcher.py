@@ -13,6 +13,7 @@ from warpvet.protocol import messages
 from warpvet.worker.devices.base import NEEDS_GPU
 from warpvet.worker.languages.launches import Compiled, Launches, evidence_in
 from warpvet.worker.languages.triton.quick_launch import launch_quickly
+from warpvet.worker.languages.triton.unrolling import is_uncoalesced
 from warpvet.worker.monitors.host_lines import unwatched
 
 HOOKS = """
@@ -84,7 +85,7 @@ def _describe(kernel: Any) -> Compiled:
             shared_memory=kernel.metadata.shared,
             tensor_memory=getattr(kernel.metadata, "tmem_size", None) or 0,
         )
-        shortcuts = {"uncoalesced"} if hasattr(kernel.metadata, "uncoalesced") else set()
+        shortcuts = {"uncoalesced"} if is_uncoalesced(kernel) else set()
         kernel.warpvet_description = Compiled([resources], evidence_in(kernel.asm["ptx"]) | shortcuts)
     description: Compiled = kernel.warpvet_description
     return description

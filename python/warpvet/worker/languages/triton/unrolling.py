@@ -21,7 +21,8 @@ from warpvet.worker.failures import Unrolled
 HOOKS = """
     triton.language.semantic:TritonSemantic.load triton.language.semantic:TritonSemantic.store
     triton.language.semantic:TritonSemantic.arange triton.language.semantic:TritonSemantic.dot
-    triton.backends.nvidia.compiler:CUDABackend.make_ttgir triton._C.libtriton:passes.ttgpuir.add_coalesce
+    triton.backends.nvidia.compiler:CUDABackend.make_ttir triton.backends.nvidia.compiler:CUDABackend.make_ttgir
+    triton._C.libtriton:passes.ttgpuir.add_coalesce
 """
 # With more, the pass that lays them out for speed takes longer than all the rest of the compiler.
 _MOST_COALESCED = 100
@@ -33,6 +34,12 @@ _MOST_WRITTEN = 4096
 _LONGEST_BLOCK = 1 << 13
 _LONGEST_AIMED_BLOCK = 1 << 16
 _BLOCK_ACCESS = re.compile(r"\btt\.(?:load|store) .*x!tt\.ptr<")
+# A false hint does harm only once accesses are widened, and a product's shared memory depends on their layout.
+_DEPENDS_ON_LAYOUT = re.compile(r"tt\.(divisibility|contiguity|constancy) = dense|\.assume\b|\btt\.dot")
+
+
+def is_uncoalesced(kernel: Any) -> bool:
+    return hasattr(getattr(kernel, "metadata", None), "uncoalesced")
 
 
 class Unrolling:
@@ -92,9 +99,10 @@ class Unrolling:
 
     def _counting_different(self, lower: Callable[..., Any]) -> Callable[..., Any]:
         def counted(module: Any, metadata: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-            count = len(_BLOCK_ACCESS.findall(str(module)))
+            text = str(module)
+            count = len(_BLOCK_ACCESS.findall(text))
             self._hold(count, _MOST_DIFFERENT)
-            if count <= _MOST_COALESCED:
+            if count <= _MOST_COALESCED or _DEPENDS_ON_LAYOUT.search(text):
                 return lower(module, metadata, *args, **kwargs)
             metadata["uncoalesced"] = True
             with mock.patch.object(passes.ttgpuir, "add_coalesce", lambda manager: None):
