@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
+from warpvet.worker.narrow_floats import is_ordinary_float
+
 _LARGEST_BYTES = 4 << 20
 _FEWEST = 8
 
@@ -15,7 +17,7 @@ def moved_together(
     """Some of the tensors, each with a copy that has memory of its own. The others are best moved alone."""
     groups = collections.defaultdict(list)
     for one in tensors:
-        if _is_plain(one) and one.is_floating_point() and one.element_size() > 1 and 0 < one.nbytes <= _LARGEST_BYTES:
+        if _is_plain(one) and is_ordinary_float(one) and 0 < one.nbytes <= _LARGEST_BYTES:
             groups[one.dtype].append(one)
     for group in groups.values():
         if len(group) >= _FEWEST:

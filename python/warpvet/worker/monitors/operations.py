@@ -65,9 +65,10 @@ class OperationWatch(OperationMode):
 
     def _count_step(self) -> None:
         self._steps.count()
+        if self._steps.taken % _STEPS_AHEAD:
+            return
         # The driver spins while its queue is full, and keeps a core from the other checks.
-        may_wait = self._streams.awaits_others and not self._heap.guarded
-        if self._steps.taken % _STEPS_AHEAD == 0 and may_wait and not self._device.is_capturing():
+        if self._streams.awaits_others and not self._heap.guarded and not self._device.is_capturing():
             self._device.keep_pace()
 
     def before_launch(self, arguments: Sequence[Any]) -> None:
