@@ -65,9 +65,9 @@ TEST(Overflow, TheGpuGoesOnWhereTheSimulatorCannotAndTheReportSaysIfItGivesUpToo
 class Squares final : public testing::Tripling {
  public:
   Footprint footprint(const Sizes& sizes) override {
-    const std::int64_t side = Tripling::footprint(sizes).input;
+    const std::int64_t side = Tripling::footprint(sizes).largest_input();
     const std::int64_t count = side * side;
-    return {.valid = true, .largest = count, .bytes = count, .work = count * side, .input = count, .output = count};
+    return {.valid = true, .largest = count, .bytes = count, .work = count * side, .inputs = {count}, .output = count};
   }
 };
 

@@ -44,7 +44,7 @@ class Tripling : public verify::Reference {
   const verify::ProblemInfo& problem() override { return info; }
   verify::Footprint footprint(const verify::Sizes& sizes) override {
     const std::int64_t count = length(sizes);
-    return {.valid = true, .largest = count, .bytes = 8 * count, .input = count, .output = count};
+    return {.valid = true, .largest = count, .bytes = 8 * count, .inputs = {count}, .output = count};
   }
   std::optional<verify::Blueprint> blueprint(const verify::Probe& /*probe*/) override { return verify::Blueprint{}; }
   std::vector<verify::Input> weights(const verify::Probe& /*probe*/, const std::vector<int>& /*slots*/) override {

@@ -224,6 +224,18 @@ def test_a_large_weight_brings_no_overflow_of_the_batch_within_reach(where):
     assert overflows(reference, kernel, where, max_size=0.02, level="general") == [("warn", "general")]
 
 
+@pytest.mark.parametrize("entries", [2**13 + 2**11, 2**14, 2**18])
+@pytest.mark.parametrize("is_weight", [False, True], ids=["another input", "a weight"])
+def test_a_larger_tensor_does_not_hide_the_input_that_grows(is_weight, entries, where):
+    table = f"torch.rand({entries})"
+    parts = {"init": f"self.table = nn.Parameter({table})"} if is_weight else {"arguments": "x, table"}
+    rest = f".mean() + {'self.' * is_weight}table.mean()"
+    inputs = "torch.rand(rows, 256)" + ("" if is_weight else f", {table}")
+    kernel = model(f"scaled(x, 3){rest}", before=ROWS.replace(*NARROW_ROWS), **parts)
+    reference = problem(f"(x * 3){rest}", inputs, "rows = 32", **parts)
+    assert overflows(reference, kernel, where, level="general") == [("warn", "general")]
+
+
 def test_an_overflow_along_a_large_weight_fails_though_the_batch_overflows_too(where):
     parts = {"init": "self.table = nn.Parameter(torch.ones(entries, 256))", "init_arguments": "entries"}
     kernel = model("scaled(x, 3) + scaled(self.table, 1)[0]", before=ROWS.replace(*NARROW_ROWS), **parts)

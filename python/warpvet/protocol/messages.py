@@ -428,7 +428,7 @@ class Footprint:
     reduction: int = 0
     size: int = 0
     promised: bool = True
-    input: int = 0
+    inputs: list[int] = field(default_factory=list)
     output: int = 0
     intermediate: int = 0
     operations: int = 0

@@ -1,6 +1,8 @@
 // What the judge is told of a problem, and of the tensors that a model keeps.
 #pragma once
 
+#include <algorithm>
+
 #include "verify/model/probe.hpp"
 
 namespace warpvet::verify {
@@ -100,26 +102,30 @@ struct EdgeCases {
 /// What the reference would need at some sizes, found without running it.
 struct Footprint {
   bool valid = false;
-  std::int64_t largest = 0;    ///< Elements of the largest tensor that is not a weight.
-  std::int64_t weights = 0;    ///< Elements of all weights.
-  std::int64_t bytes = 0;      ///< Bytes of inputs, outputs and two copies of the weights.
-  std::int64_t work = 0;       ///< Multiplications in products.
-  std::int64_t reduction = 0;  ///< Terms in the longest sum.
-  std::int64_t size = 0;       ///< As `bytes`, but with one copy of the weights.
-  bool promised = true;        ///< The contract allows these sizes.
-  std::int64_t input = 0;      ///< Elements of the largest input or weight.
+  std::int64_t largest = 0;          ///< Elements of the largest tensor that is not a weight.
+  std::int64_t weights = 0;          ///< Elements of all weights.
+  std::int64_t bytes = 0;            ///< Bytes of inputs, outputs and two copies of the weights.
+  std::int64_t work = 0;             ///< Multiplications in products.
+  std::int64_t reduction = 0;        ///< Terms in the longest sum.
+  std::int64_t size = 0;             ///< As `bytes`, but with one copy of the weights.
+  bool promised = true;              ///< The contract allows these sizes.
+  std::vector<std::int64_t> inputs;  ///< Elements of each input and weight.
   std::int64_t output = 0;
   std::int64_t intermediate = 0;  ///< Elements of the largest result of an operation.
   std::int64_t operations = 0;
 
+  std::int64_t largest_input() const { return inputs.empty() ? 0 : std::ranges::max(inputs); }
+
   /// The limit is far above any device, and far enough below the top that the planner's sums cannot overflow.
   void check() const {
-    for (const std::int64_t amount : {largest, weights, bytes, work, reduction, size, input, output, intermediate}) {
+    std::vector<std::int64_t> amounts = inputs;
+    amounts.insert(amounts.end(), {largest, weights, bytes, work, reduction, size, output, intermediate});
+    for (const std::int64_t amount : amounts) {
       if (amount < 0 || amount > std::int64_t{1} << 56) throw core::Malformed("a footprint is out of range");
     }
   }
 
-  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size, promised, input, output,
+  WARPVET_FIELDS(Footprint, valid, largest, weights, bytes, work, reduction, size, promised, inputs, output,
                  intermediate, operations)
 };
 

@@ -376,20 +376,24 @@ std::optional<Sizes> Shapes::past_int32(const Axis& axis, const Sizes& others) {
   const bool may_grow = twice.weights == usual.weights || usual.weights < core::kLargeTensor;
   if (!twice.valid || !may_grow || !reference_.problem().scales_freely || is_looped_over(axis, others))
     return std::nullopt;
-  const auto factor_for = [&](std::int64_t Footprint::* elements) {
-    const double growth = static_cast<double>(twice.*elements) / static_cast<double>(usual.*elements);
-    return growth > 1.5 ? std::pow(goal / static_cast<double>(usual.*elements), growth > 3 ? 0.5 : 1) : HUGE_VAL;
+  const auto factor_for = [&](std::int64_t elements, std::int64_t doubled_elements) {
+    const double growth = static_cast<double>(doubled_elements) / static_cast<double>(elements);
+    return growth > 1.5 ? std::pow(goal / static_cast<double>(elements), growth > 3 ? 0.5 : 1) : HUGE_VAL;
   };
-  const auto [sooner, later] = std::minmax({factor_for(&Footprint::input), factor_for(&Footprint::output)});
+  // The largest of them may not be one that grows.
+  double for_inputs = HUGE_VAL;
+  for (std::size_t i = 0; i < std::min(usual.inputs.size(), twice.inputs.size()); ++i)
+    for_inputs = std::min(for_inputs, factor_for(usual.inputs[i], twice.inputs[i]));
+  const auto [sooner, later] = std::minmax({for_inputs, factor_for(usual.output, twice.output)});
   if (!std::isfinite(sooner)) return std::nullopt;
   double enough = sooner;
   // A kernel may be given what one of PyTorch's layers has made, and never see an input.
-  for (const double other : {later, factor_for(&Footprint::intermediate)})
+  for (const double other : {later, factor_for(usual.intermediate, twice.intermediate)})
     enough = other <= 4 * sooner ? std::max(enough, other) : enough;
   const auto factor = static_cast<std::int64_t>(std::ceil(enough));
   Sizes sizes = set(others, axis, round_up(axis, get(others, axis) * factor));
   const Footprint needs = footprint(sizes);
-  return needs.valid && std::max(needs.input, needs.output) > INT32_MAX ? std::optional(sizes) : std::nullopt;
+  return needs.valid && std::max(needs.largest_input(), needs.output) > INT32_MAX ? std::optional(sizes) : std::nullopt;
 }
 
 }  // namespace warpvet::verify

@@ -94,7 +94,7 @@ class Outline:
             bytes=min(size + sum(weight.nbytes for weight in weights), _LARGEST_AMOUNT),
             work=min(costs.work, _LARGEST_AMOUNT),
             reduction=min(costs.reduction, _LARGEST_AMOUNT),
-            input=min(max((tensor.numel() for tensor in [*sketch.inputs, *weights]), default=0), _LARGEST_AMOUNT),
+            inputs=[min(tensor.numel(), _LARGEST_AMOUNT) for tensor in [*sketch.inputs, *weights]],
             output=min(costs.output, _LARGEST_AMOUNT),
             intermediate=min(costs.largest, _LARGEST_AMOUNT),
             operations=costs.operations,

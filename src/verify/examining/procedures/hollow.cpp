@@ -48,7 +48,9 @@ std::int64_t root(double value, double degree) {
   return static_cast<std::int64_t>(std::bit_floor(whole));
 }
 
-std::int64_t elements_of(const Footprint& needs) { return std::max({needs.input, needs.output, needs.intermediate}); }
+std::int64_t elements_of(const Footprint& needs) {
+  return std::max({needs.largest_input(), needs.output, needs.intermediate});
+}
 
 /// The size that the probe grows this one from.
 std::int64_t usual_size(const Probe& probe, const std::string& name, const ProblemInfo& problem) {
@@ -105,7 +107,7 @@ class Controls {
 
   std::int64_t first_factor() const {
     const Footprint needs = examiner_.footprint(probe_.earlier_sizes);
-    const double room = ratio(kFirstStepElements, std::max(needs.input, needs.output));
+    const double room = ratio(kFirstStepElements, std::max(needs.largest_input(), needs.output));
     return std::min(root(room, power_of_elements_), largest_factor());
   }
 
@@ -160,12 +162,14 @@ bool follows_on_simulator(Examiner& examiner, const Probe& probe, Outcome& outco
 
 }  // namespace
 
-bool could_reach_int32(const Footprint& stated) { return kReach * std::max(stated.input, stated.output) > INT32_MAX; }
+bool could_reach_int32(const Footprint& stated) {
+  return kReach * std::max(stated.largest_input(), stated.output) > INT32_MAX;
+}
 
 // The largest tensor may be one that the probe does not grow, as a weight is when the batch grows.
 bool is_within_reach(const Probe& probe, Examiner& examiner) {
   Footprint stated = examiner.footprint({});
-  if (probe.layout != Layout::dense) stated.input = std::min(stated.input, stated.largest);
+  if (probe.layout != Layout::dense) stated.inputs = {std::min(stated.largest_input(), stated.largest)};
   if (!could_reach_int32(stated)) return false;
   if (probe.layout != Layout::dense) return true;
   Sizes reach;
@@ -174,7 +178,7 @@ bool is_within_reach(const Probe& probe, Examiner& examiner) {
     if (size > usual_size(probe, variable.name, examiner.problem())) reach[variable.name] = kReach * variable.stated;
   }
   const Footprint grown = examiner.footprint(reach);
-  return !grown.valid || std::max(grown.input, grown.output) > INT32_MAX;
+  return !grown.valid || std::max(grown.largest_input(), grown.output) > INT32_MAX;
 }
 
 void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
