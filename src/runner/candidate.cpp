@@ -14,6 +14,8 @@ constexpr Seconds kShortestDeadline{3};
 // Beside its earlier calls, a probe may have one in train mode, the forward that is judged, two backwards, and a
 // warming one.
 constexpr int kMostCallsInAProbe = 5;
+// A timeout that is due to other checks has this one made again alone, which idles the whole machine.
+constexpr int kPatientTimeouts = 4;
 
 }  // namespace
 
@@ -94,9 +96,9 @@ std::optional<Failure> Candidate::load() {
   return failure && was_killed_ ? load_once() : failure;
 }
 
-std::optional<Failure> Candidate::send(const Value& request, const Reader& read, int calls) {
+std::optional<Failure> Candidate::send(const Value& request, const Reader& read, int calls, int timeouts) {
   if (const auto failure = load()) return Failure{FailureCause::crash, "it no longer loads: " + failure->message};
-  return exchange(&request, {deadlines_.running, deadlines_.compiling, calls}, read);
+  return exchange(&request, {timeouts * deadlines_.running, deadlines_.compiling, calls}, read);
 }
 
 Subject::Held Candidate::release() {
@@ -128,14 +130,17 @@ Subject::Built Candidate::build(const Probe& probe, const core::Bytes& recipe) {
 Answer Candidate::run(const Probe& probe, const core::Bytes& recipe, const Setup& setup,
                       const std::vector<Input>& inputs, Conditions conditions) {
   const RunKernel request{probe, recipe, setup, inputs, conditions};
-  const int calls = probe.earlier_calls + kMostCallsInAProbe;
   Answer answer;
-  auto failure = call(request, answer, calls);
-  if (was_killed_) failure = call(request, answer, calls);
+  const auto attempt = [&] {
+    return call(request, answer, probe.earlier_calls + kMostCallsInAProbe,
+                conditions.is_patient ? kPatientTimeouts : 1);
+  };
+  auto failure = attempt();
+  if (was_killed_) failure = attempt();
   if (answer.seen.needs_all_queues && !opening_.all_queues) {
     opening_.all_queues = true;
     worker_.reset();
-    failure = call(request, answer, calls);
+    failure = attempt();
   }
   // This excuse is always a refusal, and exists only past the stated sizes.
   if (failure && failure->cause == FailureCause::unrolled && !conditions.past_stated) {

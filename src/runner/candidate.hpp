@@ -18,10 +18,10 @@ class Candidate final : public verify::Subject {
   verify::Answer run(const verify::Probe& probe, const core::Bytes& recipe, const verify::Setup& setup,
                      const std::vector<verify::Input>& inputs, verify::Conditions conditions) override;
 
-  /// Fills in `reply`, unless a failure comes in its place. Each of its `calls` of the kernel gets the whole timeout.
+  /// Fills in `reply`, unless a failure comes in its place. Each of its `calls` of the kernel gets so many `timeouts`.
   template <class Request, class Reply>
-  std::optional<verify::Failure> call(const Request& request, Reply& reply, int calls = 0) {
-    return send(wrap(request), [&](const core::Value& envelope) { reply = unwrap<Reply>(envelope); }, calls);
+  std::optional<verify::Failure> call(const Request& request, Reply& reply, int calls = 0, int timeouts = 1) {
+    return send(wrap(request), [&](const core::Value& envelope) { reply = unwrap<Reply>(envelope); }, calls, timeouts);
   }
 
   const std::optional<Guards>& guards() const { return guards_; }
@@ -34,7 +34,7 @@ class Candidate final : public verify::Subject {
 
   void start();
   std::optional<verify::Failure> load_once();
-  std::optional<verify::Failure> send(const core::Value& request, const Reader& read, int calls);
+  std::optional<verify::Failure> send(const core::Value& request, const Reader& read, int calls, int timeouts);
   /// Posts the request, if there is one, and gives the reply to `read`.
   std::optional<verify::Failure> exchange(const core::Value* request, Deadlines deadlines, const Reader& read);
 

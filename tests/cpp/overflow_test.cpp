@@ -27,7 +27,12 @@ Report judge_wrapping(double seconds, Simulator simulator) {
   reference.info.scales_freely = true;
   testing::Tripling simulated_reference = reference;
   simulated_reference.info.device.kind = "sim";
-  testing::Kernel kernel(wrapping);
+  testing::Kernel kernel([&](const testing::Kernel::Call& call) {
+    const Answer answer = wrapping(call);
+    // Other checks take nine tenths of the GPU, and the timeout is 30 s.
+    const bool is_late = !call.conditions.is_patient && 10 * answer.seen.seconds > 30;
+    return is_late ? Answer{.failure = Failure{FailureCause::hang}} : answer;
+  });
   testing::Kernel simulated([&](const testing::Kernel::Call& call) {
     if (simulator == Simulator::lacks_an_instruction) throw core::CannotJudge("unsupported");
     return simulator == Simulator::follows ? wrapping(call) : Answer{.failure = Failure{FailureCause::too_long}};

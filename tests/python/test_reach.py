@@ -236,6 +236,24 @@ def test_a_larger_tensor_does_not_hide_the_input_that_grows(is_weight, entries, 
     assert overflows(reference, kernel, where, level="general") == [("warn", "general")]
 
 
+@pytest.mark.parametrize(
+    "rest", ["for _ in range(60): y = y.neg()", "for _ in range(5000 * (len(x) > 2**15)): x[0, :2].neg()"]
+)
+def test_a_call_of_too_many_steps_is_followed_through_its_first_ones(rest, where):
+    reports = [
+        warpvet.check(
+            problem("x * 3", "torch.rand(rows, 256)", "rows = 32"),
+            model(f"y = scaled(x, 3)\n{rest}\nreturn y", before=ROWS.replace(*change)),
+            device=where,
+            gates="MEM-01",
+            level="general",
+        )
+        for change in (("", ""), NARROW_ROWS)
+    ]
+    assert ["index-overflow" in {one.kind for one in report.findings} for report in reports] == [False, True]
+    assert "some sizes were not taken past 2^31 elements" in " ".join(reports[0].notes)
+
+
 def test_an_overflow_along_a_large_weight_fails_though_the_batch_overflows_too(where):
     parts = {"init": "self.table = nn.Parameter(torch.ones(entries, 256))", "init_arguments": "entries"}
     kernel = model("scaled(x, 3) + scaled(self.table, 1)[0]", before=ROWS.replace(*NARROW_ROWS), **parts)

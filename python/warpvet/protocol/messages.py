@@ -297,6 +297,7 @@ class Conditions:
     far_past_stated: bool = False
     is_aimed: bool = False
     near_strides: bool = False
+    is_patient: bool = False
 
 
 @dataclass(kw_only=True, slots=True)

@@ -43,6 +43,10 @@ class Unrolled(BaseException):
     """It ends a compilation as a deadline would, so neither Triton nor the kernel's own fallback may catch it."""
 
 
+class TooManySteps(Unrolled):
+    """It ends a call that has made many launches and operations."""
+
+
 class Failed(Exception):
     """The code under test failed."""
 

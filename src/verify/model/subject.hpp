@@ -53,9 +53,10 @@ struct Conditions {
   bool far_past_stated = false;   ///< So far that the call may be given up, if it would take long.
   bool is_aimed = false;          ///< That size lies at one of the kernel's own thresholds, and is worth more time.
   bool near_strides = false;      ///< A hollow view's strides stay too short to overflow.
+  bool is_patient = false;        ///< It is known to need seconds of the GPU, and so far longer on a shared one.
 
   WARPVET_FIELDS(Conditions, poison, muted, keep_model, schedule, trace_nan, sought, past_stated, far_past_stated,
-                 is_aimed, near_strides)
+                 is_aimed, near_strides, is_patient)
 };
 
 /// The candidate's worker says that it cannot run the kernel. The kernel shares that process, so it is only a claim.

@@ -15,6 +15,7 @@ from warpvet.worker.candidate.call import Monitors
 from warpvet.worker.devices import torch_internals
 from warpvet.worker.devices.base import Device, hollow_on_host
 from warpvet.worker.devices.torch_internals import tree_map_only
+from warpvet.worker.failures import Failed, TooManySteps
 from warpvet.worker.model import operations, results
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.model.recipe import Placeholder, Recipe, placeholders_in, put_tensors
@@ -22,7 +23,7 @@ from warpvet.worker.monitors.operations import StepLimit
 from warpvet.worker.scenarios.base import Scenario
 
 _LARGEST_REAL = 1 << 20
-# On a GPU each holds some memory until the process ends.
+# Each costs a wait for the GPU, and a deep network has hundreds.
 _MOST_TENSORS = 48
 _MOST_FILLED_BYTES = 1 << 28
 _POISON = 0xFF
@@ -42,8 +43,10 @@ class HollowCall(OperationMode):
         self._monitors, self._scenario, self._request, self._alive = monitors, scenario, request, alive
         self._device: Device = scenario.device
         self._steps = StepLimit(Conditions())
-        self._made: list[torch.Tensor] = []
+        self._count = 0
+        self._kept: list[torch.Tensor] = []
         self._poisoned: set[int] = set()
+        self._small: set[tuple[Operation, str]] = set()
         self._waited = 0.0
         self._reads_values = False
 
@@ -62,15 +65,19 @@ class HollowCall(OperationMode):
             if (error := self._device.take_launch_error()) and self._device.is_gpu:
                 raise RuntimeError(error)
             seen.leaves_end_unwritten = any(map(self._leaves_end_unwritten, made))
-            is_long = self._device.is_gpu and self._waited > _SHORT_WAIT
-            share = _native.share_of_gpu_time(self._device.info.ordinal) if is_long else 1
-            seen.seconds = max(self._waited, 0) * share
+        except TooManySteps as error:
+            # The launches until then may have shown an overflow.
+            self._wait()
+            raise Failed("too_long", str(error)) from None
         finally:
             seen.reads_values = self._reads_values
             self._monitors.launches.begin()
             # Nothing may be reused under a launch that is still running.
             if not self._device.has_faulted():
                 self._monitors.heap.find_stray_write()
+                is_long = self._device.is_gpu and self._waited > _SHORT_WAIT
+                share = _native.share_of_gpu_time(self._device.info.ordinal) if is_long else 1
+                seen.seconds = max(self._waited, 0) * share
 
     def _call(self, model: torch.nn.Module, recipe: Recipe) -> list[torch.Tensor]:
         given = list(zip(self._request.inputs, placeholders_in(recipe.arguments), strict=True))
@@ -122,6 +129,10 @@ class HollowCall(OperationMode):
             return self._run_for_pytorch(operation, args, kwargs)
 
     def _run_for_pytorch(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        # A loop on the host repeats its operations, and a meta one can take milliseconds.
+        likeness = operation, repr(tree_map_only(torch.Tensor, lambda one: (one.shape, one.dtype), (args, kwargs)))
+        if likeness in self._small:
+            return operation(*args, **kwargs)
         taken = list(tensors_in((args, kwargs)))
         forms = {id(one): torch.empty_strided(one.shape, one.stride(), dtype=one.dtype, device="meta") for one in taken}
         form_args, form_kwargs = tree_map_only(torch.Tensor, lambda one: forms[id(one)], (args, kwargs))
@@ -134,6 +145,7 @@ class HollowCall(OperationMode):
                 raise
             return operation(*args, **kwargs)
         if not any(map(_is_large, [*taken, *tensors_in(result)])):
+            self._small.add(likeness)
             return operation(*args, **kwargs)
         originals = {id(forms[id(one)]): one for one in taken}
         # PyTorch would have written these.
@@ -151,13 +163,17 @@ class HollowCall(OperationMode):
         span = 1 + sum((size - 1) * stride for size, stride in zip(form.shape, form.stride(), strict=True))
         if span <= _LARGEST_REAL or form.numel() == 0:
             return torch.empty_strided(form.shape, form.stride(), dtype=form.dtype, device=place).zero_()
-        if len(self._made) >= _MOST_TENSORS:
-            raise RuntimeError("it makes too many large tensors")
+        self._count += 1
+        if self._count > _MOST_TENSORS:
+            raise TooManySteps(f"it makes over {_MOST_TENSORS} large tensors")
         self._wait()
         size = span * form.element_size()
         memory = self._device.hollow(size, fill) if place.type == "cuda" else hollow_on_host(size)
-        self._made.append(memory)
+        # The simulator knows a tensor's stores by their addresses. A GPU may use those again, which saves mapping.
+        if not self._device.is_gpu:
+            self._kept.append(memory)
         self._alive.add(memory.untyped_storage())
+        self._poisoned.discard(memory.data_ptr())
         if fill:
             self._poisoned.add(memory.data_ptr())
         return torch.empty(0, dtype=form.dtype, device=memory.device).set_(

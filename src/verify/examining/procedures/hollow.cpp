@@ -16,11 +16,12 @@ constexpr std::int64_t kFirstStepElements = 1 << 22;
 struct MostSeconds {
   double step;
   double whole;
+  bool is_patient = false;
 };
 /// Past these the simulator, which runs only a few blocks, is the quicker.
 constexpr MostSeconds kQuick{.step = 0.25, .whole = 0.5};
 /// For a call that the simulator cannot follow.
-constexpr MostSeconds kPatient{.step = 4, .whole = 15};
+constexpr MostSeconds kPatient{.step = 4, .whole = 15, .is_patient = true};
 
 std::optional<Fault> find_stray_access(const Answer& answer) {
   const auto stray = std::ranges::find(answer.seen.faults, Kind::out_of_bounds, &Fault::kind);
@@ -75,6 +76,7 @@ class Controls {
 
   /// Goes on from the last one. False if they show that the whole call would take too long.
   bool lead_up(MostSeconds most) {
+    conditions_.is_patient = most.is_patient;
     if (factor_ == 0) probe_.layout == Layout::dense ? run_at(first_factor()) : run_largest();
     while (are_clean_ && probe_.layout == Layout::dense) {
       if (factor_ == largest_factor())
@@ -86,6 +88,7 @@ class Controls {
     return true;
   }
 
+  Conditions conditions() const { return conditions_; }
   bool are_clean() const { return are_clean_; }
   bool write_every_end() const { return write_every_end_; }
 
@@ -125,11 +128,11 @@ class Controls {
   void run_at(std::int64_t factor) {
     Trial step = examiner_.begin_trial(probe_.at(sizes_at(factor)));
     factor_ = factor;
-    note(step.plain().failure ? step.plain() : step.attempt());
+    note(step.plain().failure ? step.plain() : step.attempt(conditions_));
     if (outcome_.has(Kind::refusal)) outcome_.input_shapes = describe_sizes(examiner_.problem(), step.probe().sizes);
   }
 
-  /// The simulator may give up on a long launch. That is still as far as it follows the same launch at a larger size.
+  /// A long launch or a deep network may be given up part way. That is still as far as a larger call is followed.
   void note(const Answer& answer) {
     if (const auto fault = find_bad_grid(answer)) outcome_.add(*fault);
     are_clean_ = (!answer.failure || is_too_long(answer)) && !find_stray_access(answer);
@@ -140,6 +143,7 @@ class Controls {
   Examiner& examiner_;
   const Probe& probe_;
   Outcome& outcome_;
+  Conditions conditions_;
   std::int64_t whole_factor_ = 1;
   double power_of_elements_ = 1;
   double power_of_time_ = 1;
@@ -195,10 +199,11 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
     outcome.too_long = !controls.lead_up(kPatient);
   }
   if (outcome.too_long || !controls.are_clean()) return;
-  const Answer answer = trial.attempt();
+  const Answer answer = trial.attempt(controls.conditions());
   outcome.ended_process = answer.failure && !answer.failure->is_survivable();
   outcome.counts = !answer.failure;
-  outcome.too_long = !is_simulated && answer.failure && answer.failure->cause == FailureCause::hang;
+  const bool hangs = answer.failure && answer.failure->cause == FailureCause::hang;
+  outcome.too_long = is_too_long(answer) || (hangs && !is_simulated);
   if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
   const std::optional<Fault> stray = find_stray_access(answer);
   if (!stray && !answer.seen.leaves_end_unwritten) return;
