@@ -39,6 +39,8 @@ std::optional<Fault> find_bad_grid(const Answer& answer) {
 
 bool is_too_long(const Answer& answer) { return answer.failure && answer.failure->cause == FailureCause::too_long; }
 
+bool hangs(const Answer& answer) { return answer.failure && answer.failure->cause == FailureCause::hang; }
+
 double ratio(std::int64_t to, std::int64_t from) {
   return static_cast<double>(std::max(to, 1L)) / static_cast<double>(std::max(from, 1L));
 }
@@ -85,7 +87,7 @@ class Controls {
       if (room < 2) return false;
       run_at(std::min(factor_ * room, largest_factor()));
     }
-    return true;
+    return !has_hung_;
   }
 
   Conditions conditions() const { return conditions_; }
@@ -137,6 +139,7 @@ class Controls {
     if (const auto fault = find_bad_grid(answer)) outcome_.add(*fault);
     are_clean_ = (!answer.failure || is_too_long(answer)) && !find_stray_access(answer);
     write_every_end_ = write_every_end_ && !answer.failure && !answer.seen.leaves_end_unwritten;
+    has_hung_ = hangs(answer);
     seconds_ = answer.seen.seconds;
   }
 
@@ -149,6 +152,7 @@ class Controls {
   double power_of_time_ = 1;
   std::int64_t factor_ = 0;  ///< Of the last control, which took `seconds_` of the GPU's time.
   double seconds_ = 0;
+  bool has_hung_ = false;
   bool are_clean_ = true;
   bool write_every_end_ = true;
 };
@@ -202,8 +206,7 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   const Answer answer = trial.attempt(controls.conditions());
   outcome.ended_process = answer.failure && !answer.failure->is_survivable();
   outcome.counts = !answer.failure;
-  const bool hangs = answer.failure && answer.failure->cause == FailureCause::hang;
-  outcome.too_long = is_too_long(answer) || (hangs && !is_simulated);
+  outcome.too_long = is_too_long(answer) || (hangs(answer) && !is_simulated);
   if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
   const std::optional<Fault> stray = find_stray_access(answer);
   if (!stray && !answer.seen.leaves_end_unwritten) return;
