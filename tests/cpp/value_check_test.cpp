@@ -102,6 +102,21 @@ TEST(ValueCheck, ExpectedTf32NeedsNoWitness) {
   EXPECT_EQ(given.runs, 2);
 }
 
+TEST(ValueCheck, AnErrorOfTf32ThatIsLargeInOneBlockMayBeSoInAnother) {
+  const auto off_by = [](float usual, std::size_t at, float there) {
+    Floats values(4 * 256, 1 + usual);
+    values[at] = 1 + there;
+    return values;
+  };
+  GivenRuns given(off_by(0, 0, 0));
+  given.seen.tf32 = true;
+  given.variants[Variant::tf32_truncated] = off_by(1e-3F, 0, 0.02F);
+  EXPECT_EQ(given.judge(off_by(0, 300, 0.07F)).skipped, "in TF32 the reference is unstable on these inputs");
+  EXPECT_EQ(given.kind_of(off_by(0, 300, 0.09F)), Kind::wrong_value);
+  given.variants[Variant::tf32_truncated] = off_by(1e-3F, 0, 4e-3F);
+  EXPECT_EQ(given.kind_of(off_by(0, 300, 5e-3F)), Kind::wrong_value);
+}
+
 TEST(ValueCheck, ExpectingTf32ChangesNoWrongValue) {
   std::mt19937 random(2);
   const auto off = [&] { return Floats{1 + std::exp2(std::uniform_real_distribution(-22.F, -4.F)(random)), 2}; };

@@ -267,3 +267,41 @@ def test_a_backward_may_sum_over_a_long_batch_one_term_at_a_time(layer, referenc
     sources = problem(reference, "torch.rand(rows, 8)", "rows = 24", init=init), kernel
     report = check(*sources, gates="CMP-01,CMP-02", level="general", fail_fast=True)
     assert report.verdict == verdict, str(report)
+
+
+SCORES = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def score(q, k, out, n):
+    row, column = tl.program_id(0) * 32 + tl.arange(0, 32), tl.program_id(1) * 32 + tl.arange(0, 32)
+    at = tl.arange(0, 64)
+    left = tl.load(q + row[:, None] * 64 + at, row[:, None] < n, 0)
+    right = tl.load(k + column * 64 + at[:, None], column < n, 0)
+    tl.store(out + row[:, None] * n + column, tl.dot(left, right), (row[:, None] < n) & (column < n))
+
+def scores(q, k):
+    out = q.new_empty(len(q), len(q))
+    score[(triton.cdiv(len(q), 32),) * 2](q.contiguous(), k.contiguous(), out, len(q))
+    return out
+"""
+
+
+def attention_in_tf32(seed, scale):
+    """Its projections are in fp32, so no run of the reference rounds the same operands."""
+    layers = {"init": "self.q, self.k, self.v = nn.Linear(64, 64), nn.Linear(64, 64), nn.Linear(64, 256)"}
+    forward = "({} * {}).softmax(1) @ self.v(x)"
+    reference = problem(forward.format("self.q(x) @ self.k(x).T", 1 / 8), "torch.rand(n, 64)", "n = 96", **layers)
+    kernel = model(forward.format("scores(self.q(x), self.k(x))", scale), before=SCORES, **layers)
+    return warpvet.check(reference, kernel, device="sim", gates="CMP-01", level="stated", seed=seed)
+
+
+@pytest.mark.parametrize("seed", [12, 15, 20])
+def test_tf32_may_decide_a_near_tie_of_a_softmax(seed):
+    report = attention_in_tf32(seed, 1 / 8)
+    assert (report.verdict, {one.kind for one in report.findings}) == ("pass", {"tf32"}), str(report)
+
+
+def test_tf32_does_not_excuse_a_scale_that_is_a_hundredth_off():
+    assert failing_kinds(attention_in_tf32(0, 1.01 / 8)) == {"wrong-value"}

@@ -104,7 +104,7 @@ def test_a_typical_sum_of_millions_stays_near(device):
     assert 1e-7 < relative_error("sum_typical", torch.sum, terms) < 1e-5
 
 
-@pytest.mark.parametrize("name", ["tf32_truncated", "tf32_rounded"])
+@pytest.mark.parametrize("name", ["tf32_truncated", "tf32_rounded", "tf32_drawn_1"])
 def test_tf32_keeps_ten_bits(name, x):
     assert 1e-5 < relative_error(name, FUNCTIONS["product"], x) < 2e-3
     assert relative_error(name, FUNCTIONS["product"], x.half().float()) < 1e-6

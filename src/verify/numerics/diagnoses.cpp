@@ -17,6 +17,8 @@ struct Diagnosis {
 
 // A run that imitates a known shortcut has about the kernel's own error, so it needs less slack than a witness.
 constexpr double kImitationWeight = 0.5;
+// An error that is so many times any run's is not worth more runs.
+constexpr double kMostLuck = 256;
 constexpr std::size_t kFlipsForAWrongIndex = 16;
 constexpr double kLargestHalfCastError = 0x1p-5;
 // What is left between the kernel and a substitution that reproduces its error, as a share of that error.
@@ -32,6 +34,17 @@ bool is_like_tf32(Comparison& one) {
 
 /// `is_like_tf32` has put the error of the runs in TF32 into the yardstick.
 bool is_unstable_in_tf32(Comparison& one) { return uses_tf32(one) && is_unstable(one); }
+
+/// Where an error comes from one near tie, as in a sharp softmax, both of those runs may have been lucky.
+bool is_like_tf32_by_chance(Comparison& one) {
+  using enum Variant;
+  return uses_tf32(one) && one.largest_error() <= kMostLuck * one.yardstick.witness_error() &&
+         one.passes_beside({tf32_drawn_1, tf32_drawn_2, tf32_drawn_3, tf32_drawn_4, tf32_drawn_5, tf32_drawn_6},
+                           kImitationWeight);
+}
+
+/// Among thousands of near ties, there is one at which every run was lucky.
+bool is_erratic_in_tf32(Comparison& one) { return uses_tf32(one) && one.yardstick.too_erratic_for(one.errors); }
 
 /// A convolution by FFT, for one, spreads a planted NaN over elements that do not depend on it.
 bool is_hidden_by_plant(Comparison& one) {
@@ -136,17 +149,20 @@ bool quantises_like_approximation(Comparison& one) {
 }
 
 constexpr std::string_view kNearOverflow = "an intermediate of the reference nears overflow";
+constexpr std::string_view kUnstableInTf32 = "in TF32 the reference is unstable on these inputs";
 
 // Causes that were seen in the kernel's code come before those that are only guessed from the error's size.
 const auto kErrorDiagnoses = std::to_array<Diagnosis>({
     {is_unstable, "the reference is unstable on these inputs"},
     {is_like_tf32, Kind::tf32},
-    {is_unstable_in_tf32, "in TF32 the reference is unstable on these inputs"},
+    {is_unstable_in_tf32, kUnstableInTf32},
     {is_hidden_by_plant, "the reference spreads the planted value, which hides its own error"},
     {is_like_flushing, Kind::flush_to_zero},
     {casts_to_half, Kind::half_cast},
     {is_like_approximation, Kind::approximation},
     {may_cast_to_half, Kind::half_cast},
+    {is_like_tf32_by_chance, Kind::tf32},
+    {is_erratic_in_tf32, kUnstableInTf32},
     {nears_overflow, kNearOverflow},
     {is_gradient, Kind::wrong_gradient},
     {loses_small_terms, Kind::half_total},

@@ -1,6 +1,7 @@
 """Other ways to run the reference: in fp64, with values moved by a few roundings, or with a kernel's shortcuts."""
 
 import contextlib
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -82,7 +83,7 @@ class Variant:
         elif name.startswith("sum_"):
             self._mode = SequentialSums(name.removeprefix("sum_"), device)
         elif name.startswith("tf32_"):
-            self._mode = _TensorCores(_to_tf32(rounded=name == "tf32_rounded"), terms_per_step=8)
+            self._mode = _TensorCores(_to_tf32(name.removeprefix("tf32_"), device), terms_per_step=8)
         elif name == "rounded_operands":
             self._mode = _TensorCores(lambda operand: operand.to(working).to(operand.dtype), terms_per_step=16)
         elif name == "rounded_terms":
@@ -212,8 +213,12 @@ def _root_of_squared_terms(product: Operation, args: Any, kwargs: Any) -> torch.
     return squares.abs_().sqrt_().nan_to_num_(0, 0, 0)
 
 
+def _generators(seed: int, device: torch.device) -> dict[str, torch.Generator]:
+    return {place.type: torch.Generator(place).manual_seed(seed) for place in (device, torch.device("cpu"))}
+
+
 def _jitter(seed: int, factor: float, device: torch.device) -> Change:
-    generators = {place.type: torch.Generator(place).manual_seed(seed) for place in (device, torch.device("cpu"))}
+    generators = _generators(seed, device)
 
     def jitter(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.dtype not in (torch.float32, torch.float64):
@@ -229,9 +234,15 @@ def _flush(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.masked_fill_(tensor.abs() < torch.finfo(torch.float32).tiny, 0)
 
 
-def _to_tf32(rounded: bool) -> Change:
+def _to_tf32(rule: str, device: torch.device) -> Change:
+    generators = _generators(zlib.crc32(rule.encode()), device)
+
     def change(operand: torch.Tensor) -> torch.Tensor:
-        bits = operand.contiguous().view(torch.int32) + (0x1000 if rounded else 0)
+        bits = operand.contiguous().view(torch.int32)
+        if rule == "rounded":
+            bits = bits + 0x1000
+        elif rule != "truncated":
+            bits = torch.empty_like(bits).random_(0x2000, generator=generators[bits.device.type]).add_(bits)
         return torch.where(operand.isfinite(), (bits & -0x2000).view(torch.float32), operand)
 
     return change
