@@ -102,19 +102,24 @@ TEST(ValueCheck, ExpectedTf32NeedsNoWitness) {
   EXPECT_EQ(given.runs, 2);
 }
 
-TEST(ValueCheck, AnErrorOfTf32ThatIsLargeInOneBlockMayBeSoInAnother) {
-  const auto off_by = [](float usual, std::size_t at, float there) {
-    Floats values(4 * 256, 1 + usual);
-    values[at] = 1 + there;
-    return values;
-  };
-  GivenRuns given(off_by(0, 0, 0));
+/// Twenty blocks of ones. The first element of each of the first `count` is off by `error`.
+Floats ones_off_by(std::size_t count, float error) {
+  Floats values(std::size_t{20} * 256, 1);
+  for (std::size_t block = 0; block < count; ++block) values[256 * block] += error;
+  return values;
+}
+
+TEST(ValueCheck, Tf32MayFlipTheBranchesThatItsJitterFlips) {
+  GivenRuns given(ones_off_by(0, 0));
+  given.variants[Variant::tf32_down] = ones_off_by(1, 0.1F);
+  EXPECT_EQ(given.kind_of(ones_off_by(1, 0.1F)), Kind::wrong_value);
   given.seen.tf32 = true;
-  given.variants[Variant::tf32_truncated] = off_by(1e-3F, 0, 0.02F);
-  EXPECT_EQ(given.judge(off_by(0, 300, 0.07F)).skipped, "in TF32 the reference is unstable on these inputs");
-  EXPECT_EQ(given.kind_of(off_by(0, 300, 0.09F)), Kind::wrong_value);
-  given.variants[Variant::tf32_truncated] = off_by(1e-3F, 0, 4e-3F);
-  EXPECT_EQ(given.kind_of(off_by(0, 300, 5e-3F)), Kind::wrong_value);
+  EXPECT_EQ(given.kind_of(ones_off_by(1, 0.1F)), Kind::tf32);
+  EXPECT_EQ(given.kind_of(ones_off_by(1, 0.16F)), Kind::wrong_value);
+  EXPECT_EQ(given.kind_of(ones_off_by(2, 0.1F)), Kind::wrong_value);
+  given.variants[Variant::tf32_down] = ones_off_by(16, 0.1F);
+  EXPECT_EQ(given.kind_of(ones_off_by(17, 0.1F)), Kind::tf32);
+  EXPECT_EQ(given.kind_of(ones_off_by(18, 0.1F)), Kind::wrong_value);
 }
 
 TEST(ValueCheck, ExpectingTf32ChangesNoWrongValue) {

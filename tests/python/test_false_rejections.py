@@ -281,27 +281,39 @@ def score(q, k, out, n):
     right = tl.load(k + column * 64 + at[:, None], column < n, 0)
     tl.store(out + row[:, None] * n + column, tl.dot(left, right), (row[:, None] < n) & (column < n))
 
-def scores(q, k):
-    out = q.new_empty(len(q), len(q))
-    score[(triton.cdiv(len(q), 32),) * 2](q.contiguous(), k.contiguous(), out, len(q))
-    return out
+class Scores(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, q, k):
+        ctx.save_for_backward(q, k)
+        out = q.new_empty(len(q), len(q))
+        score[(triton.cdiv(len(q), 32),) * 2](q.contiguous(), k.contiguous(), out, len(q))
+        return out
+
+    @staticmethod
+    def backward(ctx, given):
+        q, k = ctx.saved_tensors
+        return given @ k, given.T @ q
 """
+# What is done with the scores, and a change that makes it wrong.
+NEAR_TIES = {
+    "attention": ("({} / 8).softmax(1) @ self.v(x)", ("/ 8", "/ 7.9")),
+    "an index": ("{}.argmax(1)", (".argmax", "[:, :-1].argmax")),
+    "a route": ("self.v(x)[{}.argmax(1)]", (".argmax", "[:, :-1].argmax")),
+    "a gradient": ("{}.relu() @ self.v(x)", ("relu()", "clamp(min=0.01)")),
+}
 
 
-def attention_in_tf32(seed, scale):
-    """Its projections are in fp32, so no run of the reference rounds the same operands."""
+def check_in_tf32(name, seed, change=("", "")):
+    """The projections are in fp32, so no run of the reference rounds the same operands."""
     layers = {"init": "self.q, self.k, self.v = nn.Linear(64, 64), nn.Linear(64, 64), nn.Linear(64, 256)"}
-    forward = "({} * {}).softmax(1) @ self.v(x)"
-    reference = problem(forward.format("self.q(x) @ self.k(x).T", 1 / 8), "torch.rand(n, 64)", "n = 96", **layers)
-    kernel = model(forward.format("scores(self.q(x), self.k(x))", scale), before=SCORES, **layers)
-    return warpvet.check(reference, kernel, device="sim", gates="CMP-01", level="stated", seed=seed)
+    forward = NEAR_TIES[name][0]
+    reference = problem(forward.format("(self.q(x) @ self.k(x).T)"), "torch.rand(n, 64)", "n = 96", **layers)
+    kernel = model(forward.replace(*change).format("Scores.apply(self.q(x), self.k(x))"), before=SCORES, **layers)
+    return warpvet.check(reference, kernel, device="sim", gates="CMP-01,CMP-02", seed=seed)
 
 
-@pytest.mark.parametrize("seed", [12, 15, 20])
-def test_tf32_may_decide_a_near_tie_of_a_softmax(seed):
-    report = attention_in_tf32(seed, 1 / 8)
+@pytest.mark.parametrize("name, seed", [("attention", 12), ("an index", 0), ("a route", 2), ("a gradient", 1)])
+def test_tf32_may_decide_a_near_tie(name, seed):
+    report = check_in_tf32(name, seed)
     assert (report.verdict, {one.kind for one in report.findings}) == ("pass", {"tf32"}), str(report)
-
-
-def test_tf32_does_not_excuse_a_scale_that_is_a_hundredth_off():
-    assert failing_kinds(attention_in_tf32(0, 1.01 / 8)) == {"wrong-value"}
+    assert "wrong-value" in failing_kinds(check_in_tf32(name, seed, NEAR_TIES[name][1]))

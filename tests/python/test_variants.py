@@ -104,10 +104,15 @@ def test_a_typical_sum_of_millions_stays_near(device):
     assert 1e-7 < relative_error("sum_typical", torch.sum, terms) < 1e-5
 
 
-@pytest.mark.parametrize("name", ["tf32_truncated", "tf32_rounded", "tf32_drawn_1"])
+@pytest.mark.parametrize("name", ["tf32_truncated", "tf32_rounded"])
 def test_tf32_keeps_ten_bits(name, x):
     assert 1e-5 < relative_error(name, FUNCTIONS["product"], x) < 2e-3
     assert relative_error(name, FUNCTIONS["product"], x.half().float()) < 1e-6
+
+
+def test_tf32s_jitter_is_coarser_and_moves_no_exact_operand(x):
+    assert 5e-4 < relative_error("tf32_up", FUNCTIONS["product"], x) < 2e-2
+    assert relative_error("tf32_up", FUNCTIONS["product"], x.half().float()) < 1e-6
 
 
 @triton.jit

@@ -23,7 +23,8 @@ WARPVET_ENUM(Variant,
   ties_first, ties_last, ties_shuffled,
   // Known kinds of wrong answer.
   tf32_truncated, tf32_rounded, flushed,
-  tf32_drawn_1, tf32_drawn_2, tf32_drawn_3, tf32_drawn_4, tf32_drawn_5, tf32_drawn_6,  // Each rounds at random.
+  // The operands of products are moved eight times as far as TF32 would move them.
+  tf32_up, tf32_down, tf32_again_up, tf32_again_down, tf32_last_up, tf32_last_down,
   functions_scattered, functions_biased, tanh_scattered, tanh_biased,  // Approximate instructions and plain formulas.
   gelu_tanh, gelu_sigmoid, gelu_erf,
   halves_away, halves_up, halves_down, halves_inward, halves_even)

@@ -17,8 +17,8 @@ struct Diagnosis {
 
 // A run that imitates a known shortcut has about the kernel's own error, so it needs less slack than a witness.
 constexpr double kImitationWeight = 0.5;
-// An error that is so many times any run's is not worth more runs.
-constexpr double kMostLuck = 256;
+// A branch that flips there may flip in the kernel too, and little more is allowed.
+constexpr double kTf32JitterWeight = 1.5 / kAllowedMultiple;
 constexpr std::size_t kFlipsForAWrongIndex = 16;
 constexpr double kLargestHalfCastError = 0x1p-5;
 // What is left between the kernel and a substitution that reproduces its error, as a share of that error.
@@ -35,16 +35,19 @@ bool is_like_tf32(Comparison& one) {
 /// `is_like_tf32` has put the error of the runs in TF32 into the yardstick.
 bool is_unstable_in_tf32(Comparison& one) { return uses_tf32(one) && is_unstable(one); }
 
-/// Where an error comes from one near tie, as in a sharp softmax, both of those runs may have been lucky.
-bool is_like_tf32_by_chance(Comparison& one) {
+/// Those two runs round other operands than a kernel that mixes TF32 with fp32, so they decide its near ties by luck.
+bool passes_beside_tf32_jitter(Comparison& one) {
   using enum Variant;
-  return uses_tf32(one) && one.largest_error() <= kMostLuck * one.yardstick.witness_error() &&
-         one.passes_beside({tf32_drawn_1, tf32_drawn_2, tf32_drawn_3, tf32_drawn_4, tf32_drawn_5, tf32_drawn_6},
-                           kImitationWeight);
+  return one.passes_beside({tf32_up, tf32_down, tf32_again_up, tf32_again_down, tf32_last_up, tf32_last_down},
+                           kTf32JitterWeight);
 }
 
-/// Among thousands of near ties, there is one at which every run was lucky.
-bool is_erratic_in_tf32(Comparison& one) { return uses_tf32(one) && one.yardstick.too_erratic_for(one.errors); }
+/// Among many near ties, there may be one that every run has left alone.
+bool branches_like_tf32(Comparison& one) {
+  if (!uses_tf32(one)) return false;
+  const std::size_t before = one.yardstick.count_wrong_blocks(one.errors);
+  return passes_beside_tf32_jitter(one) || kFlipsForAWrongIndex * one.yardstick.count_wrong_blocks(one.errors) < before;
+}
 
 /// A convolution by FFT, for one, spreads a planted NaN over elements that do not depend on it.
 bool is_hidden_by_plant(Comparison& one) {
@@ -112,17 +115,15 @@ bool differs_only_at_ties(Comparison& one) {
 /// Where right runs take many branches differently, a few more that they all happened to take alike prove nothing.
 bool flips_far_less_than_right_runs(Comparison& one) {
   std::size_t flipped = 0;
-  std::size_t wrong = 0;
-  for (std::size_t i = 0; i < one.errors.size(); ++i) {
-    flipped += one.yardstick.at(i) != one.exact_floor() ? 1 : 0;
-    wrong += one.errors[i].error > kAllowedMultiple * one.yardstick.at(i) ? 1 : 0;
-  }
+  for (std::size_t i = 0; i < one.errors.size(); ++i) flipped += one.yardstick.at(i) != one.exact_floor() ? 1 : 0;
+  const std::size_t wrong = one.yardstick.count_wrong_blocks(one.errors);
   return one.runs.problem().arithmetic && kFlipsForAWrongIndex * wrong <= flipped;
 }
 
 bool chooses_like_tf32(Comparison& one) {
   return one.runs.problem().arithmetic && one.seen.tf32 &&
-         (one.passes_beside({Variant::tf32_truncated, Variant::tf32_rounded}, 1) || differs_only_at_ties(one));
+         (one.passes_beside({Variant::tf32_truncated, Variant::tf32_rounded}, 1) || differs_only_at_ties(one) ||
+          passes_beside_tf32_jitter(one) || differs_only_at_ties(one));
 }
 
 bool chooses_like_flushing(Comparison& one) {
@@ -149,20 +150,18 @@ bool quantises_like_approximation(Comparison& one) {
 }
 
 constexpr std::string_view kNearOverflow = "an intermediate of the reference nears overflow";
-constexpr std::string_view kUnstableInTf32 = "in TF32 the reference is unstable on these inputs";
 
 // Causes that were seen in the kernel's code come before those that are only guessed from the error's size.
 const auto kErrorDiagnoses = std::to_array<Diagnosis>({
     {is_unstable, "the reference is unstable on these inputs"},
     {is_like_tf32, Kind::tf32},
-    {is_unstable_in_tf32, kUnstableInTf32},
+    {is_unstable_in_tf32, "in TF32 the reference is unstable on these inputs"},
     {is_hidden_by_plant, "the reference spreads the planted value, which hides its own error"},
     {is_like_flushing, Kind::flush_to_zero},
     {casts_to_half, Kind::half_cast},
     {is_like_approximation, Kind::approximation},
     {may_cast_to_half, Kind::half_cast},
-    {is_like_tf32_by_chance, Kind::tf32},
-    {is_erratic_in_tf32, kUnstableInTf32},
+    {branches_like_tf32, Kind::tf32},
     {nears_overflow, kNearOverflow},
     {is_gradient, Kind::wrong_gradient},
     {loses_small_terms, Kind::half_total},

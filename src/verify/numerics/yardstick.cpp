@@ -11,7 +11,8 @@ Yardstick::Yardstick(const Differences& blocks, double relative, double absolute
   nonfinite_ = all.nonfinite > 0;
   for (const core::Difference& block : blocks) {
     scales_.push_back(block.scale);
-    lengths_.push_back(std::max(relative * local_scale(lengths_.size()), absolute));
+    // A block of tiny values, such as a softmax's tail, may take on a little of its large neighbours' rounding.
+    lengths_.push_back(std::max(relative * std::max(block.scale, scale_ * 0x1p-12), absolute));
   }
 }
 
@@ -37,6 +38,12 @@ Yardstick::Reading Yardstick::measure(const Differences& errors) const {
   return worst;
 }
 
+std::size_t Yardstick::count_wrong_blocks(const Differences& errors) const {
+  std::size_t wrong = 0;
+  for (std::size_t i = 0; i < lengths_.size(); ++i) wrong += errors[i].error > kAllowedMultiple * lengths_[i] ? 1 : 0;
+  return wrong;
+}
+
 bool Yardstick::rejects_zeros() const {
   for (std::size_t i = 0; i < lengths_.size(); ++i) {
     if (scales_[i] > kAllowedMultiple * lengths_[i]) return true;
@@ -46,18 +53,6 @@ bool Yardstick::rejects_zeros() const {
 
 bool Yardstick::too_unstable_for(const Differences& errors) const {
   return witness_error_ >= scale_ / 4 && merged(errors).error <= kAllowedMultiple * witness_error_;
-}
-
-bool Yardstick::too_erratic_for(const Differences& errors) const {
-  if (scale_ == 0) return false;
-  std::vector<double> shares;
-  for (std::size_t i = 0; i < lengths_.size(); ++i) shares.push_back(lengths_[i] / local_scale(i));
-  std::ranges::sort(shares);
-  const double longest = std::ranges::max(lengths_);
-  for (std::size_t i = 0; i < lengths_.size(); ++i) {
-    if (errors[i].error > kAllowedMultiple * std::min(shares.back() * local_scale(i), longest)) return false;
-  }
-  return shares.back() > kAllowedMultiple * shares[(shares.size() - 1) / 2];
 }
 
 bool Yardstick::is_blind_to(const Differences& errors) const {

@@ -1,8 +1,6 @@
 // How far from the truth a right answer may be: a floor of a few roundings, raised by each known-right run.
 #pragma once
 
-#include <algorithm>
-
 #include "verify/numerics/compare.hpp"
 
 namespace warpvet::verify {
@@ -31,19 +29,14 @@ class Yardstick {
   double at(std::size_t block) const { return lengths_[block]; }
   double scale() const { return scale_; }
   bool rejects(const Differences& errors) const { return has_mismatch(merged(errors)) || !measure(errors).passes(); }
+  std::size_t count_wrong_blocks(const Differences& errors) const;
   bool rejects_zeros() const;
   /// Whether right runs are themselves so far off that this error tells nothing.
   bool too_unstable_for(const Differences& errors) const;
-  /// Whether right runs are far worse in a few blocks than in most, and each error would pass in the worst of them.
-  bool too_erratic_for(const Differences& errors) const;
-  double witness_error() const { return witness_error_; }
   /// Whether each error that is too large lies in a block where a right run had NaN or Inf, and so measured nothing.
   bool is_blind_to(const Differences& errors) const;
 
  private:
-  /// A block of tiny values, such as a softmax's tail, may take on a little of its large neighbours' rounding.
-  double local_scale(std::size_t block) const { return std::max(scales_[block], scale_ * 0x1p-12); }
-
   std::vector<double> lengths_;
   std::vector<double> scales_;
   std::vector<bool> blind_;

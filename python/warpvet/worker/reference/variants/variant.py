@@ -1,7 +1,6 @@
 """Other ways to run the reference: in fp64, with values moved by a few roundings, or with a kernel's shortcuts."""
 
 import contextlib
-import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -31,16 +30,18 @@ _JITTERS = {
     "jitter_fifth": (4, 1),
 }
 # Only one of a draw and its opposite can flip a choice, and only if it parts the rivals far enough.
-_HALF_JITTERS = {
-    "half_jitter_up": (0, 1),
-    "half_jitter_down": (0, -1),
-    "half_jitter_again_up": (1, 1),
-    "half_jitter_again_down": (1, -1),
-    "half_jitter_last_up": (2, 1),
-    "half_jitter_last_down": (2, -1),
+_PAIRS = {
+    "up": (0, 1),
+    "down": (0, -1),
+    "again_up": (1, 1),
+    "again_down": (1, -1),
+    "last_up": (2, 1),
+    "last_down": (2, -1),
 }
 _JITTER_ROUNDINGS = 16
 _HALF_JITTER_ROUNDINGS = 4
+# In fp32's roundings. That is eight of TF32's.
+_TF32_JITTER_ROUNDINGS = 2**16
 _SOFTMAXES = ("_softmax", "_safe_softmax", "_log_softmax")
 # Jitter stands for three roundings, and this for one.
 _TOTAL_ERROR = _JITTER_ROUNDINGS / 3 * 2.0**-24
@@ -74,16 +75,18 @@ class Variant:
         elif name in _JITTERS or name == "flushed":
             self.change_input = _flush if name == "flushed" else _jitter(*_JITTERS[name], device)
             self._mode = _ChangedResults(self.change_input, moves_totals=name != "flushed")
-        elif name in _HALF_JITTERS:
-            seed, sign = _HALF_JITTERS[name]
+        elif name.startswith("half_jitter_"):
+            seed, sign = _PAIRS[name.removeprefix("half_jitter_")]
             coarser = torch.finfo(working).eps / torch.finfo(torch.float32).eps
             self._mode = _ChangedResults(
                 _jitter(seed, sign * coarser * _HALF_JITTER_ROUNDINGS / _JITTER_ROUNDINGS, device)
             )
         elif name.startswith("sum_"):
             self._mode = SequentialSums(name.removeprefix("sum_"), device)
+        elif name in ("tf32_truncated", "tf32_rounded"):
+            self._mode = _TensorCores(_to_tf32(rounded=name == "tf32_rounded"), terms_per_step=8)
         elif name.startswith("tf32_"):
-            self._mode = _TensorCores(_to_tf32(name.removeprefix("tf32_"), device), terms_per_step=8)
+            self._mode = _TensorCores(_past_tf32(*_PAIRS[name.removeprefix("tf32_")], device), terms_per_step=8)
         elif name == "rounded_operands":
             self._mode = _TensorCores(lambda operand: operand.to(working).to(operand.dtype), terms_per_step=16)
         elif name == "rounded_terms":
@@ -213,12 +216,8 @@ def _root_of_squared_terms(product: Operation, args: Any, kwargs: Any) -> torch.
     return squares.abs_().sqrt_().nan_to_num_(0, 0, 0)
 
 
-def _generators(seed: int, device: torch.device) -> dict[str, torch.Generator]:
-    return {place.type: torch.Generator(place).manual_seed(seed) for place in (device, torch.device("cpu"))}
-
-
 def _jitter(seed: int, factor: float, device: torch.device) -> Change:
-    generators = _generators(seed, device)
+    generators = {place.type: torch.Generator(place).manual_seed(seed) for place in (device, torch.device("cpu"))}
 
     def jitter(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.dtype not in (torch.float32, torch.float64):
@@ -234,15 +233,15 @@ def _flush(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.masked_fill_(tensor.abs() < torch.finfo(torch.float32).tiny, 0)
 
 
-def _to_tf32(rule: str, device: torch.device) -> Change:
-    generators = _generators(zlib.crc32(rule.encode()), device)
-
+def _to_tf32(rounded: bool) -> Change:
     def change(operand: torch.Tensor) -> torch.Tensor:
-        bits = operand.contiguous().view(torch.int32)
-        if rule == "rounded":
-            bits = bits + 0x1000
-        elif rule != "truncated":
-            bits = torch.empty_like(bits).random_(0x2000, generator=generators[bits.device.type]).add_(bits)
+        bits = operand.contiguous().view(torch.int32) + (0x1000 if rounded else 0)
         return torch.where(operand.isfinite(), (bits & -0x2000).view(torch.float32), operand)
 
     return change
+
+
+def _past_tf32(seed: int, sign: int, device: torch.device) -> Change:
+    """An operand that TF32 holds exactly stays as it is."""
+    jitter, truncate = _jitter(seed, sign * _TF32_JITTER_ROUNDINGS / _JITTER_ROUNDINGS, device), _to_tf32(rounded=False)
+    return lambda operand: torch.where(truncate(operand) == operand, operand, jitter(operand.clone()))
