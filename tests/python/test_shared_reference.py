@@ -62,6 +62,15 @@ def test_samples_judged_together_get_the_reports_that_they_get_alone(device, row
     assert not oracles()
 
 
+def test_checks_that_end_before_their_workers_start_leave_no_folder():
+    sources = Source("<problem>", new_problem("x.tanh()")), Source("<kernel>", model("x.tanh()"))
+    for _ in range(10):
+        assert judge_sources(*sources, Options(device="cpu"), time_limit=0.001).hindrance == "time-limit"
+    # Workers are forked in order, so theirs have started before this one ends.
+    assert judge(new_problem("x.tanh()"), model("x.tanh()"), False).verdict == "pass"
+    assert list(Path(shared_fork_server().folder).glob("*/root")) == []
+
+
 def test_a_later_sample_needs_no_oracle_unless_it_is_judged_on_other_terms():
     reference, started = new_problem("x.tanh()"), []
     for options in ({}, {}, {"seed": 1}, {"requires": ["x > 0"]}):

@@ -67,7 +67,8 @@ class RootBuilder {
   fs::path inside(const fs::path& path) const { return root_ / path.relative_path(); }
 
   bool mount_empty(const fs::path& path) {
-    fs::create_directories(inside(path), ignored_);
+    // A check that has ended meanwhile has removed the root, and no one would remove it again.
+    if (path.has_relative_path()) fs::create_directories(inside(path), ignored_);
     return mount("tmpfs", inside(path).c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "size=1g") == 0;
   }
 
