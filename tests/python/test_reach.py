@@ -237,9 +237,15 @@ def test_a_larger_tensor_does_not_hide_the_input_that_grows(is_weight, entries, 
 
 
 @pytest.mark.parametrize(
-    "rest", ["for _ in range(60): y = y.neg()", "for _ in range(5000 * (len(x) > 2**15)): x[0, :2].neg()"]
+    "rest",
+    [
+        "for _ in range(60): y = y.neg()",
+        "for _ in range(5000 * (len(x) > 2**15)): x[0, :2].neg()",
+        "x.new_empty(len(x), 2**15)",
+    ],
+    ids=["many tensors", "many steps", "a terabyte"],
 )
-def test_a_call_of_too_many_steps_is_followed_through_its_first_ones(rest, where):
+def test_a_call_that_would_take_too_long_is_followed_part_way(rest, where):
     reports = [
         warpvet.check(
             problem("x * 3", "torch.rand(rows, 256)", "rows = 32"),

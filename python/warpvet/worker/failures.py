@@ -43,8 +43,8 @@ class Unrolled(BaseException):
     """It ends a compilation as a deadline would, so neither Triton nor the kernel's own fallback may catch it."""
 
 
-class TooManySteps(Unrolled):
-    """It ends a call that has made many launches and operations."""
+class Abandoned(Unrolled):
+    """It ends a call part way, whose further launches or tensors would take too long."""
 
 
 class Failed(Exception):

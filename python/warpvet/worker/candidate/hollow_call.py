@@ -15,7 +15,7 @@ from warpvet.worker.candidate.call import Monitors
 from warpvet.worker.devices import torch_internals
 from warpvet.worker.devices.base import Device, hollow_on_host
 from warpvet.worker.devices.torch_internals import tree_map_only
-from warpvet.worker.failures import Failed, TooManySteps
+from warpvet.worker.failures import Abandoned, Failed
 from warpvet.worker.model import operations, results
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.model.recipe import Placeholder, Recipe, placeholders_in, put_tensors
@@ -25,6 +25,8 @@ from warpvet.worker.scenarios.base import Scenario
 _LARGEST_REAL = 1 << 20
 # Each costs a wait for the GPU, and a deep network has hundreds.
 _MOST_TENSORS = 48
+# Mapping terabytes takes a GPU's driver longer than the timeout, and stalls every other check.
+_MOST_GIB = 512
 _MOST_FILLED_BYTES = 1 << 28
 _POISON = 0xFF
 # The elements from a view's first to its last. Each single stride still fits in 32 bits.
@@ -65,7 +67,7 @@ class HollowCall(OperationMode):
             if (error := self._device.take_launch_error()) and self._device.is_gpu:
                 raise RuntimeError(error)
             seen.leaves_end_unwritten = any(map(self._leaves_end_unwritten, made))
-        except TooManySteps as error:
+        except Abandoned as error:
             # The launches until then may have shown an overflow.
             self._wait()
             raise Failed("too_long", str(error)) from None
@@ -165,9 +167,11 @@ class HollowCall(OperationMode):
             return torch.empty_strided(form.shape, form.stride(), dtype=form.dtype, device=place).zero_()
         self._count += 1
         if self._count > _MOST_TENSORS:
-            raise TooManySteps(f"it makes over {_MOST_TENSORS} large tensors")
-        self._wait()
+            raise Abandoned(f"it makes over {_MOST_TENSORS} large tensors")
         size = span * form.element_size()
+        if size > _MOST_GIB << 30:
+            raise Abandoned(f"it makes a tensor of over {_MOST_GIB} GiB")
+        self._wait()
         memory = self._device.hollow(size, fill) if place.type == "cuda" else hollow_on_host(size)
         # The simulator knows a tensor's stores by their addresses. A GPU may use those again, which saves mapping.
         if not self._device.is_gpu:

@@ -12,7 +12,7 @@ from warpvet.worker.devices import torch_internals
 from warpvet.worker.devices.cuda.queues import may_hide_streams
 from warpvet.worker.devices.heap import Heap
 from warpvet.worker.devices.torch_internals import tree_map_only
-from warpvet.worker.failures import Failed, TooManySteps, foreign_code
+from warpvet.worker.failures import Abandoned, Failed, foreign_code
 from warpvet.worker.languages.launches import Launches
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
@@ -36,7 +36,7 @@ class StepLimit:
     def count(self) -> None:
         self.taken += 1
         if self.taken > self._most:
-            raise TooManySteps(f"it makes over {_MOST_STEPS:,} launches and operations")
+            raise Abandoned(f"it makes over {_MOST_STEPS:,} launches and operations")
 
 
 class OperationWatch(OperationMode):
