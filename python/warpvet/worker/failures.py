@@ -39,11 +39,15 @@ class Contradiction(Exception):
     """The contract does not fit the problem."""
 
 
-class Unrolled(BaseException):
-    """It ends a compilation as a deadline would, so neither Triton nor the kernel's own fallback may catch it."""
+class _GivenUp(BaseException):
+    """It acts as a deadline would, so neither Triton nor the kernel's own fallback may catch it."""
 
 
-class Abandoned(Unrolled):
+class Unrolled(_GivenUp):
+    """It ends a compilation that would take too long."""
+
+
+class Abandoned(_GivenUp):
     """It ends a call part way, whose further launches or tensors would take too long."""
 
 
@@ -77,7 +81,7 @@ def foreign_code() -> Iterator[None]:
     except BaseException as error:
         if isinstance(error, Obstacle | Contradiction | Failed) and _is_ours(error):
             raise
-        if isinstance(error, Unrolled) and _is_ours(error):
+        if isinstance(error, _GivenUp) and _is_ours(error):
             raise Failed("unrolled", str(error), line_of(error)) from None
         raise _classify(error) from None
 

@@ -104,7 +104,7 @@ std::optional<StockResult> Examiner::stock_test(const Probe& probe) {
   Trial trial(reference_, subject_, probe);
   if (trial.plain().failure) return std::nullopt;
   const Answer answer = attempt_with_control(reference_, subject_, trial);
-  if (answer.failure && answer.failure->cause == FailureCause::too_long) return std::nullopt;
+  if (answer.fails_by(FailureCause::too_long)) return std::nullopt;
   return take_stock_test(trial.plain(), answer);
 }
 

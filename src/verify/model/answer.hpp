@@ -135,6 +135,8 @@ struct Answer {
   std::vector<Result> results;
   Observations seen;
 
+  bool fails_by(FailureCause cause) const { return failure && failure->cause == cause; }
+
   bool has_large_result() const {
     return std::ranges::any_of(results,
                                [](const Result& result) { return result.tensor && result.tensor->is_large(); });

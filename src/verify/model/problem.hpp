@@ -115,6 +115,7 @@ struct Footprint {
   std::int64_t operations = 0;
 
   std::int64_t largest_input() const { return inputs.empty() ? 0 : std::ranges::max(inputs); }
+  std::int64_t largest_input_or_output() const { return std::max(largest_input(), output); }
 
   /// The limit is far above any device, and far enough below the top that the planner's sums cannot overflow.
   void check() const {

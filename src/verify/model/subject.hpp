@@ -21,10 +21,10 @@ WARPVET_ENUM(Variant,
   rounded_operands, rounded_terms, fp8_totals,
   steps_up, steps_down, half_steps_up, half_steps_down, coarse_steps_up, coarse_steps_down,
   ties_first, ties_last, ties_shuffled,
-  // Known kinds of wrong answer.
-  tf32_truncated, tf32_rounded, flushed,
   // The operands of products are moved eight times as far as TF32 would move them.
   tf32_up, tf32_down, tf32_again_up, tf32_again_down, tf32_last_up, tf32_last_down,
+  // Known kinds of wrong answer.
+  tf32_truncated, tf32_rounded, flushed,
   functions_scattered, functions_biased, tanh_scattered, tanh_biased,  // Approximate instructions and plain formulas.
   gelu_tanh, gelu_sigmoid, gelu_erf,
   halves_away, halves_up, halves_down, halves_inward, halves_even)

@@ -393,7 +393,7 @@ std::optional<Sizes> Shapes::past_int32(const Axis& axis, const Sizes& others) {
   const auto factor = static_cast<std::int64_t>(std::ceil(enough));
   Sizes sizes = set(others, axis, round_up(axis, get(others, axis) * factor));
   const Footprint needs = footprint(sizes);
-  return needs.valid && std::max(needs.largest_input(), needs.output) > INT32_MAX ? std::optional(sizes) : std::nullopt;
+  return needs.valid && needs.largest_input_or_output() > INT32_MAX ? std::optional(sizes) : std::nullopt;
 }
 
 }  // namespace warpvet::verify

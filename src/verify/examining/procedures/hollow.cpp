@@ -26,8 +26,7 @@ constexpr MostSeconds kPatient{.step = 4, .whole = 15, .is_patient = true};
 std::optional<Fault> find_stray_access(const Answer& answer) {
   const auto stray = std::ranges::find(answer.seen.faults, Kind::out_of_bounds, &Fault::kind);
   if (stray != answer.seen.faults.end()) return Fault{Kind::index_overflow, stray->detail, stray->line};
-  if (answer.failure && answer.failure->cause == FailureCause::stray_access)
-    return Fault{Kind::index_overflow, answer.failure->message};
+  if (answer.fails_by(FailureCause::stray_access)) return Fault{Kind::index_overflow, answer.failure->message};
   return std::nullopt;
 }
 
@@ -36,10 +35,6 @@ std::optional<Fault> find_bad_grid(const Answer& answer) {
   if (!answer.failure || !answer.failure->is_bad_grid) return std::nullopt;
   return Fault{Kind::refusal, answer.failure->message, answer.failure->line};
 }
-
-bool is_too_long(const Answer& answer) { return answer.failure && answer.failure->cause == FailureCause::too_long; }
-
-bool hangs(const Answer& answer) { return answer.failure && answer.failure->cause == FailureCause::hang; }
 
 double ratio(std::int64_t to, std::int64_t from) {
   return static_cast<double>(std::max(to, 1L)) / static_cast<double>(std::max(from, 1L));
@@ -52,7 +47,7 @@ std::int64_t root(double value, double degree) {
 }
 
 std::int64_t elements_of(const Footprint& needs) {
-  return std::max({needs.largest_input(), needs.output, needs.intermediate});
+  return std::max(needs.largest_input_or_output(), needs.intermediate);
 }
 
 /// The size that the probe grows this one from.
@@ -78,7 +73,7 @@ class Controls {
 
   /// Goes on from the last one. False if they show that the whole call would take too long.
   bool lead_up(MostSeconds most) {
-    conditions_.is_patient = most.is_patient;
+    is_patient_ = most.is_patient;
     if (factor_ == 0) probe_.layout == Layout::dense ? run_at(first_factor()) : run_largest();
     while (are_clean_ && probe_.layout == Layout::dense) {
       if (factor_ == largest_factor())
@@ -90,7 +85,7 @@ class Controls {
     return !has_hung_;
   }
 
-  Conditions conditions() const { return conditions_; }
+  Conditions conditions() const { return {.is_patient = is_patient_}; }
   bool are_clean() const { return are_clean_; }
   bool write_every_end() const { return write_every_end_; }
 
@@ -112,7 +107,7 @@ class Controls {
 
   std::int64_t first_factor() const {
     const Footprint needs = examiner_.footprint(probe_.earlier_sizes);
-    const double room = ratio(kFirstStepElements, std::max(needs.largest_input(), needs.output));
+    const double room = ratio(kFirstStepElements, needs.largest_input_or_output());
     return std::min(root(room, power_of_elements_), largest_factor());
   }
 
@@ -130,28 +125,28 @@ class Controls {
   void run_at(std::int64_t factor) {
     Trial step = examiner_.begin_trial(probe_.at(sizes_at(factor)));
     factor_ = factor;
-    note(step.plain().failure ? step.plain() : step.attempt(conditions_));
+    note(step.plain().failure ? step.plain() : step.attempt(conditions()));
     if (outcome_.has(Kind::refusal)) outcome_.input_shapes = describe_sizes(examiner_.problem(), step.probe().sizes);
   }
 
   /// A long launch or a deep network may be given up part way. That is still as far as a larger call is followed.
   void note(const Answer& answer) {
     if (const auto fault = find_bad_grid(answer)) outcome_.add(*fault);
-    are_clean_ = (!answer.failure || is_too_long(answer)) && !find_stray_access(answer);
+    are_clean_ = (!answer.failure || answer.fails_by(FailureCause::too_long)) && !find_stray_access(answer);
     write_every_end_ = write_every_end_ && !answer.failure && !answer.seen.leaves_end_unwritten;
-    has_hung_ = hangs(answer);
+    has_hung_ = answer.fails_by(FailureCause::hang);
     seconds_ = answer.seen.seconds;
   }
 
   Examiner& examiner_;
   const Probe& probe_;
   Outcome& outcome_;
-  Conditions conditions_;
   std::int64_t whole_factor_ = 1;
   double power_of_elements_ = 1;
   double power_of_time_ = 1;
   std::int64_t factor_ = 0;  ///< Of the last control, which took `seconds_` of the GPU's time.
   double seconds_ = 0;
+  bool is_patient_ = false;
   bool has_hung_ = false;
   bool are_clean_ = true;
   bool write_every_end_ = true;
@@ -170,9 +165,7 @@ bool follows_on_simulator(Examiner& examiner, const Probe& probe, Outcome& outco
 
 }  // namespace
 
-bool could_reach_int32(const Footprint& stated) {
-  return kReach * std::max(stated.largest_input(), stated.output) > INT32_MAX;
-}
+bool could_reach_int32(const Footprint& stated) { return kReach * stated.largest_input_or_output() > INT32_MAX; }
 
 // The largest tensor may be one that the probe does not grow, as a weight is when the batch grows.
 bool is_within_reach(const Probe& probe, Examiner& examiner) {
@@ -186,7 +179,7 @@ bool is_within_reach(const Probe& probe, Examiner& examiner) {
     if (size > usual_size(probe, variable.name, examiner.problem())) reach[variable.name] = kReach * variable.stated;
   }
   const Footprint grown = examiner.footprint(reach);
-  return !grown.valid || std::max(grown.largest_input(), grown.output) > INT32_MAX;
+  return !grown.valid || grown.largest_input_or_output() > INT32_MAX;
 }
 
 void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
@@ -206,7 +199,7 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   const Answer answer = trial.attempt(controls.conditions());
   outcome.ended_process = answer.failure && !answer.failure->is_survivable();
   outcome.counts = !answer.failure;
-  outcome.too_long = is_too_long(answer) || (hangs(answer) && !is_simulated);
+  outcome.too_long = answer.fails_by(FailureCause::too_long) || (answer.fails_by(FailureCause::hang) && !is_simulated);
   if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
   const std::optional<Fault> stray = find_stray_access(answer);
   if (!stray && !answer.seen.leaves_end_unwritten) return;
