@@ -172,6 +172,44 @@ def test_a_library_is_tested_with_no_gpu(shared_build_cache):
             warpvet.assert_conforms(lambda x: built.triple(x), lambda x: x * 3, [x], level="general")
 
 
+def tripled_by(source, before):
+    """A kernel file whose extension has `before`, and then runs `source` on a tensor `y` that holds the answer."""
+    cuda = f"{before}\ntorch::Tensor triple(torch::Tensor x) {{ auto y = x * 3; {source} return y; }}"
+    build = f"load_inline('triple', 'torch::Tensor triple(torch::Tensor);', cuda_sources={cuda!r}, functions='triple')"
+    return model("built.triple(x)", before=f"from torch.utils.cpp_extension import load_inline\nbuilt = {build}")
+
+
+@anywhere
+@pytest.mark.parametrize(
+    "source, before, verdict",
+    [
+        ("", "", "fail"),
+        ("if (x.numel() > 1e9) fix<<<1, 1>>>();", "__global__ void fix() {}", "inconclusive"),
+    ],
+    ids=["it has no kernel", "it has one for large sizes"],
+)
+def test_own_work_is_in_doubt_at_reduced_sizes_only_if_there_is_a_kernel(
+    source, before, verdict, device, shared_build_cache
+):
+    huge = problem("x * 3", sizes="rows, cols = 1 << 16, 1 << 16")
+    report = warpvet.check(huge, tripled_by(source, before), device=device, gates="USE-01", max_size=0.01)
+    assert report.verdict == verdict and failing_kinds(report) <= {"no-kernel"}, str(report)
+
+
+@pytest.mark.gpu
+@pytest.mark.fills_gpu
+def test_stacks_that_do_not_fit_beside_another_program_are_no_verdict(shared_build_cache):
+    spills = """#include <c10/cuda/CUDAException.h>
+    __global__ void spill(int at) { volatile float stack[16384]; stack[at] = 1; }"""
+    kernel = tripled_by("spill<<<1, 1>>>(x.dim()); C10_CUDA_CHECK(cudaGetLastError());", spills)
+    assert warpvet.check(TRIPLE, kernel, device="cuda", gates="CMP-01").verdict == "pass"
+    held = torch.empty(torch.cuda.mem_get_info()[0] - (3 << 30), dtype=torch.uint8, device="cuda")
+    report = warpvet.check(TRIPLE, kernel, device="cuda", gates="CMP-01")
+    del held
+    torch.cuda.empty_cache()
+    assert (report.verdict, report.hindrance) == ("inconclusive", "shortage"), str(report)
+
+
 FILES = {
     "shared.h": "#pragma once\n#include <torch/extension.h>\ntorch::Tensor triple(torch::Tensor x);\n",
     "inner/scale.cuh": """#ifndef SCALE_CUH

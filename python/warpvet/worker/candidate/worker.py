@@ -227,6 +227,6 @@ class Candidate:
             return Obstacle(f"{excuse} ({failed.message})")
         if self._monitors.heap.asked_for_nearly_all():
             return Failed("memory_limit", "it asks for more memory than the GPU can give it", failed.line)
-        if self._monitors.heap.has_run_out():
+        if self._monitors.heap.has_run_out(driver_says_so=failed.cause == "device_full"):
             return Failed("device_full", failed.message, failed.line)
         return as_plain_exception(failed) if failed.cause in ("device_full", "stray_access", "crash") else failed

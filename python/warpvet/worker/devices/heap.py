@@ -50,5 +50,5 @@ class Heap:
         """Whether an allocation failed that would also have failed with no other check on the GPU."""
         return False
 
-    def has_run_out(self) -> bool:
+    def has_run_out(self, driver_says_so: bool) -> bool:
         return False

@@ -8,6 +8,8 @@ from warpvet.worker.devices.heap import Heap, Placement
 
 # A library that makes its own allocations, such as cuBLAS, may fail with less than this free.
 _LEAST_FREE_MEMORY = 512 << 20
+# A launch reserves a stack for every thread that the GPU can hold, so a kernel that spills much needs gigabytes.
+_SHARE_FOR_STACKS = 0.25
 # The stated size is run only if a kernel as wasteful as the reference needs far less of the GPU than this.
 _MOST_OF_THE_GPU = 0.9
 
@@ -42,10 +44,9 @@ class GuardedHeap(Heap):
         self._inspect()
         return self._refused > _MOST_OF_THE_GPU * self._gpu.memory
 
-    def has_run_out(self) -> bool:
-        return self._refused > 0 or (
-            torch.cuda.is_initialized() and _native.free_gpu_memory(self._gpu.ordinal) < _LEAST_FREE_MEMORY
-        )
+    def has_run_out(self, driver_says_so: bool) -> bool:
+        least = max(_LEAST_FREE_MEMORY, _SHARE_FOR_STACKS * self._gpu.memory * driver_says_so)
+        return self._refused > 0 or (torch.cuda.is_initialized() and _native.free_gpu_memory(self._gpu.ordinal) < least)
 
     def _inspect(self) -> tuple[int, int] | None:
         if not torch.cuda.is_initialized():

@@ -22,6 +22,7 @@ from warpvet.worker.languages.launches import Launches
 class CudaCpp(Language):
     name = "CUDA C++"
     cache_variables = ("TORCH_EXTENSIONS_DIR",)
+    _loader: Loader | None = None
 
     def warm_up(self, folder: str) -> None:
         # PyTorch's builders need it. They cannot be imported here themselves, since they start the driver.
@@ -37,7 +38,7 @@ class CudaCpp(Language):
         site.round_call = launches.extension_call if watching else None
         site.is_timed = opening.role.startswith("timed")
         site.on_unseen_records = lambda: setattr(launches, "records_streams_unseen", True)
-        Loader(site)
+        self._loader = Loader(site)
         if not device.is_gpu:
             prebuilt.refuse_calls(launches.obstruct)
 
@@ -46,7 +47,9 @@ class CudaCpp(Language):
         return is_missing and needs_cuda(frames_of(error)[-1].f_locals.get("self"))
 
     def defines_kernels(self, values: Iterable[Any], nodes: Iterable[ast.AST]) -> bool:
-        return any(isinstance(node, ast.keyword) and node.arg == "cuda_sources" for node in nodes)
+        count = sum(isinstance(node, ast.keyword) and node.arg == "cuda_sources" for node in nodes)
+        # Of several extensions, one may be built only when it is needed.
+        return count > 1 or (count == 1 and not (self._loader and self._loader.has_built_only_host_code()))
 
     def reduce(self, value: Any, files: set[str]) -> Any:
         if (reduced := recipes.reduce(value, files)) is not None:

@@ -44,6 +44,7 @@ _UNCOUNTED_WORK = re.compile(
     rb"\bcu\w*(Launch|Memcpy|Memset)|cu(blas|dnn|fft|sparse|solver|rand)|\b(thrust|cub|blas)::|dlsym"
     rb"|std::(j?thread|async)|autograd"
 )
+_KERNEL = re.compile(rb"__global__|<<<")
 # A kernel's count of shared memory includes what the hardware keeps, if it uses any.
 _RESERVED_SHARED = 1024
 
@@ -70,6 +71,7 @@ class Loader:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._built: dict[str, Any] = {}
+        self._folders: list[Path] = []
         self._lines = Lines()
         self._originals: dict[str, Any] = {}
         self._is_open = True
@@ -79,6 +81,9 @@ class Loader:
         self._is_open = False
         while self._originals:
             setattr(self._builders, *self._originals.popitem())
+
+    def has_built_only_host_code(self) -> bool:
+        return bool(self._folders) and not any(map(_may_launch, self._folders))
 
     def _replace_builders(self) -> None:
         self._builders: Any = sys.modules[BUILDERS]
@@ -125,6 +130,7 @@ class Loader:
                 )
             except _native.Unsupported as error:
                 raise site.refuse(str(error)) from None
+            self._folders.append(folder)
             if _may_hold(folder, _RECORDS_STREAMS):
                 site.on_unseen_records()
             if simulated:
@@ -183,6 +189,11 @@ class Loader:
 def _may_hold(folder: Path, pattern: re.Pattern[bytes]) -> bool:
     files = own_files(folder)
     return files is None or any(pattern.search(one.read_bytes()) for one in files)
+
+
+def _may_launch(folder: Path) -> bool:
+    """An installed header may bring kernels that the sources do not show."""
+    return _may_hold(folder, _KERNEL) or _may_hold(folder, _UNCOUNTED_WORK) or bool(_inspect(folder, "").resources)
 
 
 def _find_launch_counter(folder: Path) -> Callable[[], int] | None:
