@@ -64,6 +64,8 @@ def test_its_twin_fails_at_the_line_of_cuda(judge, case, kind, text):
     [
         ("triple: default stream", {"wrong-stream"}),
         pytest.param("triple: default stream after an item", {"wrong-stream"}, marks=slow),
+        ("triple: default stream after a wait", {"wrong-stream"}),
+        ("triple: default stream after a wait, and before one", set()),
         pytest.param("triple: forks and joins", set(), marks=slow),
         ("triple: forks and then allocates", set()),
         pytest.param("triple: forks too early", {"wrong-stream"}, marks=slow),
@@ -194,6 +196,23 @@ def test_own_work_is_in_doubt_at_reduced_sizes_only_if_there_is_a_kernel(
     huge = problem("x * 3", sizes="rows, cols = 1 << 16, 1 << 16")
     report = warpvet.check(huge, tripled_by(source, before), device=device, gates="USE-01", max_size=0.01)
     assert report.verdict == verdict and failing_kinds(report) <= {"no-kernel"}, str(report)
+
+
+SLOW_ROWS = """__global__ void scale(const float* x, float* y, int cols) {
+  for (int col = threadIdx.x; col < cols; col += 32) {
+    for (volatile int turn = 0; turn < 2000; turn = turn + 1) {}
+    y[blockIdx.y * cols + col] = 3 * x[blockIdx.y * cols + col];
+  }
+}"""
+
+
+@slow
+def test_a_grid_that_is_refused_unnoticed_is_found_though_the_kernel_is_slow_to_simulate(shared_build_cache):
+    launch = "y.zero_(); scale<<<dim3(1, x.size(0)), 32>>>(x.data_ptr<float>(), y.data_ptr<float>(), x.size(1));"
+    wide = problem("x * 3", sizes="rows, cols = 64, 512")
+    report = warpvet.check(wide, tripled_by(launch, SLOW_ROWS), device="sim", gates="CMP-03", fail_fast=True)
+    failures = [(one.kind, one.probe["sizes"]["rows"] > 65_535) for one in report.findings if one.severity == "fail"]
+    assert failures == [("wrong-value", True)], str(report)
 
 
 @pytest.mark.gpu

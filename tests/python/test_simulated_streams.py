@@ -16,6 +16,7 @@ with torch.cuda.stream(torch.cuda.default_stream()):
     out = x * 3
 caller.wait_stream(torch.cuda.default_stream())
 return out"""
+DRAINED = DEFAULT.replace("x.sum().item()", "torch.cuda.synchronize()")
 HALVES = """out = torch.empty_like(x)
 side.wait_stream(caller)
 with torch.cuda.stream(side):
@@ -91,6 +92,7 @@ RELAYED = "other = torch.cuda.Stream()\n" + BORROWED.replace(
 ).replace("return", "caller.wait_stream(other)\nreturn")
 BODIES = (
     "BORROWED",
+    "DRAINED",
     "AWAITED",
     "RELAYED",
     "HALVES",
@@ -126,6 +128,8 @@ BODIES = (
         (HOST_WAITS, "x.sum().item()", {"wrong-stream"}),
         (DEFAULT, "", set()),
         (DEFAULT, "caller.wait_stream(torch.cuda.default_stream())", {"wrong-stream"}),
+        (DRAINED, "", set()),
+        (DRAINED, "caller.wait_stream(torch.cuda.default_stream())", {"wrong-stream"}),
         (FREED, "", set()),
         (FREED, "twice.record_stream(side)", {"new-nonfinite"}),
         (KEPT, "", set()),

@@ -17,6 +17,8 @@ constexpr std::int64_t kQuickElements = 1 << 17;
 constexpr std::int64_t kLargestSimulated = 1 << 22;
 constexpr double kQuickEffort = 6e5;
 constexpr double kLargeEffort = 6e6;
+constexpr std::int64_t kMostBlocksInY = 65'535;
+constexpr std::int64_t kElementsForAGrid = 1 << 21;
 
 std::int64_t cost(const Footprint& footprint) {
   return footprint.largest + footprint.weights / 4 + footprint.work / 1024;
@@ -340,8 +342,10 @@ std::optional<Sizes> Shapes::along(const Axis& axis, std::int64_t size, Sizes ot
   Sizes sizes = set(std::move(others), axis, round_up(axis, size));
   const Footprint needs = footprint(sizes);
   const bool is_small = cost(needs) <= 40 * quick_ || std::max(needs.largest, needs.weights) < quick_elements;
-  return needs.valid && is_small && affordable(sizes) && get(sizes, axis) >= size ? std::optional(std::move(sizes))
-                                                                                  : std::nullopt;
+  // A grid that CUDA refuses costs nothing to simulate, however slow the kernel. Any other far call is cut short.
+  const bool may_overfill_grid = size > kMostBlocksInY && cost(needs) <= kElementsForAGrid;
+  const bool is_cheap = may_overfill_grid ? fits(reference_.problem().device, needs) : is_small && affordable(sizes);
+  return needs.valid && is_cheap && get(sizes, axis) >= size ? std::optional(std::move(sizes)) : std::nullopt;
 }
 
 const Footprint& Shapes::doubled(const Axis& axis, const Sizes& others) {

@@ -137,7 +137,8 @@ torch::Tensor triple(torch::Tensor given, std::string how) {
   cudaEventCreate(&event);
   float on_host = 3, *own = nullptr;
 
-  if (how == "default stream" || how == "default stream after an item") stream = nullptr;
+  if (how == "default stream" || how.rfind("default stream after", 0) == 0) stream = nullptr;
+  if (how.rfind("default stream after a wait", 0) == 0) cudaDeviceSynchronize();
   // A race with the filling of `three` would show by chance, and hide the one with the inputs.
   if (how == "forks too early") factor = nullptr;
   if (how == "default stream if large" && x.numel() < (1 << 21)) return x * 3;
@@ -163,6 +164,7 @@ torch::Tensor triple(torch::Tensor given, std::string how) {
   if (x.numel() > 0)
     scale<<<blocks_for(x.numel(), threads), threads, 0, stream>>>(
         x.data_ptr<float>(), factor, out.data_ptr<float>(), x.numel());
+  if (how == "default stream after a wait, and before one") cudaDeviceSynchronize();
   if (how == "forks and reuses") three.zero_();
   if (forks && how != "forks and never joins") {
     cudaEventRecord(event, stream);

@@ -21,7 +21,19 @@ extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t sh
 // By this count a call that launches is told from one that leaves its work to PyTorch.
 [[gnu::visibility("hidden")]] inline long warpvet_launches = 0;
 extern "C" [[gnu::weak, gnu::visibility("default")]] long warpvet_count_launches() { return warpvet_launches; }
-#define __cudaPushCallConfiguration(...) (++warpvet_launches, __cudaPushCallConfiguration(__VA_ARGS__))
+
+// Only the thread that sets it calls it. Another would wait for Python's lock, which the extension may be holding.
+[[gnu::visibility("hidden")]] inline thread_local void (*warpvet_before_default_launch)() = nullptr;
+extern "C" [[gnu::weak, gnu::visibility("default")]] void warpvet_watch_default_stream(void (*before_launch)()) {
+  warpvet_before_default_launch = before_launch;
+}
+
+static inline unsigned warpvet_begin_launch(dim3 grid, dim3 block, size_t shared = 0, CUstream_st* stream = nullptr) {
+  ++warpvet_launches;
+  if (warpvet_before_default_launch && (!stream || stream == cudaStreamLegacy)) warpvet_before_default_launch();
+  return __cudaPushCallConfiguration(grid, block, shared, stream);
+}
+#define __cudaPushCallConfiguration(...) warpvet_begin_launch(__VA_ARGS__)
 
 // CUDA gives these defaults only to the overload that takes the variable itself.
 static inline cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t size,

@@ -203,6 +203,7 @@ class Call:
         steps = StepLimit(self._request.conditions)
         watch = OperationWatch(monitors.launches, monitors.heap, streams, trace, profiles, steps, reuse)
         monitors.launches.begin(watch.before_launch, muted)
+        monitors.launches.before_default_launch = streams.renew_default_delay
         monitors.tamper.in_call = True
         try:
             with streams.watching_threads(), self._device.in_call(), watch:

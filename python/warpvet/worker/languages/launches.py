@@ -60,6 +60,8 @@ class Launches:
         self, before_launch: Callable[[Sequence[Any]], None] = lambda arguments: None, muted: bool = False
     ) -> None:
         self._before_launch = before_launch
+        # An extension calls it just before each of its launches on the default stream.
+        self.before_default_launch: Callable[[], None] = lambda: None
         self.is_muted = muted
         self._compiled: dict[int, Compiled] = {}
         self.count = 0

@@ -13,6 +13,9 @@ from warpvet.worker.model.results import Labelled
 
 _THREAD_DELAY_SECONDS = 0.06
 _THREAD_WAIT_SECONDS = 0.5
+# A kernel that waits after each of its launches waits out every delay.
+_MOST_RENEWALS = 16
+_DEFAULT_STREAM = 0
 
 
 # What becomes of work on other streams and threads. It is waited for, left alone, or held back. Or only those
@@ -29,6 +32,7 @@ class StreamWatch:
         self._caller = self._device.current_stream()
         self._delayed = {self._caller}
         self.started_threads = self.used_other_streams = False
+        self._renewals = _MOST_RENEWALS if other_work == "default delayed" else 0
         self._old_threads = set(threading.enumerate())
 
     @property
@@ -46,6 +50,8 @@ class StreamWatch:
     def before_work(self) -> None:
         stream = self._device.current_stream()
         self.used_other_streams |= stream != self._caller
+        if stream == _DEFAULT_STREAM:
+            self.renew_default_delay()
         if stream == self._caller or self._other_work not in ("awaited", "delayed") or self._device.is_capturing():
             return
         if self._other_work == "awaited":
@@ -54,6 +60,12 @@ class StreamWatch:
         elif stream not in self._delayed:
             self._delayed.add(stream)
             self._device.delay_current_stream()
+
+    def renew_default_delay(self) -> None:
+        """The host may have waited out the last one, as it does in `cudaMemcpy`."""
+        if self._renewals and not self._device.is_capturing():
+            self._renewals -= 1
+            self._device.delay_default_stream()
 
     @contextlib.contextmanager
     def watching_threads(self) -> Iterator[None]:

@@ -36,6 +36,7 @@ class CudaCpp(Language):
         fake = device.fake_cuda if isinstance(device, SimulatedDevice) else None
         site = Site(device.info, fake, lambda key: folder, launches.obstruct, launches.clock.paused)
         site.round_call = launches.extension_call if watching else None
+        site.before_default_launch = (lambda: launches.before_default_launch()) if watching else None
         site.is_timed = opening.role.startswith("timed")
         site.on_unseen_records = lambda: setattr(launches, "records_streams_unseen", True)
         self._loader = Loader(site)

@@ -63,6 +63,7 @@ class Site:
     is_timed: bool = False
     # The extension may tell the allocator of a stream, which the watch over freed memory would miss.
     on_unseen_records: Callable[[], object] = tuple
+    before_default_launch: Callable[[], None] | None = None
 
 
 class Loader:
@@ -72,6 +73,7 @@ class Loader:
         self._site = site
         self._built: dict[str, Any] = {}
         self._folders: list[Path] = []
+        self._default_hook = site.before_default_launch and ctypes.CFUNCTYPE(None)(site.before_default_launch)
         self._lines = Lines()
         self._originals: dict[str, Any] = {}
         self._is_open = True
@@ -131,6 +133,8 @@ class Loader:
             except _native.Unsupported as error:
                 raise site.refuse(str(error)) from None
             self._folders.append(folder)
+            if self._default_hook and (watch := _find_export(folder, "warpvet_watch_default_stream")):
+                watch(self._default_hook)
             if _may_hold(folder, _RECORDS_STREAMS):
                 site.on_unseen_records()
             if simulated:
@@ -197,11 +201,13 @@ def _may_launch(folder: Path) -> bool:
 
 
 def _find_launch_counter(folder: Path) -> Callable[[], int] | None:
-    """Only a quick build has one, and it counts only `<<<...>>>`."""
+    return None if _may_hold(folder, _UNCOUNTED_WORK) else _find_export(folder, "warpvet_count_launches")
+
+
+def _find_export(folder: Path, name: str) -> Callable[..., int] | None:
+    """One of host_half.hpp's. Only a quick build has them, and they see only `<<<...>>>`."""
     library = next(folder.glob("*.so"), None)
-    if library is None or _may_hold(folder, _UNCOUNTED_WORK):
-        return None
-    return getattr(ctypes.CDLL(str(library)), "warpvet_count_launches", None)
+    return getattr(ctypes.CDLL(str(library)), name, None) if library else None
 
 
 def _watch(module: Any, round_call: Callable[[Sequence[Any]], contextlib.AbstractContextManager[None]]) -> None:
