@@ -42,14 +42,14 @@ def outcomes_in(path: Path) -> dict[str, Outcome]:
         return {name: Outcome(verdict, holds, why.partition("\n")[0][:120]) for name, verdict, holds, why in rows}
 
 
-def read_pairs(path: Path, tested: str, reference: str) -> Pairs:
+def read_pairs(path: Path) -> Pairs:
     with path.open(newline="") as file:
         rows = list(csv.DictReader(file))
 
     def outcome(row: dict[str, str], side: str) -> Outcome:
         return Outcome(*(row[f"{side}_{field}"] for field in Outcome._fields))
 
-    return {row["id"]: (outcome(row, tested), outcome(row, reference)) for row in rows}
+    return {row["id"]: (outcome(row, "sim"), outcome(row, "gpu")) for row in rows}
 
 
 def share(count: int, total: int) -> str:
@@ -81,10 +81,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tested", type=Path, help="an audit's database, such as the simulator's, or a CSV of both")
     parser.add_argument("reference", type=Path, nargs="?", help="another audit's database, such as a GPU's")
-    parser.add_argument("--columns", nargs=2, default=["sim", "gpu"], help="the prefixes of the two sides in a CSV")
     arguments = parser.parse_args()
     if arguments.reference is None:
-        pairs = read_pairs(arguments.tested, *arguments.columns)
+        pairs = read_pairs(arguments.tested)
     else:
         tested, reference = outcomes_in(arguments.tested), outcomes_in(arguments.reference)
         pairs = {name: (one, reference[name]) for name, one in tested.items() if name in reference}
