@@ -12,7 +12,7 @@ double share_of_int32(const Probe& probe) {
 }
 
 /// Of a kernel whose count wraps, and which takes so many seconds over 2^31 elements.
-Report judge_wrapping(double seconds, Simulator simulator) {
+Report judge_wrapping(double seconds, Simulator simulator, bool hangs_past_int32 = false) {
   const auto wrapping = [&](const testing::Kernel::Call& call) {
     Answer answer = testing::right_answer(call);
     answer.seen.launches = 1;
@@ -31,7 +31,8 @@ Report judge_wrapping(double seconds, Simulator simulator) {
     const Answer answer = wrapping(call);
     // Other checks take nine tenths of the GPU, and the timeout is 30 s.
     const bool is_late = !call.conditions.is_patient && 10 * answer.seen.seconds > 30;
-    return is_late ? Answer{.failure = Failure{FailureCause::hang}} : answer;
+    const bool hangs = is_late || (hangs_past_int32 && share_of_int32(call.probe) > 1);
+    return hangs ? Answer{.failure = Failure{FailureCause::hang}} : answer;
   });
   testing::Kernel simulated([&](const testing::Kernel::Call& call) {
     if (simulator == Simulator::lacks_an_instruction) throw core::CannotJudge("unsupported");
@@ -53,6 +54,11 @@ void expect_found(const Report& report, bool is_simulated) {
 TEST(Overflow, ASlowKernelIsFollowedOnTheSimulator) {
   expect_found(judge_wrapping(0.2, Simulator::follows), false);
   for (const double seconds : {1, 20, 5000}) expect_found(judge_wrapping(seconds, Simulator::follows), true);
+}
+
+TEST(Overflow, ACallThatHangsAfterQuickControlsIsFollowedOnTheSimulator) {
+  expect_found(judge_wrapping(0.2, Simulator::follows, true), true);
+  EXPECT_EQ(judge_wrapping(0.2, Simulator::gives_up, true).notes.size(), 1);
 }
 
 TEST(Overflow, TheGpuGoesOnWhereTheSimulatorCannotAndTheReportSaysIfItGivesUpToo) {

@@ -199,7 +199,12 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   const Answer answer = trial.attempt(controls.conditions());
   outcome.ended_process = answer.failure && !answer.failure->is_survivable();
   outcome.counts = !answer.failure;
-  outcome.too_long = answer.fails_by(FailureCause::too_long) || (answer.fails_by(FailureCause::hang) && !is_simulated);
+  outcome.too_long = answer.fails_by(FailureCause::too_long);
+  // The controls can promise a quick call that then is not.
+  if (answer.fails_by(FailureCause::hang) && !is_simulated) {
+    outcome.too_long = !follows_on_simulator(examiner, probe, outcome);
+    return;
+  }
   if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
   const std::optional<Fault> stray = find_stray_access(answer);
   if (!stray && !answer.seen.leaves_end_unwritten) return;
