@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import signal
@@ -173,8 +174,10 @@ def test_nothing_is_left_after_a_signal(run, tmp_path, number, code):
         "--timeout",
         "999",
     ]
+    # A shell starts its background jobs with SIGINT ignored, and their children inherit that.
+    hears = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
-        command, env=os.environ | {"TMPDIR": str(folder)}, stderr=subprocess.PIPE, text=True
+        command, env=os.environ | {"TMPDIR": str(folder)}, stderr=subprocess.PIPE, text=True, preexec_fn=hears
     ) as judge:
         try:
             wait_for(lambda: any(line.startswith("sleep") for line in processes_under(folder)))
