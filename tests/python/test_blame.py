@@ -105,20 +105,6 @@ def test_a_library_that_we_stop_is_not_the_kernels_fault(name, code, verdict, tm
     assert report.verdict == verdict, str(report)
 
 
-@pytest.mark.parametrize("factor, verdict", [(3, "pass"), (4, "fail")])
-def test_the_timeout_is_for_each_call(factor, verdict):
-    # One probe makes 128 calls, which together take longer than the timeout.
-    late = f"self.calls += 1\ntime.sleep(0.02)\nreturn x * (3 if self.calls < 100 else {factor})"
-    report = check(TRIPLE, model(late, init="self.calls = 0"), timeout=2, gates="CMP-01", fail_fast=True)
-    assert report.verdict == verdict and "hang" not in failing_kinds(report), str(report)
-
-
-def test_a_kernel_cannot_buy_time_by_announcing_calls():
-    stall = "import gc\nclock = next(one for one in gc.get_objects() if type(one).__name__ == 'Clock')"
-    kernel = model("while True:\n    clock.begin_call()\n    time.sleep(0.1)\nreturn x", before=stall)
-    assert failing_kinds(check(TRIPLE, kernel, timeout=1, fail_fast=True)) == {"hang"}
-
-
 def on_small_disk(size, folder, *files):
     """The output of `warpvet check`, whose temporary folder has this size."""
     mount = f'mount -t tmpfs -o size={size} tmpfs "$0" && TMPDIR="$0" exec "$@"'

@@ -21,6 +21,7 @@ class ForkServer {
     Descriptor channel;
     Descriptor control;
     Descriptor output;
+    Descriptor stalls;
   };
 
   explicit ForkServer(Descriptor socket) : channel_(std::move(socket)) {}

@@ -1,16 +1,14 @@
 #include "runner/process/supervisor.hpp"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <csignal>
-#include <filesystem>
-#include <fstream>
-#include <map>
-#include <sstream>
 
+#include "runner/process/family.hpp"
 #include "runner/protocol/envelope.hpp"
 #include "runner/sandbox/sandbox.hpp"
 
@@ -21,33 +19,8 @@ using core::Value;
 
 constexpr int kWatchMilliseconds = 50;
 
-struct Process {
-  pid_t id;
-  std::int64_t resident;
-};
-
-std::vector<Process> descendants() {
-  std::multimap<pid_t, Process> children;
-  std::error_code ignored;
-  for (std::filesystem::directory_iterator entry("/proc", ignored), end; entry != end; entry.increment(ignored)) {
-    const pid_t id = std::atoi(entry->path().filename().c_str());
-    std::string status;
-    if (id <= 0 || !std::getline(std::ifstream(entry->path() / "stat"), status, '\0')) continue;
-    // The name, in brackets, may hold anything. After it come the state, the parent, and as the 22nd the pages.
-    std::istringstream fields(status.substr(status.rfind(')') + 1));
-    std::vector<std::string> field(22);
-    for (std::string& text : field) fields >> text;
-    children.emplace(std::atoi(field[1].c_str()), Process{id, std::atoll(field[21].c_str()) * getpagesize()});
-  }
-  std::vector<Process> found = {{std::atoi(std::filesystem::read_symlink("/proc/self", ignored).c_str()), 0}};
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    while (auto child = children.extract(found[next].id)) found.push_back(child.mapped());
-  }
-  found.erase(found.begin());
-  return found;
-}
-
-Ending watch(pid_t worker, int control, std::int64_t memory_limit) {
+Ending watch(pid_t worker, int control, int stalls, std::int64_t memory_limit) {
+  StallMeter meter;
   for (int round = 0;; ++round) {
     int status = 0;
     for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
@@ -57,10 +30,10 @@ Ending watch(pid_t worker, int control, std::int64_t memory_limit) {
     pollfd watched{control, POLLIN, 0};
     if (poll(&watched, 1, kWatchMilliseconds) > 0) return {};
     if (round % 2 != 0) continue;
+    const Family family = find_descendants();
+    eventfd_write(stalls, meter.sample(family).count());
     // An address-space limit would stop CUDA from starting, so resident memory is watched instead.
-    std::int64_t resident = 0;
-    for (const Process& process : descendants()) resident += process.resident;
-    if (resident > memory_limit) return {.memory = resident};
+    if (family.resident > memory_limit) return {.memory = family.resident};
   }
 }
 
@@ -69,7 +42,7 @@ void kill_descendants(pid_t worker) {
   if (getpid() == 1) return;
   kill(-worker, SIGKILL);
   do {
-    for (const Process& process : descendants()) kill(process.id, SIGKILL);
+    for (const pid_t member : find_descendants().members) kill(member, SIGKILL);
   } while (wait(nullptr) > 0);
 }
 
@@ -85,7 +58,8 @@ void close_all(std::span<Descriptor> descriptors) {
 
 }  // namespace
 
-void supervise_worker(Channel control, const Confinement& confinement, std::span<Descriptor> handed_on) {
+void supervise_worker(Channel control, Descriptor stalls, const Confinement& confinement,
+                      std::span<Descriptor> handed_on) {
   Sandbox sandbox(confinement);
   if (sandbox.has_own_processes() && fork_or_exit() > 0) {
     // It holds `control` open until the namespace is empty, so that the judge can wait for that.
@@ -97,7 +71,7 @@ void supervise_worker(Channel control, const Confinement& confinement, std::span
   prctl(PR_SET_CHILD_SUBREAPER, 1L);
   sandbox.change_root();
 
-  // The worker says which guards held before it runs anyone's code, and then has no way to the judge's `control`.
+  // The worker says which guards held before it runs anyone's code, and then has no way to `control` or `stalls`.
   auto [told, telling] = Channel::socket_pair();
   const pid_t worker = fork_or_exit();
   if (worker == 0) {
@@ -110,7 +84,7 @@ void supervise_worker(Channel control, const Confinement& confinement, std::span
   close_all(handed_on);
   telling.close();
   control.send(Channel(std::move(told)).receive().value_or(Value()));
-  control.send(wrap(watch(worker, control.socket(), confinement.memory_limit)));
+  control.send(wrap(watch(worker, control.socket(), stalls.get(), confinement.memory_limit)));
   kill_descendants(worker);
   _exit(0);
 }
@@ -120,7 +94,7 @@ Guards try_guards(const std::string& folder) {
   const pid_t child = fork();
   if (child == 0) {
     ours.close();
-    supervise_worker(Channel(std::move(theirs)), {.mount_point = folder, .memory_limit = INT64_MAX}, {});
+    supervise_worker(Channel(std::move(theirs)), Descriptor(), {.mount_point = folder, .memory_limit = INT64_MAX}, {});
     _exit(0);
   }
   theirs.close();

@@ -17,7 +17,9 @@ struct Ending {
 
 /// Forks a confined worker, and returns only in it. `control` is sent the Guards, and later the Ending.
 /// When its other end closes, the worker and all its descendants are killed. `handed_on` is the worker's alone.
-void supervise_worker(Channel control, const Confinement& confinement, std::span<Descriptor> handed_on);
+/// The microseconds for which they wait for a core are added to `stalls`, an eventfd.
+void supervise_worker(Channel control, Descriptor stalls, const Confinement& confinement,
+                      std::span<Descriptor> handed_on);
 
 /// Confines a process that does nothing, and returns the guards that held. `folder` must be empty.
 Guards try_guards(const std::string& folder);

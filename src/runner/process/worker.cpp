@@ -1,6 +1,7 @@
 #include "runner/process/worker.hpp"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -23,6 +24,8 @@ constexpr std::size_t kKeptOutputBytes = 400;
 // Importing PyTorch from a cold network disk can take minutes.
 constexpr Seconds kStartLimit{600};
 constexpr Seconds kEndLimit{30};
+// The judge looks twenty times a second. In a longer gap it was held up itself, as by Ctrl-Z.
+constexpr Seconds kLongestGap{0.5};
 
 std::string show_gib(std::int64_t bytes) {
   return core::show_number(static_cast<double>(bytes) / (1 << 30), 3) + " GiB";
@@ -41,6 +44,7 @@ Worker::Worker(const WorkerContext& context, const Confinement& confinement)
   channel_ = Channel(std::move(ends.channel), [this]() -> core::Launcher& { return context_->device(); });
   control_ = Channel(std::move(ends.control));
   output_ = std::move(ends.output);
+  stalls_ = std::move(ends.stalls);
 }
 
 void Worker::dismiss() { shutdown(control_.socket(), SHUT_WR); }
@@ -71,13 +75,25 @@ void Worker::wait_until_started() {
 void Worker::start_clock(Deadlines deadlines) {
   allowed_ = deadlines;
   spent_ = {};
+  take_stalls();
+  stalled_ = {};
   compiling_ = false;
   last_charge_ = Clock::now();
 }
 
+Seconds Worker::take_stalls() {
+  eventfd_t microseconds = 0;
+  eventfd_read(stalls_.get(), &microseconds);
+  return std::chrono::microseconds(microseconds);
+}
+
 void Worker::charge_time() {
   const auto now = Clock::now();
-  (compiling_ ? spent_.compiling : spent_.running) += now - std::exchange(last_charge_, now);
+  const Seconds passed = std::min<Seconds>(now - std::exchange(last_charge_, now), kLongestGap);
+  stalled_ += take_stalls();
+  const Seconds excused = std::min(passed, stalled_);
+  stalled_ -= excused;
+  (compiling_ ? spent_.compiling : spent_.running) += passed - excused;
   if (spent_.running > allowed_.running) {
     report_shortage({Cause::hang, cat("no answer after ", core::show_number(allowed_.running.count(), 3), " s")});
   }

@@ -26,6 +26,7 @@ struct WorkerContext {
   Hindrances& hindrances;
 };
 
+/// A wait for a core counts against neither.
 struct Deadlines {
   Seconds running;    ///< For each call.
   Seconds compiling;  ///< Time that the worker says it spends compiling counts against this one instead.
@@ -68,6 +69,7 @@ class Worker {
 
   void wait_until_started();
   void start_clock(Deadlines deadlines);
+  Seconds take_stalls();
   void charge_time();
   void wait(int socket, short events);
   void drain_output();
@@ -83,12 +85,14 @@ class Worker {
   Channel channel_;
   Channel control_;
   Descriptor output_;
+  Descriptor stalls_;
   std::optional<Guards> guards_;
   std::string output_tail_;
   std::size_t output_bytes_ = 0;
 
   Deadlines allowed_{};
   Deadlines spent_{};
+  Seconds stalled_{};  ///< It is learnt late, so the time that follows is excused in its place.
   bool compiling_ = false;
   Clock::time_point last_charge_;
   Seconds slowest_{};
