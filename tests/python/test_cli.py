@@ -1,4 +1,3 @@
-import functools
 import json
 import os
 import signal
@@ -162,28 +161,18 @@ def test_nothing_is_left_after_a_signal(run, tmp_path, number, code):
     folder.mkdir()
     detached = "import subprocess\nsubprocess.Popen(['sleep', '999'], start_new_session=True)"
     Path("wrong.py").write_text(model("time.sleep(999)", before=detached))
-    command = [
-        sys.executable,
-        "-m",
-        "warpvet",
-        "check",
-        "problem.py",
-        "wrong.py",
-        "--device",
-        "cpu",
-        "--timeout",
-        "999",
-    ]
     # A shell starts its background jobs with SIGINT ignored, and their children inherit that.
-    hears = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = ["env", "--default-signal=INT", sys.executable, "-m", "warpvet"]
+    command += ["check", "problem.py", "wrong.py", "--device", "cpu", "--timeout", "999"]
     with subprocess.Popen(
-        command, env=os.environ | {"TMPDIR": str(folder)}, stderr=subprocess.PIPE, text=True, preexec_fn=hears
+        command, env=os.environ | {"TMPDIR": str(folder)}, stderr=subprocess.PIPE, text=True
     ) as judge:
         try:
             wait_for(lambda: any(line.startswith("sleep") for line in processes_under(folder)))
-        finally:
             judge.send_signal(number)
-        assert judge.wait(60) == code and "Traceback" not in judge.stderr.read()
+            assert judge.wait(60) == code and "Traceback" not in judge.stderr.read()
+        finally:
+            judge.kill()
     if number == signal.SIGKILL:
         wait_for(lambda: not processes_under(folder))
     assert not processes_under(folder) and not list(folder.iterdir())
