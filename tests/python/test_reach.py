@@ -18,6 +18,14 @@ def pick(table, indices, out, rows, n):
     values = tl.load(table + tl.where(index < 0, index + rows, index) * n + at, at < n)
     tl.store(out + tl.program_id(0).to(tl.int64) * n + at, values, at < n)
 """
+WANDER = """
+@triton.jit
+def wander(start, turns):
+    at = 0
+    for _ in range(turns):
+        at = tl.load(start + at).to(tl.int32)
+    tl.store(start + at, 0.0)
+"""
 TRIPLE = problem("x * 3", sizes="rows, cols = 32, 256")
 NARROW_ROWS = "program_id(0).to(tl.int64)", "program_id(0)"
 
@@ -258,6 +266,24 @@ def test_a_call_that_would_take_too_long_is_followed_part_way(rest, where):
     ]
     assert ["index-overflow" in {one.kind for one in report.findings} for report in reports] == [False, True]
     assert "some sizes were not taken past 2^31 elements" in " ".join(reports[0].notes)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "for _ in range(600): x = x.neg()",
+        "for _ in range(6000 * (x.numel() > 2**23)): x[0, :2].neg()",
+        "for _ in range(24 * (x.numel() > 2**23)): wander[(1,)](x.new_zeros(1), 20_000)",
+    ],
+    ids=["many tensors", "many steps", "long launches"],
+)
+def test_a_long_call_is_followed_to_its_end_where_an_overflow_would_fail(first, where):
+    reference = problem("x * 3", "torch.rand(rows, 256)", "rows = 2**19")
+    call, options = f"{first}\nreturn scaled(x, 3)", {"max_size": 0.02, "level": "general"}
+    wrong = model(call, before=ROWS.replace(*NARROW_ROWS) + WANDER)
+    assert overflows(reference, wrong, where, **options) == [("fail", "general")]
+    right = warpvet.check(reference, model(call, before=ROWS + WANDER), device=where, gates="CMP-01,MEM-01", **options)
+    assert right.verdict == "pass" and "2^31" not in " ".join(right.notes), str(right)
 
 
 def test_an_overflow_along_a_large_weight_fails_though_the_batch_overflows_too(where):

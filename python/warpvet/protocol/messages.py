@@ -304,6 +304,7 @@ class Conditions:
     is_aimed: bool = False
     near_strides: bool = False
     is_patient: bool = False
+    is_decisive: bool = False
 
 
 @dataclass(kw_only=True, slots=True)

@@ -56,9 +56,10 @@ struct Conditions {
   bool is_aimed = false;          ///< That size lies at one of the kernel's own thresholds, and is worth more time.
   bool near_strides = false;      ///< A hollow view's strides stay too short to overflow.
   bool is_patient = false;        ///< It is known to need seconds of the GPU, and so far longer on a shared one.
+  bool is_decisive = false;       ///< An overflow in it would fail the kernel, so it is followed much further.
 
   WARPVET_FIELDS(Conditions, poison, muted, keep_model, schedule, trace_nan, sought, past_stated, far_past_stated,
-                 is_aimed, near_strides, is_patient)
+                 is_aimed, near_strides, is_patient, is_decisive)
 };
 
 /// The candidate's worker says that it cannot run the kernel. The kernel shares that process, so it is only a claim.

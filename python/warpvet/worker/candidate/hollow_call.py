@@ -25,6 +25,8 @@ from warpvet.worker.scenarios.base import Scenario
 _LARGEST_REAL = 1 << 20
 # Each costs a wait for the GPU, and a deep network has hundreds.
 _MOST_TENSORS = 48
+# The simulator keeps them all, and a process has addresses for about so many.
+_MOST_DECISIVE_TENSORS = 2048
 # Mapping terabytes takes a GPU's driver longer than the timeout, and stalls every other check.
 _MOST_GIB = 512
 _MOST_FILLED_BYTES = 1 << 28
@@ -46,6 +48,7 @@ class HollowCall(OperationMode):
         self._device: Device = scenario.device
         self._steps = StepLimit(Conditions())
         self._count = 0
+        self._most_tensors = _MOST_DECISIVE_TENSORS if request.conditions.is_decisive else _MOST_TENSORS
         self._kept: list[torch.Tensor] = []
         self._poisoned: set[int] = set()
         self._small: set[tuple[Operation, str]] = set()
@@ -166,8 +169,8 @@ class HollowCall(OperationMode):
         if span <= _LARGEST_REAL or form.numel() == 0:
             return torch.empty_strided(form.shape, form.stride(), dtype=form.dtype, device=place).zero_()
         self._count += 1
-        if self._count > _MOST_TENSORS:
-            raise Abandoned(f"it makes over {_MOST_TENSORS} large tensors")
+        if self._count > self._most_tensors:
+            raise Abandoned(f"it makes over {self._most_tensors:,} large tensors")
         size = span * form.element_size()
         if size > _MOST_GIB << 30:
             raise Abandoned(f"it makes a tensor of over {_MOST_GIB} GiB")

@@ -23,6 +23,7 @@ from warpvet.worker.monitors.trace import CompiledOperation, Trace
 
 _HALVES = (torch.float16, torch.bfloat16)
 _MOST_STEPS = 4096
+_MOST_DECISIVE_STEPS = 65_536
 _STEPS_AHEAD = 128
 
 
@@ -30,13 +31,14 @@ class StepLimit:
     """Far past the stated sizes, a loop on the host with a launch for each row would take minutes."""
 
     def __init__(self, conditions: Conditions) -> None:
-        self._most = _MOST_STEPS if conditions.far_past_stated else math.inf
+        most = _MOST_DECISIVE_STEPS if conditions.is_decisive else _MOST_STEPS
+        self._most = most if conditions.far_past_stated else math.inf
         self.taken = 0
 
     def count(self) -> None:
         self.taken += 1
         if self.taken > self._most:
-            raise Abandoned(f"it makes over {_MOST_STEPS:,} launches and operations")
+            raise Abandoned(f"it makes over {self._most:,} launches and operations")
 
 
 class OperationWatch(OperationMode):

@@ -71,7 +71,8 @@ class Simulation(Launcher):
 
     def sample_blocks(self) -> None:
         """Until the next `begin`, only a few blocks of each launch run, and they write nothing."""
-        self._is_sampled, self._budget = True, _SAMPLED_CALL_BUDGET
+        self._is_sampled = True
+        self._budget = _CALL_BUDGET if self._conditions.is_decisive else _SAMPLED_CALL_BUDGET
 
     def require_whole_sample(self) -> None:
         if self._was_cut:

@@ -61,14 +61,14 @@ std::int64_t usual_size(const Probe& probe, const std::string& name, const Probl
 class Controls {
  public:
   Controls(Examiner& examiner, const Probe& probe, Outcome& outcome)
-      : examiner_(examiner), probe_(probe), outcome_(outcome) {
+      : examiner_(examiner), probe_(probe), outcome_(outcome), is_decisive_(is_within_reach(probe, examiner)) {
     for (const auto& [name, size] : probe.sizes) whole_factor_ = std::max(whole_factor_, size / usual(name));
     if (probe.layout == Layout::dense && whole_factor_ >= kReach) learn_powers();
   }
 
   void run_largest() {
     if (probe_.layout == Layout::dense) return run_at(largest_factor());
-    note(examiner_.begin_trial(probe_).attempt({.near_strides = true}));
+    note(examiner_.begin_trial(probe_).attempt({.near_strides = true, .is_decisive = is_decisive_}));
   }
 
   /// Goes on from the last one. False if they show that the whole call would take too long.
@@ -85,7 +85,7 @@ class Controls {
     return !has_hung_;
   }
 
-  Conditions conditions() const { return {.is_patient = is_patient_}; }
+  Conditions conditions() const { return {.is_patient = is_patient_, .is_decisive = is_decisive_}; }
   bool are_clean() const { return are_clean_; }
   bool write_every_end() const { return write_every_end_; }
 
@@ -141,6 +141,7 @@ class Controls {
   Examiner& examiner_;
   const Probe& probe_;
   Outcome& outcome_;
+  bool is_decisive_;
   std::int64_t whole_factor_ = 1;
   double power_of_elements_ = 1;
   double power_of_time_ = 1;
@@ -201,8 +202,8 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   outcome.counts = !answer.failure;
   outcome.too_long = answer.fails_by(FailureCause::too_long);
   // The controls can promise a quick call that then is not.
-  if (answer.fails_by(FailureCause::hang) && !is_simulated) {
-    outcome.too_long = !follows_on_simulator(examiner, probe, outcome);
+  if (answer.fails_by(FailureCause::hang)) {
+    outcome.too_long = is_simulated || !follows_on_simulator(examiner, probe, outcome);
     return;
   }
   if (const auto fault = find_bad_grid(answer)) outcome.add(*fault);
@@ -214,7 +215,7 @@ void hollow(Examiner& examiner, Trial& trial, Outcome& outcome) {
   const Probe usual = probe.at(probe.earlier_sizes).with(&Probe::earlier_sizes, Sizes{});
   if (!stray && examiner.examine(usual.under(scenario::poisons)).has(Kind::unwritten)) return;
   Fault fault = stray.value_or(Fault{Kind::index_overflow, "the end of a result is never written"});
-  fault.is_remote = !is_within_reach(probe, examiner);
+  fault.is_remote = !controls.conditions().is_decisive;
   outcome.add(std::move(fault));
   outcome.counts = true;
 }
