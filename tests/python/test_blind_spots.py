@@ -460,6 +460,15 @@ def test_a_named_substitution_only_warns(reference, kernel):
     assert (report.verdict, {one.kind for one in report.findings}) == ("pass", {"approximation"}), str(report)
 
 
+@pytest.mark.parametrize("mask, kinds", [("-math.inf", set()), ("-1e8", {"wrong-value"})])
+def test_huge_scores_do_not_excuse_a_wrong_softmax(mask, kinds):
+    body = "scores = (q[:, None] * k).sum(-1)\n"
+    body += "return scores.masked_fill(torch.ones_like(scores).triu(1) > 0, {}).softmax(1)"
+    reference = problem(body.format("-math.inf"), "torch.randn(rows, 8), torch.randn(rows, 8)", arguments="q, k")
+    report = check(reference, model(body.format(mask), arguments="q, k"), gates="CMP-01")
+    assert {one.kind for one in report.findings} == failing_kinds(report) == kinds, str(report)
+
+
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.lists(st.integers(1, 9), min_size=2, max_size=20), st.integers(0, 2**62))
 def test_offsets_and_indices_keep_their_structure(lengths, seed):

@@ -14,6 +14,8 @@ from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 _INSTRUCTION_ERROR = 2.0**-22
 _TANH_ERROR = 2.0**-11
 _ROUNDING = 2.0**-24
+# A share of the result. With no bound, huge scores would excuse any answer.
+_LARGEST_SHIFT_ERROR = 1 / 8
 # Their plain formulas, such as log(1 + exp(x)), cancel against one. So their error does not shrink with the result.
 _CANCELLING = set(
     """expm1 log log2 log10 log1p erf erfc tanh sinh logit softplus elu celu selu log_sigmoid_forward log_sigmoid
@@ -56,7 +58,7 @@ class ApproximateFunctions(OperationMode):
         )
         if name in ("_softmax", "_safe_softmax"):
             # The shift may be fused with a product in one pass and not in the next. A row then does not add up to one.
-            error = error + _ROUNDING * argument * value
+            error = error + (_ROUNDING * argument).clamp(max=_LARGEST_SHIFT_ERROR) * value
         if self._of_tanh and function in _THROUGH_TANH:
             multiplier = 1 if function in ("sigmoid", "tanh") or function != name else argument
             error = error + _TANH_ERROR * (value.abs() if name == "tanh" else factor * multiplier)
