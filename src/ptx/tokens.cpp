@@ -16,7 +16,11 @@ Tokens::Tokens(std::string_view text) : rest_(text) { take(); }
 void Tokens::skip_blanks() {
   while (!rest_.empty()) {
     std::size_t length = std::string_view(" \t\r\n").find(rest_[0]) != std::string_view::npos ? 1 : 0;
-    if (rest_.starts_with("//")) length = std::min(rest_.find('\n'), rest_.size());
+    if (rest_.starts_with("// begin inline asm")) in_inline_asm_ = true;
+    if (rest_.starts_with("// end inline asm")) in_inline_asm_ = false;
+    // Triton 3.9's LLVM numbers the lines of an inline asm as if they were the source's next ones.
+    const bool is_false_place = in_inline_asm_ && (rest_.starts_with(".loc\t") || rest_.starts_with(".loc "));
+    if (rest_.starts_with("//") || is_false_place) length = std::min(rest_.find('\n'), rest_.size());
     if (rest_.starts_with("/*")) {
       length = rest_.find("*/", 2);
       if (length == std::string_view::npos) throw ParseError(line_, "a comment is never closed");

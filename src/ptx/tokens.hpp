@@ -43,6 +43,7 @@ class Tokens {
 
   std::string_view rest_;
   int line_ = 1;
+  bool in_inline_asm_ = false;
   Token next_;
 };
 

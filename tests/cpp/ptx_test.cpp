@@ -92,6 +92,15 @@ TEST(Ptx, InlinedCodeKnowsItsCaller) {
   EXPECT_EQ(places, (decltype(places){{1, 10, 1, 10}, {2, 70, 1, 11}, {2, 80, 1, 12}, {1, 13, 1, 13}}));
 }
 
+TEST(Ptx, AllOfAnInlineAsmIsAtOneLineOfTheSource) {
+  const std::vector<Instruction> body = body_of(
+      ".loc 1 14 9\n// begin inline asm\n.loc\t1 14 9\n.local .b32 own;\nret;\n.loc\t1 15 9\nret;\n// end inline asm\n"
+      ".loc\t1 20 0\nret;");
+  ASSERT_EQ(body.size(), 3);
+  EXPECT_EQ(body[1].source.line, 14);
+  EXPECT_EQ(body[2].source.line, 20);
+}
+
 TEST(Ptx, ErrorsNameTheirLine) {
   EXPECT_EQ(error_in("mov.b32 %r0, %r1;"), "none");
   EXPECT_EQ(error_in("mov.b32 %r0, %r2;"), "line 5: '%r2' is not declared");
