@@ -41,6 +41,7 @@ def test_what_was_found_stands_and_what_was_not_reached_is_said(expression, verd
     assert (report.verdict, report.holds, failing_kinds(report)) == (verdict, holds, kinds)
     assert report.hindrance == "time-limit"
     assert "note: time ran out before it had finished LAY-01, USE-01 at drop-in\n" in str(report)
+    assert f"2 unfinished, {2 - len(kinds)} passed, 14 skipped" in str(report)
 
 
 def test_the_flag_and_the_keyword_reach_every_way_of_checking(tmp_path, monkeypatch, capfd):

@@ -12,7 +12,14 @@ from warpvet.report.places import place_of
 
 _COLOURS = {"fail": "1;31", "warn": "1;33", "inconclusive": "1;33", "pass": "1;32"}
 _VERDICTS = {"fail": "FAILED", "pass": "PASSED", "inconclusive": "INCONCLUSIVE"}
-_STATUSES = {"fail": "failed", "error": "in error", "warn": "warned", "pass": "passed", "skip": "skipped"}
+_STATUSES = {
+    "fail": "failed",
+    "error": "in error",
+    "unfinished": "unfinished",
+    "warn": "warned",
+    "pass": "passed",
+    "skip": "skipped",
+}
 _GUARDS = {
     "no_network": "no network",
     "read_only_files": "read-only files",
@@ -36,7 +43,11 @@ def render_text(report: ReportFields, colour: bool = False) -> str:
         lines.append(_describe_timing(report.timing))
     if report.reason:
         lines.append(escape(f"could not be judged: {report.reason}"))
-    counts = collections.Counter(gate["status"] for gate in report.gates.values())
+    unfinished = {name for names in report.unreached.values() for name in names}
+    counts = collections.Counter(
+        "unfinished" if name in unfinished and gate["status"] != "fail" else gate["status"]
+        for name, gate in report.gates.items()
+    )
     tally = ", ".join(f"{counts[status]} {word}" for status, word in _STATUSES.items() if counts[status])
     setting = ", ".join(filter(None, [report.scope["device_name"], f"seed {report.seed}", f"{report.seconds:.1f} s"]))
     summary = [paint(_VERDICTS[report.verdict], report.verdict), f"{tally} ({setting})", _describe_holds(report)]
