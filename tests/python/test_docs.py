@@ -5,6 +5,8 @@ import json
 import re
 import shlex
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -58,10 +60,11 @@ def test_the_tutorial(run):
     assert codes == [1, 0, 0, 1, 0]
 
 
-def test_the_example_for_a_library():
-    names = {"__name__": "__main__"}
-    exec(blocks_of("for-libraries.md")[0][1], names)
-    names["test_leaky_relu"]()
+def test_the_example_for_a_library(tmp_path):
+    (tmp_path / "test_kernels.py").write_text(blocks_of("for-libraries.md")[0][1])
+    command = [sys.executable, "-m", "pytest", "--warpvet-device", "sim"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert ended.returncode == 0 and "1 passed" in ended.stdout, ended.stdout
 
 
 def test_the_example_of_a_simulated_gpu():
