@@ -37,7 +37,7 @@ class Tripling : public verify::Reference {
   Tripling() {
     info = {.device = {.kind = "cpu", .memory = 16LL << 30}, .size_variables = {{"n", kStated}}, .draws = 1};
     using namespace verify::scenario;
-    for (const std::string_view name : {ordinary, repeats, poisons, gradients, hollow, traced})
+    for (const std::string_view name : {ordinary, repeats, repeats_backward, poisons, gradients, hollow, traced})
       info.scenarios.push_back({.name = std::string(name), .is_hollow = name == hollow});
   }
 

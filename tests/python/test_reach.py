@@ -26,6 +26,21 @@ def wander(start, turns):
         at = tl.load(start + at).to(tl.int32)
     tl.store(start + at, 0.0)
 """
+BIAS = """
+@triton.jit
+def add_row(x, out, n):
+    at = tl.program_id(1) * 128 + tl.arange(0, 128)
+    tl.atomic_add(out + at, tl.load(x + tl.program_id(0) * n + at, at < n), at < n)
+
+def add_up(x):
+    out = x.new_zeros(x.size(1))
+    add_row[len(x), triton.cdiv(x.size(1), 128)](x.contiguous(), out, x.size(1))
+    return out
+
+class Bias(torch.autograd.Function):
+    forward = staticmethod(lambda context, x, bias: scaled(x, 1) + bias)
+    backward = staticmethod(lambda context, gradient: (gradient, {total}))
+"""
 TRIPLE = problem("x * 3", sizes="rows, cols = 32, 256")
 NARROW_ROWS = "program_id(0).to(tl.int64)", "program_id(0)"
 
@@ -300,6 +315,15 @@ def test_it_fails_within_reach_of_the_stated_size_or_if_denied(where):
     assert overflows(large, kernel, where, max_size=0.02, level="general") == [("fail", "general")]
     assert overflows(TRIPLE, kernel, where, deny="index-overflow") == [("fail", "general")]
     assert overflows(TRIPLE, kernel, where, requires="rows <= 4096", level="general") == []
+
+
+@pytest.mark.parametrize("total, kinds", [("scaled(gradient, 1).sum(0)", set()), ("add_up(gradient)", {"drift"})])
+def test_a_backward_must_give_the_same_bytes_too(total, kinds, where):
+    parts = {"inputs": "torch.rand(rows, cols), torch.rand(cols)", "sizes": "rows, cols = 100, 40"}
+    kernel = model("Bias.apply(x, bias)", arguments="x, bias", before=ROWS + BIAS.format(total=total))
+    reference = problem("x + bias", arguments="x, bias", **parts)
+    report = warpvet.check(reference, kernel, device=where, gates="CMP-01,CMP-02,ORD-02")
+    assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "pass", kinds), str(report)
 
 
 def test_a_discarded_read_that_stays_within_a_vector_is_found(where):

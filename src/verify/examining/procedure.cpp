@@ -13,6 +13,7 @@ Procedure procedure_for(std::string_view scenario) {
       {scenario::traced, procedures::traced},
       {scenario::late_input, procedures::late_input},
       {scenario::late_default, procedures::late_default},
+      {scenario::repeats_backward, procedures::repeats},
       {scenario::poisons_backward, procedures::poisons},
       {scenario::gradients, procedures::gradients},
       {scenario::hollow, procedures::hollow},

@@ -209,7 +209,8 @@ void Inquiry::count(const Probe& probe, const Outcome& outcome, bool any_answer_
   if (outcome.seen.uncoalesced) note("it unrolls far, so it was compiled with no coalescing and fewer assumptions");
 
   GateRecord& record = report.gates[gate_];
-  if (outcome.counts || (any_answer_counts && outcome.answered && probe.scenario != scenario::repeats)) {
+  const bool is_repeated = probe.scenario == scenario::repeats || probe.scenario == scenario::repeats_backward;
+  if (outcome.counts || (any_answer_counts && outcome.answered && !is_repeated)) {
     ++record.probes;
     record.largest_multiple = std::max(record.largest_multiple, outcome.multiple);
   } else {

@@ -4,18 +4,20 @@
 namespace warpvet::verify::gates {
 namespace {
 
-void run(Inquiry& inquiry) {
-  const Probe probe = inquiry.base().under(scenario::repeats);
+bool find_drift(Inquiry& inquiry, std::string_view repeats) {
+  const Probe probe = inquiry.base().under(repeats);
   const Outcome& first = inquiry.observe(probe);
-  if (first.has(Kind::drift)) return;
-  if (inquiry.observe(probe.with(Values{Pattern::native})).has(Kind::drift)) return;
-  if (!first.seen.float_atomics) return;
+  if (first.has(Kind::drift) || inquiry.observe(probe.with(Values{Pattern::native})).has(Kind::drift)) return true;
+  if (!first.seen.float_atomics) return false;
   // Small inputs may use so few blocks that their order never changes.
   std::vector<Probe> larger = inquiry.long_sums();
   if (const auto stated = inquiry.stated_path()) larger.push_back(*stated);
-  for (const Probe& large : larger) {
-    if (inquiry.observe(large.under(scenario::repeats)).has(Kind::drift)) return;
-  }
+  return std::ranges::any_of(larger,
+                             [&](const Probe& one) { return inquiry.observe(one.under(repeats)).has(Kind::drift); });
+}
+
+void run(Inquiry& inquiry) {
+  if (!find_drift(inquiry, scenario::repeats) && inquiry.backward()) find_drift(inquiry, scenario::repeats_backward);
 }
 
 }  // namespace
@@ -26,7 +28,8 @@ const Gate ord_02 = {
     .in_paper = true,
     .tolerance_free = true,
     .contract =
-        "gives the same bytes in five runs, and returns no buffer that an input or an earlier result shares, unless "
+        "gives the same bytes in five runs, gradients included, and returns no buffer that an input or an earlier "
+        "result shares, unless "
         "the reference does",
     .method =
         "The same input is run five times, or twenty if the compiled kernel has float atomics. PyTorch's own kernels "

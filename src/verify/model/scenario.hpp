@@ -41,6 +41,7 @@ inline constexpr std::string_view reshaped = "reshaped";
 inline constexpr std::string_view second_backward = "second_backward";
 inline constexpr std::string_view second_forward = "second_forward";
 inline constexpr std::string_view tuning_backward = "tuning_backward";
+inline constexpr std::string_view repeats_backward = "repeats_backward";
 inline constexpr std::string_view poisons_backward = "poisons_backward";
 inline constexpr std::string_view guard_end_backward = "guard_end_backward";
 inline constexpr std::string_view guard_start_backward = "guard_start_backward";

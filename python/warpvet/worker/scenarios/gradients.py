@@ -23,6 +23,13 @@ class PoisonsBackward(Gradients):
     is_rerun = True
 
 
+class RepeatsBackward(Gradients):
+    """Several runs, whose gradients are compared with each other."""
+
+    name = "repeats_backward"
+    is_rerun = True
+
+
 class SecondBackward(Gradients):
     name = "second_backward"
     description = "in a second backward pass over the same graph"

@@ -18,6 +18,7 @@ _CLASSES: list[type[Scenario]] = [
         "gradients:SecondBackward",
         "gradients:SecondForward",
         "gradients:PoisonsBackward",
+        "gradients:RepeatsBackward",
         "changed_weights:LoadedWeights",
         "changed_weights:SteppedWeights",
         "changed_weights:OverwrittenWeights",
