@@ -300,6 +300,7 @@ NEAR_TIES = {
     "an index": ("{}.argmax(1)", (".argmax", "[:, :-1].argmax")),
     "a route": ("self.v(x)[{}.argmax(1)]", (".argmax", "[:, :-1].argmax")),
     "a gradient": ("{}.relu() @ self.v(x)", ("relu()", "clamp(min=0.01)")),
+    "a clamp": ("F.gelu(F.hardtanh(torch.cat([{} * 8192, self.v(x) - 1e9], 1).T, -2, 2)).detach()", ("-2, 2", "-1, 2")),
 }
 
 
@@ -317,3 +318,9 @@ def test_tf32_may_decide_a_near_tie(name, seed):
     report = check_in_tf32(name, seed)
     assert (report.verdict, {one.kind for one in report.findings}) == ("pass", {"tf32"}), str(report)
     assert "wrong-value" in failing_kinds(check_in_tf32(name, seed, NEAR_TIES[name][1]))
+
+
+def test_a_near_tie_may_explain_some_blocks_and_an_approximation_the_others():
+    report = check_in_tf32("a clamp", 8, ("2, 2)", "2, 2), approximate='tanh'"))
+    assert (report.verdict, {one.kind for one in report.findings}) == ("pass", {"approximation"}), str(report)
+    assert "wrong-value" in failing_kinds(check_in_tf32("a clamp", 8, NEAR_TIES["a clamp"][1]))

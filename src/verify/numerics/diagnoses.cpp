@@ -85,6 +85,9 @@ bool is_like_approximation(Comparison& one) {
                              [&](Variant form) { return is_reproduced_by(one, form); });
 }
 
+/// Each may explain only some blocks. `branches_like_tf32` has put its runs' error into the yardstick.
+bool approximates_and_branches_like_tf32(Comparison& one) { return uses_tf32(one) && is_like_approximation(one); }
+
 bool nears_overflow(Comparison& one) {
   return !one.probe.plant && one.runs.peak() > core::format_of(one.working).largest / 4;
 }
@@ -162,6 +165,7 @@ const auto kErrorDiagnoses = std::to_array<Diagnosis>({
     {is_like_approximation, Kind::approximation},
     {may_cast_to_half, Kind::half_cast},
     {branches_like_tf32, Kind::tf32},
+    {approximates_and_branches_like_tf32, Kind::approximation},
     {nears_overflow, kNearOverflow},
     {is_gradient, Kind::wrong_gradient},
     {loses_small_terms, Kind::half_total},
