@@ -216,12 +216,22 @@ def test_a_kernel_is_blamed_only_for_what_it_does_alone(audit_with, starved):
     assert crowds == [1] * 4
 
 
+def late(*in_error):
+    return made_up_report(reason="late", hindrance="time-limit", in_error=in_error, unreached={"drop-in": ["LAY-01"]})
+
+
 @pytest.mark.parametrize(
-    ("kind", "allocates", "again"),
-    [("wrong-value", True, True), ("crash", False, True), ("raises", False, True), ("wrong-value", False, False)],
+    ("report", "allocates", "again"),
+    [
+        (made_up_report("CMP-01 wrong-value"), True, True),
+        (made_up_report("CMP-01 crash"), False, True),
+        (made_up_report("CMP-01 raises"), False, True),
+        (made_up_report("CMP-01 wrong-value"), False, False),
+        (late("LAY-01", "CMP-03"), False, True),
+        (late("LAY-01"), False, False),
+    ],
 )
-def test_a_failure_that_a_nearly_full_gpu_could_cause_must_show_again(audit_with, kind, allocates, again):
-    finding = f"CMP-01 {kind}"
+def test_a_result_that_a_nearly_full_gpu_could_cause_must_show_again(audit_with, report, allocates, again):
     together, free, asked, seen = threading.Barrier(4), [100], threading.Semaphore(0), []
 
     def measure(gpu):
@@ -232,16 +242,16 @@ def test_a_failure_that_a_nearly_full_gpu_could_cause_must_show_again(audit_with
     def judge(kernel, device):
         seen.append(number_of(kernel))
         if seen.count(number_of(kernel)) > 1:
-            return made_up_report(*[finding][: number_of(kernel) == 3])
+            return report if number_of(kernel) == 3 else made_up_report()
         together.wait(60)
         free[0] = 0
         assert asked.acquire(timeout=60)
         together.wait(60)
         free[0] = 100
-        return made_up_report(*[finding][: number_of(kernel) > 1])
+        return report if number_of(kernel) > 1 else made_up_report()
 
     found = audit_with(judge, free=measure, ending="\nSOURCE = 'cudaMalloc(&scratch, 8);'" * allocates)
-    assert found == (0, "", ["pass", "pass", "pass" if again else "fail", "fail"])
+    assert found == (0, "", ["pass", "pass", "pass" if again else report["verdict"], report["verdict"]])
     assert [seen.count(number) for number in range(3)] == [1, 1, 1 + again]
 
 

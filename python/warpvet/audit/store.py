@@ -64,7 +64,7 @@ def store_result(database: sqlite3.Connection, pair: int, report: dict[str, Any]
     """`report` is the JSON of `warpvet check`. What a report over many rows needs is copied into columns."""
     gates = report["gates"].items()
     # No profile may pass a kernel on a gate that time cut short, so such a gate counts as in error.
-    unreached = {name for names in report["unreached"].values() for name in names}
+    unreached = set().union(*report["unreached"].values())
     result = [
         *(pair, report["verdict"], report["reason"], report["stock"]),
         *(report["scope"]["stated_size_run"], report["seconds"]),

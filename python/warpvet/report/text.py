@@ -43,7 +43,7 @@ def render_text(report: ReportFields, colour: bool = False) -> str:
         lines.append(_describe_timing(report.timing))
     if report.reason:
         lines.append(escape(f"could not be judged: {report.reason}"))
-    unfinished = {name for names in report.unreached.values() for name in names}
+    unfinished = set().union(*report.unreached.values())
     counts = collections.Counter(
         "unfinished" if name in unfinished and gate["status"] != "fail" else gate["status"]
         for name, gate in report.gates.items()

@@ -136,12 +136,19 @@ class Scheduler:
 def _may_lack_memory(report: Report, kernel: Source) -> bool:
     """PyTorch raises if an allocation fails. Code that does not check its own can go wrong in any way."""
     failures = [one for one in report.findings if one.severity == "fail"]
-    if report.hindrance == "shortage" or report.verdict == "inconclusive":
+    if report.hindrance == "shortage" or (report.verdict == "inconclusive" and not _is_only_slow(report)):
         return True
     if failures and _OWN_ALLOCATION.search(kernel.text):
         return True
     # A launch can need memory too, for its code or its threads' stacks.
     return any(one.kind in _SIGNS_OF_AN_ERROR or "out of memory" in " ".join(one.notes) for one in failures)
+
+
+def _is_only_slow(report: Report) -> bool:
+    """A gate that met an error of its own is not among the unreached."""
+    unreached = set().union(*report.unreached.values())
+    in_error = {name for name, gate in report.gates.items() if gate["status"] == "error"}
+    return report.hindrance == "time-limit" and in_error <= unreached
 
 
 def _ran_short(report: Report, task: Task) -> bool:
