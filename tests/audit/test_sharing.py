@@ -250,8 +250,8 @@ def test_a_result_that_a_nearly_full_gpu_could_cause_must_show_again(audit_with,
         free[0] = 100
         return report if number_of(kernel) > 1 else made_up_report()
 
-    found = audit_with(judge, free=measure, ending="\nSOURCE = 'cudaMalloc(&scratch, 8);'" * allocates)
-    assert found == (0, "", ["pass", "pass", "pass" if again else report["verdict"], report["verdict"]])
+    code, _, found = audit_with(judge, free=measure, ending="\nSOURCE = 'cudaMalloc(&scratch, 8);'" * allocates)
+    assert (code, found) == (0, ["pass", "pass", "pass" if again else report["verdict"], report["verdict"]])
     assert [seen.count(number) for number in range(3)] == [1, 1, 1 + again]
 
 

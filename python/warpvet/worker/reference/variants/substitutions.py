@@ -58,7 +58,7 @@ class ApproximateFunctions(OperationMode):
         )
         if name in ("_softmax", "_safe_softmax"):
             # The shift may be fused with a product in one pass and not in the next. A row then does not add up to one.
-            error = error + (_ROUNDING * argument).clamp(max=_LARGEST_SHIFT_ERROR) * value
+            error = error + (_ROUNDING * taken[0]).clamp(max=_LARGEST_SHIFT_ERROR) * value
         if self._of_tanh and function in _THROUGH_TANH:
             multiplier = 1 if function in ("sigmoid", "tanh") or function != name else argument
             error = error + _TANH_ERROR * (value.abs() if name == "tanh" else factor * multiplier)
