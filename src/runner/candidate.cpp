@@ -135,8 +135,11 @@ Answer Candidate::run(const Probe& probe, const core::Bytes& recipe, const Setup
     return call(request, answer, probe.earlier_calls + kMostCallsInAProbe,
                 conditions.is_patient ? kPatientTimeouts : 1);
   };
+  const auto deadline = deadlines_.running;
   auto failure = attempt();
   if (was_killed_) failure = attempt();
+  // A traced call that times out has not failed the kernel.
+  if (probe.scenario == scenario::traced) deadlines_.running = deadline;
   if (answer.seen.needs_all_queues && !opening_.all_queues) {
     opening_.all_queues = true;
     worker_.reset();

@@ -326,6 +326,20 @@ def test_a_backward_must_give_the_same_bytes_too(total, kinds, where):
     assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "pass", kinds), str(report)
 
 
+@pytest.mark.parametrize(
+    "result, kinds",
+    [("scaled(x, 3)", set()), ("x * 3", {"no-kernel"}), ("scaled(x * 3, 1)", {"no-kernel"})],
+    ids=["own work", "no launch", "a copy"],
+)
+def test_the_time_that_tracing_takes_is_no_hang(result, kinds):
+    """Each step has the whole of a large buffer fingerprinted."""
+    steps = "room = torch.zeros(2**24)\nfor _ in range(3000 * (x.numel() > 2**18)): room[:2].neg()"
+    reference = problem("x * 3", sizes="rows, cols = 512, 1024")
+    kernel = model(f"{steps}\nreturn {result}", before=ROWS)
+    report = warpvet.check(reference, kernel, device="sim", gates="CMP-01,USE-01", level="general", timeout=4)
+    assert (report.verdict, failing_kinds(report)) == ("fail" if kinds else "pass", kinds), str(report)
+
+
 def test_a_discarded_read_that_stays_within_a_vector_is_found(where):
     before = ROWS.replace("at * step, at < n)", "at * step, at < tl.cdiv(n, 2) * 2)")
     report = warpvet.check(TRIPLE, model("scaled(x, 3)", before=before), device=where, gates="CMP-01,MEM-01")

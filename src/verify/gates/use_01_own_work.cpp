@@ -35,6 +35,7 @@ void run(Inquiry& inquiry) {
   if (!inquiry.needs_gpu()) return;
   // A fallback at other sizes is allowed, so the stated ones decide where they can be run.
   Probe probe = inquiry.stated().value_or(inquiry.base());
+  if (inquiry.peek(traced(probe)).too_long) probe = inquiry.base();
   // All of the kernel's work may lie in one mode, as dropout's does.
   if (const Outcome& usual = inquiry.peek(traced(probe));
       usual.reference_is_identity || (usual.seen.launches == 0 && !probe.train)) {
@@ -42,12 +43,14 @@ void run(Inquiry& inquiry) {
     if (inquiry.peek(traced(other)).seen.launches > 0) probe = other;
   }
   if (!probe.sizes.empty() && inquiry.peek(traced(probe)).seen.launches == 0) {
+    const bool is_simulated = inquiry.problem().device.is_simulated();
     if (fits(inquiry.problem().device, inquiry.shapes().footprint({}))) {
       if (inquiry.peek(traced(probe.at({}))).too_long)
-        throw core::CannotJudge("its kernels run only at sizes too large to simulate");
+        throw core::CannotJudge(std::string("its kernels run only at sizes too large to ") +
+                                (is_simulated ? "simulate" : "trace"));
       probe = probe.at({});
     } else if (inquiry.peek(traced(probe)).seen.defines_kernels) {
-      const std::string how = inquiry.problem().device.is_simulated() ? "simulated" : "run";
+      const std::string how = is_simulated ? "simulated" : "run";
       throw core::CannotJudge("it launches none of its kernels at sizes that can be " + how);
     }
   }

@@ -12,9 +12,7 @@ std::string describe_no_launch(Examiner& examiner, const Probe& probe, const Obs
   return core::cat("it launches its kernels only in ", other.train ? "train" : "eval", " mode");
 }
 
-}  // namespace
-
-void traced(Examiner& examiner, Trial& trial, Outcome& outcome) {
+void follow_work(Examiner& examiner, Trial& trial, Outcome& outcome) {
   const std::optional<Answer> answer = examiner.ask(trial, outcome);
   if (!answer) return;
   const Answer& first = *answer;
@@ -46,6 +44,22 @@ void traced(Examiner& examiner, Trial& trial, Outcome& outcome) {
   } else if (first.seen.work_was_read) {
     outcome.add(Kind::no_kernel, "its output is the same whatever it reads of its launches' results");
   }
+}
+
+}  // namespace
+
+void traced(Examiner& examiner, Trial& trial, Outcome& outcome) {
+  follow_work(examiner, trial, outcome);
+  if (!outcome.has(Kind::hang)) return;
+  // The fingerprints can make a call of many small steps far slower, which is no fault of the kernel's.
+  const Outcome& untraced = examiner.examine(trial.probe().under(scenario::ordinary));
+  if (!untraced.answered) return;
+  std::erase_if(outcome.faults, [](const Fault& fault) { return fault.kind == Kind::hang; });
+  outcome.seen = untraced.seen;
+  outcome.answered = outcome.counts = untraced.seen.launches == 0;
+  outcome.too_long = !outcome.counts;
+  outcome.skipped = "the call takes too long when it is traced";
+  if (outcome.counts) outcome.add(Kind::no_kernel, describe_no_launch(examiner, trial.probe(), outcome.seen));
 }
 
 }  // namespace warpvet::verify::procedures
