@@ -250,9 +250,12 @@ def test_a_result_that_a_nearly_full_gpu_could_cause_must_show_again(audit_with,
         free[0] = 100
         return report if number_of(kernel) > 1 else made_up_report()
 
-    code, _, found = audit_with(judge, free=measure, ending="\nSOURCE = 'cudaMalloc(&scratch, 8);'" * allocates)
+    code, err, found = audit_with(judge, free=measure, ending="\nSOURCE = 'cudaMalloc(&scratch, 8);'" * allocates)
     assert (code, found) == (0, ["pass", "pass", "pass" if again else report["verdict"], report["verdict"]])
     assert [seen.count(number) for number in range(3)] == [1, 1, 1 + again]
+    said = "time ran out before it had finished LAY-01 at drop-in"
+    expected = [f"warpvet: k{number}: {said}" for number, verdict in enumerate(found) if verdict == "inconclusive"]
+    assert sorted(err.splitlines()) == expected
 
 
 def test_a_check_that_is_only_slow_is_not_made_again(audit_with):
