@@ -29,8 +29,7 @@ const Gate ord_02 = {
     .tolerance_free = true,
     .contract =
         "gives the same bytes in five runs, gradients included, and returns no buffer that an input or an earlier "
-        "result shares, unless "
-        "the reference does",
+        "result shares, unless the reference does",
     .method =
         "The same input is run five times, or twenty if the compiled kernel has float atomics. PyTorch's own kernels "
         "are put in their deterministic mode. The simulator takes another schedule each time. Shared buffers are "
