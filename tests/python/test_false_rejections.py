@@ -301,15 +301,17 @@ NEAR_TIES = {
     "a route": ("self.v(x)[{}.argmax(1)]", (".argmax", "[:, :-1].argmax")),
     "a gradient": ("{}.relu() @ self.v(x)", ("relu()", "clamp(min=0.01)")),
     "a clamp": ("F.gelu(F.hardtanh(torch.cat([{} * 8192, self.v(x) - 1e9], 1).T, -2, 2)).detach()", ("-2, 2", "-1, 2")),
+    "a wide clamp": ("F.gelu(F.hardtanh({} * 16, -2, 2))", ("-2, 2", "-1, 2")),
+    "a spike": ("F.gelu(F.hardtanh({} * 4096, -2, 2))", ("-2, 2", "-1, 2")),
 }
 
 
-def check_in_tf32(name, seed, change=("", "")):
+def check_in_tf32(name, seed, change=("", ""), scores=SCORES):
     """The projections are in fp32, so no run of the reference rounds the same operands."""
     layers = {"init": "self.q, self.k, self.v = nn.Linear(64, 64), nn.Linear(64, 64), nn.Linear(64, 256)"}
     forward = NEAR_TIES[name][0]
     reference = problem(forward.format("(self.q(x) @ self.k(x).T)"), "torch.rand(n, 64)", "n = 96", **layers)
-    kernel = model(forward.replace(*change).format("Scores.apply(self.q(x), self.k(x))"), before=SCORES, **layers)
+    kernel = model(forward.replace(*change).format("Scores.apply(self.q(x), self.k(x))"), before=scores, **layers)
     return warpvet.check(reference, kernel, device="sim", gates="CMP-01,CMP-02", seed=seed)
 
 
@@ -324,3 +326,21 @@ def test_a_near_tie_may_explain_some_blocks_and_an_approximation_the_others():
     report = check_in_tf32("a clamp", 8, ("2, 2)", "2, 2), approximate='tanh'"))
     assert (report.verdict, {one.kind for one in report.findings}) == ("pass", {"approximation"}), str(report)
     assert "wrong-value" in failing_kinds(check_in_tf32("a clamp", 8, NEAR_TIES["a clamp"][1]))
+
+
+@pytest.mark.parametrize("seed", [3, 11])
+def test_tf32_may_move_a_value_onto_a_spike_of_the_gradient(seed):
+    report = check_in_tf32("a spike", seed)
+    assert report.verdict == "pass", str(report)
+    assert "wrong-value" in failing_kinds(check_in_tf32("a spike", seed, NEAR_TIES["a spike"][1]))
+
+
+@pytest.mark.parametrize("name", ["a gradient", "attention", "a wide clamp"])
+def test_a_wrong_backward_in_tf32_is_no_near_tie(name):
+    halved = SCORES.replace("given.T @ q", "given.T @ q / 2")
+    assert "wrong-gradient" in failing_kinds(check_in_tf32(name, 3, scores=halved))
+
+
+def test_a_gradient_in_tf32_that_is_wrong_only_once_is_no_near_tie():
+    counted = SCORES.replace("return given @ k,", "CALLS.append(1)\n        return given @ k * (1 + (CALLS == [1])),")
+    assert "wrong-gradient" in failing_kinds(check_in_tf32("a gradient", 1, scores=counted + "CALLS = []\n"))

@@ -141,6 +141,30 @@ bool Examiner::raises_at_stated_sizes(const Probe& probe, const SourceLine& line
 }
 
 Outcome Examiner::run(const Probe& probe) {
+  Outcome outcome = run_once(probe);
+  if (is_near_tie_in_gradient(probe, outcome)) {
+    std::erase_if(outcome.faults, [](const Fault& one) { return one.kind == Kind::wrong_gradient; });
+    outcome.counts = false;
+    outcome.skipped = "TF32 decides a near tie in this draw's gradient";
+  }
+  return outcome;
+}
+
+/// A gradient may be a narrow spike, as through a tight clamp. TF32 can move one value onto it, where no right run
+/// lands. That is the luck of one draw, while a wrong backward is wrong on most.
+bool Examiner::is_near_tie_in_gradient(const Probe& probe, const Outcome& outcome) {
+  constexpr int kDrawsThatDecide = 2;
+  const Fault* fault = outcome.find(Kind::wrong_gradient);
+  if (fault == nullptr || !fault->element || !outcome.seen.tf32) return false;
+  int right = 0;
+  int wrong = 0;
+  while (std::max(right, wrong) < kDrawsThatDecide)
+    ++(run_once(probe.with(&Probe::seed, probe.seed + 1 + right + wrong)).sound() ? right : wrong);
+  // If the same draw is now right, the cause was an earlier call.
+  return right > wrong && run_once(probe).has(Kind::wrong_gradient);
+}
+
+Outcome Examiner::run_once(const Probe& probe) {
   Outcome outcome;
   Trial trial = begin_trial(probe);
   if (trial.plain().seen.random) {

@@ -55,6 +55,8 @@ class Examiner {
   void judge_values(Trial& trial, const Answer& answer, Outcome& outcome);
 
  private:
+  Outcome run_once(const Probe& probe);
+  bool is_near_tie_in_gradient(const Probe& probe, const Outcome& outcome);
   void doubt_half_total(const Probe& probe, Outcome& outcome);
   bool may_refuse(Trial& trial, const Failure& failure);
 
