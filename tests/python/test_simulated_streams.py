@@ -264,3 +264,32 @@ order = torch.randperm(x.size(0), generator=source, device='cuda')
 torch.cuda.set_rng_state(state)
 return (x[order] * 3)[order.argsort()]"""
     assert check(TRIPLE, model(body), "sim", gates="CMP-01").verdict == "pass"
+
+
+STAGED = """side.wait_stream(caller)
+with torch.cuda.stream(side):
+    self.staged[0].copy_(self.w)
+caller.wait_stream(side)
+return x * self.staged[0]"""
+STAGED_BY_DEFAULT = STAGED.replace("side.wait_stream(caller)", "side = torch.cuda.default_stream()\nx.sum().item()")
+
+
+@pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "body, dropped, kinds",
+    [
+        (STAGED, "", set()),
+        (STAGED, "side.wait_stream(caller)", {"wrong-stream"}),
+        (STAGED_BY_DEFAULT, "", set()),
+        (STAGED_BY_DEFAULT, "caller.wait_stream(side)", {"wrong-stream"}),
+    ],
+    ids=["staged", "before they arrive", "staged on the default stream", "not waited for"],
+)
+def test_work_that_reads_only_weights_needs_its_waits(body, dropped, kinds, device):
+    init = "self.w = nn.Parameter(torch.rand(1))\nself.staged = []"
+    start = (
+        START + "if not self.staged:\n    self.staged.append(torch.empty_like(self.w))\n    torch.cuda.synchronize()\n"
+    )
+    kernel = model(start + body.replace(dropped or "\0", ""), init)
+    report = check(problem("x * self.w", init=init), kernel, device, gates="CMP-01,SYN-01")
+    assert failing_kinds(report) == kinds and report.verdict == ("fail" if kinds else "pass"), str(report)

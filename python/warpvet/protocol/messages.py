@@ -652,6 +652,7 @@ class Observations:
     thresholds: list[Threshold] = field(default_factory=list)
     peak: float = 0.0
     defines_kernels: bool = False
+    may_use_other_streams: bool = False
     needs_all_queues: bool = False
     faults: list[Fault] = field(default_factory=list)
     clues: list[Fault] = field(default_factory=list)

@@ -13,6 +13,8 @@ Procedure procedure_for(std::string_view scenario) {
       {scenario::traced, procedures::traced},
       {scenario::late_input, procedures::late_input},
       {scenario::late_default, procedures::late_default},
+      {scenario::late_load, procedures::late_load},
+      {scenario::late_default_after_load, procedures::late_load},
       {scenario::repeats_backward, procedures::repeats},
       {scenario::poisons_backward, procedures::poisons},
       {scenario::gradients, procedures::gradients},

@@ -19,6 +19,7 @@ void poisons(Examiner& examiner, Trial& trial, Outcome& outcome);
 void traced(Examiner& examiner, Trial& trial, Outcome& outcome);
 void late_input(Examiner& examiner, Trial& trial, Outcome& outcome);
 void late_default(Examiner& examiner, Trial& trial, Outcome& outcome);
+void late_load(Examiner& examiner, Trial& trial, Outcome& outcome);
 void unmatched_weights(Examiner& examiner, Trial& trial, Outcome& outcome);
 void hollow(Examiner& examiner, Trial& trial, Outcome& outcome);
 void gradients(Examiner& examiner, Trial& trial, Outcome& outcome);

@@ -114,7 +114,8 @@ struct Observations {
   std::vector<Threshold> thresholds;
   double peak = 0;  ///< In a survey run: the largest magnitude of any intermediate.
   bool defines_kernels = false;
-  bool needs_all_queues = false;  ///< It used a second stream or thread in a worker with one hardware queue.
+  bool may_use_other_streams = false;  ///< Than the caller's. Those of an extension are not seen.
+  bool needs_all_queues = false;       ///< It used a second stream or thread in a worker with one hardware queue.
   // The rest comes from the simulator.
   std::vector<Fault> faults;
   std::vector<Fault> clues;    ///< Where a fault of that kind would come from, should the results show one.
@@ -126,7 +127,7 @@ struct Observations {
                  narrowing_somewhere, vendor_calls, uncoalesced, configs, chosen_config, launches, own_work,
                  work_was_read, no_backward, none_gradients, unpromised, updated_slots, is_stateful, random, draws,
                  differentiable, leaves_end_unwritten, reads_values, seconds, lines, thresholds, peak, defines_kernels,
-                 needs_all_queues, faults, clues, store, effort)
+                 may_use_other_streams, needs_all_queues, faults, clues, store, effort)
 };
 
 struct Answer {

@@ -131,6 +131,7 @@ class Call:
         trace = scenario.start_trace(inputs, self._request.conditions.muted)
         if self._hides_streams and not self._tests_ordering:
             self._device.synchronize()
+        scenario.hold_back()
 
         streams = StreamWatch(self._device, scenario.other_work)
         with self._watched(streams, trace, self._request.conditions.muted) as watch:
@@ -143,6 +144,7 @@ class Call:
                     others = self._backward(outputs, leaves, watch)
         seen.late_work = streams.find_late_work(outputs)
         if self._tests_ordering and (streams.used_other_streams or streams.started_threads):
+            seen.may_use_other_streams = True
             seen.needs_all_queues = self._device.is_gpu and has_one_queue()
         watch.settle()
         if sought := self._request.conditions.sought:

@@ -65,8 +65,10 @@ class Launches:
         self.is_muted = muted
         self._compiled: dict[int, Compiled] = {}
         self.count = 0
+        self._called_extension = False
 
     def report(self, seen: Observations) -> None:
+        seen.may_use_other_streams |= self._called_extension
         used = self._compiled.values()
         for flag in (flag for one in used for flag in one.evidence):
             setattr(seen, flag, True)
@@ -95,6 +97,7 @@ class Launches:
         self.record(compiled, arguments)
         before = count_launches() if count_launches else None
         was_inside, self.is_in_extension = self.is_in_extension, True
+        self._called_extension = True
         try:
             yield
         finally:

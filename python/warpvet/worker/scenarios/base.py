@@ -101,6 +101,9 @@ class Scenario:
     def before_inputs_arrive(self) -> None:
         """In the candidate, after the earlier calls and before their values are replaced by the real ones."""
 
+    def hold_back(self) -> None:
+        """In the candidate, after `before` and the last wait for the device, so that a delay lasts into the call."""
+
     def start_trace(self, inputs: Labelled, muted: bool) -> Trace | None:
         """In the candidate. A trace is shown every operation of the call."""
         return None

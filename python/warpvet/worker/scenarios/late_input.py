@@ -8,6 +8,17 @@ from warpvet.worker.monitors.streams import OtherWork
 from warpvet.worker.scenarios.base import Scenario
 
 
+@contextlib.contextmanager
+def side_stream(device: Device) -> Iterator[None]:
+    try:
+        stream = torch.cuda.Stream()
+        with torch.cuda.stream(stream) if device.is_gpu else stream:
+            yield
+    finally:
+        if not device.has_faulted():
+            device.synchronize()
+
+
 class LateInput(Scenario):
     """A kernel that launches on another stream than the caller's reads the earlier call's values."""
 
@@ -22,15 +33,8 @@ class LateInput(Scenario):
     def applies_to(cls, device: Device) -> bool:
         return device.runs_kernels
 
-    @contextlib.contextmanager
-    def around(self) -> Iterator[None]:
-        try:
-            stream = torch.cuda.Stream()
-            with torch.cuda.stream(stream) if self.device.is_gpu else stream:
-                yield
-        finally:
-            if not self.device.has_faulted():
-                self.device.synchronize()
+    def around(self) -> contextlib.AbstractContextManager[None]:
+        return side_stream(self.device)
 
     def before_inputs_arrive(self) -> None:
         self.device.delay_current_stream()

@@ -36,6 +36,8 @@ _CLASSES: list[type[Scenario]] = [
         "late_output:LateOutput",
         "late_reader:LateReader",
         "late_default:LateDefault",
+        "late_weights:LateLoad",
+        "late_weights:LateDefaultAfterLoad",
         "traced:Traced",
     )
 ]
