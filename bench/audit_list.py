@@ -137,8 +137,8 @@ def main() -> None:
     print_corpora(rows)
     print_rates(groups, "")
     print_against_stock(rows)
-    print("\nUnder the paper's profile, of the rows that list its gates:")
-    print_rates([[row for row in group if row["paper_failed_gates"]] for group in groups], "paper_")
+    print("\nUnder the paper's profile:")
+    print_rates(groups, "paper_")
     print_levels(groups)
 
 
