@@ -29,7 +29,8 @@ void vary_sizes(Inquiry& inquiry, const Probe& probe) {
     if (!inquiry.is_over() && shapes.affordable(sizes) && inquiry.is_right_at(sizes))
       inquiry.judge_if_quick(probe.at(sizes));
   };
-  judge(shapes.smallest());
+  for (const Sizes& sizes : {shapes.smallest(), shapes.around_tile(1), shapes.around_tile(-1), shapes.vectors()})
+    judge(sizes);
   // Many a gradient is zero where a size is one.
   const Sizes others =
       inquiry.runs_own_code(inquiry.base().at(shapes.small())) ? shapes.small() : inquiry.least_sizes();

@@ -1,4 +1,4 @@
-"""Work that reads only weights gives the same bytes in every call, so it can be out of order unseen until they change."""
+"""Work that reads only weights gives the same bytes in every call, so a missing wait shows only once they change."""
 
 import contextlib
 from typing import Any
