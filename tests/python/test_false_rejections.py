@@ -302,17 +302,17 @@ NEAR_TIES = {
     "a gradient": ("{}.relu() @ self.v(x)", ("relu()", "clamp(min=0.01)")),
     "a clamp": ("F.gelu(F.hardtanh(torch.cat([{} * 8192, self.v(x) - 1e9], 1).T, -2, 2)).detach()", ("-2, 2", "-1, 2")),
     "a wide clamp": ("F.gelu(F.hardtanh({} * 16, -2, 2))", ("-2, 2", "-1, 2")),
-    "a spike": ("F.gelu(F.hardtanh({} * 4096, -2, 2))", ("-2, 2", "-1, 2")),
+    "a spike": ("F.gelu(F.hardtanh({} * 4096, -2, 2))", ("-2, 2", "-2, 0")),
 }
 
 
-def check_in_tf32(name, seed, change=("", ""), scores=SCORES):
+def check_in_tf32(name, seed, change=("", ""), scores=SCORES, gates="CMP-01,CMP-02"):
     """The projections are in fp32, so no run of the reference rounds the same operands."""
     layers = {"init": "self.q, self.k, self.v = nn.Linear(64, 64), nn.Linear(64, 64), nn.Linear(64, 256)"}
     forward = NEAR_TIES[name][0]
     reference = problem(forward.format("(self.q(x) @ self.k(x).T)"), "torch.rand(n, 64)", "n = 96", **layers)
     kernel = model(forward.replace(*change).format("Scores.apply(self.q(x), self.k(x))"), before=scores, **layers)
-    return warpvet.check(reference, kernel, device="sim", gates="CMP-01,CMP-02", seed=seed)
+    return warpvet.check(reference, kernel, device="sim", gates=gates, seed=seed)
 
 
 @pytest.mark.parametrize("name, seed", [("attention", 12), ("an index", 0), ("a route", 2), ("a gradient", 1)])
@@ -328,11 +328,12 @@ def test_a_near_tie_may_explain_some_blocks_and_an_approximation_the_others():
     assert "wrong-value" in failing_kinds(check_in_tf32("a clamp", 8, NEAR_TIES["a clamp"][1]))
 
 
-@pytest.mark.parametrize("seed", [3, 11])
+@pytest.mark.parametrize("seed", [3, 9, 11])
 def test_tf32_may_move_a_value_onto_a_spike_of_the_gradient(seed):
     report = check_in_tf32("a spike", seed)
     assert report.verdict == "pass", str(report)
-    assert "wrong-value" in failing_kinds(check_in_tf32("a spike", seed, NEAR_TIES["a spike"][1]))
+    wrong = check_in_tf32("a spike", seed, NEAR_TIES["a spike"][1], gates="CMP-01,CMP-03")
+    assert "wrong-value" in failing_kinds(wrong), str(wrong)
 
 
 @pytest.mark.parametrize("name", ["a gradient", "attention", "a wide clamp"])
@@ -344,3 +345,51 @@ def test_a_wrong_backward_in_tf32_is_no_near_tie(name):
 def test_a_gradient_in_tf32_that_is_wrong_only_once_is_no_near_tie():
     counted = SCORES.replace("return given @ k,", "CALLS.append(1)\n        return given @ k * (1 + (CALLS == [1])),")
     assert "wrong-gradient" in failing_kinds(check_in_tf32("a gradient", 1, scores=counted + "CALLS = []\n"))
+
+
+ATTENTION = """
+def product(left, right):
+    padded = [F.pad(one, (0, 64 - one.shape[1], 0, 64 - len(one))).contiguous() for one in (left, right.T)]
+    return Scores.apply(*padded)[: len(left), : right.shape[1]]
+
+class Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, scores, v):
+        weights = scores.softmax(1)
+        out = product(weights, v).clone()
+        ctx.save_for_backward(weights, v, out)
+        return out
+
+    @staticmethod
+    def backward(ctx, given):
+        weights, v, out = ctx.saved_tensors
+        return weights * (product(given, v.T) - (given * out).sum(1, keepdim=True)), product(weights.T, given)
+"""
+
+
+@pytest.mark.parametrize("softmax", ["x.softmax(1)", "((e := (x - x.amax(1, True).detach()).exp()) / e.sum(1, True))"])
+@pytest.mark.parametrize("keys", [1, 24])
+def test_a_backward_in_tf32_may_take_the_softmaxs_total_from_the_output(softmax, keys):
+    reference = problem(f"{softmax} @ v", f"torch.randn(16, {keys}), torch.randn({keys}, 32)", "", arguments="x, v")
+    for total, kinds in ("given * out", set()), ("given * out * 0.9", {"wrong-gradient"}):
+        kernel = model(
+            "Attention.apply(x, v)", before=SCORES + ATTENTION.replace("given * out", total), arguments="x, v"
+        )
+        report = warpvet.check(reference, kernel, device="sim", gates="CMP-01,CMP-02", level="stated")
+        assert failing_kinds(report) == kinds and report.verdict != "inconclusive", str(report)
+
+
+def test_a_backward_is_tried_just_past_a_tile():
+    before = """
+class Triple(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 3
+
+    @staticmethod
+    def backward(ctx, given):
+        done = len(given) - (len(given) > 64 and len(given) % 64 == 1 and given.shape[1] % 64 == 1)
+        return F.pad(given[:done] * 3, (0, 0, 0, len(given) - done))
+"""
+    report = check(problem("x * 3"), model("Triple.apply(x)", before=before), gates="CMP-01,CMP-02")
+    assert failing_kinds(report) == {"wrong-gradient"}, str(report)

@@ -40,6 +40,7 @@ void assess_values(Trial& trial, const Result& expected, const Result& actual, c
   ValueVerdict verdict = check_values({trial, expected, *actual.tensor, seen}, decoys, trial.economy());
   for (Fault& fault : verdict.faults) outcome.add(std::move(fault));
   if (!verdict.skipped.empty()) outcome.skipped = verdict.skipped;
+  outcome.jumps = outcome.jumps || verdict.jumps;
   outcome.counts = outcome.counts || verdict.counts;
   if (verdict.counts) outcome.multiple = std::max(outcome.multiple, verdict.multiple);
 }

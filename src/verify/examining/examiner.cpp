@@ -151,11 +151,11 @@ Outcome Examiner::run(const Probe& probe) {
 }
 
 /// A gradient may be a narrow spike, as through a tight clamp. TF32 can move one value onto it, where no right run
-/// lands. That is the luck of one draw, while a wrong backward is wrong on most.
+/// lands. A result then jumps. That is the luck of one draw, while a wrong backward is wrong on most.
 bool Examiner::is_near_tie_in_gradient(const Probe& probe, const Outcome& outcome) {
   constexpr int kDrawsThatDecide = 2;
   const Fault* fault = outcome.find(Kind::wrong_gradient);
-  if (fault == nullptr || !fault->element || !outcome.seen.tf32) return false;
+  if (fault == nullptr || !fault->element || !outcome.seen.tf32 || !outcome.jumps) return false;
   int right = 0;
   int wrong = 0;
   while (std::max(right, wrong) < kDrawsThatDecide)

@@ -23,6 +23,7 @@ struct Outcome {
   StockResult stock;      ///< Only for the problem's own values.
   bool ended_process = false;
   bool too_long = false;  ///< For the simulator, to compile, or past 2^31 elements.
+  bool jumps = false;     ///< Some result's error is a large share of it.
   bool reference_is_identity = false;
   std::vector<std::string> gradient_ends;  ///< The inputs, weights and outputs that a probe could leave out.
   double multiple = 0;                     ///< The largest error, in yardsticks.

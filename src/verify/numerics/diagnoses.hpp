@@ -10,6 +10,7 @@ struct ValueVerdict {
   std::string skipped;  ///< Why nothing was decided, if nothing was.
   bool counts = false;  ///< It was decided, and a lazy wrong answer would have failed.
   double multiple = 0;  ///< The largest error, in yardsticks.
+  bool jumps = false;   ///< Its error is a large share of the result, whatever the cause.
 };
 
 /// For floats that are finite where they should be, and too far from the truth.

@@ -5,6 +5,10 @@
 namespace warpvet::verify {
 namespace {
 
+// As shares of the largest value. One misplaced term of an ordinary gradient is about as large as the others.
+constexpr double kJumpOfOutput = 1.0 / 8;
+constexpr double kJumpOfGradient = 2;
+
 /// Empty if the values are right.
 std::optional<ValueVerdict> find_error(Comparison& one, const Economy& economy) {
   // Most right answers are within rounding of the plain reference, and need no fp64 run.
@@ -31,6 +35,8 @@ ValueVerdict check_values(Comparison comparison, const std::vector<core::Tensor>
   const std::optional<ValueVerdict> error = find_error(comparison, economy);
   ValueVerdict verdict = error ? *error : ValueVerdict{.counts = rejects_lazy_answers(comparison, decoys)};
   verdict.multiple = comparison.yardstick.measure(comparison.errors).multiple;
+  const double share = comparison.expected.label.starts_with("grad") ? kJumpOfGradient : kJumpOfOutput;
+  verdict.jumps = comparison.largest_error() > share * comparison.yardstick.scale();
   const std::string& lost = comparison.runs.lost_variant();
   if (verdict.faults.empty() || lost.empty() || comparison.is_gross()) return verdict;
   return {.skipped = "the reference could not be run in every way that is needed: " + lost};

@@ -1,24 +1,22 @@
 """Other ways to run the reference: in fp64, with values moved by a few roundings, or with a kernel's shortcuts."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from warpvet.worker.devices.torch_internals import is_in_place, without_fused_rnns
+from warpvet.worker.devices.torch_internals import without_fused_rnns
 from warpvet.worker.model import operations
 from warpvet.worker.model.operations import Operation, OperationMode, tensors_in
 from warpvet.worker.narrow_floats import is_ordinary_float
 from warpvet.worker.reference import quantisers
-from warpvet.worker.reference.footprint import product_terms
+from warpvet.worker.reference.variants.products import Change, RoundedTerms, ShortTotals, TensorCores, Tf32Products
 from warpvet.worker.reference.variants.substitutions import ApproximateFunctions, OtherGelu, OtherTies
-from warpvet.worker.reference.variants.sums import LONG_PRODUCT, SequentialSums
+from warpvet.worker.reference.variants.sums import SequentialSums
 from warpvet.worker.reference.variants.surveys import HalfPeak, Survey, WidePeak
 from warpvet.worker.reference.variants.widening import NARROW_FLOATS, Widened
-
-Change = Callable[[torch.Tensor], torch.Tensor]
 
 WIDE = ("truth", "survey", "independent")
 _JITTERS = {
@@ -47,10 +45,6 @@ _SOFTMAXES = ("_softmax", "_safe_softmax", "_log_softmax")
 _TOTAL_ERROR = _JITTER_ROUNDINGS / 3 * 2.0**-24
 # A larger total comes from a mask, and a backward that loses its row to that is wrong.
 _MOST_TOTAL_ERROR = 2.0**-10
-# The root mean square of a rounding's relative error, in epsilons.
-_USUAL_ROUNDING = 0.2
-# An eighth of the most that 128 such cuts can lose. A longer sum must be carried on in fp32.
-_SHORT_TOTAL_ERROR = 2.0**-11
 
 
 class Variant:
@@ -84,15 +78,15 @@ class Variant:
         elif name.startswith("sum_"):
             self._mode = SequentialSums(name.removeprefix("sum_"), device)
         elif name in ("tf32_truncated", "tf32_rounded"):
-            self._mode = _TensorCores(_to_tf32(rounded=name == "tf32_rounded"), terms_per_step=8)
+            self._mode = Tf32Products(_to_tf32(rounded=name == "tf32_rounded"))
         elif name.startswith("tf32_"):
-            self._mode = _TensorCores(_past_tf32(*_PAIRS[name.removeprefix("tf32_")], device), terms_per_step=8)
+            self._mode = TensorCores(_past_tf32(*_PAIRS[name.removeprefix("tf32_")], device), terms_per_step=8)
         elif name == "rounded_operands":
-            self._mode = _TensorCores(lambda operand: operand.to(working).to(operand.dtype), terms_per_step=16)
+            self._mode = TensorCores(lambda operand: operand.to(working).to(operand.dtype), terms_per_step=16)
         elif name == "rounded_terms":
-            self._mode = _RoundedTerms(working, device)
+            self._mode = RoundedTerms(working, device)
         elif name == "fp8_totals":
-            self._mode = _ShortTotals(device)
+            self._mode = ShortTotals(device)
         elif name.startswith(("functions_", "tanh_")):
             self._mode = ApproximateFunctions(name.startswith("tanh_"), name.endswith("_biased"), device)
         elif name.startswith("halves_"):
@@ -149,71 +143,6 @@ def _move_total(softmax: torch.Tensor, logits: torch.Tensor, axis: int, is_log: 
         total = logits.detach().float().logsumexp(axis, keepdim=True).nan_to_num_(0, 0, 0)
         shift = total.abs_().mul_(_TOTAL_ERROR).clamp_(max=_MOST_TOTAL_ERROR)
         softmax.sub_(shift if is_log else softmax * shift)
-
-
-class _TensorCores(OperationMode):
-    """Narrows the operands of each product, and takes from a long one what truncating its total at each step would."""
-
-    def __init__(self, change: Change, terms_per_step: int) -> None:
-        super().__init__()
-        self._change = change
-        self._terms_per_step = terms_per_step
-
-    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
-        name = operations.name_of(operation)
-        positions = (0, 1, 2) if name == "convolution_backward" else operations.PRODUCTS.get(name, ())
-        changed = [
-            self._change(one) if position in positions and one.dtype == torch.float32 else one
-            for position, one in enumerate(args)
-        ]
-        result = operation(*changed, **kwargs)
-        terms = product_terms(name, args) if name in operations.PRODUCTS and not is_in_place(operation) else 0
-        if terms <= LONG_PRODUCT or result.dtype not in NARROW_FLOATS:
-            return result
-        # Each step loses up to a rounding of the total so far, which grows towards the result and wanders on its way.
-        totals = _root_of_squared_terms(operation, args, kwargs).div_(2).add_(result.abs().nan_to_num_(0, 0, 0))
-        return result.sub_(totals.copysign_(result), alpha=terms / self._terms_per_step * 2.0**-25)
-
-
-class _RoundedTerms(OperationMode):
-    """Adds to a product the error of rounding each of its terms to a half type, as `(a * b).sum()` does."""
-
-    def __init__(self, half: torch.dtype, device: torch.device) -> None:
-        super().__init__()
-        self._half = half
-        self._generator = torch.Generator(device).manual_seed(0)
-
-    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
-        result = operation(*args, **kwargs)
-        is_plain = operations.name_of(operation) in operations.PRODUCTS and not is_in_place(operation)
-        if not is_plain or result.dtype != self._half or result.device.type != self._generator.device.type:
-            return result
-        spread = _root_of_squared_terms(operation, args, kwargs).mul_(_USUAL_ROUNDING * torch.finfo(self._half).eps)
-        return result.add_(spread.mul_(torch.empty_like(spread).normal_(generator=self._generator)))
-
-
-class _ShortTotals(OperationMode):
-    """Adds to a product the error of Hopper's fp8 tensor cores, which cut each term to 14 bits of the total so far."""
-
-    def __init__(self, device: torch.device) -> None:
-        super().__init__()
-        self._generator = torch.Generator(device).manual_seed(0)
-
-    def run(self, operation: Operation, args: Any, kwargs: Any) -> Any:
-        result = operation(*args, **kwargs)
-        is_plain = operations.name_of(operation) in operations.PRODUCTS and not is_in_place(operation)
-        if not is_plain or not is_ordinary_float(result) or result.device.type != self._generator.device.type:
-            return result
-        spread = _root_of_squared_terms(operation, args, kwargs).add_(result.abs().nan_to_num_(0, 0, 0))
-        signs = torch.empty_like(spread).normal_(generator=self._generator).sign_()
-        return result.add_(spread.mul_(signs), alpha=_SHORT_TOTAL_ERROR)
-
-
-def _root_of_squared_terms(product: Operation, args: Any, kwargs: Any) -> torch.Tensor:
-    squared = [one.float().square() if isinstance(one, torch.Tensor) else one for one in args]
-    factors = {key: kwargs[key] ** 2 for key in ("alpha", "beta") if key in kwargs}
-    squares: torch.Tensor = product(*squared, **kwargs | factors)
-    return squares.abs_().sqrt_().nan_to_num_(0, 0, 0)
 
 
 def _jitter(seed: int, factor: float, device: torch.device) -> Change:
