@@ -29,7 +29,8 @@ def test_results_take_the_place_of_listed_rows_and_leave_the_others(tmp_path):
         writer.writeheader()
         for one, _ in judged:
             cells = {"id": one.id, "accepted": "true" if one.accepted else "", "language": "triton"}
-            writer.writerow(cells | {"verdict": "pass" if one.id == "earlier" else "pending"})
+            verdict = "pass" if one.id == "earlier" else "pending"
+            writer.writerow(cells | {"verdict": verdict, "paper_verdict": verdict})
 
     own, paper = tables_of(listing, database).split("paper's profile")
     for line in (
@@ -40,7 +41,7 @@ def test_results_take_the_place_of_listed_rows_and_leave_the_others(tmp_path):
         "| MEM-01 | 25.0% |",
     ):
         assert line in own
-    assert "| Accepted, with a verdict | 3 |" in paper and "| The same, without EXC-01 | 0.0% " in paper
+    assert "| Accepted, with a verdict | 4 |" in paper and "| The same, without EXC-01 | 0.0% " in paper
     assert tables_of(listing).startswith(own)
 
 
