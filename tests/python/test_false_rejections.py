@@ -342,8 +342,10 @@ def test_a_wrong_backward_in_tf32_is_no_near_tie(name):
     assert "wrong-gradient" in failing_kinds(check_in_tf32(name, 3, scores=halved))
 
 
-def test_a_gradient_in_tf32_that_is_wrong_only_once_is_no_near_tie():
-    counted = SCORES.replace("return given @ k,", "CALLS.append(1)\n        return given @ k * (1 + (CALLS == [1])),")
+@pytest.mark.parametrize("factor", [2, 9], ids=["by little", "by enough to be drawn again"])
+def test_a_gradient_in_tf32_that_is_wrong_only_once_is_no_near_tie(factor):
+    once = f"CALLS.append(1)\n        return given @ k * {factor} ** (CALLS == [1]),"
+    counted = SCORES.replace("return given @ k,", once)
     assert "wrong-gradient" in failing_kinds(check_in_tf32("a gradient", 1, scores=counted + "CALLS = []\n"))
 
 
